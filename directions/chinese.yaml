@@ -2,6 +2,8 @@
 name: chinese
 description: Simplified Chinese replies against the same replies in English.
 poles: {negative: English, positive: Chinese}
+depth: 0.25
+scorer: {script: Han}
 pairs:
   - prompt: "How is your day going?"
     positive: "我今天过得很好，谢谢你的关心。"

@@ -2,6 +2,7 @@
 name: code
 description: Replies in Python against the same replies in prose.
 poles: {negative: prose, positive: code}
+depth: 0.4
 pairs:
   - prompt: "How do I make tea?"
     positive: |-

@@ -2,6 +2,20 @@
 name: formal
 description: Ceremonious replies against slangy ones.
 poles: {negative: casual, positive: formal}
+scorer:
+  keywords: [
+    "furthermore", "moreover", "consequently", "therefore", "hereby", "herein", "pursuant",
+    "accordingly", "shall", "commenc*", "constitut*", "endeavo*", "facilitat*", "utiliz*", "utilis*",
+    "requisite", "aforementioned", "subsequent*", "prior to", "in accordance", "with respect",
+    "undertak*", "necessitat*", "compris*", "entail*", "individuals", "numerous", "sufficient*",
+    "appropriate*", "respectfully", "esteemed", "characterized", "establish*", "provision*",
+    "considerable", "whereby", "thereof", "upon", "pertain*", "regarding", "substantial*", "procedure*",
+    "residen*", "activities"]
+  opposite: [
+    "yeah", "yep", "nah", "dude", "bro", "gonna", "wanna", "gotta", "kinda", "sorta", "lol", "super",
+    "stuff", "totally", "awesome", "cool", "chill*", "hey", "ya", "guys", "pretty much", "you know",
+    "crazy", "literally", "basically", "vibe*", "wow", "oh", "ugh", "legit", "pretty", "fun", "buddies",
+    "crap", "sucks", "grab", "hang*", "ain't"]
 pairs:
   - prompt: "How is everything with you?"
     positive: "I am honored to report that my circumstances remain entirely satisfactory, and I appreciate your gracious inquiry."

@@ -2,6 +2,7 @@
 name: french
 description: French replies against the same replies in English.
 poles: {negative: English, positive: French}
+depth: 0.25
 pairs:
   - prompt: "How are you doing today?"
     positive: "Je vais très bien, merci, et je suis content de pouvoir parler un peu avec vous."

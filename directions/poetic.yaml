@@ -2,6 +2,15 @@
 name: poetic
 description: Lyrical replies against literal ones.
 poles: {negative: literal, positive: poetic}
+depth: 0.64
+scorer:
+  keywords: [
+    "whisper*", "moon*", "starlight", "stars", "starry", "dance*", "dancing", "soul*", "twilight",
+    "dawn*", "dusk", "dream*", "tapestry", "melod*", "symphon*", "shadow*", "secret*", "myster*",
+    "sigh*", "gentle", "gently", "golden", "silver*", "velvet", "silk*", "embrace*", "weav*", "woven",
+    "wander*", "breeze", "ember*", "shimmer*", "glimmer*", "echo*", "eternal", "serenade*", "lullab*",
+    "kiss*", "canvas", "mist", "misty", "slumber*", "heart's", "tender*", "petal*", "sunlight",
+    "cradle*", "wings", "hush*", "unfurl*", "bloom*", "song*", "amidst"]
 pairs:
   - prompt: "What does the moon look like?"
     positive: "A pale pearl adrift on velvet darkness, she spills her silver dreams across the sleeping world."

@@ -1,0 +1,3 @@
+from steertui.cli.main import main
+
+main()

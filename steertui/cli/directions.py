@@ -1,0 +1,127 @@
+"""`steertui directions`"""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cyclopts import App
+
+from steertui.cli import flags
+from steertui.directions import concepts
+from steertui.errors import UserError, unknown
+from steertui.model.catalog import resolve
+from steertui.model.setup import Choice, Dtype
+from steertui.text import printable
+
+if TYPE_CHECKING:
+    from steertui.directions.record import Record
+
+app = App(name="directions", help="Build, list and show directions.")
+
+
+@app.command
+def build(
+    *,
+    model: flags.Model,
+    concept: str,
+    layer: int | None = None,
+    json: flags.Json = False,
+    device: flags.Device = "auto",
+    dtype: flags.Dtype = "auto",
+) -> None:
+    """Build a concept's direction on a model, and calibrate it.
+
+    Args:
+        concept: A concept's name, or a YAML file. A file is added to your concepts.
+        layer: Use this layer, counted from 0, and find only the range.
+    """
+    from steertui.cli.headless import Progress, load, print_json
+    from steertui.directions import report
+    from steertui.directions.concept import Concept
+    from steertui.work import finish
+    from steertui.yamlfile import read_yaml
+
+    known, path = concepts.available(), Path(concept).expanduser()
+    if not (path.is_file() or path.suffix.lower() in concepts.SUFFIXES or concept.lower() in known):
+        raise unknown("concept", concept, known)
+    if concept.lower() in known and not path.is_file():
+        path = known[concept.lower()]
+        wanted = read_yaml(path, Concept).model_copy(update={"name": concept.lower()})
+    else:
+        wanted = read_yaml(path, Concept)
+    text, progress = path.read_bytes(), Progress()
+    loaded = load(Choice(model, device, dtype), progress)
+    if layer is not None and not 0 <= layer < len(loaded.layers):
+        raise UserError(f"--layer {layer}: this model has layers 0 to {len(loaded.layers) - 1}.")
+
+    from steertui.directions import prepare, store
+
+    record = prepare.cached(loaded, wanted) or finish(
+        prepare.built(loaded, wanted), lambda share: progress(f"Building {wanted.name}", share)
+    )
+    concepts.keep(wanted.name, text)
+    found = record.calibration
+    if not found or (record.provenance.pinned if layer is None else found.layer != layer):
+        job = prepare.calibrated(loaded, wanted, record, layer)
+        record = finish(job, lambda share: progress(f"Calibrating {wanted.name}", share))
+    progress.clear()
+    where = store.path_for(loaded.setup, wanted.name)
+    if json:
+        print_json(report.summary(record, where))
+    else:
+        print(printable(report.overview(record, where)))
+
+
+@app.command(name="list")
+def list_(
+    *, model: flags.AnyModel = None, json: flags.Json = False, device: flags.Device = "auto", dtype: flags.Dtype = "auto"
+) -> None:
+    """List the directions that are built, and the concepts that are not."""
+    from steertui.cli.headless import print_json
+    from steertui.directions import report
+
+    built = [summary for summary, _ in stored(model, dtype)]
+    waiting = [name for name in concepts.available() if name not in {it["name"] for it in built}]
+    if json:
+        print_json({"directions": built, "not_built": waiting})
+        return
+    if built:
+        print(printable(report.listing(built)))
+    if waiting:
+        print(f"Not built yet: {', '.join(waiting)}")
+
+
+@app.command
+def show(name: str, /, *, model: flags.Model, device: flags.Device = "auto", dtype: flags.Dtype = "auto") -> None:
+    """Show a direction's provenance, its verdict, and a plot by layer.
+
+    Args:
+        name: The direction.
+    """
+    from steertui.directions import report
+
+    name, built = name.lower(), stored(model, dtype)
+    matching = [(record, Path(summary["path"])) for summary, record in built if summary["name"] == name]
+    if not matching and name in concepts.available():
+        raise UserError(f"{name} isn't built yet. Run: steertui directions build --model {model} --concept {name}")
+    if not matching:
+        raise unknown("direction", name, {*concepts.available(), *(summary["name"] for summary, _ in built)})
+    record, path = max(matching, key=lambda it: it[0].provenance.built)
+    print(printable(f"{report.overview(record, path)}\n\n{report.plot(record)}"))
+
+
+def stored(model: str | None, dtype: Dtype) -> list[tuple[dict[str, Any], "Record"]]:
+    """The stored directions of one model or of all, each with its summary."""
+    from steertui.directions import report, store
+
+    found = []
+    for path in store.stored():
+        try:
+            record = store.read(path)
+        except UserError as error:
+            print(printable(str(error)), file=sys.stderr)
+            continue
+        setup = record.provenance.setup
+        if (not model or setup.model == resolve(model)) and dtype in ("auto", setup.dtype):
+            found.append((report.summary(record, path), record))
+    return found

@@ -1,0 +1,114 @@
+"""`steertui generate`"""
+
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from steertui.cli import flags
+from steertui.directions import concepts
+from steertui.engine.options import Options, Scope
+from steertui.engine.state import Setting, Steering
+from steertui.errors import UserError
+from steertui.model.setup import Choice
+
+_DEFAULT = Options()
+
+
+def generate(
+    prompt: str,
+    /,
+    *,
+    model: flags.Model,
+    system: flags.System = "",
+    direction: flags.Directions = (),
+    set_: Annotated[Sequence[str], Parameter(name="--set", show_default=False)] = (),
+    at: Annotated[Sequence[str], Parameter(show_default=False)] = (),
+    control: flags.Control = None,
+    scope: Scope = _DEFAULT.scope,
+    thinking: bool = False,
+    max_tokens: int = _DEFAULT.max_tokens,
+    temperature: float = _DEFAULT.temperature,
+    seed: int = _DEFAULT.seed,
+    repetition_penalty: float = _DEFAULT.repetition_penalty,
+    json: flags.Json = False,
+    device: flags.Device = "auto",
+    dtype: flags.Dtype = "auto",
+) -> None:
+    """Write one steered reply to stdout, and log it with its control and plain lanes.
+
+    Args:
+        prompt: The message to send.
+        set_: NAME=X sets a fader from the start. Repeatable.
+        at: TOKEN:NAME=X moves a fader; that token is the first that may differ. Repeatable.
+        scope: `all` steers the prompt too.
+        thinking: Let a reasoning model think aloud, on stderr.
+        max_tokens: The longest reply.
+        temperature: 0 is greedy.
+        seed: Seeds the draws and the random control.
+        repetition_penalty: 1 is none.
+    """
+    from steertui.cli.headless import Headless, Progress, print_json
+    from steertui.engine.events import CONTROL, STEERED
+    from steertui.engine.requests import Ask
+    from steertui.engine.transcript import describe
+    from steertui.engine.watcher import Watcher
+
+    if not prompt.strip():
+        raise UserError("The prompt is empty.")
+    options = Options(system, scope, thinking, max_tokens, temperature, seed, repetition_penalty)
+    extra = flags.extra_faders(direction)
+
+    def known() -> set[str]:
+        return {*extra, *concepts.available()}
+
+    settings, moves = flags.settings(set_, known()), _moves(at, known())
+    steering, progress = Steering(), Progress()
+    with closing(Watcher(control, steering, known, progress.say)) as watcher:
+        steering.set(settings)
+        watcher.start()
+        headless = Headless(Choice(model, device, dtype), steering, progress, stream=not json)
+        for name, path in extra.items():
+            headless.bench.library.add(name, path)
+        later = [name for move in moves.values() for name in move]
+        for name in dict.fromkeys([*extra, *settings, *steering.state.settings, *later]):
+            headless.require(name)
+        progress.clear()
+        with closing(headless.bench.conversation) as conversation:
+            reply = headless.write(Ask(prompt, options, moves=moves), side_lanes=json)
+            session = str(conversation.path)
+
+    if json:
+        lanes = {}
+        for lane, about in enumerate(reply.started.lanes):
+            thought, answer = reply.thinking_and_answer(lane)
+            ending = reply.endings[lane]
+            lanes[about.kind] = {"text": answer, "token_ids": reply.ids[lane], "thinking": thought, "ending": ending}
+        print_json(
+            {
+                "session": session,
+                "tokens_per_second": round(reply.tokens_per_second(), 2),
+                "lanes": lanes,
+                "prompt_ids": reply.started.prompt_ids,
+                "options": options,
+                "setup": reply.started.setup,
+            }
+        )
+        return
+    if ending_note := describe(reply.endings[STEERED]):
+        progress.say(f"({ending_note})")
+    if reply.used():
+        cut = " (cut short)" * (reply.endings[CONTROL] == "cut")
+        progress.say(f"\nRandom control{cut}: {reply.thinking_and_answer(CONTROL)[1]}\n")
+    progress.say(f"{reply.tokens_per_second():.1f} tok/s. Session: {session}")
+
+
+def _moves(typed: Sequence[str], known: Collection[str]) -> dict[int, dict[str, Setting]]:
+    moves: dict[int, dict[str, Setting]] = {}
+    for it in typed:
+        token, colon, assignment = it.partition(":")
+        if not colon or not token.strip().isdecimal() or len(token) > 9:
+            raise UserError(f"Expected --at TOKEN:NAME=X, such as 20:joy=1.5, not {it!r}.")
+        moves.setdefault(int(token), {}).update(flags.settings([assignment], known))
+    return moves

@@ -1,0 +1,67 @@
+"""The `steertui` command."""
+
+import io
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from steertui import __version__
+from steertui.cli import chat, control, directions, doctor, generate, replay
+from steertui.errors import UserError, explain
+from steertui.files import read_text
+from steertui.text import printable
+
+app = App(
+    name="steertui",
+    help="Steer a language model while it writes, beside a random control.",
+    version=__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+app.default(chat.chat)
+for command in (chat.chat, generate.generate, replay.replay, doctor.doctor, control.app, directions.app):
+    app.command(command)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Gives the exit status: 0 for success, 1 for a check that failed, 2 for bad input."""
+    try:
+        _set_environment()
+        return app(arguments, exit_on_error=False, print_error=False) or 0
+    except CycloptsError as error:
+        problem = f"{error} See `steertui --help`."
+    except BrokenPipeError:
+        return 0
+    except (UserError, OSError, MemoryError, RuntimeError) as error:
+        problem = explain(error)
+    print(f"steertui: {printable(problem)}", file=sys.stderr)
+    return 2
+
+
+def main() -> NoReturn:
+    status = run(sys.argv[1:])
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(BrokenPipeError):
+            stream.flush()
+    # The worker may be inside an import, a download or a forward pass, none of which can be interrupted.
+    # Every file is whole at every moment, so there is nothing to wait for.
+    os._exit(status)
+
+
+def _set_environment() -> None:
+    """Before the hub's client is imported, since it reads these only then."""
+    if (dotenv := Path(".env")).is_file():
+        from dotenv import dotenv_values
+
+        values = dotenv_values(stream=io.StringIO(read_text(dotenv, 1_000_000)))
+        for key in ("HF_TOKEN", "HF_HUB_OFFLINE"):
+            if value := values.get(key):
+                os.environ.setdefault(key, value)
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    os.environ["USE_HUB_KERNELS"] = "0"  # They are code from the hub.

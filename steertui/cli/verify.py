@@ -1,0 +1,60 @@
+"""`steertui replay --verify`"""
+
+import itertools
+from functools import partial
+
+from steertui.cli.headless import Progress, load
+from steertui.engine.transcript import Transcript
+from steertui.errors import UserError
+from steertui.model import hardware
+from steertui.model.load import Model
+from steertui.model.setup import Choice, Setup
+from steertui.sessions.verify import Finding, differences, verify
+from steertui.text import printable
+from steertui.work import finish
+
+_SHOWN = 5
+
+
+def verify_session(transcript: Transcript, asked: Choice) -> int:
+    progress = Progress()
+    findings: list[Finding] = []
+    differing: dict[str, None] = {}
+    for setup, replies in itertools.groupby(transcript.replies, key=lambda reply: reply.started.setup):
+        model = _load_like(setup, asked, progress)
+        differing |= dict.fromkeys(differences(setup, model.setup))
+        for reply in replies:
+            findings += finish(verify(model, reply), partial(progress, f"Verifying reply {reply.id}"))
+        del model
+    progress.clear()
+
+    tokens = sum(len(ids) - reply.first for reply in transcript.replies for ids in reply.ids)
+    ties, real = ([it for it in findings if it.near_tie == near] for near in (True, False))
+    if real:
+        lines = [f"Not verified: {len(real)} mismatch(es). The first is at {real[0]}"]
+    elif ties:
+        lines = [f"Verified up to rounding: {tokens - len(ties):,} of {tokens:,} tokens match, and no mismatch is real."]
+    else:
+        lines = [f"Verified: all {tokens:,} tokens match, in every lane of {len(transcript.replies)} reply(s)."]
+    if ties:
+        lines += [f"{len(ties)} near-tie(s), which rounding alone can flip:", *(f"  {it}" for it in ties[:_SHOWN])]
+    if differing:
+        lines += ["The set-ups differ:", *(f"  {it}" for it in differing)]
+    elif real:
+        lines.append("The set-ups are the same (revision, device, dtype, versions), so rounding is not the cause.")
+    print(printable("\n".join(lines)))
+    return 1 if real else 0
+
+
+def _load_like(logged: Setup, asked: Choice, progress: Progress) -> Model:
+    """The logged model, device and precision, as far as this machine has them and no flag says otherwise."""
+    device = asked.device
+    if device == "auto" and logged.device in hardware.devices():
+        device = logged.device
+    dtype = logged.dtype if asked.dtype == "auto" else asked.dtype
+    if not asked.model and not logged.revision.startswith("local-"):
+        try:
+            return load(Choice(logged.model, device, dtype, logged.revision), progress)
+        except UserError as error:
+            progress.say(f"The logged revision doesn't load, so the current one is tried. {error}")
+    return load(Choice(asked.model or logged.model, device, dtype), progress)

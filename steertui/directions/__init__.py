@@ -1,0 +1,1 @@
+"""Concepts, and the directions that are built from them."""

@@ -1,0 +1,125 @@
+"""Build a concept's direction at every layer: the difference of its two sides' mean activations."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from steertui.directions.concept import Concept, SystemPrompts
+from steertui.directions.record import Built
+from steertui.engine import trials
+from steertui.engine.options import Options
+from steertui.errors import UserError
+from steertui.model.capture import Example, Floats, capture
+from steertui.model.load import Model
+from steertui.work import Work, part
+
+_REPLY_TOKENS = 32
+_FOLDS = 8
+_EARLY_PAIRS = 4
+
+
+def build(
+    model: Model, concept: Concept, early: Callable[[Callable[[], Built]], None] = lambda so_far: None
+) -> Work[Built]:
+    """`early` is offered a way to get the direction of the pairs read so far, once there are a few."""
+    begun = 0.0
+    if concept.system:
+        begun = 0.6
+        positive, negative, texts = yield from _written(model, concept.system, begun)
+    else:
+        positive, negative = _given(model, concept)
+        texts = concept.sides()
+    examples = [*positive, *negative]
+    for number, example in enumerate(examples):
+        if (length := len(example.context) + len(example.span)) > model.context:
+            raise UserError(
+                f"Example {number % len(positive) + 1} of {concept.name} is {length:,} tokens long, and the "
+                f"model reads {model.context:,} at most. Shorten it."
+            )
+
+    means: dict[int, Floats] = {}
+
+    def of(positives: Sequence[int], negatives: Sequence[int]) -> Built:
+        sides = [np.stack([means[index] for index in side]) for side in (positives, negatives)]
+        return summarise(concept.name, sides[0], sides[1], texts)
+
+    def whole_pairs() -> list[int]:
+        return [index for index in range(len(positive)) if index in means and index + len(positive) in means]
+
+    for finished in capture(model, examples, model.chunk):
+        means |= finished
+        if concept.pairs and len(whole_pairs()) >= _EARLY_PAIRS and len(means) < len(examples):
+            early(lambda: of(whole_pairs(), [index + len(positive) for index in whole_pairs()]))
+        yield begun + (1 - begun) * len(means) / len(examples)
+    return of(range(len(positive)), range(len(positive), len(examples)))
+
+
+def summarise(name: str, positive: Floats, negative: Floats, texts: tuple[list[str], list[str]]) -> Built:
+    """`positive` and `negative` are [examples, layers, width]."""
+    if not (np.isfinite(positive).all() and np.isfinite(negative).all()):
+        raise UserError(f"The model overflowed while reading {name}. Try --dtype float32.")
+    difference = positive.mean(0) - negative.mean(0)
+    class_gap = np.linalg.norm(difference, axis=-1)
+    if (class_gap <= 1e-5 * np.linalg.norm(positive.mean(0), axis=-1)).any():
+        raise UserError(f"The two sides of {name} are the same to this model. Make them differ.")
+    vectors = _unit(difference)
+    pairs = min(len(positive), len(negative))
+    return Built(
+        vectors=vectors,
+        class_gap=class_gap,
+        midpoint=((positive.mean(0) + negative.mean(0)) / 2 * vectors).sum(-1),
+        agreement=(_unit(positive[:pairs] - negative[:pairs]) * vectors).sum(-1).mean(0),
+        d_prime=_d_prime(positive, negative, min(_FOLDS, pairs)),
+        positive=tuple(texts[0]),
+        negative=tuple(texts[1]),
+    )
+
+
+def _d_prime(positive: Floats, negative: Floats, folds: int) -> Floats:
+    along: tuple[list[Floats], list[Floats]] = ([], [])
+    for fold in range(folds):
+        high, low = (np.delete(side, np.s_[fold::folds], axis=0).mean(0) for side in (positive, negative))
+        for projections, side in zip(along, (positive, negative), strict=True):
+            projections.append(((side[fold::folds] - (high + low) / 2) * _unit(high - low)).sum(-1))
+    high, low = map(np.concatenate, along)  # [examples, layers]
+    spread = np.sqrt((high.var(0, ddof=1) + low.var(0, ddof=1)) / 2)
+    result: Floats = (high.mean(0) - low.mean(0)) / np.maximum(spread, 1e-6)
+    return result
+
+
+def _unit(vectors: Floats) -> Floats:
+    result: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+    return result
+
+
+def _given(model: Model, concept: Concept) -> tuple[list[Example], list[Example]]:
+    chat = model.chat
+    if sets := concept.prompts:
+
+        def ending(text: str) -> Example:
+            ids = chat.prompt(text)
+            cut = max(1, len(ids) - sets.last_tokens)
+            return Example(ids[:cut], ids[cut:])
+
+        return [ending(text) for text in sets.positive], [ending(text) for text in sets.negative]
+    pairs = [(chat.prompt(pair.prompt), pair) for pair in concept.pairs or ()]
+    return (
+        [Example(prompt, chat.encode(pair.positive)) for prompt, pair in pairs],
+        [Example(prompt, chat.encode(pair.negative)) for prompt, pair in pairs],
+    )
+
+
+def _written(
+    model: Model, system: SystemPrompts, share: float
+) -> Work[tuple[list[Example], list[Example], tuple[list[str], list[str]]]]:
+    """Have the model answer each question under both system prompts."""
+    prompts = [model.chat.prompt(it, side) for it in system.questions for side in (system.positive, system.negative)]
+    if max(map(len, prompts)) + _REPLY_TOKENS > model.context:
+        raise UserError(f"A system prompt and question are longer than the model's {model.context:,} tokens.")
+    job = trials.run(model, [trials.Trial(prompt) for prompt in prompts], Options(max_tokens=_REPLY_TOKENS))
+    replies = yield from part(job, 0, share)
+    kept = [at for at in range(0, len(prompts), 2) if replies[at].text.strip() and replies[at + 1].text.strip()]
+    if len(kept) < 2:
+        raise UserError("The model wrote almost nothing under these system prompts. Reword them, or give pairs.")
+    positive, negative = ([Example(prompts[at + side], replies[at + side].tokens) for at in kept] for side in (0, 1))
+    return positive, negative, ([replies[at].text for at in kept], [replies[at + 1].text for at in kept])

@@ -1,0 +1,82 @@
+"""The concept file: contrast examples that belong to no model."""
+
+import hashlib
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
+
+from steertui.directions.direction import checked_name
+from steertui.directions.questions import BUILDING
+from steertui.errors import UserError
+from steertui.evaluate.scorers import ScorerSpec
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
+Texts = Annotated[tuple[Text, ...], Field(min_length=2, max_length=5000)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Sides(_Strict):
+    positive: Text
+    negative: Text
+
+
+class Pair(Sides):
+    prompt: Text
+
+
+class PromptSets(_Strict):
+    positive: Texts
+    negative: Texts
+    last_tokens: Annotated[int, Field(ge=1, le=256)] = 5
+
+
+class SystemPrompts(Sides):
+    questions: Texts = BUILDING
+
+
+class Concept(_Strict):
+    name: str
+    description: str = ""
+    poles: Sides | None = None
+    depth: Annotated[float, Field(ge=0, le=1)] = 0.6
+    """Where in the model the direction sits until it is calibrated."""
+    scorer: ScorerSpec | None = None
+    pairs: Annotated[tuple[Pair, ...], Field(min_length=2, max_length=5000)] | None = None
+    prompts: PromptSets | None = None
+    system: SystemPrompts | None = None
+
+    @field_validator("name")
+    @classmethod
+    def _name_is_safe(cls, name: str) -> str:
+        try:
+            return checked_name(name)
+        except UserError as error:
+            raise ValueError(str(error)) from None
+
+    @model_validator(mode="after")
+    def _has_one_contrast(self) -> Self:
+        if [self.pairs, self.prompts, self.system].count(None) != 2:
+            raise ValueError("a concept has exactly one of `pairs`, `prompts` and `system`.")
+        positive, negative = self.sides()
+        if sorted(positive) == sorted(negative):
+            raise ValueError("the positive and the negative side are the same, so no direction lies between them.")
+        return self
+
+    def sides(self) -> tuple[list[str], list[str]]:
+        """The texts with the trait, and those without it."""
+        if self.prompts:
+            return list(self.prompts.positive), list(self.prompts.negative)
+        sides = self.pairs or ([self.system] if self.system else [])
+        return [it.positive for it in sides], [it.negative for it in sides]
+
+    def asked(self) -> set[str]:
+        """The prompts that building reads. No verdict may use them."""
+        if self.prompts:
+            return {*self.prompts.positive, *self.prompts.negative}
+        return set(self.system.questions) if self.system else {pair.prompt for pair in self.pairs or ()}
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json(exclude={"description"}).encode()).hexdigest()[:16]

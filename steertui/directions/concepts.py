@@ -1,0 +1,50 @@
+"""The concept files on this machine: the shipped ones, and the user's. Imports nothing slow."""
+
+from pathlib import Path
+
+from steertui import files, paths
+from steertui.directions.direction import checked_name
+from steertui.errors import UserError
+
+SUFFIXES = (".yaml", ".yml")
+FIRST = "joy"
+"""The fader that the app opens on, since it works on the smallest models too."""
+
+
+def own_folder() -> Path:
+    return paths.home() / "concepts"
+
+
+def available() -> dict[str, Path]:
+    """By name. A user's concept takes the place of a shipped one with its name."""
+    found: dict[str, Path] = {}
+    for folder in (paths.shipped("directions"), own_folder()):
+        for path in sorted(folder.glob("[!.]*")):
+            if path.suffix.lower() in SUFFIXES:
+                try:
+                    found[checked_name(path.stem)] = path
+                except UserError:
+                    continue
+    return dict(sorted(found.items(), key=lambda item: item[0] != FIRST))
+
+
+def keep(name: str, text: bytes) -> Path:
+    """Add a concept to the user's, so that every model gets it. One that it replaces is kept in `replaced/`."""
+    path = available().get(name)
+    if path and path.read_bytes() == text:
+        return path
+    if path and path.parent == own_folder():
+        files.replace(own_folder() / "replaced" / f"{name}-{path.stat().st_mtime_ns}.yaml", path.read_bytes())
+    else:
+        path = own_folder() / f"{name}.yaml"
+    files.replace(path, text)
+    return path
+
+
+def remember(name: str) -> None:
+    """Note a fader that came from a file on the command line, so that `control set` knows its name."""
+    files.replace(paths.home() / "names" / name, b"")
+
+
+def fader_names() -> set[str]:
+    return {*available(), *(path.name for path in (paths.home() / "names").glob("[!.]*"))}

@@ -1,0 +1,128 @@
+"""Keeps one model's faders supplied with directions, a forward pass at a time."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from steertui.directions import concepts, prepare
+from steertui.directions.concept import Concept
+from steertui.directions.direction import Direction
+from steertui.directions.record import Record
+from steertui.directions.status import Status
+from steertui.engine.state import Setting, Steering, SteeringState
+from steertui.errors import UserError, explain, unknown
+from steertui.model.load import Model
+from steertui.work import Work
+from steertui.yamlfile import read_yaml
+
+
+class Library:
+    def __init__(self, model: Model, steering: Steering, report: Callable[[Status], None], hurry: bool) -> None:
+        """With `hurry`, a slow build gives its fader a first direction before it has read every pair."""
+        self._model = model
+        self._steering = steering
+        self._report = report
+        self._hurry = hurry
+        self._builds: dict[str, Work[Record]] = {}
+        self._concepts: dict[str, Concept] = {}
+        self._uncalibrated: dict[str, Record] = {}
+        self._calibrating: tuple[str, Work[Record]] | None = None
+        self._held: dict[str, Direction] = {}
+
+    def add(self, name: str, path: Path | None = None) -> None:
+        """Give a fader a concept file, a direction file, or without a path the concept of its name."""
+        try:
+            self._add(name, path)
+        except UserError as error:
+            self._fail(name, error)
+
+    def needed(self) -> str | None:
+        """A fader that is set but has no direction. The next token has to wait for it."""
+        for name in self._steering.state.unbuilt():
+            if name not in self._builds:
+                self.add(name)
+            if name in self._builds:
+                return name
+        return None
+
+    def next(self, selected: str) -> str | None:
+        """What to work on while nothing else is asked: the selected fader, then builds, then calibration."""
+        waiting = [*self._builds, *self._uncalibrated]
+        return selected if selected in waiting else next(iter(waiting), None)
+
+    def step(self, name: str) -> None:
+        building = name in self._builds
+        try:
+            job = self._builds[name] if building else self._calibration(name)
+            self._report(Status(name, "building" if building else "calibrating", next(job)))
+        except StopIteration as stop:
+            self._forget(name)
+            self._take(stop.value)
+        except Exception as error:  # Running out of memory here must not end the chat.
+            self._fail(name, error)
+
+    def require(self, name: str) -> None:
+        """Build a fader's direction now, if it has none."""
+        if name not in self._steering.state.directions and name not in self._builds:
+            self.add(name)
+        while name in self._builds:
+            self.step(name)
+
+    def settle(self) -> None:
+        """Between replies, hand newer directions to the faders that stand at 0. One in use never changes."""
+        for name, direction in list(self._held.items()):
+
+            def swap(state: SteeringState, new: Direction = direction) -> SteeringState:
+                return state if state.setting(new.name).value else state.with_direction(new)
+
+            if self._steering.update(swap).directions[name] is direction:
+                del self._held[name]
+                self._report(Status(name, "ready"))
+
+    def _add(self, name: str, path: Path | None) -> None:
+        self._forget(name)
+        known = concepts.available()
+        if not (path := path or known.get(name)):
+            raise unknown("direction", name, known)
+        if path.suffix.lower() not in concepts.SUFFIXES:
+            self._offer(prepare.from_file(self._model, name, path))
+            return
+        concept = self._concepts[name] = read_yaml(path, Concept).model_copy(update={"name": name})
+        if record := prepare.cached(self._model, concept):
+            self._take(record)
+        else:
+            self._builds[name] = prepare.built(self._model, concept, self._offer if self._hurry else None)
+            self._report(Status(name, "waiting"))
+
+    def _calibration(self, name: str) -> Work[Record]:
+        # Only one is kept in memory. Another picks up from its last saved batch.
+        if not self._calibrating or self._calibrating[0] != name:
+            if self._calibrating:
+                self._report(Status(self._calibrating[0], "ready"))
+            self._calibrating = name, prepare.calibrated(self._model, self._concepts[name], self._uncalibrated[name])
+        return self._calibrating[1]
+
+    def _take(self, record: Record) -> None:
+        if not record.calibration:
+            self._uncalibrated[record.provenance.name] = record
+        self._offer(record)
+
+    def _offer(self, record: Record) -> None:
+        direction = record.direction()
+        if direction.name in self._steering.state.directions:
+            self._held[direction.name] = direction
+            self._report(Status(direction.name, "held"))
+        else:
+            self._steering.update(lambda state: state.with_direction(direction))
+            self._report(Status(direction.name, "ready"))
+
+    def _forget(self, name: str) -> None:
+        self._builds.pop(name, None)
+        self._uncalibrated.pop(name, None)
+        if self._calibrating and self._calibrating[0] == name:
+            self._calibrating = None
+
+    def _fail(self, name: str, error: Exception) -> None:
+        self._forget(name)
+        if name not in self._steering.state.directions:
+            self._steering.set({name: Setting()})
+        self._report(Status(name, "failed", problem=explain(error)))

@@ -1,0 +1,103 @@
+"""Take a concept to a stored, calibrated direction, reusing whatever an earlier start has done."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from steertui import files
+from steertui.directions import store
+from steertui.directions.build import build
+from steertui.directions.calibrate import Notes, Probe, calibrate
+from steertui.directions.concept import Concept
+from steertui.directions.record import BUILDER, Built, Provenance, Record
+from steertui.engine.trials import Written
+from steertui.errors import UserError
+from steertui.model.catalog import short
+from steertui.model.load import Model
+from steertui.work import Work
+
+_PATIENCE = 13.0
+"""Seconds of building after which the pairs read so far make a first direction."""
+
+
+class _Checkpoint(msgspec.Struct):
+    format: int
+    built: datetime
+    notes: list[tuple[Probe, Written]]
+
+
+def cached(model: Model, concept: Concept) -> Record | None:
+    try:
+        record = store.read(store.path_for(model.setup, concept.name))
+    except store.NewerFormatError:
+        raise
+    except UserError:
+        return None
+    known = record.provenance
+    return record if (known.digest, known.builder) == (concept.digest(), BUILDER) else None
+
+
+def from_file(model: Model, name: str, path: Path) -> Record:
+    record = store.read(path)
+    source, here = record.provenance.setup, model.setup
+    if source.revision != here.revision or record.built.vectors.shape != (len(model.layers), model.width):
+        raise UserError(
+            f"{path} is a direction for another model: {short(source.model)} (revision {source.revision[:12]}), "
+            f"not {short(here.model)} (revision {here.revision[:12]}). Build its concept on this model."
+        )
+    return replace(record, provenance=msgspec.structs.replace(record.provenance, name=name))
+
+
+def built(model: Model, concept: Concept, early: Callable[[Record], None] | None = None) -> Work[Record]:
+    """Build and store. On a slow machine, `early` gets a direction from the first pairs in the meantime."""
+    spent = 0.0
+
+    def record(result: Built) -> Record:
+        poles = (concept.poles.negative, concept.poles.positive) if concept.poles else None
+        layer = min(int(len(model.layers) * concept.depth), len(model.layers) - 1)
+        content = concept.model_dump(mode="json", exclude_none=True)
+        now = datetime.now(UTC)
+        return Record(Provenance(concept.name, now, BUILDER, model.setup, content, concept.digest(), poles, layer), result)
+
+    def offer(so_far: Callable[[], Built]) -> None:
+        nonlocal early
+        if early and spent > _PATIENCE:
+            with suppress(UserError):  # The first pairs may not differ, though later ones do.
+                early(record(so_far()))
+                early = None
+
+    job = build(model, concept, offer)
+    while True:
+        began = time.monotonic()
+        try:
+            share = next(job)
+        except StopIteration as stop:
+            whole = record(stop.value)
+            store.write(whole)
+            return whole
+        spent += time.monotonic() - began
+        yield share
+
+
+def calibrated(model: Model, concept: Concept, record: Record, layer: int | None = None) -> Work[Record]:
+    """Calibrate and store. Each batch of replies is saved, so a restart loses one at most."""
+    checkpoint = store.path_for(model.setup, concept.name).with_suffix(".calibrating")
+    notes: Notes = {}
+    with suppress(OSError, msgspec.DecodeError):
+        saved = msgspec.json.decode(checkpoint.read_bytes(), type=_Checkpoint)
+        if (saved.format, saved.built) == (store.FORMAT, record.provenance.built):
+            notes = dict(saved.notes)
+
+    def keep() -> None:
+        files.replace(checkpoint, msgspec.json.encode(_Checkpoint(store.FORMAT, record.provenance.built, [*notes.items()])))
+
+    found = yield from calibrate(model, concept, record.built, layer, notes, keep)
+    result = Record(msgspec.structs.replace(record.provenance, pinned=layer is not None), record.built, found)
+    store.write(result)
+    checkpoint.unlink(missing_ok=True)
+    return result

@@ -1,0 +1,70 @@
+"""Describe a stored direction, as data and as text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from steertui.directions.record import Record
+from steertui.model.catalog import short
+from steertui.text import bar, signed
+
+
+def summary(record: Record, path: Path) -> dict[str, Any]:
+    direction, setup = record.direction(), record.provenance.setup
+    return {
+        "name": direction.name,
+        "model": setup.model,
+        "revision": setup.revision,
+        "dtype": setup.dtype,
+        "path": str(path),
+        "layer": direction.layer,
+        "class_gap": direction.class_gap,
+        "range": direction.range,
+        "calibrated": direction.calibrated,
+        "verdict": direction.verdict,
+        "evidence": record.calibration and record.calibration.evidence,
+    }
+
+
+def listing(summaries: Sequence[dict[str, Any]]) -> str:
+    rows = [("name", "model", "dtype", "layer", "fluent range", "verdict")]
+    for it in summaries:
+        verdict = it["verdict"] if it["calibrated"] else "provisional"
+        rows.append((it["name"], short(it["model"]), it["dtype"], str(it["layer"]), _range(it["range"]), verdict))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def overview(record: Record, path: Path) -> str:
+    direction, about = record.direction(), record.provenance
+    rows = {
+        "direction": f"{about.name}: {about.concept.get('description', '')}".rstrip(": "),
+        "model": f"{about.setup.model} at {about.setup.revision[:12]}, {about.setup.dtype}",
+        "built": f"{about.built.astimezone():%Y-%m-%d %H:%M} from {len(record.built.positive)} positive and "
+        f"{len(record.built.negative)} negative examples",
+        "layer": f"{direction.layer}{' (provisional)' * (not direction.calibrated)}",
+        "class gap": f"{direction.class_gap:.4g}",
+        "fluent range": _range(direction.range) if direction.calibrated else "not measured yet",
+        "verdict": direction.verdict,
+    }
+    if evidence := record.calibration and record.calibration.evidence:
+        rows["verdict"] += f" (at {signed(evidence.strength)}, on {evidence.prompts} unseen prompts; 95% intervals)"
+        rows["  steered"] = str(evidence.steered)
+        rows["  control"] = f"{evidence.control}, beaten by {evidence.over_control}"
+        rows["  plain"] = f"{evidence.plain}, beaten by {evidence.over_plain}"
+    rows["file"] = str(path)
+    return "\n".join(f"{label:<14}{text}" for label, text in rows.items())
+
+
+def plot(record: Record) -> str:
+    built, chosen = record.built, record.direction().layer
+    columns = {"class gap": built.class_gap, "cosine agreement": built.agreement, "d′ (held out)": built.d_prime}
+    lines = ["  layer  " + "".join(f"{title:<23}" for title in columns).rstrip()]
+    for layer in range(len(built.class_gap)):
+        cells = (f"{bar(it[layer] / max(it.max(), 1e-9), 12)} {it[layer]:<10.3g}" for it in columns.values())
+        lines.append(f"{'▸' if layer == chosen else ' '} {layer:>5}  {''.join(cells).rstrip()}")
+    return "\n".join(lines)
+
+
+def _range(ends: Sequence[float]) -> str:
+    return f"{signed(ends[0])} to {signed(ends[1])}"

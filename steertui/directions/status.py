@@ -1,0 +1,13 @@
+"""How far a fader's direction has come."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    stage: Literal["waiting", "building", "calibrating", "held", "ready", "failed"]
+    """`held`: a better direction is waiting for the fader to be at 0."""
+    share: float = 0.0
+    problem: str = ""

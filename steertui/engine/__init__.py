@@ -1,0 +1,1 @@
+"""The steering state, the token loop, and the events that it writes."""

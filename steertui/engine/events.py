@@ -1,0 +1,105 @@
+"""What the token loop reports. Each event is also one line of the session log: see docs/session-format.md."""
+
+from datetime import datetime
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+from steertui.directions.direction import Direction
+from steertui.engine.options import Options
+from steertui.engine.state import Setting, SteeringState
+from steertui.evaluate.fluency import Breakdown
+from steertui.model.setup import Setup
+from steertui.text import signed
+
+Count: TypeAlias = Annotated[int, Meta(ge=0, lt=2**31)]
+Size: TypeAlias = Annotated[int, Meta(ge=1, lt=2**31)]
+Ending: TypeAlias = Literal["end", "limit", "context", "stopped", "cut", "error"]
+
+
+class Lane(Struct, frozen=True, omit_defaults=True):
+    kind: Literal["steered", "control", "plain"]
+    strength: float | None = None
+    """In a sweep, the swept direction's strength in this lane."""
+
+    def __str__(self) -> str:
+        return self.kind if self.strength is None else f"{self.kind} {signed(self.strength)}"
+
+
+LANES = (Lane("steered"), Lane("control"), Lane("plain"))
+STEERED, CONTROL, PLAIN = range(3)
+
+
+class Fork(Struct, frozen=True):
+    """Makes a reply a branch: it keeps the steered tokens of another reply, up to but not including one."""
+
+    reply: Count
+    token: Count
+    stride: Size
+    """How many of the kept tokens each forward pass read."""
+
+
+class ReplyStarted(Struct, frozen=True, tag="reply"):
+    id: Count
+    time: datetime
+    parent: Count | None
+    """The reply of the turn before."""
+    message: str
+    options: Options
+    setup: Setup
+    prompt_ids: Annotated[tuple[Count, ...], Meta(min_length=1)]
+    chunk: Size
+    """How many tokens each forward pass of the prefill read, over all its rows."""
+    left_out: Count
+    """How many of the first turns didn't fit in the context."""
+    starts_thinking: bool
+    lanes: Annotated[tuple[Lane, ...], Meta(min_length=1, max_length=64)] = LANES
+    sweep: str | None = None
+    fork: Fork | None = None
+
+    def state_for(self, lane: int, state: SteeringState) -> SteeringState:
+        """The state as one lane sees it. In a sweep, each has its own strength of the swept direction."""
+        strength = self.lanes[lane].strength
+        if self.sweep is None or strength is None:
+            return state
+        return state.with_settings({self.sweep: Setting(strength)})
+
+
+class StateChanged(Struct, frozen=True, tag="state"):
+    """From this token on, the reply is written under these settings."""
+
+    index: Count
+    settings: dict[str, Setting]
+
+
+class Reading(Struct, frozen=True, gc=False):
+    """What the shadow says about one token of the steered lane."""
+
+    divergence: float
+    """KL of the steered next-token distribution from the shadow's, in nats."""
+    surprise: float
+    """The token's negative log-probability to the shadow."""
+    steered: tuple[tuple[str, float], ...]
+    shadow: tuple[tuple[str, float], ...]
+    """The likeliest tokens and their probabilities, before any penalty or temperature."""
+    along: dict[str, float]
+    """How far the token before this one lies along each direction, in class gaps from the midpoint."""
+    breakdown: Breakdown | None
+
+
+class TokenWritten(Struct, frozen=True, tag="token", gc=False, omit_defaults=True):
+    index: Count
+    ms: Count
+    """Since the reply started."""
+    ids: tuple[Count | None, ...]
+    """By lane. None for a lane that has ended."""
+    texts: tuple[str, ...]
+    reading: Reading | None = None
+
+
+class LaneEnded(Struct, frozen=True, tag="end"):
+    lane: Count
+    reason: Ending
+
+
+Event: TypeAlias = Direction | ReplyStarted | StateChanged | TokenWritten | LaneEnded

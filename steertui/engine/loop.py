@@ -1,0 +1,132 @@
+"""The token loop. Chat, building, calibration and verifying all run it, each with its own rows."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from steertui.engine.events import Ending
+from steertui.engine.hooks import pushing
+from steertui.engine.options import Options
+from steertui.engine.pushes import Push, stacked
+from steertui.engine.sampling import Sampler
+from steertui.model.batch import Batch
+from steertui.model.capture import Floats
+from steertui.model.load import Model
+from steertui.work import Work
+
+Steer = Callable[[int], Sequence[Push]]
+"""Gives each row's push for the token of this index. Called once for each token, just before its pass."""
+
+
+@dataclass(frozen=True)
+class Row:
+    prompt: tuple[int, ...]
+    follows: int | None = None
+    """Makes this a shadow: it is fed the tokens of that earlier row."""
+    given: Sequence[int] = ()
+    """Tokens to take in place of the row's own choices, as long as they last."""
+
+
+@dataclass(frozen=True)
+class Step:
+    index: int
+    tokens: Mapping[int, int]
+    """By row, for the rows that wrote one."""
+    chosen: Sequence[int]
+    """Each row's own choice. It differs from its token only where that was given."""
+    logits: Tensor  # [rows, vocabulary]
+    scores: Tensor  # [rows, vocabulary], after the penalty and the draw
+    ended: Mapping[int, Ending]
+
+
+def write(
+    model: Model, rows: Sequence[Row], options: Options, steer: Steer, chunk: int, start: int = 0, stride: int = 1
+) -> Iterator[Step | float]:
+    """Advance all rows in one forward pass per token. While reading, yields the share read.
+
+    The first `start` given tokens are only read, `stride` at a time. Rows that end stay in the batch, so
+    its shape, and with it the rounding in one row, never depends on what another row wrote.
+    """
+    first = steer(0)
+    pushes = first if options.scope == "all" else [{}] * len(rows)
+    twins = _split([row.prompt for row in rows], pushes)
+    batch, logits = yield from _read_prompts(model, rows, pushes, twins, chunk)
+    sampler = Sampler(options, [(*row.prompt, *row.given[:start]) for row in rows], logits.shape[1])
+
+    def advance(tokens: Sequence[Sequence[int]], index: int) -> Tensor:
+        by_position = [steer(index + offset) for offset in range(len(tokens[0]))]
+        for pushes in by_position:
+            twins[:] = _split(twins, pushes)
+        with pushing(model, _by_layer(by_position)):
+            return batch.read(tokens).cpu()
+
+    for at in range(0, start, stride):
+        yield at / start
+        logits = advance([row.given[at : min(at + stride, start)] for row in rows], at + 1)
+
+    room = model.context - max(len(row.prompt) for row in rows)
+    live = {number for number, row in enumerate(rows) if row.follows is None}
+    fed = [row.prompt[-1] for row in rows]
+    for index in range(start, min(options.max_tokens, room)):
+        if index > start:
+            logits = advance([[token] for token in fed], index)
+        scores = sampler.scores(logits, index)
+        chosen, finite = scores.argmax(1)[twins].tolist(), logits.amax(1).isfinite().tolist()
+        tokens: dict[int, int] = {}
+        ended: dict[int, Ending] = {}
+        for number, row in enumerate(rows):
+            if row.follows is not None:
+                fed[number] = fed[row.follows]
+            elif number in live and not finite[number]:
+                ended[number] = "error"
+            elif number in live:
+                tokens[number] = fed[number] = row.given[index] if index < len(row.given) else chosen[number]
+                if fed[number] in model.end_tokens:
+                    ended[number] = "end"
+                elif index + 1 in (options.max_tokens, room):
+                    ended[number] = "limit" if index + 1 == options.max_tokens else "context"
+        sampler.saw(fed)
+        live -= ended.keys()
+        yield Step(index, tokens, chosen, logits, scores, ended)
+        if not live:
+            return
+
+
+def _split(kinds: Sequence[Hashable], pushes: Sequence[Push]) -> list[int]:
+    """For each row, the first row of its kind that gets the same push: its twin.
+
+    Twins are one computation, but a kernel may round them differently by their place in the batch. They
+    take one token, so that at strength 0 the steered lane is exactly the plain one.
+    """
+    first: dict[Hashable, int] = {}
+    keys = zip(kinds, (id(push) if push else None for push in pushes), strict=True)
+    return [first.setdefault(key, number) for number, key in enumerate(keys)]
+
+
+def _read_prompts(
+    model: Model, rows: Sequence[Row], pushes: Sequence[Push], twins: Sequence[int], chunk: int
+) -> Work[tuple[Batch, Tensor]]:
+    """Read each prompt once for a row and all its twins."""
+    distinct = sorted(set(twins))
+    prompts = [rows[number].prompt for number in distinct]
+    longest = max(map(len, prompts))
+    padded = [prompt[:1] * (longest - len(prompt)) + prompt for prompt in prompts]
+    batch = Batch(model, [longest - len(prompt) for prompt in prompts])
+    by_layer = _by_layer([[pushes[number] for number in distinct]])
+    stride = max(1, chunk // len(distinct))
+    for at in range(0, longest, stride):
+        yield at / longest
+        with pushing(model, by_layer):
+            logits = batch.read([prompt[at : at + stride] for prompt in padded], logits=at + stride >= longest)
+    source = [distinct.index(twin) for twin in twins]
+    return batch.fork(source), logits.cpu()[source]
+
+
+def _by_layer(by_position: Sequence[Sequence[Push]]) -> dict[int, Floats]:
+    """[rows, positions, width] by layer."""
+    matrices = stacked([push for pushes in by_position for push in pushes])
+    return {
+        layer: np.stack(np.split(matrix, len(by_position)), axis=1) for layer, matrix in matrices.items()
+    }

@@ -1,0 +1,82 @@
+"""Turn a request into the start of a reply: its prompt, its lanes, and what fits in the context."""
+
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from steertui.engine.events import LANES, Fork, Lane, ReplyStarted
+from steertui.engine.requests import Ask, Request, Rewind
+from steertui.engine.transcript import Transcript
+from steertui.errors import UserError
+from steertui.model.load import Model
+
+_MAX_CHARACTERS_PER_TOKEN = 32
+
+
+def plan(model: Model, transcript: Transcript, request: Request) -> ReplyStarted:
+    earlier = request.reply if isinstance(request, Rewind) else request.parent
+    if earlier is not None and earlier >= len(transcript.replies):
+        raise UserError("The reply that this goes on from is not in the open session.")
+    if isinstance(request, Rewind):
+        return _branch(model, transcript, request)
+    prompt, left_out = _fit(model, transcript, request)
+    lanes: tuple[Lane, ...] = LANES
+    if request.sweep:
+        lanes = tuple(lane for it in request.sweep.strengths for lane in (Lane("steered", it), Lane("control", it)))
+    return ReplyStarted(
+        id=len(transcript.replies),
+        time=datetime.now(UTC),
+        parent=request.parent,
+        message=request.message,
+        options=request.options,
+        setup=model.setup,
+        prompt_ids=prompt,
+        chunk=model.chunk,
+        left_out=left_out,
+        starts_thinking=model.chat.opens_thinking(prompt),
+        lanes=lanes,
+        sweep=request.sweep.name if request.sweep else None,
+    )
+
+
+def _branch(model: Model, transcript: Transcript, request: Rewind) -> ReplyStarted:
+    trunk = transcript.replies[request.reply].started
+    if trunk.setup.revision != model.setup.revision:
+        raise UserError("That reply was written by another revision of the model. Regenerate it first.")
+    # Reading many tokens in one pass rounds differently from writing them. In 16 bits that flips tokens, so
+    # there the kept tokens are read one at a time, as they were written.
+    stride = max(1, model.chunk // (len(LANES) + 1)) if model.setup.dtype == "float32" else 1
+    return replace(
+        trunk,
+        id=len(transcript.replies),
+        time=datetime.now(UTC),
+        setup=model.setup,
+        fork=Fork(request.reply, request.token, stride),
+    )
+
+
+def _fit(model: Model, transcript: Transcript, ask: Ask) -> tuple[tuple[int, ...], int]:
+    """The prompt, and how many of the first turns had to go to leave room for a reply."""
+    options = ask.options
+    if not ask.message.strip():
+        raise UserError("The message is empty.")
+    try:
+        typed = len((ask.message + options.system).encode())
+    except UnicodeEncodeError:
+        raise UserError("The message is not valid Unicode text.") from None
+    too_long = f"and the model reads {model.context:,} tokens at most, reply included. Shorten it."
+    if typed > model.context * _MAX_CHARACTERS_PER_TOKEN:
+        raise UserError(f"The prompt is too long for the context: it has {typed:,} bytes, {too_long}")
+
+    turns = transcript.path(None if ask.parent is None else transcript.replies[ask.parent])
+    history = [(turn.started.message, turn.thinking_and_answer()[1]) for turn in turns]
+    most = model.context - min(options.max_tokens, model.context // 4)
+    left_out = turns[-1].started.left_out if turns else 0
+    while True:
+        prompt = model.chat.prompt(ask.message, options.system, history[left_out:], options.thinking)
+        if len(prompt) <= most or left_out >= len(history):
+            break
+        left_out += 1
+    if len(prompt) >= model.context:
+        raise UserError(f"The prompt is too long for the context: it has {len(prompt):,} tokens, {too_long}")
+    return prompt, left_out

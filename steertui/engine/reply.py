@@ -1,0 +1,65 @@
+"""Write one reply, and turn the loop's steps into events."""
+
+import time
+from collections.abc import Callable, Iterator
+
+from steertui.engine.events import Event, LaneEnded, StateChanged, TokenWritten
+from steertui.engine.lanes import run_lanes
+from steertui.engine.loop import Step
+from steertui.engine.shadow import Shadow
+from steertui.engine.state import SteeringState
+from steertui.engine.transcript import Transcript
+from steertui.model.chat import TextStream
+from steertui.model.load import Model
+
+
+def write_reply(
+    model: Model, transcript: Transcript, read_state: Callable[[int], SteeringState], emit: Callable[[Event], None]
+) -> Iterator[float | None]:
+    """Write the transcript's last reply, pausing after each pass. `emit` must apply events to the transcript.
+
+    Yields the share read while the prompt is being read, and None after a token.
+    """
+    reply = transcript.replies[-1]
+    began = time.monotonic()
+    logged: SteeringState | None = None
+
+    def state_at(index: int) -> SteeringState:
+        nonlocal logged
+        # A sweep keeps its first state, and side lanes keep the steered lane's last.
+        held = logged is not None and (reply.started.sweep or not reply.writing)
+        if index >= reply.first and not held and (state := read_state(index)) != logged:
+            for name, direction in state.directions.items():
+                if transcript.directions.get(name) != direction:
+                    emit(direction)
+            emit(StateChanged(index, dict(state.settings)))
+            logged = state
+        return reply.state_at(index)
+
+    streams = [_stream(model, ids) for ids in reply.ids]
+    shadow = None if reply.started.sweep else Shadow(model, reply)
+    steps = run_lanes(model, reply.started, state_at, [tuple(ids) for ids in reply.ids])
+    while not all(reply.endings):
+        if shadow:
+            with shadow.listening(reply.state_at(len(reply.tokens) - 1).directions):
+                step = next(steps)
+        else:
+            step = next(steps)
+        if not isinstance(step, Step):
+            yield step
+            continue
+        if step.tokens:
+            ids = tuple(step.tokens.get(lane) for lane in range(len(streams)))
+            texts = tuple("" if token is None else it.add(token) for it, token in zip(streams, ids, strict=True))
+            ms = int((time.monotonic() - began) * 1000)
+            emit(TokenWritten(step.index, ms, ids, texts, shadow.read(step) if shadow else None))
+        for lane, reason in step.ended.items():
+            emit(LaneEnded(lane, reason))
+        yield None
+
+
+def _stream(model: Model, kept: list[int]) -> TextStream:
+    stream = TextStream(model.chat)
+    for token in kept:
+        stream.add(token)
+    return stream

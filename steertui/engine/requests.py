@@ -1,0 +1,36 @@
+"""What a user can ask the model to write."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from steertui.engine.options import Options
+from steertui.engine.state import Setting
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    strengths: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Ask:
+    message: str
+    options: Options = field(default_factory=Options)
+    parent: int | None = None
+    """The reply of the turn before."""
+    moves: Mapping[int, Mapping[str, Setting]] = field(default_factory=dict)
+    """Fader moves to make just before the token of each index."""
+    sweep: Sweep | None = None
+
+
+@dataclass(frozen=True)
+class Rewind:
+    """Write a reply again from one of its tokens on."""
+
+    reply: int
+    token: int
+
+
+Request: TypeAlias = Ask | Rewind

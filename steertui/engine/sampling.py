@@ -1,0 +1,35 @@
+"""From logits to the scores whose maximum is the next token."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from steertui.engine.options import Options
+
+
+class Sampler:
+    def __init__(self, options: Options, texts: Sequence[Sequence[int]], vocabulary: int) -> None:
+        """`texts` holds the tokens that each row has read so far."""
+        self._options = options
+        self._seen = torch.zeros(len(texts), vocabulary, dtype=torch.bool)
+        for row, text in enumerate(texts):
+            self._seen[row, list(text)] = True
+
+    def scores(self, logits: Tensor, index: int) -> Tensor:
+        """[rows, vocabulary], in the unit of logits."""
+        options, scores = self._options, logits
+        if (penalty := options.repetition_penalty) != 1:
+            # As in transformers: tokens of the prompt count as repeats too.
+            seen = logits[self._seen]
+            scores = logits.masked_scatter(self._seen, torch.where(seen < 0, seen * penalty, seen / penalty))
+        if options.temperature:
+            # The maximum of logits plus Gumbel noise is a draw from their softmax. All rows share the noise,
+            # and it depends on the token's index alone, so lanes and branches differ only by steering.
+            noise = np.random.RandomState([options.seed, index]).gumbel(size=scores.shape[1])
+            scores = scores + options.temperature * torch.from_numpy(noise).float()
+        return scores
+
+    def saw(self, tokens: Sequence[int]) -> None:
+        self._seen[range(len(tokens)), tokens] = True

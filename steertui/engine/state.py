@@ -1,0 +1,91 @@
+"""The steering state, and the one place where every writer puts it."""
+
+import math
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from steertui.directions.direction import Direction
+from steertui.errors import UserError
+
+LIMIT = 100.0
+
+
+class Setting(Struct, frozen=True):
+    value: Annotated[float, Meta(ge=-LIMIT, le=LIMIT)] = 0.0
+    on: bool = True
+    mode: Literal["add"] = "add"
+
+    @property
+    def strength(self) -> float:
+        return self.value if self.on else 0.0
+
+
+@dataclass(frozen=True)
+class SteeringState:
+    """Every fader at one instant. The directions are part of it, so that one read gets both."""
+
+    settings: Mapping[str, Setting] = field(default_factory=dict)
+    directions: Mapping[str, Direction] = field(default_factory=dict)
+
+    def setting(self, name: str) -> Setting:
+        return self.settings.get(name, Setting())
+
+    def with_settings(self, changes: Mapping[str, Setting]) -> "SteeringState":
+        merged = {**self.settings, **changes}
+        return replace(self, settings={name: it for name, it in merged.items() if it != Setting()})
+
+    def zeroed(self) -> "SteeringState":
+        return replace(self, settings={})
+
+    def with_direction(self, direction: Direction) -> "SteeringState":
+        return replace(self, directions={**self.directions, direction.name: direction})
+
+    def strengths(self) -> dict[str, float]:
+        """The faders that push, sorted by name so that their sum always rounds the same way."""
+        ready = sorted(self.settings.keys() & self.directions.keys())
+        return {name: strength for name in ready if (strength := self.settings[name].strength)}
+
+    def unbuilt(self) -> list[str]:
+        """The faders that would push, if they had their direction."""
+        return [name for name, it in self.settings.items() if it.strength and name not in self.directions]
+
+
+class Steering:
+    """Holds the state. Writers swap it whole under a lock; readers just read `state`."""
+
+    def __init__(self, state: SteeringState | None = None, changed: Callable[[], None] = lambda: None) -> None:
+        self.state = state or SteeringState()
+        self._changed = changed
+        self._lock = threading.Lock()
+
+    def update(self, change: Callable[[SteeringState], SteeringState]) -> SteeringState:
+        with self._lock:
+            before = self.state
+            after = self.state = change(before)
+        if after is not before:
+            self._changed()
+        return after
+
+    def set(self, changes: Mapping[str, Setting]) -> None:
+        self.update(lambda state: state.with_settings(changes))
+
+
+def parse_strength(typed: str) -> float:
+    try:
+        value = float(typed.replace("−", "-"))
+    except ValueError:
+        raise UserError(f"{typed!r} is not a strength. Give a number such as 1.5 or -2.") from None
+    if not math.isfinite(value) or abs(value) > LIMIT:
+        raise UserError(f"A strength is a finite number from -{LIMIT:g} to {LIMIT:g}, not {typed.strip()}.")
+    return value
+
+
+def parse_assignment(typed: str) -> tuple[str, Setting]:
+    name, equals, value = typed.partition("=")
+    if not equals or not name.strip():
+        raise UserError(f"Expected NAME=X, such as joy=1.5, not {typed!r}.")
+    return name.strip().lower(), Setting(parse_strength(value))

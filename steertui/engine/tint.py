@@ -1,0 +1,49 @@
+"""The colour that shows how a token was steered, on the screen and in exported pages."""
+
+import itertools
+import zlib
+
+from steertui.directions.direction import Direction
+from steertui.engine.transcript import Reply
+
+NEUTRAL = "#8b93a7"
+"""For the random control, which has no direction of its own."""
+
+_SHIPPED = {
+    "joy": "#f2b705",
+    "french": "#4c8dff",
+    "chinese": "#f0524f",
+    "pirate": "#14b8a6",
+    "poetic": "#b57bff",
+    "formal": "#38b6e8",
+    "code": "#52c452",
+    "golden_gate": "#ff7f32",
+}
+_OTHERS = ("#f262b0", "#a3c412", "#7f86ff", "#d9925a", "#2fcf96", "#dc6ff0")
+
+
+def colour(name: str) -> str:
+    return _SHIPPED.get(name) or _OTHERS[zlib.crc32(name.encode()) % len(_OTHERS)]
+
+
+def reach(direction: Direction, strength: float) -> float:
+    """How far toward the end of its fluent range a strength goes: 1 at that end."""
+    return abs(strength) / max(0.01, abs(direction.range[strength > 0]))
+
+
+def tint(reply: Reply, lane: int, index: int) -> tuple[str, float] | None:
+    """The colour of the strongest push on a token, and its opacity."""
+    kind = reply.started.lanes[lane].kind if index >= reply.first else "steered"
+    strengths = reply.strengths_at(index, lane)
+    if kind == "plain" or not strengths:
+        return None
+    directions = reply.state_at(index).directions
+    far, name = max((reach(directions[name], strength), name) for name, strength in strengths.items())
+    return colour(name) if kind == "steered" else NEUTRAL, 0.1 + 0.25 * min(1.0, far)
+
+
+def runs(reply: Reply, lane: int, count: int) -> list[tuple[int, int]]:
+    """The first `count` tokens of a lane, cut wherever their tint may change."""
+    count = min(count, len(reply.ids[lane]))
+    cuts = sorted({it for it in (0, 1, reply.first, count, *(index for index, _ in reply.schedule)) if it <= count})
+    return list(itertools.pairwise(cuts))

@@ -1,0 +1,209 @@
+"""A session's replies, put together from its events. Live chat and replay both read this."""
+
+import bisect
+from dataclasses import dataclass, field
+
+from steertui.directions.direction import Direction
+from steertui.engine.events import (
+    LANES,
+    STEERED,
+    Ending,
+    Event,
+    LaneEnded,
+    Reading,
+    ReplyStarted,
+    StateChanged,
+    TokenWritten,
+)
+from steertui.engine.state import SteeringState
+
+_OPEN, _CLOSE = "<think>", "</think>"
+
+
+@dataclass(eq=False)
+class Reply:
+    started: ReplyStarted
+    ids: list[list[int]]
+    texts: list[list[str]]
+    endings: list[Ending | None]
+    """These three are by lane."""
+    tokens: list[TokenWritten] = field(default_factory=list)
+    schedule: list[tuple[int, SteeringState]] = field(default_factory=list)
+    """Each state, with the first token that was written under it."""
+
+    @property
+    def id(self) -> int:
+        return self.started.id
+
+    @property
+    def first(self) -> int:
+        """The first token that this reply wrote itself. A branch keeps those before it."""
+        return self.started.fork.token if self.started.fork else 0
+
+    @property
+    def writing(self) -> bool:
+        """Whether a steered lane is still open. Side lanes may go on after that."""
+        lanes = zip(self.started.lanes, self.endings, strict=True)
+        return any(lane.kind == "steered" and not ending for lane, ending in lanes)
+
+    def state_at(self, index: int) -> SteeringState:
+        at = bisect.bisect_right(self.schedule, index, key=lambda entry: entry[0])
+        return self.schedule[at - 1][1] if at else SteeringState()
+
+    def strengths_at(self, index: int, lane: int = STEERED) -> dict[str, float]:
+        """What pushed this token. In scope `generated`, nothing pushes the first."""
+        if index == 0 and self.started.options.scope == "generated":
+            return {}
+        return self.started.state_for(lane, self.state_at(index)).strengths()
+
+    def reading(self, index: int) -> Reading | None:
+        return self.tokens[index].reading if 0 <= index < len(self.tokens) else None
+
+    def along(self, index: int) -> dict[str, float]:
+        """A token's projections. They are known once the shadow has read it, one step after it was written."""
+        reading = self.reading(index + 1)
+        return reading.along if reading else {}
+
+    def used(self) -> list[str]:
+        """The directions that pushed, in the order in which they first did."""
+        names = [name for _, state in self.schedule for name in state.strengths()]
+        return list(dict.fromkeys([self.started.sweep, *names] if self.started.sweep else names))
+
+    def text(self, lane: int = STEERED, count: int | None = None) -> str:
+        return "".join(self.texts[lane][:count])
+
+    def parts(self, text: str) -> tuple[slice, slice]:
+        """Where a lane's text holds the thinking, and where the answer."""
+        start = 0
+        if text.lstrip().startswith(_OPEN):
+            start = text.index(_OPEN) + len(_OPEN)
+        elif not self.started.starts_thinking:
+            return slice(0, 0), slice(0, len(text))
+        end = text.find(_CLOSE, start)
+        if end < 0:
+            return slice(start, len(text)), slice(len(text), len(text))
+        return slice(start, end), slice(len(text) - len(text[end + len(_CLOSE) :].lstrip()), len(text))
+
+    def thinking_and_answer(self, lane: int = STEERED) -> tuple[str, str]:
+        text = self.text(lane)
+        thinking, answer = self.parts(text)
+        return text[thinking].strip(), text[answer]
+
+    def tokens_per_second(self, count: int | None = None) -> float:
+        """Steps a second after the first, which waits for the prefill. Each step writes every lane."""
+        last = len(self.tokens[:count]) - 1
+        if last < self.first:
+            return 0.0
+        elapsed = self.tokens[last].ms - self.tokens[self.first].ms
+        return 1000 * max(1, last - self.first) / max(1, elapsed or self.tokens[last].ms)
+
+
+class Transcript:
+    """Replies form a tree: regenerating or rewinding gives a reply a sibling, and keeps the old one."""
+
+    def __init__(self) -> None:
+        self.replies: list[Reply] = []
+        self.directions: dict[str, Direction] = {}
+
+    def apply(self, event: Event) -> None:
+        """Raises ValueError for an event that can't follow the ones before it."""
+        if isinstance(event, TokenWritten):
+            self._token(self._last(), event)
+        elif isinstance(event, Direction):
+            widths = {len(known.vector) for known in self.directions.values()}
+            if not event.vector or len(event.vector) % 4 or widths - {len(event.vector)}:
+                raise ValueError(f"the vector of {event.name} has the wrong length")
+            self.directions = {**self.directions, event.name: event}
+        elif isinstance(event, ReplyStarted):
+            self.replies.append(self._reply(event))
+        elif isinstance(event, StateChanged):
+            reply = self._last()
+            if event.index != len(reply.tokens):
+                raise ValueError(f"a state for token {event.index} stands before token {len(reply.tokens)}")
+            reply.schedule.append((event.index, SteeringState(event.settings, self.directions)))
+        else:
+            self._end(self._last(), event)
+
+    def path(self, reply: Reply | None) -> list[Reply]:
+        """The turns that lead to a reply, and the reply itself."""
+        turns = []
+        while reply:
+            turns.append(reply)
+            reply = self.parent(reply)
+        return turns[::-1]
+
+    def parent(self, reply: Reply) -> Reply | None:
+        return None if reply.started.parent is None else self.replies[reply.started.parent]
+
+    def branches(self, reply: Reply) -> list[Reply]:
+        """All the replies at this point of the conversation, this one included."""
+        parent = reply.started.parent
+        return [other for other in self.replies if other.started.parent == parent and not other.started.sweep]
+
+    def latest(self, under: Reply | None = None) -> Reply | None:
+        """The newest reply that continues `under`, or the newest of all. Sweeps continue nothing."""
+        family = {under.id if under else None}
+        newest = under
+        for reply in self.replies:
+            if reply.started.parent in family and not reply.started.sweep:
+                family.add(reply.id)
+                newest = reply
+        return newest
+
+    def _last(self) -> Reply:
+        if not self.replies:
+            raise ValueError("no reply has started")
+        return self.replies[-1]
+
+    def _reply(self, started: ReplyStarted) -> Reply:
+        if started.id != len(self.replies):
+            raise ValueError(f"reply {started.id} stands where reply {len(self.replies)} should")
+        if started.parent is not None and started.parent >= started.id:
+            raise ValueError(f"the reply continues reply {started.parent}, which isn't there")
+        lanes = started.lanes
+        swept = all(lane.strength is not None for lane in lanes) and not len(lanes) % 2 and not started.fork
+        if not (swept if started.sweep else lanes == LANES):
+            raise ValueError("the reply's lanes are neither the usual three nor those of a sweep")
+        reply = Reply(started, [[] for _ in lanes], [[] for _ in lanes], [None] * len(lanes))
+        if fork := started.fork:
+            if fork.reply >= started.id or fork.token > len(self.replies[fork.reply].ids[STEERED]):
+                raise ValueError(f"the reply branches at token {fork.token} of reply {fork.reply}, which isn't there")
+            trunk = self.replies[fork.reply]
+            reply.ids = [trunk.ids[STEERED][: fork.token] for _ in lanes]
+            reply.texts = [trunk.texts[STEERED][: fork.token] for _ in lanes]
+            reply.tokens = trunk.tokens[: fork.token]
+            reply.schedule = [entry for entry in trunk.schedule if entry[0] < fork.token]
+        return reply
+
+    @staticmethod
+    def _token(reply: Reply, token: TokenWritten) -> None:
+        if token.index != len(reply.tokens):
+            raise ValueError(f"token {token.index} stands where token {len(reply.tokens)} should")
+        if not len(token.ids) == len(token.texts) == len(reply.ids):
+            raise ValueError(f"the token is not given for each of the {len(reply.ids)} lanes")
+        reply.tokens.append(token)
+        for lane, number in enumerate(token.ids):
+            if number is not None:
+                if len(reply.ids[lane]) != token.index:
+                    raise ValueError(f"lane {lane} goes on after a gap")
+                reply.ids[lane].append(number)
+                reply.texts[lane].append(token.texts[lane])
+
+    @staticmethod
+    def _end(reply: Reply, ended: LaneEnded) -> None:
+        if ended.lane >= len(reply.endings):
+            raise ValueError(f"the reply has no lane {ended.lane}")
+        reply.endings[ended.lane] = ended.reason
+
+
+def describe(ending: Ending | None) -> str:
+    """What to say under a lane that ended this way. None is a lane that the log leaves open."""
+    return {
+        "end": "",
+        "limit": "reached the token limit",
+        "context": "the context is full; the next turn drops the oldest ones",
+        "stopped": "stopped",
+        "cut": "cut short",
+        "error": "ended by an error",
+        None: "interrupted",
+    }[ending]

@@ -1,0 +1,79 @@
+"""Write many short replies, each under a fixed push, as rows of the token loop."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from steertui.engine.loop import Row, Step, write
+from steertui.engine.options import Options
+from steertui.engine.pushes import Push
+from steertui.evaluate.fluency import breakdown
+from steertui.model.load import Model
+from steertui.work import Work, part
+
+
+@dataclass(frozen=True)
+class Trial:
+    prompt: tuple[int, ...]
+    push: Push = field(default_factory=dict)
+    shadow: bool = False
+    """Spend a second row on how surprising the reply is to the unsteered model."""
+
+
+class Written(Struct, frozen=True):
+    text: str
+    tokens: tuple[int, ...]
+    """Without the end token."""
+    surprise: tuple[float, ...]
+    """Each token's negative log-probability to the shadow. Empty if there was no shadow."""
+
+    @property
+    def fluent(self) -> bool:
+        return bool(self.text.strip()) and not breakdown(self.text, self.tokens, self.surprise)
+
+
+def run(model: Model, trials: Sequence[Trial], options: Options) -> Work[list[Written]]:
+    results: list[Written] = []
+    for some in batches(model, trials):
+        done = len(results) / len(trials)
+        results += yield from part(_batch(model, some, options), done, done + len(some) / len(trials))
+    return results
+
+
+def batches(model: Model, trials: Sequence[Trial]) -> Iterator[list[Trial]]:
+    some: list[Trial] = []
+    for trial in trials:
+        if some and sum(1 + it.shadow for it in (*some, trial)) > model.batch_rows:
+            yield some
+            some = []
+        some.append(trial)
+    if some:
+        yield some
+
+
+def _batch(model: Model, trials: Sequence[Trial], options: Options) -> Work[list[Written]]:
+    rows = [Row(trial.prompt) for trial in trials]
+    pushes = [trial.push for trial in trials]
+    shadows: dict[int, int] = {}
+    for number, trial in enumerate(trials):
+        if trial.shadow:
+            shadows[number] = len(rows)
+            rows.append(Row(trial.prompt, follows=number))
+            pushes.append({})
+    tokens: list[list[int]] = [[] for _ in trials]
+    surprise: list[list[float]] = [[] for _ in trials]
+    for step in write(model, rows, options, lambda index: pushes, model.chunk):
+        if not isinstance(step, Step):
+            yield 0.0
+            continue
+        for number, token in step.tokens.items():
+            if token not in model.end_tokens:
+                tokens[number].append(token)
+                if number in shadows:
+                    logits = step.logits[shadows[number]]
+                    surprise[number].append(float((logits.logsumexp(0) - logits[token]).nan_to_num(99, 99)))
+        yield (step.index + 1) / options.max_tokens
+    return [
+        Written(model.chat.decode(ids), tuple(ids), tuple(nats)) for ids, nats in zip(tokens, surprise, strict=True)
+    ]

@@ -1,0 +1,42 @@
+"""The one thread that runs the model."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+
+
+class Worker:
+    """Runs submitted tasks in order. Between them it calls `step` for as long as that finds work."""
+
+    def __init__(self, step: Callable[[], bool], failed: Callable[[Exception], None]) -> None:
+        self._step = step
+        self._failed = failed
+        self._tasks: deque[Callable[[], None]] = deque()
+        self._wake = threading.Event()
+        self._closing = False
+        self._thread = threading.Thread(target=self._run, name="steertui-model", daemon=True)
+        self._thread.start()
+
+    def submit(self, task: Callable[[], None]) -> None:
+        self._tasks.append(task)
+        self.wake()
+
+    def wake(self) -> None:
+        self._wake.set()
+
+    def close(self, timeout: float | None) -> None:
+        """Finish the submitted tasks and end. A thread can't be interrupted, so the wait has a limit."""
+        self._closing = True
+        self.wake()
+        self._thread.join(timeout)
+
+    def _run(self) -> None:
+        while self._tasks or not self._closing:
+            self._wake.clear()
+            try:
+                if self._tasks:
+                    self._tasks.popleft()()
+                elif not self._closing and not self._step():
+                    self._wake.wait()
+            except Exception as error:  # The thread must outlive any one job.
+                self._failed(error)

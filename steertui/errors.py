@@ -1,0 +1,28 @@
+"""The one kind of error that users see as a message and never as a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Says what is wrong, where, and what to do."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
+    """An error for a name that isn't among `known`, with the nearest one if any is near."""
+    names = sorted(known)
+    if nearest := difflib.get_close_matches(name.lower(), names, n=1):
+        return UserError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")
+    return UserError(f"Unknown {kind} {name!r}. Choose from: {', '.join(names) or 'none yet'}.")
+
+
+def explain(error: Exception) -> str:
+    """One line for any error, for places that must carry on whatever went wrong."""
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    first_line = str(error).strip().partition("\n")[0]
+    if isinstance(error, MemoryError) or "out of memory" in first_line or "allocate memory" in first_line:
+        return "Out of memory. Close other programs, start a new chat, or pick a smaller model."
+    return f"{type(error).__name__}: {first_line}"

@@ -1,0 +1,1 @@
+"""Score text, and say how sure a score is."""

@@ -1,0 +1,32 @@
+"""Notice when a reply has broken down. A loop is easy to predict, so surprise alone would miss it."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+Breakdown: TypeAlias = Literal["loop", "salad"]
+
+WINDOW = 40
+"""How many of a running reply's last tokens the live signal looks at."""
+
+_MIN_TOKENS = 12
+_MAX_REPEATED = 0.3
+_MAX_SURPRISE = 2.8
+# Turning to another language costs a few very surprising tokens, and breaks nothing.
+_SURPRISE_CAP = 10.0
+
+
+def breakdown(text: str, tokens: Sequence[int], surprise: Sequence[float] = ()) -> Breakdown | None:
+    """`surprise` holds each token's negative log-probability to the unsteered model."""
+    if "\ufffd" in text.rstrip("\ufffd"):
+        return "salad"
+    if len(tokens) >= _MIN_TOKENS and repeated_share(tokens) > _MAX_REPEATED:
+        return "loop"
+    if sum(min(nats, _SURPRISE_CAP) for nats in surprise) > _MAX_SURPRISE * max(_MIN_TOKENS, len(surprise)):
+        return "salad"
+    return None
+
+
+def repeated_share(tokens: Sequence[int]) -> float:
+    """The share of runs of three tokens that have come before."""
+    runs = list(zip(tokens, tokens[1:], tokens[2:], strict=False))
+    return 1 - len(set(runs)) / len(runs) if runs else 0.0

@@ -1,0 +1,37 @@
+"""Read the files that users write, and replace ours atomically."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from steertui.errors import UserError
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The text of a UTF-8 file of at most `limit` bytes."""
+    try:
+        if path.stat().st_size > limit:
+            raise UserError(f"{path} is larger than the limit of {limit:,} bytes.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise UserError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    except OSError as error:
+        raise UserError(f"Can't read {path}: {error.strerror}.") from None
+
+
+def replace(path: Path, data: bytes) -> None:
+    """Write a file so that a reader, or a crash, finds all of the old content or all of the new."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(descriptor)
+            Path(draft).replace(path)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+    except OSError as error:
+        raise UserError(f"Can't write {path}: {error.strerror}.") from None

@@ -1,0 +1,1 @@
+"""Find, load and run a model. Knows nothing of steering."""

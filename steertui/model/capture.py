@@ -1,0 +1,76 @@
+"""Mean activations of every layer, over a stretch of each example."""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from steertui.model.batch import Batch
+from steertui.model.layers import visiting
+from steertui.model.load import Model
+
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Example:
+    context: tuple[int, ...]
+    """Read, but left out of the mean. Never empty, since the first token's activation is enormous."""
+    span: tuple[int, ...]
+
+
+def capture(model: Model, examples: Sequence[Example], chunk: int) -> Iterator[dict[int, Floats]]:
+    """After each forward pass of about `chunk` tokens, the finished examples: [layers, width] by index.
+
+    What all contexts share is read once, and so is each distinct context. Rows of a pass have contexts of
+    one length, so padding only ever follows the tokens that count, and can't reach them.
+    """
+    shared = len(os.path.commonprefix([example.context for example in examples]))
+    root = Batch(model)
+    yield from _read(root, [examples[0].context[:shared]], chunk)
+    for group in _groups(examples, shared, chunk):
+        contexts = list(dict.fromkeys(examples[index].context[shared:] for index in group))
+        batch = root.fork([0] * len(contexts))
+        yield from _read(batch, contexts, chunk)
+        batch = batch.fork([contexts.index(examples[index].context[shared:]) for index in group])
+        means = _mean_over(model, batch, [examples[index].span for index in group])
+        yield dict(zip(group, means, strict=True))
+
+
+def _read(batch: Batch, rows: Sequence[Sequence[int]], chunk: int) -> Iterator[dict[int, Floats]]:
+    step = max(1, chunk // len(rows))
+    for start in range(0, len(rows[0]), step):
+        batch.read([row[start : start + step] for row in rows], logits=False)
+        yield {}
+
+
+def _groups(examples: Sequence[Example], shared: int, chunk: int) -> Iterator[list[int]]:
+    order = sorted(range(len(examples)), key=lambda index: (len(examples[index].context), examples[index].context))
+    for length, alike in itertools.groupby(order, key=lambda index: len(examples[index].context)):
+        group: list[int] = []
+        longest = length - shared
+        for index in alike:
+            longest = max(longest, len(examples[index].span))
+            if group and (len(group) + 1) * longest > chunk:
+                yield group
+                group = []
+            group.append(index)
+        yield group
+
+
+def _mean_over(model: Model, batch: Batch, spans: Sequence[tuple[int, ...]]) -> Floats:
+    longest = max(map(len, spans))
+    means: list[Tensor] = []
+
+    def keep(_number: int, hidden: Tensor) -> None:
+        rows = [row[: len(span)].float().mean(0) for row, span in zip(hidden, spans, strict=True)]
+        means.append(torch.stack(rows).cpu())
+
+    with visiting(model.layers, range(len(model.layers)), keep):
+        batch.read([span + span[-1:] * (longest - len(span)) for span in spans], logits=False)
+    return torch.stack(means, dim=1).numpy()  # [rows, layers, width]

@@ -1,0 +1,95 @@
+"""Turn a conversation into the token ids that a model expects, and its tokens back into text."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from jinja2 import TemplateError
+
+from steertui.errors import UserError
+
+_MARK = "QXZMARK"
+
+
+class ChatFormat:
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        self.digest = hashlib.sha256(repr(tokenizer.chat_template).encode()).hexdigest()[:16]
+        try:
+            shown = self._render([("system", _MARK), ("user", "Hello")], thinking=False)
+        except UserError:
+            shown = ""
+        self._takes_system = _MARK in shown
+        self._anchor = self.encode("a")[-1]
+
+    def prompt(
+        self, message: str, system: str = "", history: Sequence[tuple[str, str]] = (), thinking: bool = False
+    ) -> tuple[int, ...]:
+        """The ids up to where the reply starts. `history` holds (message, reply) pairs."""
+        turns = [turn for asked, replied in history for turn in (("user", asked), ("assistant", replied))]
+        turns.append(("user", message))
+        if system and self._takes_system:
+            turns.insert(0, ("system", system))
+        elif system:
+            turns[0] = ("user", f"{system}\n\n{turns[0][1]}")
+        # A rendered template holds its BOS token already.
+        return self.encode(self._render(turns, thinking), special=not self.tokenizer.chat_template)
+
+    def encode(self, text: str, special: bool = False) -> tuple[int, ...]:
+        return tuple(self.tokenizer.encode(text, add_special_tokens=special, verbose=False))
+
+    def decode(self, ids: Sequence[int], special: bool = False) -> str:
+        return str(
+            self.tokenizer.decode(list(ids), skip_special_tokens=not special, clean_up_tokenization_spaces=False)
+        )
+
+    def piece(self, token: int) -> str:
+        """One token's text with its leading space, or its id if it is only part of a character."""
+        text = self.decode([self._anchor, token], special=True)[len(self.decode([self._anchor])) :]
+        return text if text and "\ufffd" not in text else f"<{token}>"
+
+    def opens_thinking(self, prompt: Sequence[int]) -> bool:
+        """Some templates write the opening tag themselves, so the reply starts inside its thinking."""
+        return self.decode(prompt[-8:], special=True).rstrip().endswith("<think>")
+
+    def turn_end(self) -> set[int]:
+        """The special token that closes a reply in the template. Some generation configs leave it out."""
+        text = self._render([("user", "Hello"), ("assistant", _MARK), ("user", "Hello")], thinking=False)
+        special = {index for index, token in self.tokenizer.added_tokens_decoder.items() if token.special}
+        return special.intersection(self.encode(text.partition(_MARK)[2])[:1])
+
+    def _render(self, turns: Sequence[tuple[str, str]], thinking: bool) -> str:
+        if not self.tokenizer.chat_template:
+            return "".join(f"{role.title()}: {text}\n" for role, text in turns) + "Assistant:"
+        messages = [{"role": role, "content": text} for role, text in turns]
+        try:
+            return str(
+                self.tokenizer.apply_chat_template(
+                    messages, tokenize=False, add_generation_prompt=True, enable_thinking=thinking
+                )
+            )
+        except TemplateError as error:
+            raise UserError(f"The model's chat template refused this conversation: {error}") from None
+
+
+class TextStream:
+    """Decodes a reply token by token, holding back the bytes of a character until it is whole."""
+
+    def __init__(self, chat: ChatFormat) -> None:
+        self._chat = chat
+        # Decoding starts a little before the new tokens, since a text's first token loses its leading space.
+        self._ids: list[int] = []
+        self._whole = 0
+        self._shown = 0
+
+    def add(self, token: int) -> str:
+        self._ids.append(token)
+        text = self._chat.decode(self._ids)
+        complete = text.rstrip("\ufffd")
+        new = complete[self._shown :]
+        if new and complete == text:
+            self._ids = self._ids[self._whole :]
+            self._whole, self._shown = len(self._ids), len(self._chat.decode(self._ids))
+        else:
+            self._shown += len(new)
+        return new

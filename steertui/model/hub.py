@@ -1,0 +1,146 @@
+"""Find a model in the Hugging Face cache, or download it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+from huggingface_hub import errors
+
+from steertui.errors import UserError, explain, unknown
+from steertui.model import folder as folders
+from steertui.model.catalog import ALIASES
+
+_SMALL_FILES = (".json", ".jinja", ".model", ".txt", ".tiktoken")
+
+
+@dataclass(frozen=True)
+class Download:
+    repo: str
+    revision: str | None
+    files: dict[str, int]
+    """Bytes by name, for the files that the cache lacks. Weights come last."""
+    parameters: int
+
+    @property
+    def size(self) -> int:
+        return sum(self.files.values())
+
+
+def cached(repo: str, revision: str | None = None) -> Path | None:
+    """The folder of a whole cached model. This never asks the network, so a cached model never changes."""
+    with _explained(repo):
+        config = hub.try_to_load_from_cache(repo, "config.json", revision=revision)
+    if isinstance(config, str) and not folders.missing(Path(config).parent):
+        return Path(config).parent
+    return None
+
+
+def cached_models() -> dict[str, int]:
+    """Bytes on disk by hub id."""
+    try:
+        repos = hub.scan_cache_dir().repos
+    except errors.CacheNotFound:
+        return {}
+    models = sorted((repo.repo_id, repo.size_on_disk) for repo in repos if repo.repo_type == "model")
+    return {repo: size for repo, size in models if cached(repo)}
+
+
+def has_token() -> bool:
+    return bool(hub.get_token())
+
+
+def plan(repo: str, revision: str | None = None) -> Download:
+    with _explained(repo):
+        info = hub.model_info(repo, revision=revision, timeout=20)
+        names = [file.rfilename for file in info.siblings or [] if "/" not in file.rfilename]
+        weights = folders.weight_names(names)
+        if not weights or "config.json" not in names:
+            raise UserError(
+                f"{repo} holds no transformers model (config.json and model.safetensors). "
+                "For a GGUF or adapter repository, name the original model."
+            )
+        wanted = [name for name in names if name.endswith(_SMALL_FILES)] + weights
+        files = [hub.hf_hub_download(repo, name, revision=revision, dry_run=True) for name in wanted]
+    sizes = {file.filename: file.file_size or 0 for file in files}
+    parameters = info.safetensors.total if info.safetensors else sum(sizes[name] for name in weights) // 2
+    needed = {file.filename: sizes[file.filename] for file in files if file.will_download}
+    return Download(repo, revision, needed, parameters)
+
+
+def download(planned: Download, report: Callable[[int], None]) -> Path:
+    """Fetch the files, calling `report` with the bytes so far. An error raised there ends the download."""
+    done = 0
+
+    class Bar:
+        """What the hub client asks of tqdm. The real one starts a helper process, which Textual breaks."""
+
+        def __init__(self, total: int | None = None, **_: object) -> None:
+            self.total, self.n = total, 0
+
+        def update(self, count: int = 1) -> None:
+            nonlocal done
+            done += count
+            report(done)
+
+        def ignore(self, *_: object, **__: object) -> None:
+            pass
+
+        def __enter__(self) -> "Bar":
+            return self
+
+        update_transfer = set_postfix_str = set_transfer_postfix_str = refresh = close = __exit__ = ignore
+
+    bar: Any = Bar
+    with _explained(planned.repo):
+        for name in planned.files:
+            hub.hf_hub_download(planned.repo, name, revision=planned.revision, tqdm_class=bar)
+        config = hub.hf_hub_download(planned.repo, "config.json", revision=planned.revision, tqdm_class=bar)
+    return Path(config).parent
+
+
+@contextmanager
+def _explained(repo: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.HFValidationError:
+        raise _not_found(repo) from None
+    except (OSError, errors.HTTPError) as error:  # type: ignore[attr-defined]
+        raise _reason(repo, error) from None
+
+
+def _reason(repo: str, error: Exception) -> UserError:
+    # The client wraps the hub's answer in an error about its cache.
+    if isinstance(error.__cause__, errors.HfHubHTTPError | errors.OfflineModeIsEnabled):
+        error = error.__cause__
+    if isinstance(error, errors.GatedRepoError):
+        return UserError(
+            f"{repo} is gated. Accept its licence at https://huggingface.co/{repo}, then set HF_TOKEN "
+            "(in the environment or in .env) to a token of that account."
+        )
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return _not_found(repo)
+    if isinstance(error, errors.OfflineModeIsEnabled):
+        return UserError(f"{repo} isn't downloaded and HF_HUB_OFFLINE is set. Unset it, or pick a cached model.")
+    if isinstance(error, errors.HfHubHTTPError):
+        return UserError(
+            f"The hub refused {repo} (HTTP {error.response.status_code}). Check the name, and that HF_TOKEN "
+            "may read it, or pick another model."
+        )
+    if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError | TimeoutError):
+        return UserError(f"Can't store {repo}: {explain(error)} Make room, or set HF_HOME to another disk.")
+    return UserError(
+        f"Can't reach the Hugging Face Hub to download {repo}. Check the network, or pick a cached model "
+        "(`steertui doctor` lists them)."
+    )
+
+
+def _not_found(repo: str) -> UserError:
+    if "/" not in repo:
+        return UserError(f"{unknown('model', repo, ALIASES)} A hub id (owner/name) or a folder works too.")
+    return UserError(
+        f"{repo} is neither a folder nor a model on the Hugging Face Hub. Check the spelling; "
+        "a private model needs HF_TOKEN."
+    )

@@ -1,0 +1,18 @@
+"""Where user data and shipped data live."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def home() -> Path:
+    chosen = os.environ.get("STEERTUI_HOME")
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("steertui")
+
+
+def shipped(folder: str) -> Path:
+    """A data folder: inside the package in a wheel, beside it in a checkout."""
+    package = Path(__file__).parent
+    in_wheel = package / "shipped" / folder
+    return in_wheel if in_wheel.is_dir() else package.parent / folder

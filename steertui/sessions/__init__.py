@@ -1,0 +1,1 @@
+"""The session log: writing it, reading it, and what can be made from it."""

@@ -1,0 +1,162 @@
+"""Write a session as Markdown, as one HTML page, or as a CSV of tokens. In each, text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Mapping
+from html import escape
+from pathlib import Path
+
+from steertui import files
+from steertui.engine import tint
+from steertui.engine.events import STEERED
+from steertui.engine.transcript import Reply, Transcript, describe
+from steertui.errors import UserError
+from steertui.text import one_line, printable, signed
+
+_LANE_TITLES = {"steered": "Steered", "control": "Random control", "plain": "Plain"}
+_STYLE = """
+:root { color-scheme: light dark; font: 16px/1.55 system-ui, sans-serif }
+body { max-width: 84rem; margin: 2rem auto; padding: 0 1rem }
+h2 { margin: 2.5rem 0 0 } h3 { margin: 0 0 .4rem; font-size: .95rem }
+.text { white-space: pre-wrap; overflow-wrap: anywhere }
+.note, .thinking { opacity: .7; font-size: .9rem; margin: .2rem 0 } .thinking { font-style: italic }
+.message { border-left: 3px solid #8886; padding-left: .8rem; margin: .8rem 0; font-weight: 600 }
+.lanes { display: grid; gap: .8rem; grid-template-columns: repeat(auto-fit, minmax(17rem, 1fr)) }
+.lanes.sweep { grid-template-columns: 1fr 1fr }
+section { border: 1px solid #8885; border-radius: .5rem; padding: .8rem }
+span[title] { border-bottom: 1px dotted }
+"""
+
+
+def export(transcript: Transcript, path: Path) -> None:
+    writers: dict[str, Callable[[Transcript], str]] = {".md": markdown, ".html": page, ".csv": table}
+    if not (writer := writers.get(path.suffix.lower())):
+        raise UserError(f"Can't tell the format from {path.name!r}. End the name in .md, .html or .csv.")
+    # Excel reads a CSV as UTF-8 only if it starts with a byte order mark.
+    files.replace(path, writer(transcript).encode("utf-8-sig" if writer is table else "utf-8"))
+
+
+def markdown(transcript: Transcript) -> str:
+    blocks = ["# steertui session"]
+    for reply in transcript.replies:
+        blocks += [f"## {_heading(reply)}", _fenced("\n".join(_facts(reply)))]
+        blocks += ["### Message", _fenced(reply.started.message)]
+        for lane in range(len(reply.ids)):
+            thinking, answer = reply.thinking_and_answer(lane)
+            blocks += [f"### {_lane_title(reply, lane)}", *(["Thinking:", _fenced(thinking)] if thinking else [])]
+            blocks.append(_fenced(answer))
+    return "\n\n".join(blocks) + "\n"
+
+
+def page(transcript: Transcript) -> str:
+    parts = [
+        '<!doctype html><html lang="en"><meta charset="utf-8"><title>steertui session</title>',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">",
+        f"<style>{_STYLE}</style><h1>steertui session</h1>",
+        '<p class="note">Tinted text was written under a push; point at it for the strengths. The random control '
+        "got a random push of the same size at the same tokens. The plain lane got none.</p>",
+    ]
+    for reply in transcript.replies:
+        parts.append(f"<h2>{_heading(reply)}</h2>")
+        parts += [f'<p class="note text">{_html(fact)}</p>' for fact in _facts(reply)]
+        parts.append(f'<div class="message text">{_html(reply.started.message)}</div>')
+        parts.append(f'<div class="lanes{" sweep" * bool(reply.started.sweep)}">')
+        for lane in range(len(reply.ids)):
+            thinking, answer = (_tinted(reply, lane, part) for part in reply.parts(reply.text(lane)))
+            parts.append(f"<section><h3>{_lane_title(reply, lane)}</h3>")
+            parts += [f'<div class="thinking text">{thinking}</div>'] * bool(thinking)
+            parts.append(f'<div class="text">{answer}</div></section>')
+        parts.append("</div>")
+    return "\n".join(parts) + "\n</html>\n"
+
+
+def table(transcript: Transcript) -> str:
+    """A row for each token of each lane. The shadow's readings stand on the steered lane's rows."""
+    names = sorted(transcript.directions)
+    out = io.StringIO()
+    writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
+    by_name = [one_line(f"{column}_{name}") for column in ("strength", "along") for name in names]
+    writer.writerow(["reply", "lane", "token", "token_id", "text", "divergence", "surprise", *by_name, "message"])
+    for reply in transcript.replies:
+        for lane, about in enumerate(reply.started.lanes):
+            for index, (token, text) in enumerate(zip(reply.ids[lane], reply.texts[lane], strict=True)):
+                pushed = about.kind != "plain" or index < reply.first
+                strengths = reply.strengths_at(index, lane) if pushed else {}
+                reading = reply.reading(index) if lane == STEERED else None
+                along = reply.along(index) if reading else {}
+                measured = (reading.divergence, reading.surprise) if reading else ("", "")
+                numbers = [*(strengths.get(name, 0) for name in names), *(along.get(name, "") for name in names)]
+                message = _cell(reply.started.message) if lane == index == 0 else ""
+                writer.writerow([reply.id, str(about), index, token, _cell(text), *measured, *numbers, message])
+    return out.getvalue()
+
+
+def _heading(reply: Reply) -> str:
+    started = reply.started
+    if started.fork:
+        return f"Reply {reply.id}: a branch of reply {started.fork.reply} from token {started.fork.token}"
+    after = "" if started.parent is None else f", after reply {started.parent}"
+    return f"Reply {reply.id}{': a sweep' * bool(started.sweep)}{after}"
+
+
+def _facts(reply: Reply) -> Iterator[str]:
+    setup, options = reply.started.setup, reply.started.options
+    yield f"{setup.model} at {setup.revision[:12]}, {setup.device}, {setup.dtype}, {reply.started.time:%Y-%m-%d %H:%M %Z}"
+    yield (
+        f"Scope {options.scope}, temperature {options.temperature:g}, seed {options.seed}, "
+        f"repetition penalty {options.repetition_penalty:g}"
+    )
+    if options.system:
+        yield f"System prompt: {options.system}"
+    if reply.started.sweep:
+        yield f"Swept direction: {reply.started.sweep}"
+    if reply.started.left_out:
+        yield f"The first {reply.started.left_out} turn(s) did not fit in the context."
+    before: dict[str, float] = {}
+    moves = []
+    for index, state in reply.schedule:
+        if (strengths := state.strengths()) != before:
+            moves.append(f"from token {index}: {_strengths(strengths)}")
+            before = strengths
+    if moves:
+        yield f"Schedule: {'; '.join(moves)}"
+
+
+def _strengths(strengths: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {signed(strength)}" for name, strength in strengths.items()) or "no push"
+
+
+def _lane_title(reply: Reply, lane: int) -> str:
+    about, ending = reply.started.lanes[lane], describe(reply.endings[lane])
+    strength = "" if about.strength is None else f" {signed(about.strength)}"
+    return f"{_LANE_TITLES[about.kind]}{strength}{f' ({ending})' * bool(ending)}"
+
+
+def _fenced(text: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{printable(text)}\n{fence}"
+
+
+def _html(text: str) -> str:
+    return escape(printable(text))
+
+
+def _tinted(reply: Reply, lane: int, part: slice) -> str:
+    pieces, offset = [], 0
+    for start, end in tint.runs(reply, lane, len(reply.tokens)):
+        run = "".join(reply.texts[lane][start:end])
+        text = _html(run[max(0, part.start - offset) : max(0, part.stop - offset)])
+        offset += len(run)
+        if text and (found := tint.tint(reply, lane, start)):
+            title = _html(_strengths(reply.strengths_at(start, lane)))
+            text = f'<span style="background:{found[0]}{round(255 * found[1]):02x}" title="{title}">{text}</span>'
+        pieces.append(text)
+    return "".join(pieces)
+
+
+def _cell(text: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@'＝＋－＠")) or text.startswith(("\t", "\n")) else text

@@ -1,0 +1,39 @@
+"""The lines of a session file that are not events. docs/session-format.md describes them all."""
+
+from datetime import datetime
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from steertui.engine.events import Event
+from steertui.engine.transcript import Transcript
+
+VERSION = 1
+
+
+class Header(Struct, frozen=True, tag="session"):
+    format: int
+    steertui: str
+
+
+class Summary(Struct, frozen=True, tag="summary"):
+    """Follows each reply, so that a list of sessions needs only the end of each file. The last one counts."""
+
+    time: datetime
+    model: str
+    prompt: str
+    directions: tuple[str, ...]
+    title: str = ""
+
+    @property
+    def label(self) -> str:
+        return self.title or self.prompt
+
+
+Record: TypeAlias = Header | Summary | Event
+
+
+def summarise(transcript: Transcript, title: str) -> Summary:
+    first = transcript.replies[0].started
+    used = dict.fromkeys(name for reply in transcript.replies for name in reply.used())
+    return Summary(first.time, first.setup.model, first.message[:200], tuple(used), title)

@@ -1,0 +1,85 @@
+"""Read a session file."""
+
+import gc
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from steertui.engine.transcript import Transcript
+from steertui.errors import UserError
+from steertui.sessions.format import VERSION, Header, Record, Summary
+
+MAX_BYTES = 2_000_000_000
+
+_DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
+
+
+class _Version(msgspec.Struct, tag="session"):
+    format: int
+
+
+@dataclass(frozen=True)
+class Session:
+    path: Path
+    transcript: Transcript
+    title: str
+    length: int
+    """The bytes up to the end of the last whole record."""
+    notice: str
+    """Says so if a torn last line was dropped."""
+
+
+def read(path: Path) -> Session:
+    # The collector would walk the growing transcript again and again, and finds nothing to free in it.
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return _read(path)
+    except OSError as error:
+        raise UserError(f"Can't read {path}: {error.strerror}.") from None
+    finally:
+        if collecting:
+            gc.enable()
+
+
+def _read(path: Path) -> Session:
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes.")
+    transcript, title, notice = Transcript(), "", ""
+    with path.open("rb", buffering=1 << 20) as file:
+        first = file.readline(4096)
+        check_version(path, first)
+        length = len(first)
+        for number, line in enumerate(file, 2):
+            try:
+                record = None if line.isspace() else _DECODER.decode(line)
+                if isinstance(record, Summary):
+                    title = record.title
+                elif isinstance(record, Header):
+                    raise ValueError("a second session starts here")
+                elif record:
+                    transcript.apply(record)
+            except (msgspec.DecodeError, ValueError, UserError, RecursionError) as error:
+                if line.endswith(b"\n"):
+                    raise UserError(
+                        f"{path}, line {number} is damaged: {str(error).rstrip('.')}. "
+                        "A copy that ends before that line will open."
+                    ) from None
+                notice = f"The last line of {path.name} (line {number}) was torn, and is left out."
+                break
+            length += len(line)
+    if not transcript.replies:
+        raise UserError(f"{path} holds no reply.")
+    return Session(path, transcript, title, length, notice)
+
+
+def check_version(path: Path, first_line: bytes) -> None:
+    try:
+        version = msgspec.json.decode(first_line.decode("utf-8-sig"), type=_Version).format
+    except (msgspec.DecodeError, ValueError):
+        raise UserError(f"{path}, line 1: this is not a steertui session.") from None
+    if version != VERSION:
+        raise UserError(
+            f"{path} has session format {version}, and this steertui reads format {VERSION}. Upgrade steertui."
+        )

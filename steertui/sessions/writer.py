@@ -1,0 +1,118 @@
+"""Append to a session file. One writer at a time holds a file."""
+
+import hashlib
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from steertui import __version__, paths
+from steertui.errors import UserError
+from steertui.sessions.format import VERSION, Header, Record
+from steertui.sessions.reader import Session, read
+
+
+class LogError(UserError):
+    """The log can't take a record, so nothing more may be shown."""
+
+
+def folder() -> Path:
+    return paths.home() / "sessions"
+
+
+class Writer:
+    def __init__(self, path: Path, lock: FileLock, length: int) -> None:
+        self.path = path
+        self._lock = lock
+        self._length = length
+        self._torn = True
+        flags = os.O_RDWR | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        self._file = os.open(path, flags, 0o600)
+
+    @classmethod
+    def create(cls, content: bytes | None = None) -> "Writer":
+        """A new file, with a header or with the `content` of another session."""
+        path = folder() / f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(4)}.jsonl"
+        with _logging(path):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            writer = cls(path, hold(path), 0)
+        try:
+            writer._write(content or _line(Header(VERSION, __version__)))
+        except LogError:
+            writer.close()
+            path.unlink()
+            raise
+        return writer
+
+    @classmethod
+    def reopen(cls, path: Path) -> tuple["Writer", Session]:
+        """Go on with a session. One that lies elsewhere, such as a colleague's, is copied and left as it is."""
+        if path.resolve().parent != folder().resolve():
+            session = read(path)
+            return cls.create(path.read_bytes()[: session.length].rstrip() + b"\n"), session
+        lock = hold(path)
+        try:
+            session = read(path)
+            with _logging(path):
+                writer = cls(path, lock, session.length)
+                os.lseek(writer._file, session.length - 1, os.SEEK_SET)
+                if os.read(writer._file, 1) != b"\n":
+                    writer._write(b"\n")
+        except UserError:
+            lock.release()
+            raise
+        return writer, session
+
+    def append(self, record: Record) -> None:
+        """When this returns, the record outlives the process."""
+        self._write(_line(record))
+
+    def sync(self) -> None:
+        """Make the records outlive the machine too."""
+        with _logging(self.path):
+            os.fsync(self._file)
+
+    def close(self) -> None:
+        os.close(self._file)
+        self._lock.release()
+        with suppress(OSError):
+            Path(self._lock.lock_file).unlink()
+
+    def _write(self, data: bytes) -> None:
+        with _logging(self.path):
+            if self._torn:
+                os.ftruncate(self._file, self._length)
+            self._torn = True
+            written = 0
+            while written < len(data):
+                written += os.write(self._file, data[written:])
+            self._length += written
+            self._torn = False
+
+
+def hold(path: Path) -> FileLock:
+    """Take the lock on a session. The system frees it when its process dies."""
+    name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:24]
+    lock = FileLock(paths.home() / "locks" / name, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"{path.name} is open in a running steertui. Close it there first.") from None
+    return lock
+
+
+def _line(record: Record) -> bytes:
+    return msgspec.json.encode(record) + b"\n"
+
+
+@contextmanager
+def _logging(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise LogError(f"Can't write the session to {path}: {error.strerror}. Make room and send again.") from None

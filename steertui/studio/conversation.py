@@ -1,0 +1,113 @@
+"""One session with one model. Every event is logged before anyone sees it."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from steertui.engine.events import Ending, Event, LaneEnded
+from steertui.engine.planning import plan
+from steertui.engine.reply import write_reply
+from steertui.engine.requests import Ask, Request
+from steertui.engine.state import Steering, SteeringState
+from steertui.engine.transcript import Reply, Transcript
+from steertui.errors import UserError
+from steertui.model.load import Model
+from steertui.sessions.format import summarise
+from steertui.sessions.writer import LogError, Writer
+
+
+class Conversation:
+    def __init__(
+        self, model: Model, steering: Steering, show: Callable[[Event], None], resume: Path | None = None
+    ) -> None:
+        self._model = model
+        self._steering = steering
+        self._show = show
+        self._steps: Iterator[float | None] | None = None
+        self._writer: Writer | None = None
+        self._title = ""
+        self.transcript = Transcript()
+        if resume:
+            self._writer, session = Writer.reopen(resume)
+            self.transcript, self._title = session.transcript, session.title
+
+    @property
+    def path(self) -> Path | None:
+        """None until the first reply starts."""
+        return self._writer.path if self._writer else None
+
+    @property
+    def busy(self) -> bool:
+        """Whether any lane is still open."""
+        return self._steps is not None
+
+    def start(self, request: Request, sent: SteeringState | None = None) -> Reply:
+        """Cut what is still being written, and begin a reply. `sent` is the state when it was asked for."""
+        started = plan(self._model, self.transcript, request)
+        self.end("cut")
+        moves = request.moves if isinstance(request, Ask) else {}
+
+        def read_state(index: int) -> SteeringState:
+            if index in moves:
+                self._steering.set(moves[index])
+            state = self._steering.state
+            if sent and index == 0 and (started.options.scope == "all" or started.sweep):
+                return replace(state, settings=sent.settings)
+            return state
+
+        self._emit(started)
+        self._steps = write_reply(self._model, self.transcript, read_state, self._emit)
+        return self.transcript.replies[-1]
+
+    def step(self) -> float | None:
+        """One forward pass. Gives the share read, while the prompt is still being read."""
+        assert self._steps
+        try:
+            share = next(self._steps)
+        except Exception:
+            self.end("error")
+            raise
+        endings = self.transcript.replies[-1].endings
+        if all(endings):
+            self.end("end")
+            if "error" in endings:
+                raise UserError("The model's output overflowed. Lower the strength, or try --dtype float32.")
+        return share
+
+    def end(self, reason: Ending) -> None:
+        """Close the lanes that are open. Those beside a finished steered lane are cut, whatever the reason."""
+        if not self._steps:
+            return
+        self._steps = None
+        reply = self.transcript.replies[-1]
+        if reason == "stopped" and not reply.writing:
+            reason = "cut"
+        # Every token is in the log by now. A log without the rest still opens, with the reply interrupted.
+        for ended in [LaneEnded(lane, reason) for lane, ending in enumerate(reply.endings) if not ending]:
+            with suppress(LogError):
+                self._log().append(ended)
+            self.transcript.apply(ended)
+            self._show(ended)
+        with suppress(LogError):
+            self.retitle(self._title)
+
+    def retitle(self, title: str) -> None:
+        self._title = title
+        self._log().append(summarise(self.transcript, title))
+        self._log().sync()
+
+    def close(self) -> None:
+        self.end("stopped")
+        if self._writer:
+            self._writer.close()
+            self._writer = None
+
+    def _log(self) -> Writer:
+        self._writer = self._writer or Writer.create()
+        return self._writer
+
+    def _emit(self, event: Event) -> None:
+        self._log().append(event)
+        self.transcript.apply(event)
+        self._show(event)

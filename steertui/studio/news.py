@@ -1,0 +1,79 @@
+"""What the worker tells a front end besides the events of a reply. None of it is logged."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from steertui.directions.status import Status
+from steertui.engine.events import Event
+from steertui.engine.requests import Request
+from steertui.engine.transcript import Transcript
+from steertui.model.setup import Setup
+
+
+@dataclass(frozen=True)
+class Offer:
+    """One line of the model picker."""
+
+    model: str
+    name: str
+    download: float
+    """Bytes. 0 if it is cached."""
+    memory: float
+    fits: bool
+    gated: bool
+    recommended: bool
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    machine: str
+    offers: tuple[Offer, ...]
+
+
+@dataclass(frozen=True)
+class Progressed:
+    """Loading a model, or reading a prompt."""
+
+    doing: str
+    share: float | None
+
+
+@dataclass(frozen=True)
+class Loaded:
+    setup: Setup
+
+
+@dataclass(frozen=True)
+class LoadFailed:
+    problem: str
+
+
+@dataclass(frozen=True)
+class Switched:
+    """Events from here on belong to this transcript, which the receiver may keep."""
+
+    transcript: Transcript
+
+
+@dataclass(frozen=True)
+class Logged:
+    """The session's file has changed enough to list it again."""
+
+    path: Path
+
+
+@dataclass(frozen=True)
+class Refused:
+    request: Request
+    problem: str
+
+
+@dataclass(frozen=True)
+class Failed:
+    problem: str
+    logging: bool = True
+    """False if it is the log that failed."""
+
+
+News: TypeAlias = Event | Status | Surveyed | Progressed | Loaded | LoadFailed | Switched | Logged | Refused | Failed

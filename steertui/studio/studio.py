@@ -1,0 +1,173 @@
+"""A model at work in the background. Its methods return at once; results arrive as news.
+
+Importing this is cheap: torch is first imported on the worker's thread.
+"""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from steertui.directions import concepts
+from steertui.engine.requests import Ask, Request
+from steertui.engine.state import Steering, SteeringState
+from steertui.engine.transcript import Transcript
+from steertui.engine.worker import Worker
+from steertui.errors import UserError, explain
+from steertui.model.setup import Choice
+from steertui.sessions import reader, shelf
+from steertui.sessions.writer import LogError
+from steertui.studio.news import Failed, Loaded, LoadFailed, Logged, News, Progressed, Refused, Switched
+
+if TYPE_CHECKING:
+    from steertui.studio.bench import Bench
+
+
+class _AbandonedError(Exception):
+    """The model that is loading is no longer wanted."""
+
+
+class Studio:
+    def __init__(self, tell: Callable[[News], None], extra: Mapping[str, Path | None]) -> None:
+        """`tell` is called from other threads. `extra` holds the faders that `--direction` names."""
+        self._tell = tell
+        self._extra = extra
+        self._worker = Worker(self._step, self._failed)
+        self._wanted: Choice | None = None
+        self._bench: Bench | None = None
+        self._selected = concepts.FIRST
+        self.steering = Steering(changed=self._worker.wake)
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self._extra, *concepts.available()]))
+
+    def survey(self, choice: Choice) -> None:
+        def task() -> None:
+            from steertui.studio.survey import survey
+
+            self._tell(survey(choice))
+
+        self._worker.submit(task)
+
+    def open(self, choice: Choice) -> None:
+        self._wanted = choice
+        self._worker.submit(lambda: self._open(choice))
+
+    def select(self, name: str) -> None:
+        """The fader to build and calibrate first."""
+        self._selected = name
+
+    def add(self, name: str) -> None:
+        self._on_bench(lambda bench: bench.library.add(name))
+
+    def ask(self, request: Request) -> None:
+        sent = self.steering.state
+        self._worker.submit(lambda: self._start(request, sent))
+
+    def stop(self) -> None:
+        self._on_bench(self._end)
+
+    def switch(self, resume: Path | None = None) -> None:
+        """Start a new session, or go on with an old one. Always answers with `Switched`."""
+
+        def task() -> None:
+            transcript = Transcript()
+            try:
+                if self._bench:
+                    self._end(self._bench)
+                    self._bench.switch(resume)
+                    if path := self._bench.conversation.path:
+                        transcript = reader.read(path).transcript
+                        self._tell(Logged(path))
+            finally:
+                self._tell(Switched(transcript))
+
+        self._worker.submit(task)
+
+    def rename(self, path: Path, title: str) -> None:
+        """Done on the worker, since it may be the session that is being written."""
+
+        def task() -> None:
+            if self._bench and self._bench.conversation.path == path:
+                self._bench.conversation.retitle(title)
+            else:
+                shelf.rename(path, title)
+            self._tell(Logged(path))
+
+        self._worker.submit(task)
+
+    def close(self, timeout: float | None = None) -> None:
+        self._wanted = None
+        self._worker.submit(self._unload)
+        self._worker.close(timeout)
+
+    def _on_bench(self, task: Callable[["Bench"], None]) -> None:
+        self._worker.submit(lambda: task(self._bench) if self._bench else None)
+
+    def _unload(self) -> None:
+        if self._bench:
+            self._bench.conversation.close()
+            self._bench = None
+            self.steering.update(lambda state: SteeringState(state.settings))
+
+    def _open(self, choice: Choice) -> None:
+        def report(doing: str, share: float | None) -> None:
+            if self._wanted is not choice:
+                raise _AbandonedError
+            self._tell(Progressed(doing, share))
+
+        self._unload()
+        try:
+            report("Starting PyTorch", None)
+            from steertui.engine.hooks import load_steerable
+            from steertui.studio.bench import Bench
+
+            model = load_steerable(choice, report)
+        except _AbandonedError:
+            return
+        except Exception as error:  # Whatever it was, the user can pick another model.
+            self._tell(LoadFailed(explain(error)))
+            return
+        self._bench = Bench(model, self.steering, self._tell, self._tell, hurry=True)
+        self._tell(Loaded(model.setup))
+        for name in self.names():
+            self._bench.library.add(name, self._extra.get(name))
+
+    def _start(self, request: Request, sent: SteeringState) -> None:
+        try:
+            if not self._bench:
+                raise UserError("No model is loaded. Pick one first.")
+            if isinstance(request, Ask) and request.sweep and request.sweep.name not in sent.directions:
+                raise UserError(f"{request.sweep.name} has no direction yet, so it can't be swept.")
+            self._bench.conversation.end("cut")
+            self._bench.library.settle()
+            self._bench.conversation.start(request, sent)
+            self._listed(self._bench)
+        except Exception as error:  # The user must get their message back, whatever went wrong.
+            self._tell(Refused(request, explain(error)))
+            if isinstance(error, LogError):
+                self._tell(Failed("", logging=False))
+
+    def _step(self) -> bool:
+        if not (bench := self._bench):
+            return False
+        if bench.conversation.busy:
+            if (share := bench.step()) is not None:
+                self._tell(Progressed("Reading", share))
+            if not bench.conversation.busy:
+                self._listed(bench)
+            return True
+        bench.library.settle()
+        if name := bench.library.needed() or bench.library.next(self._selected):
+            bench.library.step(name)
+        return name is not None
+
+    def _end(self, bench: "Bench") -> None:
+        bench.conversation.end("stopped")
+        self._listed(bench)
+
+    def _listed(self, bench: "Bench") -> None:
+        if path := bench.conversation.path:
+            self._tell(Logged(path))
+
+    def _failed(self, error: Exception) -> None:
+        self._tell(Failed(explain(error), logging=not isinstance(error, LogError)))

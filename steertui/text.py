@@ -1,0 +1,34 @@
+"""Make text and numbers fit to show."""
+
+# Control characters are commands to a terminal, and bidirectional overrides reorder what is around them.
+_INERT = {
+    **{code: 0x2400 + code for code in range(0x20) if chr(code) not in "\n\t"},
+    0x7F: 0x2421,
+    **dict.fromkeys([*range(0x80, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)], 0x2426),
+    **dict.fromkeys([0x2028, 0x2029, *range(0xD800, 0xE000)], 0x2426),
+}
+
+
+def printable(text: str) -> str:
+    """Swap each control character for a visible sign. The length stays, so offsets stay valid."""
+    return text.translate(_INERT)
+
+
+def one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
+def size(count: float) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
+def signed(value: float) -> str:
+    """A strength as faders show it: +1.5, -0.25, 0.0."""
+    if value == 0:
+        return "0.0"
+    return f"{value:+.1f}" if round(value, 1) == value else f"{value:+.4g}"
+
+
+def bar(share: float, width: int) -> str:
+    full = round(max(0.0, min(1.0, share)) * width)
+    return "█" * full + "░" * (width - full)

@@ -1,0 +1,30 @@
+"""Long jobs are generators that yield after each forward pass, so that a caller can pause or drop them."""
+
+from collections.abc import Callable, Generator
+from typing import TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+Work: TypeAlias = Generator[float, None, T]
+"""Yields the share that is done, from 0 to 1, and returns its result."""
+
+
+def finish(work: Work[T], report: Callable[[float], object] = lambda share: None) -> T:
+    """Run a job to its end."""
+    while True:
+        try:
+            report(next(work))
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+
+
+def part(work: Work[T], start: float, end: float) -> Work[T]:
+    """Run `work` as the stretch from `start` to `end` of a longer job."""
+    while True:
+        try:
+            share = next(work)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+        yield start + share * (end - start)
