@@ -10,7 +10,8 @@ scorer:
     "undertak*", "necessitat*", "compris*", "entail*", "individuals", "numerous", "sufficient*",
     "appropriate*", "respectfully", "esteemed", "characterized", "establish*", "provision*",
     "considerable", "whereby", "thereof", "upon", "pertain*", "regarding", "substantial*", "procedure*",
-    "residen*", "activities"]
+    "residen*",
+    "activities", "optimal", "objective*", "implement*", "framework", "utmost", "paramount", "sincerely"]
   opposite: [
     "yeah", "yep", "nah", "dude", "bro", "gonna", "wanna", "gotta", "kinda", "sorta", "lol", "super",
     "stuff", "totally", "awesome", "cool", "chill*", "hey", "ya", "guys", "pretty much", "you know",

@@ -2,7 +2,6 @@
 name: pirate
 description: Replies in pirate dialect against plain ones.
 poles: {negative: plain, positive: pirate}
-depth: 0.4
 scorer:
   keywords: [
     "ye", "ye'll", "ye're", "ye've", "yer", "yerself", "matey*", "hearty", "hearties", "aye", "arr*",

@@ -74,7 +74,11 @@ def build(
 
 @app.command(name="list")
 def list_(
-    *, model: flags.AnyModel = None, json: flags.Json = False, device: flags.Device = "auto", dtype: flags.Dtype = "auto"
+    *,
+    model: flags.AnyModel = None,
+    json: flags.Json = False,
+    device: flags.Device = "auto",
+    dtype: flags.Dtype = "auto",
 ) -> None:
     """List the directions that are built, and the concepts that are not."""
     from steertui.cli.headless import print_json

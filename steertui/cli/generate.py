@@ -84,7 +84,12 @@ def generate(
         for lane, about in enumerate(reply.started.lanes):
             thought, answer = reply.thinking_and_answer(lane)
             ending = reply.endings[lane]
-            lanes[about.kind] = {"text": answer, "token_ids": reply.ids[lane], "thinking": thought, "ending": ending}
+            lanes[about.kind] = {
+                "text": answer,
+                "token_ids": reply.ids[lane],
+                "thinking": thought,
+                "ending": ending,
+            }
         print_json(
             {
                 "session": session,

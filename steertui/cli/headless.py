@@ -20,7 +20,6 @@ from steertui.text import bar, printable
 
 if TYPE_CHECKING:
     from steertui.model.load import Model
-    from steertui.studio.bench import Bench
 
 
 class Progress:

@@ -10,7 +10,7 @@ from steertui.model import hardware
 from steertui.model.load import Model
 from steertui.model.setup import Choice, Setup
 from steertui.sessions.verify import Finding, differences, verify
-from steertui.text import printable
+from steertui.text import counted, printable
 from steertui.work import finish
 
 _SHOWN = 5
@@ -31,13 +31,19 @@ def verify_session(transcript: Transcript, asked: Choice) -> int:
     tokens = sum(len(ids) - reply.first for reply in transcript.replies for ids in reply.ids)
     ties, real = ([it for it in findings if it.near_tie == near] for near in (True, False))
     if real:
-        lines = [f"Not verified: {len(real)} mismatch(es). The first is at {real[0]}"]
+        lines = [f"Not verified: {counted(len(real), 'mismatch', 'mismatches')}. The first is at {real[0]}"]
     elif ties:
-        lines = [f"Verified up to rounding: {tokens - len(ties):,} of {tokens:,} tokens match, and no mismatch is real."]
+        lines = [
+            f"Verified up to rounding: {tokens - len(ties):,} of {tokens:,} tokens match, and no mismatch is real."
+        ]
     else:
-        lines = [f"Verified: all {tokens:,} tokens match, in every lane of {len(transcript.replies)} reply(s)."]
+        replied = counted(len(transcript.replies), "reply", "replies")
+        lines = [f"Verified: all {tokens:,} tokens match, in every lane of {replied}."]
     if ties:
-        lines += [f"{len(ties)} near-tie(s), which rounding alone can flip:", *(f"  {it}" for it in ties[:_SHOWN])]
+        lines += [
+            f"{counted(len(ties), 'near-tie')}, which rounding alone can flip:",
+            *(f"  {it}" for it in ties[:_SHOWN]),
+        ]
     if differing:
         lines += ["The set-ups differ:", *(f"  {it}" for it in differing)]
     elif real:

@@ -48,7 +48,7 @@ def calibrate(
     """`layer` fixes the layer. `keep` is called whenever `notes` has grown."""
     search = _Search(model, concept, built, notes, keep)
     if layer is None:
-        layer = yield from part(_choose_layer(search, len(model.layers), concept.depth), 0, 0.5)
+        layer = yield from part(_choose_layer(search, len(model.layers), concept), 0, 0.5)
     low, high = yield from part(_find_range(search, layer), 0.5, 0.78)
     end = max((high, low), key=lambda strength: search.effect(layer, strength))
     used = {prompt.casefold() for prompt in concept.asked()}
@@ -63,8 +63,16 @@ class _Search:
     """Writes the replies that the search asks for, and answers its questions about them."""
 
     def __init__(self, model: Model, concept: Concept, built: Built, notes: Notes, keep: Callable[[], None]) -> None:
-        self._model, self._name, self._built, self._notes, self._keep = model, concept.name, built, notes, keep
-        self._scorer = scorers.named(concept.scorer) if concept.scorer else scorers.fitted(built.positive, built.negative)
+        self._model, self._name, self._built, self._notes, self._keep = (
+            model,
+            concept.name,
+            built,
+            notes,
+            keep,
+        )
+        self._scorer = (
+            scorers.named(concept.scorer) if concept.scorer else scorers.fitted(built.positive, built.negative)
+        )
         # What the search has asked for so far. After a restart the notes know more, which it must not see early.
         self._tried: dict[tuple[int, float], Sequence[str]] = {}
 
@@ -142,13 +150,21 @@ class _Search:
         unit = self._built.vectors[probe.layer]
         if probe.seed is not None:
             unit = random_unit(self._name, probe.seed, len(unit))
-        # A control without a shadow passes for fluent more easily, which only makes it harder to beat.
-        return Trial(prompt, {probe.layer: np.float32(probe.strength) * self._built.class_gap[probe.layer] * unit}, real)
+        return Trial(
+            prompt,
+            {probe.layer: np.float32(probe.strength) * self._built.class_gap[probe.layer] * unit},
+            real,
+        )
 
 
-def _choose_layer(search: _Search, count: int, depth: float) -> Work[int]:
-    # Nearest to the concept's own depth first, since ties go to the earlier one.
-    layers = sorted({int(count * it) for it in _DEPTHS}, key=lambda layer: (abs(layer - count * depth), layer))
+def _choose_layer(search: _Search, count: int, concept: Concept) -> Work[int]:
+    first = concept.first_layer(count)
+
+    def leaning(layer: int) -> float:
+        return 1.0 if concept.depth is None else float(np.exp(-abs(layer - first) / count))
+
+    # Nearest to the provisional layer first, since ties go to the earlier one.
+    layers = sorted({int(count * it) for it in _DEPTHS}, key=lambda layer: (abs(layer - first), layer))
     scouts = questions.CALIBRATION[:_SCOUT_PROMPTS]
     sign = 1
     yield from part(search.attempt([(layer, _START) for layer in layers], scouts), 0, 0.3)
@@ -158,14 +174,16 @@ def _choose_layer(search: _Search, count: int, depth: float) -> Work[int]:
 
     def merit(layer: int) -> float:
         fluent, broken = search.bracket(layer, sign)
-        return max(search.effect(layer, sign * _LADDER[rung]) for rung in (max(0, fluent), min(broken, len(_LADDER) - 1)))
+        return leaning(layer) * max(
+            search.effect(layer, sign * _LADDER[rung]) for rung in (max(0, fluent), min(broken, len(_LADDER) - 1))
+        )
 
     yield from part(search.attempt([it for layer in layers for it in search.next_cell(layer, sign)], scouts), 0.4, 0.7)
-    # Three prompts are few, so the concept's own depth gets a second hearing whatever they said.
+    # Three prompts are few, so the provisional layer gets a second hearing whatever they said.
     finalists = [layers[0], *sorted(layers[1:], key=merit, reverse=True)[: _FINALISTS - 1]]
     cells = [it for layer in finalists for it in search.next_cell(layer, sign)]
     yield from part(search.attempt(cells, questions.CALIBRATION), 0.7, 1)
-    return max(finalists, key=lambda layer: search.effect(layer, search.end(layer, sign)))
+    return max(finalists, key=lambda layer: leaning(layer) * search.effect(layer, search.end(layer, sign)))
 
 
 def _find_range(search: _Search, layer: int) -> Work[tuple[float, float]]:
@@ -173,6 +191,8 @@ def _find_range(search: _Search, layer: int) -> Work[tuple[float, float]]:
         # After the usual rounds, go on only for a side on which nothing has been fluent yet.
         signs = [sign for sign in (1, -1) if done < _RANGE_ROUNDS or search.bracket(layer, sign)[0] < 0]
         cells = [it for sign in signs for it in search.next_cell(layer, sign, abs(search.end(layer, -sign)))]
+        # An end that only the scouting prompts have passed must pass the others too.
+        cells += [(layer, search.end(layer, sign)) for sign in signs if search.bracket(layer, sign)[0] >= 0]
         if not cells:
             break
         shares = (min(1, it / _RANGE_ROUNDS) for it in (done, done + 1))
@@ -188,6 +208,8 @@ def _test(search: _Search, layer: int, strength: float, prompts: Sequence[str]) 
         [Probe(prompt) for prompt in prompts],
     )
     yield from search.write(probe for probes in zip(*lanes, strict=True) for probe in probes)
-    steered, control, plain = ([search.credit(probe, strength) for probe in lane] for lane in lanes)
+    # Only the steered lane must be fluent to count, so it gains nothing when another lane merely breaks.
+    steered = [search.credit(probe, strength) for probe in lanes[0]]
+    control, plain = ([search.score(probe) for probe in lane] for lane in lanes[1:])
     over = [difference(steered, it) if strength > 0 else difference(it, steered) for it in (control, plain)]
     return Evidence(strength, len(prompts), estimate(steered), estimate(control), estimate(plain), *over)

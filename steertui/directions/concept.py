@@ -41,8 +41,8 @@ class Concept(_Strict):
     name: str
     description: str = ""
     poles: Sides | None = None
-    depth: Annotated[float, Field(ge=0, le=1)] = 0.6
-    """Where in the model the direction sits until it is calibrated."""
+    depth: Annotated[float, Field(ge=0, le=1)] | None = None
+    """Where in a model this concept tends to steer best. It sits there at first, and calibration leans that way."""
     scorer: ScorerSpec | None = None
     pairs: Annotated[tuple[Pair, ...], Field(min_length=2, max_length=5000)] | None = None
     prompts: PromptSets | None = None
@@ -64,6 +64,9 @@ class Concept(_Strict):
         if sorted(positive) == sorted(negative):
             raise ValueError("the positive and the negative side are the same, so no direction lies between them.")
         return self
+
+    def first_layer(self, count: int) -> int:
+        return min(int(count * (0.6 if self.depth is None else self.depth)), count - 1)
 
     def sides(self) -> tuple[list[str], list[str]]:
         """The texts with the trait, and those without it."""

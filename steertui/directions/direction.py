@@ -9,6 +9,8 @@ from steertui.errors import UserError
 
 Verdict: TypeAlias = Literal["works", "no effect found", "untested"]
 
+PROVISIONAL_RANGE = (-2.0, 2.0)
+
 
 class Direction(Struct, frozen=True, tag="direction"):
     name: str

@@ -98,7 +98,10 @@ class Library:
         if not self._calibrating or self._calibrating[0] != name:
             if self._calibrating:
                 self._report(Status(self._calibrating[0], "ready"))
-            self._calibrating = name, prepare.calibrated(self._model, self._concepts[name], self._uncalibrated[name])
+            self._calibrating = (
+                name,
+                prepare.calibrated(self._model, self._concepts[name], self._uncalibrated[name]),
+            )
         return self._calibrating[1]
 
     def _take(self, record: Record) -> None:

@@ -59,10 +59,13 @@ def built(model: Model, concept: Concept, early: Callable[[Record], None] | None
 
     def record(result: Built) -> Record:
         poles = (concept.poles.negative, concept.poles.positive) if concept.poles else None
-        layer = min(int(len(model.layers) * concept.depth), len(model.layers) - 1)
+        layer = concept.first_layer(len(model.layers))
         content = concept.model_dump(mode="json", exclude_none=True)
         now = datetime.now(UTC)
-        return Record(Provenance(concept.name, now, BUILDER, model.setup, content, concept.digest(), poles, layer), result)
+        return Record(
+            Provenance(concept.name, now, BUILDER, model.setup, content, concept.digest(), poles, layer),
+            result,
+        )
 
     def offer(so_far: Callable[[], Built]) -> None:
         nonlocal early
@@ -94,7 +97,10 @@ def calibrated(model: Model, concept: Concept, record: Record, layer: int | None
             notes = dict(saved.notes)
 
     def keep() -> None:
-        files.replace(checkpoint, msgspec.json.encode(_Checkpoint(store.FORMAT, record.provenance.built, [*notes.items()])))
+        files.replace(
+            checkpoint,
+            msgspec.json.encode(_Checkpoint(store.FORMAT, record.provenance.built, [*notes.items()])),
+        )
 
     found = yield from calibrate(model, concept, record.built, layer, notes, keep)
     result = Record(msgspec.structs.replace(record.provenance, pinned=layer is not None), record.built, found)

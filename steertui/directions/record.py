@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from steertui.directions.direction import Direction, Verdict
+from steertui.directions.direction import PROVISIONAL_RANGE, Direction, Verdict
 from steertui.evaluate.statistics import Estimate
 from steertui.model.setup import Setup
 
@@ -16,8 +16,6 @@ Floats: TypeAlias = NDArray[np.float32]
 
 BUILDER = 1
 """Raise it when building or calibrating would give another result, so that cached ones are made again."""
-
-PROVISIONAL_RANGE = (-2.0, 2.0)
 
 
 @dataclass(frozen=True)

@@ -58,7 +58,11 @@ def overview(record: Record, path: Path) -> str:
 
 def plot(record: Record) -> str:
     built, chosen = record.built, record.direction().layer
-    columns = {"class gap": built.class_gap, "cosine agreement": built.agreement, "d′ (held out)": built.d_prime}
+    columns = {
+        "class gap": built.class_gap,
+        "cosine agreement": built.agreement,
+        "d′ (held out)": built.d_prime,
+    }
     lines = ["  layer  " + "".join(f"{title:<23}" for title in columns).rstrip()]
     for layer in range(len(built.class_gap)):
         cells = (f"{bar(it[layer] / max(it.max(), 1e-9), 12)} {it[layer]:<10.3g}" for it in columns.values())

@@ -67,7 +67,11 @@ def read(path: Path) -> Record:
         raise UserError(f"Can't read {path}: no such file.") from None
     except (OSError, SafetensorError, msgspec.DecodeError, TypeError) as error:
         raise UserError(f"{path} is not a whole direction file ({error}). Build it again.") from None
-    record = Record(about.provenance, Built(**tensors, positive=about.positive, negative=about.negative), about.calibration)
+    record = Record(
+        about.provenance,
+        Built(**tensors, positive=about.positive, negative=about.negative),
+        about.calibration,
+    )
     if not _sound(record):
         raise UserError(f"{path} is damaged: its numbers don't make a direction. Build it again.")
     return record

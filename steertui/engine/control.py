@@ -39,7 +39,7 @@ def read_text(path: Path) -> str:
 def parse(path: Path, text: str) -> dict[str, Setting]:
     try:
         # Objects become tuples of pairs, so that a name given twice isn't lost.
-        entries = json.loads(text.strip() and text or "{}", object_pairs_hook=tuple, parse_int=float)
+        entries = json.loads((text.strip() and text) or "{}", object_pairs_hook=tuple, parse_int=float)
     except json.JSONDecodeError as error:
         raise UserError(f"{path}, line {error.lineno}: {error.msg}. Write JSON such as {_EXAMPLE}.") from None
     except RecursionError:
@@ -71,7 +71,7 @@ def write(path: Path, changes: Mapping[str, Setting] | None) -> None:
     with FileLock(path.with_name(f".{path.name}.lock")):
         settings = {} if changes is None else parse(path, read_text(path)) | dict(changes)
         text = dump(settings) + "\n"
-        files.replace(_receipt_path(path), msgspec.json.encode(Receipt(text, changes and list(changes) or None)))
+        files.replace(_receipt_path(path), msgspec.json.encode(Receipt(text, (changes and list(changes)) or None)))
         files.replace(path, text.encode())
 
 

@@ -10,7 +10,10 @@ from steertui.model.load import Model
 
 
 def run_lanes(
-    model: Model, started: ReplyStarted, state_at: Callable[[int], SteeringState], given: Sequence[Sequence[int]]
+    model: Model,
+    started: ReplyStarted,
+    state_at: Callable[[int], SteeringState],
+    given: Sequence[Sequence[int]],
 ) -> Iterator[Step | float]:
     """The lanes come first among the rows. The shadow is last; a sweep has none."""
     rows = [Row(started.prompt_ids, given=tokens) for tokens in given]

@@ -42,7 +42,13 @@ class Step:
 
 
 def write(
-    model: Model, rows: Sequence[Row], options: Options, steer: Steer, chunk: int, start: int = 0, stride: int = 1
+    model: Model,
+    rows: Sequence[Row],
+    options: Options,
+    steer: Steer,
+    chunk: int,
+    start: int = 0,
+    stride: int = 1,
 ) -> Iterator[Step | float]:
     """Advance all rows in one forward pass per token. While reading, yields the share read.
 
@@ -127,6 +133,4 @@ def _read_prompts(
 def _by_layer(by_position: Sequence[Sequence[Push]]) -> dict[int, Floats]:
     """[rows, positions, width] by layer."""
     matrices = stacked([push for pushes in by_position for push in pushes])
-    return {
-        layer: np.stack(np.split(matrix, len(by_position)), axis=1) for layer, matrix in matrices.items()
-    }
+    return {layer: np.stack(np.split(matrix, len(by_position)), axis=1) for layer, matrix in matrices.items()}

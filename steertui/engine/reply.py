@@ -14,7 +14,10 @@ from steertui.model.load import Model
 
 
 def write_reply(
-    model: Model, transcript: Transcript, read_state: Callable[[int], SteeringState], emit: Callable[[Event], None]
+    model: Model,
+    transcript: Transcript,
+    read_state: Callable[[int], SteeringState],
+    emit: Callable[[Event], None],
 ) -> Iterator[float | None]:
     """Write the transcript's last reply, pausing after each pass. `emit` must apply events to the transcript.
 

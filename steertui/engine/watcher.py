@@ -12,7 +12,11 @@ from steertui.errors import UserError, explain
 
 class Watcher:
     def __init__(
-        self, path: Path | None, steering: Steering, known: Callable[[], Collection[str]], warn: Callable[[str], None]
+        self,
+        path: Path | None,
+        steering: Steering,
+        known: Callable[[], Collection[str]],
+        warn: Callable[[str], None],
     ) -> None:
         """A file that the user names applies at once. The default one may be stale, so only later saves do."""
         self._path = (path or control.default_path()).resolve()

@@ -8,7 +8,18 @@ import torch
 from torch import Tensor, nn
 
 # Architectures that only ever call their linear layers. Others may read `.weight`, so they run stock.
-_CALL_ONLY = {"llama", "qwen2", "qwen3", "gemma", "gemma2", "gemma3", "gemma3_text", "mistral", "phi3", "gpt_neox"}
+_CALL_ONLY = {
+    "llama",
+    "qwen2",
+    "qwen3",
+    "gemma",
+    "gemma2",
+    "gemma3",
+    "gemma3_text",
+    "mistral",
+    "phi3",
+    "gpt_neox",
+}
 
 
 class PackedLinear(nn.Module):

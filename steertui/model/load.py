@@ -1,5 +1,6 @@
 """Load a model: find it, check that it fits, download it, and make it ready to run."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,9 +47,9 @@ class Model:
 
 def load(choice: Choice, report: Report = lambda doing, share: None) -> Model:
     # Their warnings and progress bars would tear the screen.
-    transformers.logging.set_verbosity(transformers.logging.CRITICAL)
+    transformers.logging.set_verbosity(logging.CRITICAL)
     transformers.logging.disable_progress_bar()
-    hub_logging.set_verbosity(hub_logging.CRITICAL)
+    hub_logging.set_verbosity(logging.CRITICAL)
 
     name = resolve(choice.model)
     machine = hardware.inspect(choice.device)
@@ -109,7 +110,7 @@ def _read(name: str, folder: Path, device: str, dtype: Dtype) -> tuple[Any, Any]
     safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **safely)
-        network, found = transformers.AutoModelForCausalLM.from_pretrained(
+        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=getattr(torch, dtype),
             device_map=device,
@@ -121,6 +122,7 @@ def _read(name: str, folder: Path, device: str, dtype: Dtype) -> tuple[Any, Any]
         if "trust_remote_code" in str(error):
             raise UserError(f"{name} needs its own code, which steertui never runs. Pick another model.") from None
         raise UserError(f"Can't load {name} as a causal language model. {explain(error)}") from None
+    network, found = loaded
     if absent := sorted(found["missing_keys"]):
         # transformers would fill them with random numbers.
         raise UserError(f"{name} isn't a whole causal language model: it has no weights for {absent[0]}.")

@@ -12,7 +12,7 @@ from steertui.engine import tint
 from steertui.engine.events import STEERED
 from steertui.engine.transcript import Reply, Transcript, describe
 from steertui.errors import UserError
-from steertui.text import one_line, printable, signed
+from steertui.text import counted, one_line, printable, signed
 
 _LANE_TITLES = {"steered": "Steered", "control": "Random control", "plain": "Plain"}
 _STYLE = """
@@ -44,7 +44,10 @@ def markdown(transcript: Transcript) -> str:
         blocks += ["### Message", _fenced(reply.started.message)]
         for lane in range(len(reply.ids)):
             thinking, answer = reply.thinking_and_answer(lane)
-            blocks += [f"### {_lane_title(reply, lane)}", *(["Thinking:", _fenced(thinking)] if thinking else [])]
+            blocks += [
+                f"### {_lane_title(reply, lane)}",
+                *(["Thinking:", _fenced(thinking)] if thinking else []),
+            ]
             blocks.append(_fenced(answer))
     return "\n\n".join(blocks) + "\n"
 
@@ -87,7 +90,10 @@ def table(transcript: Transcript) -> str:
                 reading = reply.reading(index) if lane == STEERED else None
                 along = reply.along(index) if reading else {}
                 measured = (reading.divergence, reading.surprise) if reading else ("", "")
-                numbers = [*(strengths.get(name, 0) for name in names), *(along.get(name, "") for name in names)]
+                numbers = [
+                    *(strengths.get(name, 0) for name in names),
+                    *(along.get(name, "") for name in names),
+                ]
                 message = _cell(reply.started.message) if lane == index == 0 else ""
                 writer.writerow([reply.id, str(about), index, token, _cell(text), *measured, *numbers, message])
     return out.getvalue()
@@ -103,7 +109,8 @@ def _heading(reply: Reply) -> str:
 
 def _facts(reply: Reply) -> Iterator[str]:
     setup, options = reply.started.setup, reply.started.options
-    yield f"{setup.model} at {setup.revision[:12]}, {setup.device}, {setup.dtype}, {reply.started.time:%Y-%m-%d %H:%M %Z}"
+    when = f"{reply.started.time:%Y-%m-%d %H:%M %Z}"
+    yield f"{setup.model} at {setup.revision[:12]}, {setup.device}, {setup.dtype}, {when}"
     yield (
         f"Scope {options.scope}, temperature {options.temperature:g}, seed {options.seed}, "
         f"repetition penalty {options.repetition_penalty:g}"
@@ -113,7 +120,7 @@ def _facts(reply: Reply) -> Iterator[str]:
     if reply.started.sweep:
         yield f"Swept direction: {reply.started.sweep}"
     if reply.started.left_out:
-        yield f"The first {reply.started.left_out} turn(s) did not fit in the context."
+        yield f"The context was full, so the model did not see the first {counted(reply.started.left_out, 'turn')}."
     before: dict[str, float] = {}
     moves = []
     for index, state in reply.schedule:

@@ -31,9 +31,13 @@ class Entry:
         return all(word in known.casefold() for word in query.casefold().split())
 
 
+def entry(path: Path) -> Entry:
+    return Entry(path, _summary(path))
+
+
 def entries() -> list[Entry]:
     """The user's sessions, newest first, and then the shipped recordings."""
-    own = [Entry(path, _summary(path)) for path in _files(folder())[::-1]]
+    own = [entry(path) for path in _files(folder())[::-1]]
     return own + [Entry(path, _summary(path), shipped=True) for path in _files(paths.shipped("sessions"))]
 
 

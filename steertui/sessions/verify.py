@@ -56,13 +56,17 @@ def verify(model: Model, reply: Reply) -> Work[list[Finding]]:
                     f"the log has {model.chat.piece(token)!r} ({token}), but the model writes "
                     f"{model.chat.piece(chosen)!r} ({chosen}), by {margin:.3g} logits"
                 )
-                findings.append(Finding(reply.id, problem, str(reply.started.lanes[lane]), step.index, margin <= tolerance))
+                findings.append(
+                    Finding(reply.id, problem, str(reply.started.lanes[lane]), step.index, margin <= tolerance)
+                )
         yield (step.index + 1) / length
         if step.index + 1 >= length:
             break
     for lane, ids in enumerate(reply.ids):
         if reached[lane] < len(ids):
-            findings.append(Finding(reply.id, "the log goes on past its end", str(reply.started.lanes[lane]), reached[lane]))
+            findings.append(
+                Finding(reply.id, "the log goes on past its end", str(reply.started.lanes[lane]), reached[lane])
+            )
     if all(finding.near_tie for finding in findings):
         findings += _misspelt(model, reply)
     return findings

@@ -58,7 +58,7 @@ class Switched:
 
 @dataclass(frozen=True)
 class Logged:
-    """The session's file has changed enough to list it again."""
+    """The open session's file has changed enough to list it again."""
 
     path: Path
 

@@ -15,7 +15,10 @@ def requests(transcript: Transcript) -> Iterator[Ask]:
     names = sorted({name for reply in transcript.replies for name in reply.used()})
     for reply in transcript.replies:
         started = reply.started
-        moves = {index: {name: Setting(state.strengths().get(name, 0.0)) for name in names} for index, state in reply.schedule}
+        moves = {
+            index: {name: Setting(state.strengths().get(name, 0.0)) for name in names}
+            for index, state in reply.schedule
+        }
         strengths = tuple(lane.strength or 0.0 for lane in started.lanes if lane.kind == "steered")
         sweep = Sweep(started.sweep, strengths) if started.sweep else None
         yield Ask(started.message, started.options, started.parent, moves, sweep)

@@ -14,7 +14,7 @@ from steertui.engine.transcript import Transcript
 from steertui.engine.worker import Worker
 from steertui.errors import UserError, explain
 from steertui.model.setup import Choice
-from steertui.sessions import reader, shelf
+from steertui.sessions import reader
 from steertui.sessions.writer import LogError
 from steertui.studio.news import Failed, Loaded, LoadFailed, Logged, News, Progressed, Refused, Switched
 
@@ -77,23 +77,19 @@ class Studio:
                     self._bench.switch(resume)
                     if path := self._bench.conversation.path:
                         transcript = reader.read(path).transcript
-                        self._tell(Logged(path))
             finally:
                 self._tell(Switched(transcript))
+            if self._bench:
+                self._listed(self._bench)
 
         self._worker.submit(task)
 
-    def rename(self, path: Path, title: str) -> None:
-        """Done on the worker, since it may be the session that is being written."""
+    def retitle(self, title: str) -> None:
+        def task(bench: "Bench") -> None:
+            bench.conversation.retitle(title)
+            self._listed(bench)
 
-        def task() -> None:
-            if self._bench and self._bench.conversation.path == path:
-                self._bench.conversation.retitle(title)
-            else:
-                shelf.rename(path, title)
-            self._tell(Logged(path))
-
-        self._worker.submit(task)
+        self._on_bench(task)
 
     def close(self, timeout: float | None = None) -> None:
         self._wanted = None

@@ -1,0 +1,108 @@
+"""The one-line bars: the header, the tabs, the footer's hints, and the replay's timeline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+
+from steertui.model.catalog import short
+from steertui.model.setup import Setup
+from steertui.sessions.player import Player
+from steertui.text import one_line
+from steertui.ui.look import Look
+from steertui.ui.markdown import strips
+
+_DTYPES = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
+
+
+class Bar(Widget):
+    ALLOW_SELECT = False
+    text = Text()
+
+    def put(self, text: Text) -> None:
+        if text != self.text:
+            self.text = text
+            self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        return strips([self.text])[0].apply_style(self.rich_style).adjust_cell_length(self.size.width, self.rich_style)
+
+
+class Header(Bar):
+    def show(self, setup: Setup | None, speed: float, state: Text, look: Look) -> None:
+        left = Text.assemble(("steertui", look.accent + Style(bold=True)))
+        if setup:
+            left.append(f"   {one_line(short(setup.model))}")
+            left.append(one_line(f" · {setup.device} · {_DTYPES.get(setup.dtype)}"), look.muted)
+        right = Text.assemble((f" {speed:.{int(speed < 20)}f} tok/s   " if speed else " ", look.muted), state)
+        left.truncate(max(1, self.size.width - right.cell_len), overflow="ellipsis", pad=True)
+        self.put(left + right)
+
+
+class Hints(Bar):
+    def show(self, hints: Sequence[tuple[str, str]], look: Look) -> None:
+        """As many as fit, and always the way to the rest."""
+
+        def hint(keys: str, does: str) -> Text:
+            return Text.assemble((keys, look.accent + Style(bold=True)), (f" {does}  ", look.muted))
+
+        line, last = Text(), hint("ctrl+p", "commands") + hint("f1", "help")
+        for keys, does in hints:
+            if len(line) + len(hint(keys, does)) + len(last) - 2 <= self.size.width:
+                line += hint(keys, does)
+        self.put(line + last)
+
+
+class Tabs(Bar):
+    def show(self, tabs: Sequence[str], chosen: str, look: Look) -> None:
+        line = Text()
+        for tab in tabs:
+            style = look.accent + Style(bold=True, reverse=True) if tab == chosen else look.muted
+            line.append(f" {tab.title()} ", style + Style(meta={"@click": f"screen.tab({tab!r})"}))
+        self.put(line.append(" f6", look.faint))
+
+
+class Timeline(Bar):
+    @dataclass
+    class Scrubbed(Message):
+        share: float
+
+    _LEFT, _RIGHT = 9, 22
+
+    def show(self, player: Player, look: Look) -> None:
+        width = max(2, self.size.width - self._LEFT - self._RIGHT)
+
+        def cell(position: int) -> int:
+            return round(position / max(1, player.last) * (width - 1))
+
+        head = cell(player.position)
+        marks = (
+            dict.fromkeys(map(cell, player.turns), "┃") | dict.fromkeys(map(cell, player.changes), "◆") | {head: "●"}
+        )
+        track = "".join(marks.get(at, "━" if at < head else "─") for at in range(width))
+        state = f"{'▶' if player.playing else '‖'} {player.speed:g}×"
+        where = f" reply {player.reply.id + 1}/{len(player.turns)} · {player.count}"
+        self.put(
+            Text.assemble(
+                state.ljust(self._LEFT),
+                (track[: head + 1], look.accent),
+                (track[head + 1 :] + where, look.muted),
+            )
+        )
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self.capture_mouse()
+        self.on_mouse_move(event)
+
+    def on_mouse_move(self, event: events.MouseEvent) -> None:
+        if self.app.mouse_captured is self:
+            width = max(2, self.size.width - self._LEFT - self._RIGHT)
+            self.post_message(self.Scrubbed((event.get_content_offset_capture(self).x - self._LEFT) / (width - 1)))
+
+    def on_mouse_up(self) -> None:
+        self.release_mouse()

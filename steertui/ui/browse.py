@@ -1,0 +1,62 @@
+"""The list of sessions on a screen of its own, with a search box."""
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.screen import Screen
+from textual.widgets import Input
+
+from steertui.ui import keys
+from steertui.ui.bars import Header, Hints
+from steertui.ui.look import Look
+from steertui.ui.sessions import SessionsPane
+
+_HINTS = (
+    ("enter", "replay"),
+    ("/", "search"),
+    ("r", "rename"),
+    ("d", "delete"),
+    ("esc", "leave"),
+    ("↑↓", "select"),
+)
+
+
+class BrowseScreen(Screen[None]):
+    COMMANDS_SHOWN = keys.SESSIONS
+    BINDINGS = [*keys.bindings(keys.SESSIONS), ("down", "focus_list")]
+    AUTO_FOCUS = "#sessions"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sessions = SessionsPane().add_class("alone")
+        self._search = Input(placeholder="/ to search by title, first prompt, model, direction or date", id="search")
+
+    def compose(self) -> ComposeResult:
+        yield from (Header(), self._search, self.sessions, Hints())
+
+    def on_mount(self) -> None:
+        self.sessions.reload()
+        self.app.theme_changed_signal.subscribe(self, lambda theme: self.on_pane_resized())
+
+    def on_pane_resized(self) -> None:
+        look = Look(self.app.current_theme.dark)
+        self.query_one(Header).show(None, 0, Text("sessions", look.accent), look)
+        self.query_one(Hints).show(_HINTS, look)
+
+    def on_input_changed(self, changed: Input.Changed) -> None:
+        self.sessions.search(changed.value)
+
+    def on_input_submitted(self) -> None:
+        self.action_focus_list()
+
+    def action_focus_list(self) -> None:
+        self.set_focus(self.sessions)
+
+    def action_search(self) -> None:
+        self.set_focus(self._search)
+
+    def action_leave(self) -> None:
+        if self.focused is self._search:
+            self._search.clear()
+            self.action_focus_list()
+        else:
+            self.dismiss()

@@ -1,0 +1,106 @@
+"""The chat pane: the conversation that leads to the reply in view."""
+
+from collections.abc import Sequence
+
+from rich.style import Style
+from rich.text import Text
+from textual.strip import Strip
+
+from steertui.engine.events import STEERED
+from steertui.engine.transcript import Reply
+from steertui.text import counted, printable
+from steertui.ui.lane import CURSOR, LaneDrawing, paragraph
+from steertui.ui.look import Look
+from steertui.ui.markdown import strips, wrapped
+from steertui.ui.pane import Pane
+from steertui.ui.view import View
+
+_TURNS = 8
+_BREAKDOWNS = {"loop": "⚠ the reply is looping", "salad": "⚠ the reply is breaking up"}
+
+
+def said(who: str, text: str, width: int, look: Look) -> list[Strip]:
+    """A message, with its speaker in the margin."""
+    lines = wrapped(Text(printable(text), Style(bold=who == "you")), width - len(who) - 2)
+    margins = [Text(f"{who}  ", look.accent), *[Text(" " * (len(who) + 2))] * len(lines)]
+    return strips([Text.assemble(margin, line) for margin, line in zip(margins, lines, strict=False)])
+
+
+class ChatPane(Pane):
+    def __init__(self) -> None:
+        super().__init__("Chat", "chat", follow=True)
+        self._turns = _TURNS
+        self._hidden = 0
+        self._reply: Reply | None = None
+        self._cursor: int | None = None
+        self._drawings: dict[Reply, LaneDrawing] = {}
+        self._openings: dict[tuple[Reply, int, Look, int], list[Strip]] = {}
+
+    def show(self, view: View, after: Sequence[Strip] = ()) -> None:
+        """`after` goes below the last turn. Only the last turns are drawn, until the user scrolls up."""
+        if not (width := self.room):
+            return
+        changed, self._reply = view.reply is not self._reply, view.reply
+        if changed:
+            self._turns, self._openings = _TURNS, {}
+        path = view.transcript.path(view.reply)
+        self._hidden = max(0, len(path) - self._turns)
+        self._drawings = {it: self._drawings.get(it) or LaneDrawing(it, STEERED) for it in path[self._hidden :]}
+        lines = paragraph(f"↑ {counted(self._hidden, 'earlier turn')}", width, view.look.muted) if self._hidden else []
+        start = 0
+        for reply, drawing in self._drawings.items():
+            lines += [Strip([])] * bool(lines) + self._opening(view, reply, width)
+            start = len(lines)
+            lines += drawing.draw(view, width)
+        self.put([*lines, *[Strip([])] * bool(lines and after), *after])
+
+        if view.cursor is not None and (changed or view.cursor != self._cursor):
+            marked = (y for y in range(start, len(lines)) if any(_is_cursor(it.style) for it in lines[y]))
+            if (line := next(marked, None)) is not None:
+                self.reveal(line)
+        elif changed:
+            self.go_to(self.max_scroll_y)
+        self._cursor = view.cursor
+
+        shown = min(view.count, len(view.reply.ids[STEERED])) if view.reply else 0
+        reading = view.reply and view.reply.reading(shown - 1 if view.cursor is None else view.cursor)
+        warning = _BREAKDOWNS[reading.breakdown] if reading and reading.breakdown else ""
+        self.caption("Chat · tinted by divergence" if view.tint == "divergence" else "Chat", warning)
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        if new_value == 0 < old_value and self._hidden:
+            self.earlier()
+
+    def earlier(self) -> None:
+        self._turns += _TURNS
+        self.post_message(self.Resized())
+
+    def page(self, pages: int) -> None:
+        if pages < 0 and self.scroll_y == 0 and self._hidden:
+            self.earlier()
+        super().page(pages)
+
+    def _opening(self, view: View, reply: Reply, width: int) -> list[Strip]:
+        """The user's message, and what is worth knowing before reading the reply."""
+        look, started = view.look, reply.started
+        key = (reply, width, look, len(view.transcript.replies))
+        if key not in self._openings:
+            before = view.transcript.parent(reply)
+            lines = []
+            if started.options.system != (before.started.options.system if before else ""):
+                lines += said("system", started.options.system or "(none)", width, look)
+            if started.left_out:
+                full = f"The context is full: the model no longer sees the first {counted(started.left_out, 'turn')}."
+                lines += paragraph(full, width, look.warning)
+            lines += said("you", started.message, width, look)
+            branches, note = view.transcript.branches(reply), ""
+            if len(branches) > 1 and reply in branches:
+                note = f"‹ branch {branches.index(reply) + 1} of {len(branches)} ›"
+                note += f" from token {reply.first}" * bool(started.fork)
+            self._openings[key] = lines + paragraph(note, width, look.muted)
+        return self._openings[key]
+
+
+def _is_cursor(style: Style | None) -> bool:
+    return bool(style and style.reverse and style.meta == CURSOR.meta)

@@ -1,0 +1,199 @@
+"""The faders pane: a slider, a meter and a verdict for each direction."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.message import Message
+
+from steertui.directions.direction import PROVISIONAL_RANGE, Direction
+from steertui.directions.status import Status
+from steertui.engine import steps, tint
+from steertui.engine.events import STEERED
+from steertui.engine.state import Setting, SteeringState
+from steertui.text import bar, one_line, signed
+from steertui.ui.look import Look
+from steertui.ui.markdown import strips
+from steertui.ui.pane import Pane
+from steertui.ui.view import View
+
+_OVERHANG = 1.3
+_METER_TOKENS = 8
+_NAME, _POLE, _VALUE, _STATUS = 12, 7, 6, 16
+
+
+@dataclass(frozen=True)
+class _Columns:
+    half: int
+    """Cells on each side of the track's centre."""
+    layer: int
+    meter: int
+    """Cells on each side of the meter's centre. With 0 it is only a number."""
+
+    start = 1 + _NAME + _POLE + 1
+
+    @classmethod
+    def fitting(cls, width: int) -> "_Columns":
+        layer, meter = (9, 5) if width >= 110 else (4, 2) if width >= 84 else (4, 0)
+        rest = cls.start + 1 + _POLE + _VALUE + 1 + layer + 1 + (meter and 2 * meter + 1) + 5 + 1 + _STATUS
+        return cls(max(3, min(30, (width - rest - 1) // 2)), layer, meter)
+
+
+class FadersPane(Pane, can_focus=True):
+    @dataclass
+    class Touched(Message):
+        """A click selected a fader. On the track it has a `value`; with the right button it is a `mute`."""
+
+        name: str
+        value: float | None = None
+        mute: bool = False
+
+    def __init__(self) -> None:
+        super().__init__("Directions", "faders")
+        self._names: Sequence[str] = ()
+        self._state = SteeringState()
+        self._selected: str | None = None
+        self._dragged: str | None = None
+
+    def show(
+        self,
+        view: View,
+        state: SteeringState,
+        names: Sequence[str],
+        selected: str | None,
+        statuses: Mapping[str, Status],
+    ) -> None:
+        if not self.room:
+            return
+        columns, look = _Columns.fitting(self.room), view.look
+        rows = []
+        for name in names:
+            direction, setting = state.directions.get(name), state.setting(name)
+            row = _row(name, direction, setting, name == selected, columns, look)
+            row += _meter(_along(view, name), columns.meter, look.ink(tint.colour(name)), look)
+            row += Text(" ") + _status(direction, setting, statuses.get(name), look)
+            if name == selected:
+                row.truncate(self.room, pad=True)
+                row.stylize_before(look.raised)
+            rows.append(row)
+        self.put(strips(rows))
+        if selected in names and (selected, len(names)) != (self._selected, len(self._names)):
+            self.reveal(names.index(selected))
+        self._names, self._state, self._selected = names, state, selected
+        more = f" · {len(names)} faders" * (len(names) > self.size.height)
+        self.caption(f"Directions{more}", "░ not fluent · meter: how far the text lies along it")
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        at = event.get_content_offset(self)
+        if not at or at.y + self.scroll_offset.y >= len(self._names):
+            return
+        name, columns = self._names[at.y + self.scroll_offset.y], _Columns.fitting(self.room)
+        if event.button == 1 and 0 <= at.x - columns.start <= 2 * columns.half:
+            self._dragged = name
+            self.capture_mouse()
+            self.on_mouse_move(event)
+        else:
+            self.post_message(self.Touched(name, mute=event.button == 3))
+
+    def on_mouse_move(self, event: events.MouseEvent) -> None:
+        if not self._dragged:
+            return
+        columns, direction = _Columns.fitting(self.room), self._state.directions.get(self._dragged)
+        cell = event.get_content_offset_capture(self).x - columns.start - columns.half
+        end = abs(_range(direction)[cell > 0])
+        value, step = max(-1.0, min(1.0, cell / columns.half)) * end * _OVERHANG, steps.fine_step(end) / 2
+        self.post_message(self.Touched(self._dragged, round(round(value / step) * step, 4) or 0.0))
+
+    def on_mouse_up(self) -> None:
+        self._dragged = None
+        self.release_mouse()
+
+
+def _range(direction: Direction | None) -> steps.Range:
+    return direction.range if direction else PROVISIONAL_RANGE
+
+
+def _cell(text: str, width: int, style: Style, right: bool = False) -> Text:
+    cell = Text(one_line(text), style)
+    cell.truncate(width, overflow="ellipsis")
+    cell.align("right" if right else "left", width)
+    return Text.assemble(cell)
+
+
+def _row(
+    name: str, direction: Direction | None, setting: Setting, selected: bool, columns: _Columns, look: Look
+) -> Text:
+    ink = look.ink(tint.colour(name))
+    low, high = direction.poles if direction and direction.poles else ("", "")
+    layer = f"{'layer ' if columns.layer > 4 else 'L'}{direction.layer}" if direction else ""
+    value = Style(bold=True) if setting.strength else look.muted + Style(strike=not setting.on)
+    return Text.assemble(
+        ("▸" if selected else " ", look.accent),
+        _cell(name, _NAME, ink + Style(bold=selected)),
+        _cell(low, _POLE, look.muted, right=True),
+        " ",
+        _track(setting, _range(direction), columns.half, ink if setting.on else look.muted, look),
+        " ",
+        _cell(high, _POLE, look.muted),
+        _cell(signed(setting.value), _VALUE, value, right=True),
+        " ",
+        _cell(layer, columns.layer, look.muted, right=True),
+        " ",
+    )
+
+
+def _track(setting: Setting, fluent: steps.Range, half: int, ink: Style, look: Look) -> Text:
+    """Each half is scaled to its own end of the fluent range."""
+    value = setting.value
+    far = value / max(0.01, abs(fluent[value > 0])) / _OVERHANG
+    edge = round(half / _OVERHANG)
+    knob = round(far * half) or (value > 0) - (value < 0)
+    track = Text()
+    for cell in range(-half, half + 1):
+        if cell == max(-half, min(half, knob)):
+            track.append("▶" if knob > half else "◀" if knob < -half else "●" if setting.on else "○", ink)
+        elif cell == 0:
+            track.append("┼", look.muted)
+        elif abs(cell) > edge:
+            track.append("░", look.faint)
+        else:
+            track.append(*(("━", ink) if 0 < cell / (knob or -cell) < 1 else ("─", look.faint)))
+    return track
+
+
+def _along(view: View, name: str) -> float | None:
+    """The mean over the last few tokens, since single ones jump about."""
+    if not view.reply:
+        return None
+    shown = min(view.count, len(view.reply.ids[STEERED])) - 1
+    end = shown if view.cursor is None else view.cursor + 1
+    values = [view.reply.along(index).get(name) for index in range(max(0, end - _METER_TOKENS), end)]
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def _meter(along: float | None, half: int, ink: Style, look: Look) -> Text:
+    """Its ends are the two sides' means, half a class gap from the midpoint."""
+    meter = Text()
+    needle = None if along is None else round(max(-1.0, min(1.0, 2 * along)) * half)
+    for cell in range(-half, half + 1) if half else ():
+        meter.append(*(("◆", ink) if cell == needle else ("·" if cell else "╎", look.faint)))
+    return meter + _cell("" if along is None else f"{round(along, 1) or 0.0:+.1f}", 5, look.muted, right=True)
+
+
+def _status(direction: Direction | None, setting: Setting, status: Status | None, look: Look) -> Text:
+    stage, share = (status.stage, f" {status.share:.0%}") if status else ("", "")
+    if not direction:
+        if stage == "building" and status:
+            return Text.assemble(("building ", look.warning), (bar(status.share, 7), look.warning))
+        return Text("failed", look.bad) if stage == "failed" else Text("not built yet", look.muted)
+    if not setting.on:
+        return Text("muted", look.muted)
+    if stage == "held":
+        return Text("updates at 0", look.warning)
+    if not direction.calibrated:
+        return Text(f"provisional{share * (stage == 'calibrating')}", look.warning)
+    return Text("✓ works", look.good) if direction.verdict == "works" else Text(direction.verdict, look.muted)

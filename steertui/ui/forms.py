@@ -1,0 +1,85 @@
+"""The settings, and a new direction."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.widget import Widget
+from textual.widgets import Checkbox, Input, Label, TextArea
+
+from steertui.engine.options import Options
+from steertui.errors import UserError
+from steertui.text import printable
+from steertui.ui.dialogs import Form
+
+N = TypeVar("N", int, float)
+
+_HINT = "tab next field · enter confirm · esc cancel"
+
+
+def _field(label: str, widget: Widget) -> Horizontal:
+    return Horizontal(Label(label), widget, classes="field")
+
+
+class SettingsForm(Form):
+    def __init__(self, options: Options, take: Callable[[Options], None]) -> None:
+        super().__init__("Settings, from the next reply on", _HINT)
+        self._take = take
+        self._system = TextArea(printable(options.system), compact=True, highlight_cursor_line=False)
+        self._numbers = {
+            "Max tokens": Input(str(options.max_tokens), compact=True),
+            "Temperature": Input(f"{options.temperature:g}", compact=True),
+            "Seed": Input(str(options.seed), compact=True),
+            "Repetition penalty": Input(f"{options.repetition_penalty:g}", compact=True),
+        }
+        self._all = Checkbox("all: steer the prompt too", options.scope == "all", compact=True)
+        self._thinking = Checkbox("let a reasoning model think aloud", options.thinking, compact=True)
+
+    def fields(self) -> ComposeResult:
+        yield _field("System prompt", self._system)
+        yield from (_field(label, box) for label, box in self._numbers.items())
+        yield _field("Scope", self._all)
+        yield _field("Thinking", self._thinking)
+        yield Label("Temperature 0 is greedy. The seed sets the draws and the random control.", classes="note")
+
+    def submit(self) -> None:
+        self._take(
+            Options(
+                system=self._system.text.strip(),
+                scope="all" if self._all.value else "generated",
+                thinking=self._thinking.value,
+                max_tokens=self._number("Max tokens", int),
+                temperature=self._number("Temperature", float),
+                seed=self._number("Seed", int),
+                repetition_penalty=self._number("Repetition penalty", float),
+            )
+        )
+
+    def _number(self, label: str, kind: Callable[[str], N]) -> N:
+        typed = self._numbers[label].value
+        try:
+            return kind(typed)
+        except ValueError:
+            raise UserError(f"{label}: {typed!r} is not a {'whole ' * (kind is int)}number.") from None
+
+
+class NewDirectionForm(Form):
+    def __init__(self, take: Callable[[str], None]) -> None:
+        super().__init__("New direction", _HINT)
+        self._take = take
+        self._boxes = {
+            "Name": Input(placeholder="anger", compact=True),
+            "Toward": Input(placeholder="furious, shouting and rude", compact=True),
+            "Away from": Input(placeholder="calm, gentle and kind", compact=True),
+            "Or a concept file": Input(placeholder="path/to/concept.yaml", compact=True),
+        }
+
+    def fields(self) -> ComposeResult:
+        yield from (_field(label, box) for label, box in self._boxes.items())
+        yield Label("The model answers some questions in both ways, and the direction lies between.", classes="note")
+
+    def submit(self) -> None:
+        from steertui.directions.new import create
+
+        self._take(create(*(box.value for box in self._boxes.values())))

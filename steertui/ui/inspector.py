@@ -1,0 +1,59 @@
+"""The token pane: what is known about the token under the cursor."""
+
+import itertools
+from collections.abc import Iterator
+
+from rich.style import Style
+from rich.text import Text
+
+from steertui.engine import tint
+from steertui.engine.events import STEERED
+from steertui.engine.transcript import Reply
+from steertui.text import printable, signed
+from steertui.ui.look import Look
+from steertui.ui.markdown import strips, wrapped
+from steertui.ui.pane import Pane
+from steertui.ui.view import View
+
+
+class InspectorPane(Pane):
+    def __init__(self) -> None:
+        super().__init__("Token", "inspector")
+
+    def show(self, view: View) -> None:
+        reply, index = view.reply, view.cursor
+        if not self.room:
+            return
+        if not reply or index is None or index >= len(reply.ids[STEERED]):
+            self.caption("Token")
+            self.put(strips([Text("No token yet.", view.look.muted)]))
+            return
+        self.caption(f"Token {index} · {_quoted(reply.texts[STEERED][index])}", f"id {reply.ids[STEERED][index]}")
+        self.put(strips([line for it in _facts(reply, index, self.room, view.look) for line in wrapped(it, self.room)]))
+
+
+def _facts(reply: Reply, index: int, width: int, look: Look) -> Iterator[Text]:
+    def listed(label: str, values: dict[str, str], empty: str) -> Text:
+        # A no-break space keeps each name with its number.
+        parts = [Text(printable(f"{name}\xa0{it}"), look.ink(tint.colour(name))) for name, it in values.items()]
+        return Text.assemble((f"{label} ", look.muted), Text("  ").join(parts) or empty)
+
+    yield listed("pushed by", {name: signed(it) for name, it in reply.strengths_at(index).items()}, "nothing")
+    if not (reading := reply.reading(index)):
+        return
+    yield Text.assemble(("divergence ", look.muted), f"{reading.divergence:.2f} nats")
+    half = (width - 2) // 2
+    yield Text(f"{'steered':<{half + 2}}unsteered", look.muted + Style(bold=True))
+    written = reply.texts[STEERED][index]
+    for pair in itertools.zip_longest(reading.steered, reading.shadow, fillvalue=("", 0.0)):
+        cells = []
+        for piece, chance in pair:
+            cell = Text.assemble((f"{chance:>4.0%} ", look.muted), (_quoted(piece), "bold" * (piece == written)))
+            cell.truncate(half, overflow="ellipsis", pad=True)
+            cells.append(cell)
+        yield Text("  ").join(cells)
+    yield listed("along", {name: f"{it:+.2f}" for name, it in reply.along(index).items()}, "(not read)")
+
+
+def _quoted(piece: str) -> str:
+    return "‘" + printable(piece).replace("\n", "↵").replace("\t", "⇥") + "’"

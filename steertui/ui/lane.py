@@ -1,0 +1,121 @@
+"""Draw one lane of one reply: its tinted text, its strength strip, and how it ended."""
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from rich.style import Style
+from rich.text import Span, Text
+from textual.strip import Strip
+
+from steertui.engine import tint
+from steertui.engine.events import STEERED
+from steertui.engine.transcript import Reply, describe
+from steertui.text import printable, signed
+from steertui.ui.look import Look
+from steertui.ui.markdown import Markdown, clip, strips, wrapped
+from steertui.ui.view import View
+
+CURSOR = Style(reverse=True, bold=True, meta={"cursor": True})
+
+_DIVERGENCE = "#e5569c"
+_RISING, _HANGING = "▂▃▄▅▆▇█", "⠉⠛⠿⣿"
+
+
+def paragraph(text: str | Text, width: int, style: Style | str = "") -> list[Strip]:
+    return strips(wrapped(text if isinstance(text, Text) else Text(printable(text), style), width))
+
+
+class LaneDrawing:
+    def __init__(self, reply: Reply, lane: int) -> None:
+        self._reply = reply
+        self._lane = lane
+        self._markdown = Markdown()
+        self._key: object = None
+        self._lines: list[Strip] = []
+
+    def draw(self, view: View, width: int) -> list[Strip]:
+        reply, lane, look = self._reply, self._lane, view.look
+        current = reply is view.reply
+        count = min(len(reply.ids[lane]), view.count if current else len(reply.tokens))
+        ended = count == len(reply.ids[lane]) and bool(reply.endings[lane] or not (current and view.running))
+        cursor = view.cursor if current and lane == STEERED else None
+        by_divergence = view.tint == "divergence" and lane == STEERED and not reply.started.sweep
+        key = (count, ended, reply.endings[lane], cursor, by_divergence, width, look)
+        if key != self._key:
+            self._key, self._lines = key, self._text(count, cursor, by_divergence, width, look)
+            if lane == STEERED and not reply.started.sweep:
+                self._lines += self._strips(count, by_divergence, width, look)
+            if ended and (note := describe(reply.endings[lane])):
+                self._lines += paragraph(f"■ {note}", width, look.muted)
+            elif not ended and not self._lines:
+                self._lines = paragraph("…", width, look.muted)
+        return self._lines
+
+    def _text(self, count: int, cursor: int | None, by_divergence: bool, width: int, look: Look) -> list[Strip]:
+        reply, texts = self._reply, self._reply.texts[self._lane][:count]
+        offsets = [0, *itertools.accumulate(map(len, texts))]
+        paint = [Span(offsets[start], offsets[end], it) for start, end, it in self._tints(count, by_divergence, look)]
+        if cursor is not None and cursor < count:
+            start, end = offsets[cursor : cursor + 2]
+            after = (span.move(end) for span in clip(paint, end, offsets[-1]))
+            paint = [*clip(paint, 0, start), Span(start, end, CURSOR), *after]
+        source = printable("".join(texts))
+        thinking, answer = reply.parts(source)
+        lines: list[Strip] = []
+        if source[thinking].strip():
+            start = thinking.stop - len(source[thinking].lstrip())
+            thought = Text(source[start : thinking.stop].rstrip(), look.muted + Style(italic=True))
+            thought.spans = list(clip(paint, start, start + len(thought)))
+            lines = strips([Text.assemble(("┊ ", look.faint), it) for it in wrapped(thought, width - 2)])
+            lines = [*paragraph("thinking", width, look.muted), *lines, Strip([])]
+        return lines + self._markdown.draw(source[answer], clip(paint, answer.start, answer.stop), width, look)
+
+    def _tints(self, count: int, by_divergence: bool, look: Look) -> Iterator[tuple[int, int, Style]]:
+        if by_divergence:
+            washes = [look.wash(_DIVERGENCE, 0.08 * level) for level in range(len(_RISING) + 1)]
+            for index in range(count):
+                if level := _level(self._divergence(index), len(_RISING)):
+                    yield index, index + 1, washes[level]
+            return
+        for start, end in tint.runs(self._reply, self._lane, count):
+            if found := tint.tint(self._reply, self._lane, start):
+                yield start, end, look.wash(*found)
+
+    def _divergence(self, index: int) -> float:
+        """From 0 to 1, on a square-root scale on which 4 nats is full."""
+        reading = self._reply.reading(index)
+        return math.sqrt(reading.divergence) / 2 if reading and reading.divergence > 0.005 else 0.0
+
+    def _strips(self, count: int, by_divergence: bool, width: int, look: Look) -> list[Strip]:
+        reply = self._reply
+        if by_divergence and count:
+            heights = [self._divergence(index) for index in range(count)]
+            return strips([_strip(heights, "divergence", look.ink(_DIVERGENCE), width, look)])
+        runs = [(start, end, reply.strengths_at(start)) for start, end in tint.runs(reply, STEERED, count)]
+        lines = []
+        for name in dict.fromkeys(name for _, _, strengths in runs for name in strengths):
+            heights, peak = [], 0.0
+            for start, end, strengths in runs:
+                strength = strengths.get(name, 0.0)
+                far = strength and tint.reach(reply.state_at(start).directions[name], strength)
+                heights += [math.copysign(far, strength)] * (end - start)
+                peak = max(peak, strength, key=abs)
+            lines.append(_strip(heights, f"{name} {signed(peak)}", look.ink(tint.colour(name)), width, look))
+        return strips(lines)
+
+
+def _level(height: float, levels: int) -> int:
+    return min(levels, math.ceil(abs(height) * levels))
+
+
+def _strip(heights: list[float], label: str, ink: Style, width: int, look: Look) -> Text:
+    """A cell for each token, or for each few if they don't fit. Negative pushes hang from the top."""
+    label = printable(label)
+    per_cell = math.ceil(len(heights) / max(4, width - len(label) - 1))
+    line = Text()
+    for start in range(0, len(heights), per_cell):
+        height = max(heights[start : start + per_cell], key=abs)
+        signs = _RISING if height > 0 else _HANGING
+        line.append(signs[_level(height, len(signs)) - 1] if height else "▁", ink if height else look.faint)
+    return line.append(f" {label}", look.muted)

@@ -1,0 +1,21 @@
+"""What the command line asks the app to open."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from steertui.engine.options import Options
+from steertui.model.setup import Choice
+from steertui.sessions.reader import Session
+
+
+@dataclass(frozen=True)
+class Launch:
+    choice: Choice
+    """With no model, the picker opens."""
+    options: Options = field(default_factory=Options)
+    extra: Mapping[str, Path | None] = field(default_factory=dict)
+    control: Path | None = None
+    browse: bool = False
+    """Start in the list of sessions, or in `session`, and load no model unless one is resumed."""
+    session: Session | None = None

@@ -1,0 +1,62 @@
+"""A bordered pane that shows ready-made lines, and draws only the visible ones."""
+
+from collections.abc import Sequence
+
+from textual.content import Content
+from textual.geometry import Size
+from textual.message import Message
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+
+from steertui.text import one_line
+
+
+class Pane(ScrollView, can_focus=False, inherit_bindings=False):
+    class Resized(Message):
+        """Its lines need wrapping again."""
+
+    def __init__(self, title: str, id: str, follow: bool = False) -> None:
+        """With `follow`, the pane keeps its end in sight unless the user has scrolled away from it."""
+        super().__init__(id=id)
+        self.lines: Sequence[Strip] = []
+        self._follow = follow
+        self._captions = ("", "")
+        self.caption(title)
+
+    @property
+    def room(self) -> int:
+        """The width that lines may have. 0 while the pane is hidden."""
+        return self.scrollable_content_region.width if self.display else 0
+
+    def caption(self, title: str, subtitle: str = "") -> None:
+        if (title, subtitle) != self._captions:
+            self._captions = title, subtitle
+            self.border_title, self.border_subtitle = Content(one_line(title)), Content(one_line(subtitle))
+
+    def put(self, lines: Sequence[Strip]) -> None:
+        if lines == self.lines:
+            return
+        following = self._follow and self.scroll_y >= len(self.lines) - self.size.height
+        self.lines = lines
+        self.virtual_size = Size(0, len(lines))
+        if following or self.scroll_y > self.max_scroll_y:
+            self.go_to(self.max_scroll_y)
+        self.refresh()
+
+    def go_to(self, line: float) -> None:
+        self.scroll_to(y=line, animate=False, force=True, immediate=True)
+
+    def page(self, pages: int) -> None:
+        self.go_to(self.scroll_y + pages * max(1, self.size.height - 2))
+
+    def reveal(self, line: int) -> None:
+        """Scroll just enough to show a line."""
+        self.go_to(max(line - self.size.height + 1, min(self.scroll_y, line)))
+
+    def on_resize(self) -> None:
+        self.post_message(self.Resized())
+
+    def render_line(self, y: int) -> Strip:
+        y += self.scroll_offset.y
+        line = self.lines[y] if y < len(self.lines) else Strip([])
+        return line.apply_style(self.rich_style).adjust_cell_length(self.size.width, self.rich_style)

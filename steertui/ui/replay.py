@@ -1,0 +1,127 @@
+"""The replay screen: a logged session in the same panes, under a playhead."""
+
+import time
+from dataclasses import dataclass
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.message import Message
+
+from steertui.engine.events import STEERED
+from steertui.engine.transcript import Reply
+from steertui.sessions.player import Player
+from steertui.sessions.reader import Session
+from steertui.text import one_line
+from steertui.ui import keys
+from steertui.ui.bars import Timeline
+from steertui.ui.stage import FRAME, Stage
+from steertui.ui.view import View
+
+_SCRUB_STEPS = 40
+_HINTS = (
+    ("space", "play"), ("←→", "step"), ("n", "next change"), ("esc", "leave"), (", .", "scrub"), ("- +", "speed"),
+    ("ctrl+t", "inspect"), ("r", "resume"), ("[ ]", "turn"), ("ctrl+g", "tint"), ("f8", "export"),
+)  # fmt: skip
+
+
+class ReplayScreen(Stage):
+    COMMANDS_SHOWN = (*keys.REPLAY, *keys.PANES)
+    BINDINGS = keys.bindings(keys.REPLAY, priority=True)
+    AUTO_FOCUS = ""
+
+    @dataclass
+    class Resumed(Message):
+        session: Session
+        head: Reply | None
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(("control", "plain"))
+        self.session = session
+        self.player = Player(session.transcript)
+        self.timeline = Timeline()
+        self._inspecting = False
+        self._clock = time.monotonic()
+        used = (name for reply in session.transcript.replies for name in reply.used())
+        self._names = list(dict.fromkeys([*used, *session.transcript.directions]))
+
+    def compose(self) -> ComposeResult:
+        yield from self.compose_top()
+        with Horizontal(id="bottom"):
+            yield self.faders
+        yield from (self.timeline, self.hints)
+
+    def on_mount(self) -> None:
+        self._clock = time.monotonic()
+        self.set_interval(FRAME, self._tick)
+        if self.session.notice:
+            self.notify(one_line(self.session.notice), severity="warning", timeout=10, markup=False)
+
+    def view(self) -> View:
+        reply, count = self.player.reply, self.player.count
+        cursor = max(0, min(count, len(reply.ids[STEERED])) - 1) if self._inspecting else None
+        return View(self.session.transcript, reply, count, count < len(reply.tokens), cursor, self.tint, self.look)
+
+    def draw(self) -> None:
+        view, reply, count = self.view(), self.player.reply, self.player.count
+        self.draw_panes(view)
+        state = reply.state_at(max(reply.first, count - 1))
+        self.faders.show(view, state, [name for name in self._names if name in state.directions], None, {})
+        name = one_line(self.session.title or self.session.path.stem)[:30]
+        self.header.show(
+            reply.started.setup,
+            reply.tokens_per_second(count),
+            Text(f"replay · {name}", view.look.accent),
+            view.look,
+        )
+        self.timeline.show(self.player, view.look)
+        self.hints.show(_HINTS, view.look)
+
+    def _tick(self) -> None:
+        now, before = time.monotonic(), self.player.position
+        self.player.advance((now - self._clock) * self.is_active)
+        self._clock = now
+        if self.player.position != before:
+            self.draw()
+
+    def on_timeline_scrubbed(self, scrubbed: Timeline.Scrubbed) -> None:
+        self.player.seek(round(scrubbed.share * self.player.last))
+        self.draw()
+
+    def action_play(self) -> None:
+        self.player.toggle()
+        self.draw()
+
+    def action_step(self, tokens: int) -> None:
+        self.player.step(tokens)
+        self.draw()
+
+    def action_scrub(self, steps: int) -> None:
+        self.player.seek(self.player.position + steps * max(5, self.player.last // _SCRUB_STEPS))
+        self.draw()
+
+    def action_change(self, forward: bool) -> None:
+        self.player.jump(self.player.changes, forward)
+        self.draw()
+
+    def action_turn(self, forward: bool) -> None:
+        self.player.jump(self.player.turns, forward)
+        self.draw()
+
+    def action_speed(self, steps: int) -> None:
+        self.player.change_speed(steps)
+        self.draw()
+
+    def action_inspect(self) -> None:
+        self._inspecting = not self._inspecting
+        self.player.playing &= not self._inspecting
+        self.action_tab("token" if self._inspecting else "control")
+
+    def action_resume(self) -> None:
+        reply = self.player.reply
+        self.post_message(
+            self.Resumed(self.session, self.session.transcript.parent(reply) if reply.started.sweep else reply)
+        )
+
+    def action_leave(self) -> None:
+        self.dismiss()

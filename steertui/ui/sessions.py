@@ -1,0 +1,118 @@
+"""The sessions pane: a list to open, search, rename and delete from."""
+
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from rich.text import Text
+from textual import events
+from textual.binding import Binding
+from textual.geometry import Size
+from textual.message import Message
+from textual.strip import Strip
+
+from steertui.model.catalog import short
+from steertui.sessions import shelf
+from steertui.sessions.shelf import Entry
+from steertui.text import one_line
+from steertui.ui.look import Look
+from steertui.ui.markdown import strips
+from steertui.ui.pane import Pane
+
+
+class SessionsPane(Pane, can_focus=True):
+    BINDINGS = [
+        Binding("up", "move(-1)"),
+        Binding("down", "move(1)"),
+        Binding("pageup", "move(-10)"),
+        Binding("pagedown", "move(10)"),
+        Binding("enter", "choose('open')"),
+        Binding("r,f2", "choose('rename')"),
+        Binding("d,delete", "choose('delete')"),
+    ]
+
+    @dataclass
+    class Chosen(Message):
+        entry: Entry
+        action: str
+
+    @dataclass
+    class Changed(Message):
+        """A session was written to, renamed or deleted."""
+
+        path: Path
+
+    def __init__(self) -> None:
+        super().__init__("Sessions", "sessions")
+        self._all: list[Entry] = []
+        self._query = ""
+        self._cursor = 0
+        self.entries: list[Entry] = []
+
+    def reload(self) -> None:
+        self.run_worker(lambda: self.post_message(_Listed(shelf.entries())), thread=True, exclusive=True)
+
+    def update(self, path: Path) -> None:
+        """List one session again, which is much quicker than all."""
+        others = [entry for entry in self._all if entry.path != path]
+        at = next((number for number, entry in enumerate(self._all) if entry.path == path), 0)
+        self._all = others[:at] + [shelf.entry(path)] * path.exists() + others[at:]
+        self.search(self._query)
+
+    def search(self, query: str) -> None:
+        self._query = query
+        self.entries = [entry for entry in self._all if entry.matches(query)] if query else self._all
+        self.virtual_size = Size(0, len(self.entries))
+        self.action_move(0)
+
+    def on__listed(self, listed: "_Listed") -> None:
+        self._all = listed.entries
+        self.search(self._query)
+
+    def action_move(self, rows: int) -> None:
+        self._cursor = max(0, min(len(self.entries) - 1, self._cursor + rows))
+        self.reveal(self._cursor)
+        self.caption(f"Sessions · {len(self.entries):,}" if self.entries else "Sessions")
+        self.refresh()
+
+    def action_choose(self, action: str) -> None:
+        if self.entries:
+            self.post_message(self.Chosen(self.entries[self._cursor], action))
+
+    def on_click(self, event: events.Click) -> None:
+        if (at := event.get_content_offset(self)) and at.y + self.scroll_offset.y < len(self.entries):
+            self.action_move(at.y + self.scroll_offset.y - self._cursor)
+            self.action_choose("open")
+
+    def render_line(self, y: int) -> Strip:
+        y += self.scroll_offset.y
+        look, row = Look(self.app.current_theme.dark), Text()
+        if y < len(self.entries):
+            marked = y == self._cursor and (self.has_focus or self.has_class("alone"))
+            row = Text.assemble(("▸" if marked else " ", look.accent), _row(self.entries[y], self.room, look))
+            row.truncate(self.room, overflow="ellipsis", pad=True)
+            if marked:
+                row.stylize_before(look.raised)
+        elif y == 0:
+            row = Text("Nothing matches." if self._query else "Each chat is logged here.", look.muted)
+        return strips([row])[0].apply_style(self.rich_style).adjust_cell_length(self.size.width, self.rich_style)
+
+
+@dataclass
+class _Listed(Message, bubble=False):
+    entries: list[Entry]
+
+
+def _row(entry: Entry, width: int, look: Look) -> Text:
+    if not (summary := entry.summary):
+        return Text(f"{one_line(entry.path.name)} (does not open)", look.bad)
+    time, label = summary.time.astimezone(), one_line(summary.label)
+    if width < 60:
+        when = f"{time:%H:%M}" if time.date() == date.today() else f"{time:%m-%d}"
+        return Text.assemble((f"{entry.path.stem if entry.shipped else when:<5} ", look.muted), label)
+    when = one_line(entry.path.stem) if entry.shipped else f"{time:%Y-%m-%d %H:%M}"
+    model, used = (
+        one_line(short(summary.model)).removesuffix("-Instruct"),
+        one_line(",".join(summary.directions)),
+    )
+    return Text.assemble((f"{when:<17}{model:<15.14}", look.muted), (f"{used:<15.14}", look.accent), label)

@@ -1,0 +1,123 @@
+"""The screen that live chat and replay share: the same panes, fed with a view."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from textual.app import ComposeResult
+from textual.containers import Horizontal, Vertical
+from textual.screen import Screen
+from textual.strip import Strip
+
+from steertui.engine.events import CONTROL, PLAIN
+from steertui.errors import UserError
+from steertui.text import printable
+from steertui.ui import keys
+from steertui.ui.bars import Header, Hints, Tabs
+from steertui.ui.chat import ChatPane
+from steertui.ui.dialogs import TextDialog
+from steertui.ui.faders import FadersPane
+from steertui.ui.inspector import InspectorPane
+from steertui.ui.look import Look
+from steertui.ui.side import SidePane
+from steertui.ui.sweep import SweepPane
+from steertui.ui.view import Tint, View
+
+FRAME = 1 / 30
+
+
+class Stage(Screen[None]):
+    BINDINGS = keys.bindings(keys.PANES, priority=True)
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-medium"), (170, "-wide")]
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (32, "-tall")]
+    ALLOW_SELECT = False
+
+    def __init__(self, tabs: Sequence[str]) -> None:
+        super().__init__()
+        self._tabs = tabs
+        self.tab = tabs[0]
+        self.tint: Tint = "strength"
+        self.header, self.hints, self.tab_bar = Header(), Hints(), Tabs()
+        self.chat, self.sweep, self.faders = ChatPane(), SweepPane(), FadersPane()
+        self.control, self.plain = SidePane(CONTROL, "control"), SidePane(PLAIN, "plain")
+        self.inspector = InspectorPane()
+
+    @abstractmethod
+    def view(self) -> View: ...
+
+    @abstractmethod
+    def draw(self) -> None: ...
+
+    @property
+    def look(self) -> Look:
+        return Look(self.app.current_theme.dark)
+
+    def compose_top(self) -> ComposeResult:
+        yield self.header
+        with Horizontal(id="top"):
+            yield self.chat
+            with Vertical(id="side"):
+                yield from (self.tab_bar, self.control, self.plain, self.inspector)
+        yield self.sweep
+
+    def on_mount(self) -> None:
+        self.app.theme_changed_signal.subscribe(self, lambda theme: self.draw())
+
+    def on_pane_resized(self) -> None:
+        self.draw()
+
+    def draw_panes(self, view: View, after: Sequence[Strip] = ()) -> None:
+        self.set_class(view.cursor is not None, "inspecting")
+        self.set_class(bool(view.reply and view.reply.started.sweep), "sweeping")
+        for tab in (*self._tabs, "token"):
+            self.set_class(tab == self.tab, f"tab-{tab}")
+        self.tab_bar.show(self._open_tabs(view), self.tab, view.look)
+        if self.has_class("sweeping"):
+            self.sweep.show(view)
+            return
+        self.chat.show(view, after)
+        for pane in (self.control, self.plain, self.inspector):
+            pane.show(view)
+
+    def warn(self, problem: str) -> None:
+        self.notify(printable(problem), severity="error", timeout=10, markup=False)
+
+    def action_tab(self, tab: str) -> None:
+        self.tab = tab
+        self.draw()
+
+    def action_next_tab(self) -> None:
+        tabs = self._open_tabs(self.view())
+        self.action_tab(tabs[(tabs.index(self.tab) + 1) % len(tabs)])
+
+    def action_tint(self) -> None:
+        self.tint = "divergence" if self.tint == "strength" else "strength"
+        self.draw()
+
+    def action_page(self, pages: int) -> None:
+        for pane in (self.sweep,) if self.has_class("sweeping") else (self.chat, self.control, self.plain):
+            pane.page(pages)
+
+    def action_copy(self) -> None:
+        if reply := self.view().reply:
+            self.app.copy_to_clipboard(printable(reply.thinking_and_answer()[1]))
+            self.notify("Copied the reply.", timeout=2)
+
+    def action_export(self) -> None:
+        from steertui.sessions.export import export
+
+        def write(typed: str) -> None:
+            path = Path(typed.strip()).expanduser().absolute()
+            if path.exists():
+                raise UserError(f"{path} exists. Choose another name.")
+            export(transcript, path)
+            self.notify(printable(f"Wrote {path}"), markup=False)
+
+        if (transcript := self.view().transcript).replies:
+            name = f"steertui-{transcript.replies[0].started.time.astimezone():%Y%m%d-%H%M%S}.html"
+            self.app.push_screen(TextDialog("Export to a .html, .md or .csv file", name, write))
+        else:
+            self.warn("There is nothing to export yet.")
+
+    def _open_tabs(self, view: View) -> list[str]:
+        return list(self._tabs) if view.cursor is None else [*self._tabs[:2], "token"]

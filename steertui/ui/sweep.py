@@ -1,0 +1,55 @@
+"""The sweep pane: one prompt at several strengths, each beside its random control."""
+
+import itertools
+from collections.abc import Sequence
+
+from rich.segment import Segment
+from rich.style import Style
+from textual.strip import Strip
+
+from steertui.engine import tint
+from steertui.engine.transcript import Reply
+from steertui.text import signed
+from steertui.ui.lane import LaneDrawing, paragraph
+from steertui.ui.pane import Pane
+from steertui.ui.view import View
+
+_COLUMN = 22
+_GAP = 3
+
+
+class SweepPane(Pane):
+    def __init__(self) -> None:
+        super().__init__("Sweep", "sweep")
+        self._drawings: tuple[Reply, list[LaneDrawing]] | None = None
+
+    def show(self, view: View) -> None:
+        reply, look = view.reply, view.look
+        if not (self.room and reply and (name := reply.started.sweep)):
+            return
+        lanes = reply.started.lanes
+        if not self._drawings or self._drawings[0] is not reply:
+            self._drawings = reply, [LaneDrawing(reply, lane) for lane in range(len(lanes))]
+        pairs = len(lanes) // 2
+        across = self.room >= pairs * (_COLUMN + _GAP) - _GAP
+        columns = pairs if across else 2
+        width = (self.room + _GAP) // columns - _GAP
+        cells = []
+        for lane, drawing in zip(lanes, self._drawings[1], strict=True):
+            strength = signed(lane.strength or 0.0)
+            label, style = f"{name} {strength}", look.ink(tint.colour(name))
+            if lane.kind != "steered":
+                label, style = f"random {strength}", look.muted
+            cells.append(paragraph(label, width, style + Style(bold=True)) + drawing.draw(view, width))
+        rows = [cells[0::2], cells[1::2]] if across else [cells[at : at + 2] for at in range(0, len(cells), 2)]
+        divider = Strip([Segment(" │ ", look.faint)])
+        rule = Strip([Segment("─┼─".join(["─" * width] * columns), look.faint)])
+        self.put([line for row in rows for line in (rule, *_beside(row, width, divider))][1:])
+        self.caption(f"Sweep · {reply.started.message[:200]}", "pgup pgdn scroll")
+
+
+def _beside(cells: Sequence[list[Strip]], width: int, divider: Strip) -> list[Strip]:
+    return [
+        Strip.join([part for line in lines for part in (divider, line.adjust_cell_length(width, Style()))][1:])
+        for lines in itertools.zip_longest(*cells, fillvalue=Strip([]))
+    ]

@@ -1,0 +1,113 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from safetensors.numpy import save_file
+
+from steertui.directions import prepare, store
+from steertui.directions.build import build, summarise
+from steertui.directions.concept import Concept
+from steertui.errors import UserError
+from steertui.work import finish
+from steertui.yamlfile import read_yaml
+
+
+@pytest.fixture
+def concept(concept_file):
+    return read_yaml(concept_file, Concept)
+
+
+def expected(model, sides):
+    """The difference of means at layer 1. Each side is a list of (tokens, how many of the last count)."""
+    network = transformers.AutoModelForCausalLM.from_pretrained(model.setup.model)
+
+    def mean(ids, count):
+        with torch.no_grad():
+            return network(torch.tensor([ids]), output_hidden_states=True).hidden_states[2][0, -count:].mean(0)
+
+    positive, negative = (torch.stack([mean(*it) for it in side]).mean(0) for side in sides)
+    return (positive - negative).numpy()
+
+
+def push(built):
+    return built.vectors[1] * built.class_gap[1]
+
+
+def test_pairs_give_the_difference_of_means_over_the_replies(model, concept):
+    chat = model.chat
+    sides = [
+        [
+            (chat.prompt(pair.prompt) + chat.encode(it), len(chat.encode(it)))
+            for pair, it in zip(concept.pairs, side, strict=True)
+        ]
+        for side in concept.sides()
+    ]
+    np.testing.assert_allclose(push(finish(build(model, concept))), expected(model, sides), atol=1e-3)
+
+
+def test_prompt_sets_give_the_difference_of_means_over_the_last_tokens(model):
+    prompts = {
+        "positive": ["a happy day", "wonderful", "my friend"],
+        "negative": ["sad", "awful rain"],
+        "last_tokens": 3,
+    }
+    concept = Concept(name="sets", prompts=prompts)
+    sides = [[(model.chat.prompt(text), 3) for text in side] for side in concept.sides()]
+    np.testing.assert_allclose(push(finish(build(model, concept))), expected(model, sides), atol=1e-3)
+
+
+def test_system_prompts_have_the_model_write_both_sides(model):
+    system = {"positive": "Be happy.", "negative": "Be sad.", "questions": ["How is the day?", "And the night?"]}
+    network, sides = transformers.AutoModelForCausalLM.from_pretrained(model.setup.model), []
+    for side in ("positive", "negative"):
+        prompts = [torch.tensor([model.chat.prompt(it, system[side])]) for it in system["questions"]]
+        written = [network.generate(it, do_sample=False, repetition_penalty=1.15, max_new_tokens=32) for it in prompts]
+        sides.append([(it[0].tolist(), 32) for it in written])
+    built = finish(build(model, Concept(name="told", system=system)))
+    np.testing.assert_allclose(push(built), expected(model, sides), atol=1e-3)
+
+
+def test_d_prime_is_held_out_so_noise_shows_no_separation():
+    positive, negative = np.random.default_rng(0).standard_normal((2, 32, 20, 500)).astype(np.float32)
+    # In sample, these two clouds of noise lie about 5.6 standard deviations apart.
+    assert abs(summarise("noise", positive, negative, ([], [])).d_prime.mean()) < 0.3
+    positive[..., 0] += 20
+    assert summarise("signal", positive, negative, ([], [])).d_prime.mean() == pytest.approx(20, rel=0.1)
+
+
+def test_sides_that_are_the_same_to_the_model_are_refused():
+    same = np.ones((4, 2, 8), np.float32)
+    with pytest.raises(UserError, match="the same to this model"):
+        summarise("same", same, same, ([], []))
+
+
+def test_a_stored_direction_serves_only_the_same_concept_model_and_precision(model, model_of, concept):
+    record = finish(prepare.built(model, concept))
+    assert prepare.cached(model, concept).direction() == record.direction()
+    assert prepare.cached(model, concept.model_copy(update={"pairs": concept.pairs[1:]})) is None
+    assert prepare.cached(model_of(seed=1), concept) is None
+    assert prepare.cached(model_of(dtype="bfloat16"), concept) is None
+
+
+def test_a_direction_from_another_model_of_the_same_width_is_refused(model, model_of, concept):
+    path = store.write(finish(prepare.built(model, concept)))
+    with pytest.raises(UserError, match="direction for another model"):
+        prepare.from_file(model_of(seed=1), "mood", path)
+
+
+def test_damaged_foreign_and_newer_files_are_refused(model, concept, tmp_path):
+    record = finish(prepare.built(model, concept))
+    path = store.write(replace(record, built=replace(record.built, vectors=record.built.vectors * np.nan)))
+    with pytest.raises(UserError, match="damaged"):
+        store.read(path)
+    path.write_bytes(path.read_bytes()[:-10])
+    with pytest.raises(UserError, match="not a whole direction"):
+        store.read(path)
+    save_file({"v": np.ones(1)}, path)
+    with pytest.raises(UserError, match="not a steertui direction"):
+        store.read(path)
+    save_file({"v": np.ones(1)}, path, {"steertui": "{}", "format": "2"})
+    with pytest.raises(UserError, match="direction format 2"):
+        prepare.cached(model, concept)

@@ -1,0 +1,112 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from steertui.directions import prepare, questions
+from steertui.directions.calibrate import calibrate
+from steertui.directions.concept import Concept
+from steertui.directions.library import Library
+from steertui.engine import trials
+from steertui.engine.state import Setting, Steering
+from steertui.work import finish
+from steertui.yamlfile import read_yaml
+
+
+@pytest.fixture
+def concept(concept_file):
+    concept_file.write_text(concept_file.read_text() + "scorer: {keywords: [happy]}\n")
+    return read_yaml(concept_file, Concept)
+
+
+def pretend(monkeypatch, built, answer):
+    """Stand in for the model with `answer(layer, strength, real)`, which gives a text and whether it loops."""
+
+    def reply(trial):
+        layer, vector = next(iter(trial.push.items()), (0, built.vectors[0] * 0))
+        along = vector @ built.vectors[layer] / built.class_gap[layer]
+        strength = round(float(np.linalg.norm(vector) / built.class_gap[layer]), 3)
+        real = abs(along) > 0.99 * strength
+        text, loops = answer(layer, strength * np.sign(along) if real else strength, real)
+        return trials.Written(text, (7,) * 20 if loops else tuple(range(20)), (1.0,) * 20)
+
+    def run(model, some, options):
+        yield 0.0
+        return [reply(trial) for trial in some]
+
+    monkeypatch.setattr(trials, "run", run)
+
+
+def test_the_layer_is_the_one_that_turns_fluent_text_and_the_range_ends_where_it_loops(model, concept, monkeypatch):
+    def answer(layer, strength, real):
+        # Layer 2 says the word at every strength, but only ever in a loop.
+        turned = real and (strength > 1 if layer == 1 else layer == 2)
+        return "happy" if turned else "so-so", not -1.1 < strength < 2.4 or layer == 2
+
+    built, notes = finish(prepare.built(model, concept)).built, {}
+    pretend(monkeypatch, built, answer)
+    found = finish(calibrate(model, concept, built, None, notes, lambda: None))
+    assert (found.layer, found.range, found.verdict) == (1, (-1.0, 2.2), "works")
+    tested = {probe.prompt for probe in notes if probe.seed is not None}
+    assert len(tested) == 12 and not tested & set(questions.CALIBRATION)
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda layer, strength, real: ("happy" if strength else "so-so", False),
+        lambda layer, strength, real: ("happy", not real),
+    ],
+    ids=["any push does it", "the control merely breaks"],
+)
+def test_no_effect_is_found_unless_the_direction_beats_both_control_and_plain(model, concept, monkeypatch, answer):
+    built = finish(prepare.built(model, concept)).built
+    pretend(monkeypatch, built, answer)
+    assert finish(calibrate(model, concept, built, 1, {}, lambda: None)).verdict == "no effect found"
+
+
+def test_calibration_resumes_after_a_restart_and_ends_the_same(model, concept):
+    record = finish(prepare.built(model, concept))
+    whole = len(list(prepare.calibrated(model, concept, record)))
+    expected = prepare.cached(model, concept).calibration
+    list(itertools.islice(prepare.calibrated(model, concept, record), whole * 3 // 4))
+    assert len(list(prepare.calibrated(model, concept, record))) < whole / 2
+    assert prepare.cached(model, concept).calibration == expected
+
+
+def test_a_fader_is_provisional_at_once_and_never_changes_while_in_use(model, concept_file):
+    steering = Steering()
+    library = Library(model, steering, lambda status: None, hurry=False)
+    library.add("mood", concept_file)
+    library.require("mood")
+    provisional = steering.state.directions["mood"]
+    assert (provisional.calibrated, provisional.verdict) == (False, "untested")
+    steering.set({"mood": Setting(1)})
+    while name := library.next("mood"):
+        library.step(name)
+        library.settle()
+    assert steering.state.directions["mood"] is provisional
+    steering.set({"mood": Setting(0)})
+    library.settle()
+    assert steering.state.directions["mood"].calibrated
+
+
+def test_the_selected_fader_is_calibrated_before_others_are_built(model):
+    steering = Steering()
+    library = Library(model, steering, lambda status: None, hurry=False)
+    for name in ("joy", "pirate"):
+        library.add(name)
+    while library.next("pirate") == "pirate":
+        library.step("pirate")
+        library.settle()
+    assert [(it.name, it.calibrated) for it in steering.state.directions.values()] == [("pirate", True)]
+
+
+def test_a_slow_build_offers_a_direction_before_it_is_done(model, monkeypatch):
+    monkeypatch.setattr(prepare, "_PATIENCE", 0)
+    steering, statuses = Steering(), []
+    library = Library(model, steering, statuses.append, hurry=True)
+    library.add("joy")
+    while not steering.state.directions:
+        library.step("joy")
+    assert statuses[-1].stage == "building" and statuses[-1].share < 1

@@ -1,0 +1,82 @@
+import pytest
+
+from steertui import paths
+from steertui.directions import concepts, new, questions
+from steertui.directions.concept import Concept
+from steertui.errors import UserError
+from steertui.yamlfile import read_yaml
+from tests.support import CONCEPT
+
+SHIPPED = ["chinese", "french", "golden_gate", "joy", "formal", "pirate", "poetic", "code"]
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_concept_has_32_different_pairs_and_no_test_prompt(name):
+    path = paths.shipped("directions") / f"{name}.yaml"
+    concept = read_yaml(path, Concept)
+    assert concept.name == name and len(concept.asked()) >= 32
+    assert not concept.asked() & {*questions.CALIBRATION, *questions.VERDICT}
+    assert "model-written" in path.read_text()
+
+
+def test_no_prompt_serves_two_purposes():
+    prompts = [*questions.BUILDING, *questions.CALIBRATION, *questions.VERDICT]
+    assert len(set(prompts)) == len(prompts)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        ("\ufeff" + CONCEPT.replace("\n", "\r\n")),
+        "---\n\n" + CONCEPT.replace("\n", "  \n\n"),
+        CONCEPT.replace("name: mood", "Name: Mood").replace("prompt:", "PROMPT:"),
+    ],
+    ids=["windows", "blank lines", "letter case"],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(concept_file, tmp_path, saved):
+    (tmp_path / "saved.yaml").write_bytes(saved.encode())
+    assert read_yaml(tmp_path / "saved.yaml", Concept) == read_yaml(concept_file, Concept)
+
+
+def test_values_stay_the_text_that_was_typed(concept_file):
+    concept_file.write_text(CONCEPT + "  - {prompt: 2024-01-02, positive: no, negative: 1.10}\n")
+    assert list(read_yaml(concept_file, Concept).pairs[-1].model_dump().values()) == ["no", "1.10", "2024-01-02"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CONCEPT + "  - {prompt: a, positive: b}\n", "line 9: pairs.negative: this key is missing"),
+        (CONCEPT + "  - {prompt: a, positive: b,\n     negativ: c}\n", "line 10: pairs.negativ: no such key"),
+        (CONCEPT + "  - {prompt: a, positive: b, negative: ' '}\n", "line 9: .*empty"),
+        (CONCEPT + "\tdepth: 1\n", "line 9"),
+        (CONCEPT + "name: twice\n", "line 9: 'name' is given twice"),
+        (CONCEPT + "depth: .nan\n", "line 9: depth"),
+        (CONCEPT + "scorer: {script: Elvish}\n", "line 9: .*no Unicode script"),
+        (CONCEPT.replace("mood", "../mood"), "line 1: name"),
+        ("name: a\npairs:\n" + "- {prompt: a, positive: b, negative: b}\n" * 2, "the same"),
+        ("name: a\n", "exactly one of"),
+        ("", "is empty"),
+        ("[" * 5000, "nested too deeply"),
+        ("#" * 4_000_001, "larger than the limit"),
+        (CONCEPT.encode("utf-16"), "Save the file as UTF-8"),
+    ],
+    ids=range(14),
+)
+def test_a_broken_file_names_the_line_and_the_cause(concept_file, content, message):
+    concept_file.write_bytes(content if isinstance(content, bytes) else content.encode())
+    with pytest.raises(UserError, match=message):
+        read_yaml(concept_file, Concept)
+
+
+def test_a_replaced_concept_is_kept():
+    concepts.keep("mood", b"first")
+    assert concepts.keep("mood", b"second").read_bytes() == b"second"
+    assert [path.read_bytes() for path in (concepts.own_folder() / "replaced").iterdir()] == [b"first"]
+
+
+def test_two_descriptions_make_a_concept_but_never_over_another():
+    assert new.create("My Mood", "no: yes", "calm", "") == "my_mood"
+    assert "no: yes" in read_yaml(concepts.available()["my_mood"], Concept).system.positive
+    with pytest.raises(UserError, match="already"):
+        new.create("joy", "a", "b", "")

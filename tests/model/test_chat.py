@@ -1,0 +1,47 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from steertui.model.chat import ChatFormat, TextStream
+from tests import tiny
+
+FORMATS = [ChatFormat(tiny.tokenizer(tiny.CHATML, pieces)) for pieces in (False, True)]
+
+
+def test_a_prompt_never_has_two_bos_tokens(any_model):
+    template = any_model.chat.tokenizer.chat_template
+    assert any_model.chat.prompt("Hi").count(0) == (not template or "bos_token" in template)
+
+
+def test_the_system_prompt_reaches_the_model_even_where_the_template_refuses_or_drops_it(any_model):
+    chat = any_model.chat
+    text = chat.decode(chat.prompt("second", "Be brief.", [("first", "")]))
+    assert text.index("Be brief.") < text.index("first") < text.index("second")
+
+
+def test_thinking_is_off_unless_asked_for(model_of):
+    chat = model_of("qwen3").chat
+    assert chat.decode(chat.prompt("Hi")).endswith("</think>\n\n")
+    assert "think" not in chat.decode(chat.prompt("Hi", thinking=True))
+
+
+def test_a_template_that_opens_the_thinking_is_noticed():
+    chat = ChatFormat(tiny.tokenizer(tiny.CHATML + "<think>\n", False))
+    assert chat.opens_thinking(chat.prompt("Hi"))
+    assert not FORMATS[0].opens_thinking(FORMATS[0].prompt("Hi"))
+
+
+def test_the_token_that_closes_a_turn_ends_a_reply():
+    assert FORMATS[0].turn_end() == {tiny.SPECIAL.index("<|end|>")}
+
+
+@pytest.mark.parametrize("chat", FORMATS, ids=["bytes", "pieces"])
+@given(text=st.text(st.sampled_from("the day a\n季节é🙂"), max_size=30))
+def test_streamed_text_is_the_whole_text_and_never_half_a_character(chat, text):
+    ids, stream = chat.encode(text), TextStream(chat)
+    assert "".join(map(stream.add, ids)) == chat.decode(ids)
+
+
+def test_a_lone_token_keeps_its_leading_space():
+    chat = FORMATS[1]
+    assert chat.piece(chat.encode("the day")[-1]) == " day"

@@ -1,0 +1,94 @@
+"""The real hub client, against a small hub on this machine."""
+
+import hashlib
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+SHA = "a" * 40
+# The client reads its settings when it is imported, so each run needs a process of its own.
+SCRIPT = """
+import json, sys
+from steertui.errors import UserError
+from steertui.model import hub
+
+def fetch(repo):
+    try:
+        if folder := hub.cached(repo):
+            return {"cached": folder.name}
+        planned, seen = hub.plan(repo), []
+        folder = hub.download(planned, seen.append)
+        return {"size": planned.size, "seen": seen, "files": sorted(it.name for it in folder.iterdir())}
+    except UserError as error:
+        return str(error)
+
+print(json.dumps([fetch(repo) for repo in sys.argv[1:]]))
+"""
+
+
+@pytest.fixture
+def endpoint(folder):
+    files = {path.name: path.read_bytes() for path in folder.iterdir()} | {"pytorch_model.bin": b"a second copy"}
+
+    class Hub(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, headers = 200, {"X-Repo-Commit": SHA}
+            if "/lost/" in self.path:
+                status, headers, body = 404, {"X-Error-Code": "RepoNotFound"}, b""
+            elif self.path.startswith("/api/"):
+                body = json.dumps({"id": "a/b", "sha": SHA, "siblings": [{"rfilename": it} for it in files]}).encode()
+            elif "/gated/" in self.path:
+                status, headers, body = 401, {"X-Error-Code": "GatedRepo"}, b""
+            else:
+                body = files[self.path.rpartition("/")[2]]
+            self.send_response(status)
+            for name, value in {**headers, "ETag": hashlib.sha1(body).hexdigest(), "Content-Length": len(body)}.items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body)
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def fetch(endpoint, tmp_path, *repos, **more):
+    env = {**os.environ, "HF_ENDPOINT": endpoint, "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "hub")}
+    env |= {"HF_HUB_OFFLINE": "0", "NO_PROXY": "127.0.0.1", **more}
+    done = subprocess.run([sys.executable, "-c", SCRIPT, *repos], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_a_download_knows_its_size_reports_progress_and_is_then_cached(endpoint, folder, tmp_path):
+    first, second = fetch(endpoint, tmp_path, "good/model", "good/model")
+    assert first["size"] == first["seen"][-1] == sum(path.stat().st_size for path in folder.iterdir())
+    assert first["files"] == sorted(path.name for path in folder.iterdir())
+    assert second == {"cached": SHA}
+
+
+def test_each_refusal_says_what_to_do(endpoint, tmp_path):
+    gated, lost, typo = fetch(endpoint, tmp_path, "gated/model", "lost/model", "smoll!")
+    assert "https://huggingface.co/gated/model" in gated and "HF_TOKEN" in gated
+    assert "Check the spelling" in lost
+    assert "Did you mean 'smol'" in typo
+
+
+def test_no_network_and_offline_mode_each_say_so(endpoint, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        assert "Check the network" in fetch(f"http://127.0.0.1:{closed.getsockname()[1]}", tmp_path, "a/b")[0]
+    assert "HF_HUB_OFFLINE is set" in fetch(endpoint, tmp_path, "good/model", HF_HUB_OFFLINE="1")[0]

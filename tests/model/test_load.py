@@ -1,0 +1,111 @@
+import json
+import shutil
+
+import pytest
+import torch
+
+from steertui.engine.hooks import load_steerable
+from steertui.errors import UserError
+from steertui.model import catalog, hardware, layers
+from steertui.model.folder import fingerprint
+from steertui.model.hardware import Machine
+from steertui.model.setup import Choice
+
+
+def machine(device="cpu", free=16e9, fast_bfloat16=False, threads=4):
+    return Machine(device, "test", int(free), int(free), fast_bfloat16, threads)
+
+
+@pytest.fixture
+def copy(folder, tmp_path):
+    return shutil.copytree(folder, tmp_path / "copy")
+
+
+@pytest.mark.parametrize(
+    ("where", "parameters", "kind", "dtype"),
+    [
+        (machine(), 0.4e9, "llama", "float32"),
+        (machine(), 5e9, "llama", "bfloat16"),
+        (machine(fast_bfloat16=True), 2e9, "llama", "bfloat16"),
+        (machine("cuda", fast_bfloat16=True), 0.4e9, "gemma2", "bfloat16"),
+        (machine("cuda"), 2e9, "llama", "float16"),
+        (machine("mps"), 2e9, "gemma2", "float32"),
+    ],
+)
+def test_the_precision_suits_the_machine_and_the_model(where, parameters, kind, dtype):
+    assert where.dtype_for(parameters, "auto", kind) == dtype
+
+
+@pytest.mark.parametrize(
+    ("where", "alias"),
+    [
+        (machine("cuda", 24e9, True), "qwen8b"),
+        (machine("cuda", 8e9, True), "qwen"),
+        (machine(threads=2), "smol"),
+        (machine(free=1e9), "tiny"),
+    ],
+)
+def test_the_recommended_model_is_one_the_machine_can_run(where, alias):
+    assert where.recommended().alias == alias
+
+
+def test_aliases_resolve_in_any_letter_case():
+    assert catalog.resolve("Qwen8B") == "Qwen/Qwen3-8B"
+    assert catalog.resolve("owner/name") == "owner/name"
+
+
+def test_too_little_memory_is_refused_before_loading(folder, monkeypatch):
+    monkeypatch.setattr(hardware, "inspect", lambda asked: machine(free=1e8))
+    with pytest.raises(UserError, match=r"needs about 500 MB .* 100 MB free.*smaller model"):
+        load_steerable(Choice(str(folder)))
+
+
+def test_an_absent_device_lists_the_present_ones(folder):
+    with pytest.raises(UserError, match=r"no device 'tpu'.*cpu"):
+        load_steerable(Choice(str(folder), "tpu"))
+
+
+def test_a_model_that_ignores_its_hooks_is_refused(folder, monkeypatch):
+    monkeypatch.setattr(layers, "find", lambda network, count: tuple(torch.nn.Identity() for _ in range(count)))
+    with pytest.raises(UserError, match="leaves its output as it was"):
+        load_steerable(Choice(str(folder)))
+
+
+def test_a_models_own_code_is_never_run(copy, tmp_path):
+    (copy / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    auto_map = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
+    (copy / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": auto_map}))
+    with pytest.raises(UserError, match="never runs"):
+        load_steerable(Choice(str(copy)))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_pickle_with_code_is_never_run(copy, tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    (copy / "model.safetensors").unlink()
+    torch.save({"weight": Payload()}, copy / "pytorch_model.bin")
+    with pytest.raises(UserError, match="Can't load"):
+        load_steerable(Choice(str(copy)))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("config.json", None, "lacks config.json"),
+        ("config.json", b"{", "not a transformers model"),
+        ("model.safetensors", None, "lacks weights"),
+        ("model.safetensors", b"cut", "damaged"),
+    ],
+)
+def test_a_broken_folder_names_what_is_wrong(copy, name, content, message):
+    (copy / name).write_bytes(content) if content else (copy / name).unlink()
+    with pytest.raises(UserError, match=message):
+        load_steerable(Choice(str(copy)))
+
+
+def test_a_local_revision_follows_the_weights_and_not_the_folder(folder, copy, folder_of):
+    assert fingerprint(folder) == fingerprint(copy) != fingerprint(folder_of(seed=1))

@@ -1,0 +1,86 @@
+"""Small tools that tests in several folders share."""
+
+import asyncio
+import json
+import time
+from contextlib import closing
+
+import numpy as np
+
+from steertui.directions.direction import Direction
+from steertui.engine.options import Options
+from steertui.engine.requests import Ask
+from steertui.engine.state import Setting, Steering, SteeringState
+from steertui.studio.conversation import Conversation
+
+PROMPT = "Tell me about your favourite season."
+CONCEPT = """\
+name: mood
+description: Happy against sad.
+poles: {negative: sad, positive: happy}
+pairs:
+  - {prompt: "How is the day?", positive: "The day is wonderful!", negative: "The day is awful."}
+  - {prompt: "How are you?", positive: "I am happy, my friend!", negative: "I am sad in the rain."}
+  - {prompt: "Describe the town.", positive: "A happy small town!", negative: "An awful, sad town."}
+  - {prompt: "And the night?", positive: "Wonderful and happy!", negative: "Sad, sad and awful."}
+"""
+
+
+def direction(name="a", layer=1, gap=4.0, seed=0, width=32):
+    vector = np.random.default_rng(seed).standard_normal(width).astype("<f4")
+    vector /= np.linalg.norm(vector)
+    return Direction(name, layer, gap, 0.25, (-2.0, 2.0), None, "untested", False, vector.tobytes())
+
+
+def state(**strengths):
+    """Directions a and b share layer 1, and c is on layer 2."""
+    directions = [direction("a"), direction("b", gap=3.0, seed=1), direction("c", layer=2, seed=2)]
+    return SteeringState({name: Setting(it) for name, it in strengths.items()}, {it.name: it for it in directions})
+
+
+def ask(message=PROMPT, parent=None, at=None, sweep=None, **options):
+    moves = {index: {name: Setting(it) for name, it in move.items()} for index, move in (at or {}).items()}
+    return Ask(message, Options(**{"max_tokens": 16, **options}), parent, moves, sweep)
+
+
+class Chat(Conversation):
+    """A conversation that writes on the test's own thread."""
+
+    def __init__(self, model, show=lambda event: None, resume=None, **strengths):
+        self.steering = Steering(state(**strengths))
+        super().__init__(model, self.steering, show, resume)
+
+    def write(self, request, tokens=None):
+        """With `tokens`, the reply is left open once it has that many."""
+        reply = self.start(request)
+        while self.busy and len(reply.tokens) != tokens:
+            self.step()
+        return reply
+
+
+def write(model, request=None, **strengths):
+    with closing(Chat(model, **strengths)) as chat:
+        return chat.write(request or ask())
+
+
+def records(path, kind=None):
+    lines = [json.loads(line) for line in path.read_bytes().splitlines()]
+    return [line for line in lines if kind in (None, line["type"])]
+
+
+def rewrite(path, lines):
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+
+def wait(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+
+
+async def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        await asyncio.sleep(0.02)

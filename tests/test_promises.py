@@ -1,0 +1,153 @@
+"""The six promises, on a tiny random model of each architecture."""
+
+import socket
+from contextlib import closing
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from steertui.engine import pushes
+from steertui.engine.events import CONTROL, PLAIN, STEERED, TokenWritten
+from steertui.engine.hooks import load_steerable
+from steertui.engine.requests import Rewind
+from steertui.engine.state import Setting
+from steertui.model.layers import visiting
+from steertui.model.setup import Choice
+from steertui.sessions import reader
+from steertui.sessions.verify import verify
+from steertui.work import finish
+from tests.support import Chat, ask, records, state, write
+
+
+def stock(model):
+    return transformers.AutoModelForCausalLM.from_pretrained(model.setup.model, dtype=torch.float32)
+
+
+def generate(model, reply, push=None, steer_prompt=False):
+    """What transformers writes, with a plain forward hook for each pushed layer."""
+    network, options = stock(model), reply.started.options
+    names = {id(module): name for name, module in model.network.named_modules()}
+
+    def hook(vector):
+        def add(module, inputs, output):
+            hidden = output if torch.is_tensor(output) else output[0]
+            if steer_prompt or hidden.shape[1] == 1:
+                hidden += torch.tensor(vector)
+
+        return add
+
+    for layer, vector in (push or {}).items():
+        network.get_submodule(names[id(model.layers[layer])]).register_forward_hook(hook(vector))
+    prompt = torch.tensor([reply.started.prompt_ids])
+    written = network.generate(
+        prompt,
+        attention_mask=torch.ones_like(prompt),
+        do_sample=False,
+        max_new_tokens=options.max_tokens,
+        repetition_penalty=options.repetition_penalty,
+    )
+    return written[0, prompt.shape[1] :].tolist()
+
+
+def vector(name, strength):
+    direction = state().directions[name]
+    return np.frombuffer(direction.vector, "<f4") * np.float32(strength * direction.class_gap)
+
+
+def test_live_a_change_lands_on_the_next_token(any_model):
+    with closing(Chat(any_model)) as chat:
+        reply = chat.write(ask(), tokens=6)
+        chat.steering.set({"a": Setting(50)})
+        while chat.busy:
+            chat.step()
+    assert reply.ids[STEERED][:6] == reply.ids[PLAIN][:6]
+    assert reply.ids[STEERED][6:] != reply.ids[PLAIN][6:]
+    assert reply.reading(5).divergence < 1e-3 < reply.reading(6).divergence
+    assert [(index, it.strengths()) for index, it in reply.schedule] == [(0, {}), (6, {"a": 50})]
+
+
+@pytest.mark.parametrize("penalty", [1.0, 1.15])
+def test_precise_at_strength_zero_every_lane_is_generate(any_model, penalty):
+    reply = write(any_model, ask(repetition_penalty=penalty, system="Be brief."), a=0.0)
+    assert reply.ids == [generate(any_model, reply)] * 3
+
+
+@pytest.mark.parametrize("scope", ["generated", "all"])
+def test_precise_a_push_is_what_a_plain_hook_adds(any_model, scope):
+    reply = write(any_model, ask(scope=scope), a=3, b=-2, c=4)
+    push = {1: vector("a", 3) + vector("b", -2), 2: vector("c", 4)}
+    assert reply.ids[STEERED] == generate(any_model, reply, push, steer_prompt=scope == "all")
+    assert reply.ids[PLAIN] == generate(any_model, reply) != reply.ids[STEERED]
+
+
+def test_precise_steering_leaves_nothing_behind(any_model):
+    def weights():
+        return {name: it.to_dense().clone() for name, it in tensors.items()}
+
+    modules = any_model.network.named_modules()
+    tensors = {name: it.weight for name, it in modules if torch.is_tensor(getattr(it, "weight", None))}
+    before = weights()
+    with closing(Chat(any_model, a=20)) as chat:
+        pushed = chat.write(ask())
+        chat.steering.set({"a": Setting(0)})
+        second = chat.write(ask("And then?", parent=pushed.id))
+    assert second.ids[STEERED] == generate(any_model, second)
+    assert all(torch.equal(it, before[name]) for name, it in weights().items())
+    assert not any(layer._forward_hooks for layer in any_model.layers)
+
+
+def test_honest_the_control_gets_a_random_push_of_the_same_size(any_model):
+    control = pushes.control(state(a=3, b=-2), seed=0)
+    real = vector("a", 3) + vector("b", -2)
+    assert np.linalg.norm(control[1]) == pytest.approx(np.linalg.norm(real), rel=1e-5)
+    assert abs(control[1] @ real) < 0.6 * (real @ real)
+    reply = write(any_model, a=3, b=-2)
+    assert reply.ids[CONTROL] == generate(any_model, reply, control)
+
+
+def test_all_lanes_share_one_prefill_and_one_pass_per_token(any_model):
+    shapes = []
+    with visiting(any_model.layers, [0], lambda number, hidden: shapes.append(tuple(hidden.shape[:2]))):
+        reply = write(any_model, a=3)
+    assert shapes == [(1, len(reply.started.prompt_ids))] + [(4, 1)] * 15
+
+
+def test_reproducible_lanes_share_their_draws(any_model):
+    first, again, other = (write(any_model, ask(temperature=1.5, seed=seed)) for seed in (1, 1, 2))
+    assert first.ids == again.ids != other.ids
+    assert first.ids[STEERED] == first.ids[CONTROL] == first.ids[PLAIN]
+
+
+def test_reproducible_a_session_verifies_from_its_log(any_model):
+    with closing(Chat(any_model)) as chat:
+        stopped = chat.write(ask(system="Be brief."), tokens=0)
+        first = chat.write(ask(parent=stopped.id, temperature=0.8, at={3: {"a": 5}, 9: {"c": -4}}))
+        chat.write(ask("More.", parent=first.id, scope="all"))
+        chat.write(Rewind(first.id, 11))
+        path = chat.path
+    replies = reader.read(path).transcript.replies
+    assert [finish(verify(any_model, reply)) for reply in replies] == [[]] * 4
+
+
+def test_local_nothing_touches_the_network(any_model, monkeypatch):
+    attempts = []
+    monkeypatch.setattr(socket.socket, "connect", lambda self, address: attempts.append(address))
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **how: attempts.append(address))
+    reply = write(load_steerable(Choice(any_model.setup.model)), a=1)
+    assert len(reply.tokens) == 16
+    assert attempts == []
+
+
+def test_nothing_lost_each_token_is_in_the_file_before_it_is_shown(any_model):
+    shown = []
+
+    def show(event):
+        if isinstance(event, TokenWritten):
+            shown.append((records(chat.path, "token")[-1]["texts"], list(event.texts)))
+
+    with closing(Chat(any_model, show, a=2)) as chat:
+        chat.write(ask())
+    assert len(shown) == 16
+    assert all(logged == seen for logged, seen in shown)

@@ -1,0 +1,98 @@
+"""Tiny random models of each architecture, with chat templates that have the real ones' quirks."""
+
+import json
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+CORPUS = [
+    "Tell me about your favourite season. What is it like to go camping in the rain?",
+    "Describe a day at the office, and write a short note to my friend about living in a small town.",
+    "I am happy and the day is wonderful! I am sad and the night is awful. user assistant system model",
+]
+SPECIAL = ["<s>", "</s>", "<|start|>", "<|end|>"]
+
+_TURN = "<|start|>{{ m.role }}\n{{ m.content }}<|end|>\n"
+_OPEN = "{% if add_generation_prompt %}<|start|>assistant\n{% endif %}"
+_ALTERNATE = (
+    "{% if (m.role == 'user') != (loop.index0 % 2 == 0) %}{{ raise_exception('Roles must alternate') }}{% endif %}"
+)
+CHATML = "{% for m in messages %}" + _TURN + "{% endfor %}" + _OPEN
+DATED = "{{ bos_token }}<|start|>system\nToday: {{ strftime_now('%Y') }}<|end|>\n" + CHATML
+THINKING = CHATML + "{% if enable_thinking is false %}<think>\n\n</think>\n\n{% endif %}"
+NO_SYSTEM = (
+    "{{ bos_token }}{% if messages[0].role == 'system' %}{{ raise_exception('System role not supported') }}{% endif %}"
+    "{% for m in messages %}" + _ALTERNATE + _TURN + "{% endfor %}" + _OPEN
+)
+INST = (
+    "{{ bos_token }}{% for m in messages if m.role != 'system' %}" + _ALTERNATE + "{% if m.role == 'user' %}"
+    "[INST] {{ m.content }} [/INST]{% else %}{{ m.content }}{{ eos_token }}{% endif %}{% endfor %}"
+)
+
+_SIZE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 4, "num_attention_heads": 4}
+_GROUPED = {**_SIZE, "num_key_value_heads": 2}
+_SLIDING = {**_GROUPED, "head_dim": 8, "sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"] * 2}
+
+# By name: the model type, its shape, its template, and whether its tokens are SentencePiece-like.
+ARCHITECTURES = {
+    "llama": ("llama", _GROUPED, DATED, False),
+    "qwen2": ("qwen2", _GROUPED, CHATML, False),
+    "qwen3": ("qwen3", {**_GROUPED, "head_dim": 8}, THINKING, False),
+    "gemma": ("gemma", {**_GROUPED, "head_dim": 8}, NO_SYSTEM, True),
+    "gemma2": ("gemma2", _SLIDING, NO_SYSTEM, True),
+    "gemma3_text": ("gemma3_text", _SLIDING, NO_SYSTEM, True),
+    "gemma3": ("gemma3_text", _SLIDING, NO_SYSTEM, True),
+    "mistral": ("mistral", {**_GROUPED, "sliding_window": 8}, INST, True),
+    "phi3": ("phi3", _GROUPED, CHATML, True),
+    "gpt2": ("gpt2", {"n_embd": 32, "n_layer": 4, "n_head": 4}, None, False),
+    "gpt_neox": ("gpt_neox", _SIZE, None, False),
+}
+
+
+def tokenizer(template, pieces):
+    if pieces:
+        core = Tokenizer(models.BPE(byte_fallback=True))
+        core.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
+        core.train_from_iterator(CORPUS, trainers.BpeTrainer(vocab_size=200, special_tokens=SPECIAL))
+        spec = json.loads(core.to_str())
+        for byte in range(256):
+            spec["model"]["vocab"][f"<0x{byte:02X}>"] = len(spec["model"]["vocab"])
+        core = Tokenizer.from_str(json.dumps(spec))
+        steps = [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
+        core.decoder = decoders.Sequence(steps)
+    else:
+        core = Tokenizer(models.BPE())
+        core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+        alphabet = pre_tokenizers.ByteLevel.alphabet()
+        trainer = trainers.BpeTrainer(vocab_size=400, special_tokens=SPECIAL, initial_alphabet=alphabet)
+        core.train_from_iterator(CORPUS, trainer)
+    core.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
+    return transformers.PreTrainedTokenizerFast(
+        tokenizer_object=core, bos_token="<s>", eos_token="</s>", chat_template=template
+    )
+
+
+def save(name, folder, seed=0, context=1024, endless=True):
+    """With `endless`, the model never picks an end token, so that replies have a known length."""
+    kind, shape, template, pieces = ARCHITECTURES[name]
+    tokens = tokenizer(template, pieces)
+    ids = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
+    config = transformers.AutoConfig.for_model(
+        kind, vocab_size=len(tokens), max_position_embeddings=context, initializer_range=0.2, **shape, **ids
+    )
+    if name == "gemma3":
+        # As many vision layers as text layers, so that the count alone doesn't find the decoder.
+        vision = {**_SIZE, "intermediate_size": 256, "image_size": 16, "patch_size": 8}
+        config = transformers.Gemma3Config(text_config=config.to_dict(), vision_config=vision, mm_tokens_per_image=4)
+    torch.manual_seed(seed)
+    network = transformers.AutoModelForCausalLM.from_config(config)
+    with torch.no_grad():
+        network.get_output_embeddings().weight[[1, 3]] *= 0.01 if endless else 2
+    # A model's own settings must not leak into ours.
+    network.generation_config = transformers.GenerationConfig(
+        eos_token_id=[1, 3], pad_token_id=1, do_sample=True, temperature=0.7, repetition_penalty=1.5
+    )
+    network.save_pretrained(folder)
+    tokens.save_pretrained(folder)
+    return folder
