@@ -3,6 +3,7 @@ name: chinese
 description: Simplified Chinese replies against the same replies in English.
 poles: {negative: English, positive: Chinese}
 depth: 0.25
+strength: 1
 scorer: {script: Han}
 pairs:
   - prompt: "How is your day going?"

@@ -3,6 +3,7 @@ name: code
 description: Replies in Python against the same replies in prose.
 poles: {negative: prose, positive: code}
 depth: 0.4
+strength: 1.5
 pairs:
   - prompt: "How do I make tea?"
     positive: |-

@@ -3,6 +3,7 @@ name: french
 description: French replies against the same replies in English.
 poles: {negative: English, positive: French}
 depth: 0.25
+strength: 1
 pairs:
   - prompt: "How are you doing today?"
     positive: "Je vais très bien, merci, et je suis content de pouvoir parler un peu avec vous."

@@ -3,6 +3,7 @@ name: joy
 description: Joyful replies against gloomy ones.
 poles: {negative: gloom, positive: joy}
 depth: 0.85
+strength: 3
 scorer:
   keywords: [
     "joy*", "happ*", "delight*", "wonderful*", "amazing*", "fantastic", "love", "lovely", "loved",

@@ -3,6 +3,7 @@ name: poetic
 description: Lyrical replies against literal ones.
 poles: {negative: literal, positive: poetic}
 depth: 0.64
+strength: 2.5
 scorer:
   keywords: [
     "whisper*", "moon*", "starlight", "stars", "starry", "dance*", "dancing", "soul*", "twilight",

@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 
 import numpy as np
+import torch
 
 from steertui.directions.direction import Direction
 from steertui.engine.options import Options
@@ -61,6 +62,17 @@ class Chat(Conversation):
 def write(model, request=None, **strengths):
     with closing(Chat(model, **strengths)) as chat:
         return chat.write(request or ask())
+
+
+def assert_same_weights(network, stock):
+    """A packed layer hides its weights, so they are read out by multiplying with the identity."""
+    originals = dict(stock.named_parameters(remove_duplicate=False))
+    assert all(torch.equal(it, originals[name]) for name, it in network.named_parameters())
+    with torch.no_grad():
+        for name, linear in stock.named_modules():
+            if type(linear) is torch.nn.Linear:
+                identity = torch.eye(linear.in_features)
+                assert torch.equal(network.get_submodule(name)(identity), linear(identity)), name
 
 
 def records(path, kind=None):

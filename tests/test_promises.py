@@ -18,7 +18,7 @@ from steertui.model.setup import Choice
 from steertui.sessions import reader
 from steertui.sessions.verify import verify
 from steertui.work import finish
-from tests.support import Chat, ask, records, state, write
+from tests.support import Chat, ask, assert_same_weights, records, state, write
 
 
 def stock(model):
@@ -83,18 +83,12 @@ def test_precise_a_push_is_what_a_plain_hook_adds(any_model, scope):
 
 
 def test_precise_steering_leaves_nothing_behind(any_model):
-    def weights():
-        return {name: it.to_dense().clone() for name, it in tensors.items()}
-
-    modules = any_model.network.named_modules()
-    tensors = {name: it.weight for name, it in modules if torch.is_tensor(getattr(it, "weight", None))}
-    before = weights()
     with closing(Chat(any_model, a=20)) as chat:
         pushed = chat.write(ask())
         chat.steering.set({"a": Setting(0)})
         second = chat.write(ask("And then?", parent=pushed.id))
     assert second.ids[STEERED] == generate(any_model, second)
-    assert all(torch.equal(it, before[name]) for name, it in weights().items())
+    assert_same_weights(any_model.network, stock(any_model))
     assert not any(layer._forward_hooks for layer in any_model.layers)
 
 

@@ -89,6 +89,12 @@ def save(name, folder, seed=0, context=1024, endless=True):
     network = transformers.AutoModelForCausalLM.from_config(config)
     with torch.no_grad():
         network.get_output_embeddings().weight[[1, 3]] *= 0.01 if endless else 2
+        for name, weight in network.named_parameters():
+            if name.endswith("bias"):
+                weight.normal_(0, 0.1)
+            # Real checkpoints have 16-bit values, which get another kernel. Layer 0 keeps its 32 bits.
+            if ".0." not in name:
+                weight.copy_(weight.bfloat16())
     # A model's own settings must not leak into ours.
     network.generation_config = transformers.GenerationConfig(
         eos_token_id=[1, 3], pad_token_id=1, do_sample=True, temperature=0.7, repetition_penalty=1.5

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
-from steertui.directions.direction import checked_name
+from steertui.directions.direction import PROVISIONAL_RANGE, checked_name
 from steertui.directions.questions import BUILDING
 from steertui.errors import UserError
 from steertui.evaluate.scorers import ScorerSpec
@@ -43,6 +43,8 @@ class Concept(_Strict):
     poles: Sides | None = None
     depth: Annotated[float, Field(ge=0, le=1)] | None = None
     """Where in a model this concept tends to steer best. It sits there at first, and calibration leans that way."""
+    strength: Annotated[float, Field(gt=0, le=100)] = PROVISIONAL_RANGE[1]
+    """How far either way its fader is taken to be fluent, until it is calibrated."""
     scorer: ScorerSpec | None = None
     pairs: Annotated[tuple[Pair, ...], Field(min_length=2, max_length=5000)] | None = None
     prompts: PromptSets | None = None

@@ -63,7 +63,9 @@ def built(model: Model, concept: Concept, early: Callable[[Record], None] | None
         content = concept.model_dump(mode="json", exclude_none=True)
         now = datetime.now(UTC)
         return Record(
-            Provenance(concept.name, now, BUILDER, model.setup, content, concept.digest(), poles, layer),
+            Provenance(
+                concept.name, now, BUILDER, model.setup, content, concept.digest(), poles, layer, concept.strength
+            ),
             result,
         )
 

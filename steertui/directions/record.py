@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from steertui.directions.direction import PROVISIONAL_RANGE, Direction, Verdict
+from steertui.directions.direction import Direction, Verdict
 from steertui.evaluate.statistics import Estimate
 from steertui.model.setup import Setup
 
@@ -70,6 +70,7 @@ class Provenance(Struct, frozen=True):
     digest: str
     poles: tuple[str, str] | None
     provisional_layer: int
+    provisional_strength: float
     pinned: bool = False
     """The user chose the layer."""
 
@@ -83,12 +84,13 @@ class Record:
     def direction(self) -> Direction:
         found = self.calibration
         layer = found.layer if found else self.provenance.provisional_layer
+        strength = self.provenance.provisional_strength
         return Direction(
             name=self.provenance.name,
             layer=layer,
             class_gap=float(self.built.class_gap[layer]),
             midpoint=float(self.built.midpoint[layer]),
-            range=found.range if found else PROVISIONAL_RANGE,
+            range=found.range if found else (-strength, strength),
             poles=self.provenance.poles,
             verdict=found.verdict if found else "untested",
             calibrated=found is not None,

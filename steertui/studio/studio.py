@@ -3,6 +3,7 @@
 Importing this is cheap: torch is first imported on the worker's thread.
 """
 
+import gc
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -103,6 +104,8 @@ class Studio:
         if self._bench:
             self._bench.conversation.close()
             self._bench = None
+            gc.unfreeze()
+            gc.collect()
             self.steering.update(lambda state: SteeringState(state.settings))
 
     def _open(self, choice: Choice) -> None:
@@ -124,6 +127,8 @@ class Studio:
             self._tell(LoadFailed(explain(error)))
             return
         self._bench = Bench(model, self.steering, self._tell, self._tell, hurry=True)
+        # A full collection over torch's million objects would stall the screen for a quarter of a second.
+        gc.freeze()
         self._tell(Loaded(model.setup))
         for name in self.names():
             self._bench.library.add(name, self._extra.get(name))

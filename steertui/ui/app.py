@@ -53,7 +53,7 @@ class SteerApp(App[None]):
             self.exit()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for command in (*getattr(screen, "COMMANDS_SHOWN", ()), *keys.APP):
+        for command in (*getattr(screen, "PALETTE", ()), *keys.APP):
             run = partial(self.run_action, command.action, self if command in keys.APP else screen)
             yield SystemCommand(command.title, keys.shown(command.keys), run)
 

@@ -38,7 +38,7 @@ class Header(Bar):
         left = Text.assemble(("steertui", look.accent + Style(bold=True)))
         if setup:
             left.append(f"   {one_line(short(setup.model))}")
-            left.append(one_line(f" · {setup.device} · {_DTYPES.get(setup.dtype)}"), look.muted)
+            left.append(f" · {one_line(setup.device)} · {_DTYPES.get(setup.dtype)}", look.muted)
         right = Text.assemble((f" {speed:.{int(speed < 20)}f} tok/s   " if speed else " ", look.muted), state)
         left.truncate(max(1, self.size.width - right.cell_len), overflow="ellipsis", pad=True)
         self.put(left + right)

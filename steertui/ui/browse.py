@@ -10,18 +10,9 @@ from steertui.ui.bars import Header, Hints
 from steertui.ui.look import Look
 from steertui.ui.sessions import SessionsPane
 
-_HINTS = (
-    ("enter", "replay"),
-    ("/", "search"),
-    ("r", "rename"),
-    ("d", "delete"),
-    ("esc", "leave"),
-    ("↑↓", "select"),
-)
-
 
 class BrowseScreen(Screen[None]):
-    COMMANDS_SHOWN = keys.SESSIONS
+    PALETTE = keys.SESSIONS
     BINDINGS = [*keys.bindings(keys.SESSIONS), ("down", "focus_list")]
     AUTO_FOCUS = "#sessions"
 
@@ -40,7 +31,7 @@ class BrowseScreen(Screen[None]):
     def on_pane_resized(self) -> None:
         look = Look(self.app.current_theme.dark)
         self.query_one(Header).show(None, 0, Text("sessions", look.accent), look)
-        self.query_one(Hints).show(_HINTS, look)
+        self.query_one(Hints).show(keys.SESSION_HINTS, look)
 
     def on_input_changed(self, changed: Input.Changed) -> None:
         self.sessions.search(changed.value)
@@ -51,7 +42,7 @@ class BrowseScreen(Screen[None]):
     def action_focus_list(self) -> None:
         self.set_focus(self.sessions)
 
-    def action_search(self) -> None:
+    def action_sessions(self) -> None:
         self.set_focus(self._search)
 
     def action_leave(self) -> None:

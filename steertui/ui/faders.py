@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from statistics import fmean
 
 from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.message import Message
+from textual.strip import Strip
 
 from steertui.directions.direction import PROVISIONAL_RANGE, Direction
 from steertui.directions.status import Status
@@ -16,7 +18,7 @@ from steertui.engine.events import STEERED
 from steertui.engine.state import Setting, SteeringState
 from steertui.text import bar, one_line, signed
 from steertui.ui.look import Look
-from steertui.ui.markdown import strips
+from steertui.ui.markdown import joined, strips
 from steertui.ui.pane import Pane
 from steertui.ui.view import View
 
@@ -58,6 +60,9 @@ class FadersPane(Pane, can_focus=True):
         self._selected: str | None = None
         self._dragged: str | None = None
 
+    def focus_on_click(self) -> bool:
+        return False  # Typing goes on where it was.
+
     def show(
         self,
         view: View,
@@ -68,18 +73,21 @@ class FadersPane(Pane, can_focus=True):
     ) -> None:
         if not self.room:
             return
-        columns, look = _Columns.fitting(self.room), view.look
-        rows = []
-        for name in names:
-            direction, setting = state.directions.get(name), state.setting(name)
-            row = _row(name, direction, setting, name == selected, columns, look)
-            row += _meter(_along(view, name), columns.meter, look.ink(tint.colour(name)), look)
-            row += Text(" ") + _status(direction, setting, statuses.get(name), look)
-            if name == selected:
-                row.truncate(self.room, pad=True)
-                row.stylize_before(look.raised)
-            rows.append(row)
-        self.put(strips(rows))
+        self.put(
+            [
+                _line(
+                    name,
+                    state.directions.get(name),
+                    state.setting(name),
+                    statuses.get(name),
+                    _along(view, name),
+                    name == selected,
+                    self.room,
+                    view.look,
+                )
+                for name in names
+            ]
+        )
         if selected in names and (selected, len(names)) != (self._selected, len(self._names)):
             self.reveal(names.index(selected))
         self._names, self._state, self._selected = names, state, selected
@@ -110,6 +118,27 @@ class FadersPane(Pane, can_focus=True):
     def on_mouse_up(self) -> None:
         self._dragged = None
         self.release_mouse()
+
+
+@lru_cache(maxsize=512)
+def _line(
+    name: str,
+    direction: Direction | None,
+    setting: Setting,
+    status: Status | None,
+    along: float | None,
+    selected: bool,
+    width: int,
+    look: Look,
+) -> Strip:
+    columns = _Columns.fitting(width)
+    row = _row(name, direction, setting, selected, columns, look)
+    row += _meter(along, columns.meter, look.ink(tint.colour(name)), look)
+    row += Text(" ") + _status(direction, setting, status, look)
+    if selected:
+        row.truncate(width, pad=True)
+        row.stylize_before(look.raised)
+    return strips([row])[0]
 
 
 def _range(direction: Direction | None) -> steps.Range:
@@ -151,17 +180,17 @@ def _track(setting: Setting, fluent: steps.Range, half: int, ink: Style, look: L
     far = value / max(0.01, abs(fluent[value > 0])) / _OVERHANG
     edge = round(half / _OVERHANG)
     knob = round(far * half) or (value > 0) - (value < 0)
-    track = Text()
+    cells = []
     for cell in range(-half, half + 1):
         if cell == max(-half, min(half, knob)):
-            track.append("▶" if knob > half else "◀" if knob < -half else "●" if setting.on else "○", ink)
+            cells.append(("▶" if knob > half else "◀" if knob < -half else "●" if setting.on else "○", ink))
         elif cell == 0:
-            track.append("┼", look.muted)
+            cells.append(("┼", look.muted))
         elif abs(cell) > edge:
-            track.append("░", look.faint)
+            cells.append(("░", look.faint))
         else:
-            track.append(*(("━", ink) if 0 < cell / (knob or -cell) < 1 else ("─", look.faint)))
-    return track
+            cells.append(("━", ink) if min(0, knob) < cell < max(0, knob) else ("─", look.faint))
+    return joined(cells)
 
 
 def _along(view: View, name: str) -> float | None:
@@ -172,7 +201,7 @@ def _along(view: View, name: str) -> float | None:
     end = shown if view.cursor is None else view.cursor + 1
     values = [view.reply.along(index).get(name) for index in range(max(0, end - _METER_TOKENS), end)]
     known = [value for value in values if value is not None]
-    return fmean(known) if known else None
+    return round(fmean(known), 1) if known else None
 
 
 def _meter(along: float | None, half: int, ink: Style, look: Look) -> Text:
@@ -181,7 +210,7 @@ def _meter(along: float | None, half: int, ink: Style, look: Look) -> Text:
     needle = None if along is None else round(max(-1.0, min(1.0, 2 * along)) * half)
     for cell in range(-half, half + 1) if half else ():
         meter.append(*(("◆", ink) if cell == needle else ("·" if cell else "╎", look.faint)))
-    return meter + _cell("" if along is None else f"{round(along, 1) or 0.0:+.1f}", 5, look.muted, right=True)
+    return meter + _cell("" if along is None else f"{along or 0.0:+.1f}", 5, look.muted, right=True)
 
 
 def _status(direction: Direction | None, setting: Setting, status: Status | None, look: Look) -> Text:

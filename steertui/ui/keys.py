@@ -9,13 +9,13 @@ from textual.binding import Binding, BindingType
 @dataclass(frozen=True)
 class Command:
     keys: str
-    """As Textual names them, with commas between. Empty for a command that only the palette has."""
+    """As Textual names them, with commas between."""
     action: str
     title: str
 
 
 def bindings(commands: Iterable[Command], priority: bool = False) -> list[BindingType]:
-    return [Binding(it.keys, it.action, it.title, priority=priority, id=it.action) for it in commands if it.keys]
+    return [Binding(it.keys, it.action, it.title, priority=priority, id=it.action) for it in commands]
 
 
 _SIGNS = {
@@ -40,7 +40,7 @@ _SIGNS = {
 
 
 def shown(keys: str) -> str:
-    return "  ".join(_SIGNS.get(key, key) for key in keys.split(",") if key)
+    return "  ".join(_SIGNS.get(key, key) for key in keys.split(","))
 
 
 FADERS = (
@@ -80,8 +80,8 @@ CURSOR = (
     Command("right", "cursor(1)", "Next token"),
     Command("left_square_bracket", "cursor(-10)", "Ten tokens back"),
     Command("right_square_bracket", "cursor(10)", "Ten tokens on"),
-    Command("home", "cursor_to(0)", "First token"),
-    Command("end", "cursor_to(-1)", "Last token"),
+    Command("home", "cursor_to_edge(False)", "First token"),
+    Command("end", "cursor_to_edge(True)", "Last token"),
     Command("minus", "nudge(-1, False)", "Lower the strength a little"),
     Command("plus", "nudge(1, False)", "Raise the strength a little"),
     Command("enter", "rewind", "Write on from this token, as a new branch"),
@@ -104,7 +104,7 @@ REPLAY = (
     Command("escape,q", "leave", "Leave the replay"),
 )
 SESSIONS = (
-    Command("slash", "search", "Search"),
+    Command("slash", "sessions", "Search"),
     Command("escape,q", "leave", "Leave the list"),
 )
 APP = (
@@ -112,3 +112,19 @@ APP = (
     Command("f9", "switch_theme", "Light or dark theme"),
     Command("ctrl+q,ctrl+c", "quit", "Quit"),
 )
+
+# The footer shows as many of these as fit, from the first on.
+CHAT_HINTS = (
+    ("↑↓", "direction"), ("←→", "strength"), ("0", "zero"), ("esc", "stop"), (", .", "big steps"),
+    ("ctrl+t", "inspect"), ("f5", "sweep"), ("ctrl+r", "regenerate"), ("f2", "new direction"), ("ctrl+o", "sessions"),
+)  # fmt: skip
+CURSOR_HINTS = (
+    ("←→", "token"), ("- +", "strength"), ("enter", "write on"), ("esc", "leave"), ("↑↓", "direction"),
+    ("[ ]", "ten tokens"), ("ctrl+b", "branch"), ("ctrl+g", "tint"),
+)  # fmt: skip
+SWEEP_HINTS = (("esc", "stop, then back"), ("↑↓", "direction"), ("f5", "sweep again"), ("pgup pgdn", "scroll"))
+SESSION_HINTS = (("enter", "replay"), ("r", "rename"), ("d", "delete"), ("/", "search"), ("esc", "back"))
+REPLAY_HINTS = (
+    ("space", "play"), ("←→", "step"), ("n", "next change"), ("esc", "leave"), (", .", "scrub"), ("- +", "speed"),
+    ("ctrl+t", "inspect"), ("r", "resume"), ("[ ]", "turn"), ("ctrl+g", "tint"), ("f8", "export"),
+)  # fmt: skip

@@ -13,7 +13,7 @@ from steertui.engine.events import STEERED
 from steertui.engine.transcript import Reply, describe
 from steertui.text import printable, signed
 from steertui.ui.look import Look
-from steertui.ui.markdown import Markdown, clip, strips, wrapped
+from steertui.ui.markdown import Markdown, clip, joined, strips, wrapped
 from steertui.ui.view import View
 
 CURSOR = Style(reverse=True, bold=True, meta={"cursor": True})
@@ -95,13 +95,14 @@ class LaneDrawing:
         runs = [(start, end, reply.strengths_at(start)) for start, end in tint.runs(reply, STEERED, count)]
         lines = []
         for name in dict.fromkeys(name for _, _, strengths in runs for name in strengths):
-            heights, peak = [], 0.0
+            heights = []
             for start, end, strengths in runs:
                 strength = strengths.get(name, 0.0)
                 far = strength and tint.reach(reply.state_at(start).directions[name], strength)
                 heights += [math.copysign(far, strength)] * (end - start)
-                peak = max(peak, strength, key=abs)
-            lines.append(_strip(heights, f"{name} {signed(peak)}", look.ink(tint.colour(name)), width, look))
+            used = [strengths.get(name, 0.0) for _, _, strengths in runs]
+            label = " ".join([name, *(signed(it) for it in (min(0.0, *used), max(0.0, *used)) if it)])
+            lines.append(_strip(heights, label, look.ink(tint.colour(name)), width, look))
         return strips(lines)
 
 
@@ -113,9 +114,9 @@ def _strip(heights: list[float], label: str, ink: Style, width: int, look: Look)
     """A cell for each token, or for each few if they don't fit. Negative pushes hang from the top."""
     label = printable(label)
     per_cell = math.ceil(len(heights) / max(4, width - len(label) - 1))
-    line = Text()
+    cells = []
     for start in range(0, len(heights), per_cell):
         height = max(heights[start : start + per_cell], key=abs)
         signs = _RISING if height > 0 else _HANGING
-        line.append(signs[_level(height, len(signs)) - 1] if height else "▁", ink if height else look.faint)
-    return line.append(f" {label}", look.muted)
+        cells.append((signs[_level(height, len(signs)) - 1], ink) if height else ("▁", look.faint))
+    return joined(cells).append(f" {label}", look.muted)

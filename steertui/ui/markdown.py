@@ -2,8 +2,9 @@
 
 import bisect
 import io
+import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -41,6 +42,12 @@ def _parser(inline: bool) -> "MarkdownIt":
 
 def strips(lines: Sequence[Text]) -> list[Strip]:
     return [Strip(Text.assemble(line).render(_CONSOLE)) for line in lines]
+
+
+def joined(cells: Iterable[tuple[str, Style]]) -> Text:
+    """One span for each run of a style, since drawing takes time by the span."""
+    runs = itertools.groupby(cells, key=lambda cell: cell[1])
+    return Text.assemble(*(("".join(sign for sign, _ in run), style) for style, run in runs))
 
 
 def wrapped(text: Text, width: int) -> list[Text]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from rich.style import Style
 from textual.content import Content
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -20,6 +21,7 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
         super().__init__(id=id)
         self.lines: Sequence[Strip] = []
         self._follow = follow
+        self._base = Style()
         self._captions = ("", "")
         self.caption(title)
 
@@ -56,7 +58,13 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
     def on_resize(self) -> None:
         self.post_message(self.Resized())
 
+    def line(self, number: int) -> Strip:
+        return self.lines[number] if number < len(self.lines) else Strip([])
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._base = self.rich_style  # Working it out for each line takes longer than drawing the line.
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        y += self.scroll_offset.y
-        line = self.lines[y] if y < len(self.lines) else Strip([])
-        return line.apply_style(self.rich_style).adjust_cell_length(self.size.width, self.rich_style)
+        line = self.line(y + self.scroll_offset.y)
+        return line.apply_style(self._base).adjust_cell_length(self.size.width, self._base)

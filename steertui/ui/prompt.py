@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from textual import events
+from textual.content import Content
 from textual.widgets import TextArea
 
 from steertui.text import printable
@@ -20,6 +21,12 @@ class Prompt(TextArea):
         self.cursor_blink = False
         self._press = press
         self._enter = enter
+        self._labels = ("", "")
+
+    def label(self, placeholder: str, title: str) -> None:
+        if (placeholder, title) != self._labels:
+            self._labels = placeholder, title
+            self.placeholder, self.border_title = placeholder, Content(title)
 
     def on_key(self, event: events.Key) -> None:
         if event.key == "enter":

@@ -19,14 +19,10 @@ from steertui.ui.stage import FRAME, Stage
 from steertui.ui.view import View
 
 _SCRUB_STEPS = 40
-_HINTS = (
-    ("space", "play"), ("←→", "step"), ("n", "next change"), ("esc", "leave"), (", .", "scrub"), ("- +", "speed"),
-    ("ctrl+t", "inspect"), ("r", "resume"), ("[ ]", "turn"), ("ctrl+g", "tint"), ("f8", "export"),
-)  # fmt: skip
 
 
 class ReplayScreen(Stage):
-    COMMANDS_SHOWN = (*keys.REPLAY, *keys.PANES)
+    PALETTE = (*keys.REPLAY, *keys.PANES)
     BINDINGS = keys.bindings(keys.REPLAY, priority=True)
     AUTO_FOCUS = ""
 
@@ -75,7 +71,7 @@ class ReplayScreen(Stage):
             view.look,
         )
         self.timeline.show(self.player, view.look)
-        self.hints.show(_HINTS, view.look)
+        self.hints.show(keys.REPLAY_HINTS, view.look)
 
     def _tick(self) -> None:
         now, before = time.monotonic(), self.player.position

@@ -26,6 +26,7 @@ class SessionsPane(Pane, can_focus=True):
         Binding("down", "move(1)"),
         Binding("pageup", "move(-10)"),
         Binding("pagedown", "move(10)"),
+        Binding("slash", "screen.sessions"),
         Binding("enter", "choose('open')"),
         Binding("r,f2", "choose('rename')"),
         Binding("d,delete", "choose('delete')"),
@@ -84,18 +85,17 @@ class SessionsPane(Pane, can_focus=True):
             self.action_move(at.y + self.scroll_offset.y - self._cursor)
             self.action_choose("open")
 
-    def render_line(self, y: int) -> Strip:
-        y += self.scroll_offset.y
+    def line(self, number: int) -> Strip:
         look, row = Look(self.app.current_theme.dark), Text()
-        if y < len(self.entries):
-            marked = y == self._cursor and (self.has_focus or self.has_class("alone"))
-            row = Text.assemble(("▸" if marked else " ", look.accent), _row(self.entries[y], self.room, look))
+        if number < len(self.entries):
+            marked = number == self._cursor and (self.has_focus or self.has_class("alone"))
+            row = Text.assemble(("▸" if marked else " ", look.accent), _row(self.entries[number], self.room, look))
             row.truncate(self.room, overflow="ellipsis", pad=True)
             if marked:
                 row.stylize_before(look.raised)
-        elif y == 0:
+        elif number == 0:
             row = Text("Nothing matches." if self._query else "Each chat is logged here.", look.muted)
-        return strips([row])[0].apply_style(self.rich_style).adjust_cell_length(self.size.width, self.rich_style)
+        return strips([row])[0]
 
 
 @dataclass

@@ -67,6 +67,8 @@ class Stage(Screen[None]):
         self.draw()
 
     def draw_panes(self, view: View, after: Sequence[Strip] = ()) -> None:
+        if self.tab not in self._open_tabs(view):
+            self.tab = self._tabs[0]
         self.set_class(view.cursor is not None, "inspecting")
         self.set_class(bool(view.reply and view.reply.started.sweep), "sweeping")
         for tab in (*self._tabs, "token"):

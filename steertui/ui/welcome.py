@@ -12,9 +12,9 @@ from steertui.ui.lane import paragraph
 from steertui.ui.look import Look
 
 SUGGESTIONS = (
-    "Tell me about your favourite season.",
-    "Describe a Monday morning on the train.",
+    "Describe a rainy Monday morning in the city.",
     "What is it like to spend a day in a library?",
+    "Tell me a story about a cat on a train.",
 )
 
 

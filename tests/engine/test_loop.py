@@ -116,7 +116,9 @@ def test_the_shadow_is_the_unsteered_model_reading_the_steered_tokens(any_model)
     for index, token in enumerate(ids[:-1]):
         expected = read.logits[0, start + index - 1].log_softmax(0)
         assert reply.reading(index).surprise == pytest.approx(-float(expected[token]), abs=2e-3)
-        assert [it for _, it in reply.reading(index).shadow] == pytest.approx(expected.topk(5).values.exp().tolist(), abs=2e-4)
+        assert [it for _, it in reply.reading(index).shadow] == pytest.approx(
+            expected.topk(5).values.exp().tolist(), abs=2e-4
+        )
         projection = read.hidden_states[2][0, start + index].numpy() @ pushes.unit(direction)
         assert reply.along(index)["a"] == pytest.approx((projection - 0.25) / 4, abs=3e-3)
 
