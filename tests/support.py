@@ -96,3 +96,14 @@ async def until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         await asyncio.sleep(0.02)
+
+
+def screen_text(app):
+    return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
+
+
+async def shows(app, text):
+    try:
+        await until(lambda: text in screen_text(app), 20)
+    except AssertionError:
+        raise AssertionError(f"{text!r} is not on the screen:\n{screen_text(app)}") from None

@@ -1,5 +1,6 @@
 """Compute a logged reply again, from the log alone, and compare every token of every lane."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -22,6 +23,8 @@ class Finding:
     problem: str
     lane: str = ""
     index: int = 0
+    margin: float = math.inf
+    """In logits, between the model's choice and the logged token."""
     near_tie: bool = False
 
     def __str__(self) -> str:
@@ -57,7 +60,7 @@ def verify(model: Model, reply: Reply) -> Work[list[Finding]]:
                     f"{model.chat.piece(chosen)!r} ({chosen}), by {margin:.3g} logits"
                 )
                 findings.append(
-                    Finding(reply.id, problem, str(reply.started.lanes[lane]), step.index, margin <= tolerance)
+                    Finding(reply.id, problem, str(reply.started.lanes[lane]), step.index, margin, margin <= tolerance)
                 )
         yield (step.index + 1) / length
         if step.index + 1 >= length:

@@ -114,7 +114,8 @@ APP = (
 )
 
 # The footer shows as many of these as fit, from the first on.
-CHAT_HINTS = (
+Hints = tuple[tuple[str, str], ...]
+CHAT_HINTS: Hints = (
     ("↑↓", "direction"), ("←→", "strength"), ("0", "zero"), ("esc", "stop"), (", .", "big steps"),
     ("ctrl+t", "inspect"), ("f5", "sweep"), ("ctrl+r", "regenerate"), ("f2", "new direction"), ("ctrl+o", "sessions"),
 )  # fmt: skip

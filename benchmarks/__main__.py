@@ -1,0 +1,21 @@
+"""Run the benchmarks. Nothing else should be running on the machine."""
+
+import argparse
+import importlib
+import os
+import tempfile
+
+USUAL = ("startup", "speed", "sessions")
+ALL = (*USUAL, "penalty", "rounding")
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(ALL)} (default: {' '.join(USUAL)})")
+parser.add_argument("--model", default="smol")
+arguments = parser.parse_args()
+if strange := set(arguments.names) - set(ALL):
+    parser.error(f"no benchmark is called {min(strange)}")
+for name in arguments.names or USUAL:
+    print(f"\n## {name}\n", flush=True)
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["STEERTUI_HOME"] = home
+        importlib.import_module(f"benchmarks.{name}").run(arguments.model)

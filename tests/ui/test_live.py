@@ -1,0 +1,230 @@
+import threading
+
+import pytest
+from textual import events
+
+from steertui.engine import hooks
+from steertui.engine.state import Setting
+from steertui.model.setup import Choice
+from steertui.sessions import reader
+from steertui.ui.picker import Picker
+from tests.support import records, screen_text, shows, until
+
+
+def written(app, tokens=None, replies=1):
+    """Wait until the newest of so many replies has so many tokens, or has ended."""
+
+    def there():
+        all_replies = app.live.feed.transcript.replies
+        last = all_replies[-1] if len(all_replies) == replies else None
+        return last and app.live.feed.path and (all(last.endings) if tokens is None else len(last.tokens) == tokens)
+
+    return until(there)
+
+
+def strengths(app):
+    return {name: it.strength for name, it in app.live.steering.state.settings.items()}
+
+
+async def test_keys_in_mid_reply_land_on_the_next_token_in_the_log(running, gate, cli):
+    async with running() as (app, pilot):
+        gate.hold_at(0)
+        for token, keys in {5: ["H", "i", "enter"], 9: ["right", "right"], 14: ["semicolon"]}.items():
+            await pilot.press(*keys)
+            gate.hold_at(token)
+            await written(app, token)
+        await pilot.press("0")
+        gate.hold_at(None)
+        await written(app)
+        await shows(app, "joy +0.5")
+        path = app.live.feed.path
+    assert [(it["index"], it["settings"]) for it in records(path, "state")] == [
+        (0, {}),
+        (5, {"joy": {"value": 0.5, "on": True, "mode": "add"}}),
+        (9, {"joy": {"value": 0.5, "on": False, "mode": "add"}}),
+        (14, {}),
+    ]
+    assert cli("replay", path, "--verify").status == 0
+
+
+async def test_the_screen_answers_keys_while_the_model_loads(running, monkeypatch):
+    release, load = threading.Event(), hooks.load
+    monkeypatch.setattr(hooks, "load", lambda *arguments: release.wait(30) and load(*arguments))
+    async with running(loaded=False) as (app, pilot):
+        await pilot.press("full_stop", *"early", "enter")
+        await shows(app, "+1.0")
+        assert app.live.feed.setup is None
+        release.set()
+        await written(app)
+        assert app.live.feed.head.strengths_at(1) == {"joy": 1.0}
+
+
+async def test_background_work_gives_way_to_chat(running):
+    async with running(background=True) as (app, pilot):
+        await shows(app, "provisional")
+        await pilot.press("enter")
+        await written(app)
+        assert len(app.live.feed.head.tokens) == 20
+        await until(lambda: app.live.steering.state.directions["joy"].calibrated)
+
+
+async def test_fader_keys_work_only_while_the_box_is_empty(running):
+    async with running() as (app, pilot):
+        await pilot.press(*"=-1.25", "enter", "down", "full_stop")
+        assert strengths(app) == {"joy": -1.25, "chinese": 1.0}
+        await pilot.press(*"a,0.", "left", "ctrl+j", "x")
+        assert (app.live.prompt.text, strengths(app)) == ("a,0\nx.", {"joy": -1.25, "chinese": 1.0})
+        await pilot.press("tab", "right_parenthesis")
+        assert strengths(app) == {}
+
+
+async def test_a_strength_that_is_no_number_changes_nothing(running):
+    async with running() as (app, pilot):
+        await pilot.press(*"=nan", "enter")
+        await shows(app, "finite number")
+        assert strengths(app) == {}
+
+
+async def test_the_mouse_selects_sets_and_mutes(running):
+    async with running() as (app, pilot):
+        await pilot.click("#faders", offset=(39, 2))
+        assert app.live.mixer.selected == "chinese" and strengths(app)["chinese"] > 0
+        await pilot.click("#faders", offset=(3, 2), button=3)
+        assert strengths(app) == {"chinese": 0}
+        assert app.focused is app.live.prompt
+
+
+async def test_stop_regenerate_a_second_turn_and_a_new_chat(running, gate):
+    async with running() as (app, pilot):
+        gate.hold_at(4)
+        await pilot.press("enter")
+        await written(app, 4)
+        await pilot.press(*"next", "enter")
+        assert app.live.prompt.text == "next"
+        await pilot.press("escape")
+        await shows(app, "■ stopped")
+        gate.hold_at(None)
+        await pilot.press("ctrl+r")
+        await written(app, replies=2)
+        await pilot.press("enter")
+        await written(app, replies=3)
+        first = app.live.feed.path
+        await pilot.press("ctrl+n", "enter")
+        await written(app)
+        await pilot.press("ctrl+y")
+        assert app.live.feed.path != first and app.clipboard
+    assert [it.started.parent for it in reader.read(first).transcript.replies] == [None, None, 1]
+
+
+async def test_a_second_terminal_moves_the_fader_and_a_broken_file_does_not(running, gate, cli, home):
+    async with running() as (app, pilot):
+        gate.hold_at(6)
+        await pilot.press("enter")
+        await written(app, 6)
+        cli("control", "set", "pirate=1.5")
+        await shows(app, "+1.5")
+        (home / "control.json").write_text('{\n"pirate": Infinity}')
+        await until(lambda: any("line 2" in it.message for it in app._notifications))
+        gate.hold_at(None)
+        await written(app)
+        assert [app.live.feed.head.strengths_at(index) for index in (5, 6, 19)] == [{}, *[{"pirate": 1.5}] * 2]
+
+
+async def test_markup_and_escape_sequences_stay_text(running):
+    async with running() as (app, pilot):
+        app.post_message(events.Paste("[/INST] [b]x[/ \x1b[2J\r\nsecond"))
+        await shows(app, "second")
+        await pilot.press("enter")
+        await written(app)
+        await shows(app, "you  [/INST] [b]x[/ ␛[2J")
+        await pilot.press("ctrl+o", "d")
+        await shows(app, "Delete “[/INST] [b]x[/")
+
+
+async def test_a_prompt_that_is_too_long_comes_back_to_the_box(running):
+    async with running() as (app, pilot):
+        app.live.prompt.text = message = "x y " * 600 + "z"
+        await pilot.press("enter")
+        await shows(app, "too long for the context")
+        assert app.live.prompt.text == message
+
+
+async def test_after_a_failed_load_the_user_picks_another_model(running, folder, tmp_path):
+    (tmp_path / "empty").mkdir()
+    async with running(choice=Choice(str(tmp_path / "empty")), loaded=False) as (app, pilot):
+        await shows(app, "★ recommended")
+        assert isinstance(app.screen, Picker) and "config.json" in screen_text(app)
+        app.focused.value = str(folder)
+        await pilot.press("enter")
+        await until(lambda: app.live.feed.setup)
+
+
+async def test_two_descriptions_make_a_new_fader(running):
+    async with running(background=True) as (app, pilot):
+        await pilot.press("f2", *"joy", "tab", *"loud", "tab", *"quiet", "enter")
+        await shows(app, "already")
+        app.screen.query("Input").first().value = "noise"
+        await pilot.press("enter")
+        await until(lambda: "noise" in app.live.steering.state.directions)
+        await shows(app, "▸noise")
+
+
+async def test_settings_reach_the_next_reply(running):
+    async with running() as (app, pilot):
+        await pilot.press("f3", *"Be.", "tab", "x", "enter")
+        await shows(app, "not a whole number")
+        await pilot.press("backspace", "7", "tab", *"0.5", "tab", "tab", "tab", "space", "enter", "enter")
+        await written(app)
+        options = app.live.feed.head.started.options
+        assert (options.system, options.max_tokens, options.temperature, options.scope) == ("Be.", 7, 0.5, "all")
+
+
+async def test_the_cursor_inspects_rewinds_and_switches_branches(running):
+    async with running() as (app, pilot):
+        await pilot.press("enter")
+        await written(app)
+        await pilot.press("ctrl+t", "left_square_bracket", "left")
+        await shows(app, "Token 8")
+        assert "unsteered" in screen_text(app)
+        app.live.steering.set({"joy": Setting(90)})
+        await pilot.press("enter")
+        await written(app, replies=2)
+        await shows(app, "branch 2 of 2 › from token 8")
+        first, branch = app.live.feed.transcript.replies
+        assert branch.ids[0][:8] == first.ids[0][:8] and branch.ids[0][8] != first.ids[0][8]
+        await pilot.press("ctrl+g")
+        await shows(app, " divergence")
+        await pilot.press("ctrl+b")
+        assert app.live.feed.head is first
+
+
+async def test_one_key_sweeps_and_the_conversation_stays_as_it_was(running):
+    async with running() as (app, pilot):
+        await pilot.press("enter")
+        await written(app)
+        await pilot.press("f5")
+        await written(app, replies=2)
+        await shows(app, "random -")
+        await pilot.press("escape")
+        assert app.live.feed.shown is app.live.feed.transcript.replies[0]
+
+
+@pytest.mark.parametrize(("size", "plain"), [((80, 24), False), ((120, 36), True), ((200, 50), True)])
+async def test_the_control_is_in_sight_at_every_size(running, size, plain):
+    async with running(size) as (app, pilot):
+        await pilot.pause()
+        assert "─ Random control" in screen_text(app) and ("─ Plain" in screen_text(app)) == plain
+        await pilot.press("f6", "f9")
+        await shows(app, "─ Plain")
+        assert not app.current_theme.dark
+        await pilot.press("f1")
+        await shows(app, "Zero all faders")
+
+
+async def test_the_palette_runs_a_command(running):
+    async with running() as (app, pilot):
+        await pilot.press("ctrl+p", *"Raise it by")
+        await until(lambda: "Raise it by half" in screen_text(app) and "New chat" not in screen_text(app))
+        await app.workers.wait_for_complete()
+        await pilot.press("enter")
+        await until(lambda: strengths(app) == {"joy": 1.0})

@@ -1,0 +1,90 @@
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+
+from steertui.sessions import reader, shelf
+from steertui.sessions.player import Player
+from tests.support import Chat, ask, screen_text, shows, until
+
+
+@pytest.fixture
+def path(model):
+    with closing(Chat(model)) as chat:
+        first = chat.write(ask(at={4: {"a": 1.75}, 9: {"a": 0}}))
+        chat.write(ask("The second turn.", first.id))
+        return chat.path
+
+
+async def test_faders_move_as_they_did(running, path):
+    async with running(browse=True, session=reader.read(path)) as (app, pilot):
+        await pilot.press("right", "home", "n")
+        await shows(app, " +1.75 ")
+        assert app.screen.player.count == 5
+        await pilot.press("left", "ctrl+t")
+        await shows(app, "Token 3")
+        assert "+1.75" not in screen_text(app)
+        await pilot.press("right_square_bracket")
+        await shows(app, "The second turn.")
+        await pilot.press("plus", "space")
+        await until(lambda: app.screen.player.position == app.screen.player.last)
+        assert app.live is None
+
+
+async def test_a_session_resumes_as_a_live_chat_in_the_same_file(running, path, cli):
+    async with running(browse=True, session=reader.read(path)) as (app, pilot):
+        await pilot.press("end", "r")
+        await until(lambda: app.live and app.live.feed.path == path)
+        await pilot.press(*"Third", "enter")
+        await until(lambda: len(app.live.feed.transcript.replies) == 3 and not app.live.feed.writing)
+    assert [it.started.parent for it in reader.read(path).transcript.replies] == [None, 0, 1]
+    assert cli("replay", path, "--verify").status == 0
+
+
+async def test_the_list_searches_renames_and_deletes_only_after_a_yes(running, path):
+    async with running(browse=True) as (app, pilot):
+        await shows(app, "favourite season")
+        await pilot.press("slash", *"nothing")
+        await shows(app, "Nothing matches")
+        await pilot.press("escape", "r", *"Kept", "enter")
+        await shows(app, "Kept")
+        assert shelf.find("Kept") == path
+        await pilot.press("d", "enter")
+        assert path.exists()
+        await pilot.press("d", "y")
+        await until(lambda: "Kept" not in screen_text(app))
+        assert not path.exists()
+
+
+async def test_export_never_overwrites_a_file(running, path, tmp_path):
+    async with running(browse=True, session=reader.read(path)) as (app, pilot):
+        await pilot.press("f8", *"a.md", "enter", "f8", *"a.md", "enter")
+        await shows(app, "Choose another")
+    assert "The second turn." in (tmp_path / "a.md").read_text()
+
+
+def test_the_shipped_recordings_open_and_the_demo_moves_a_fader_in_mid_reply():
+    assert len([it for it in shelf.entries() if it.shipped and it.summary]) >= 2
+    player = Player(reader.read(shelf.find("demo")).transcript)
+    player.jump(player.changes, forward=True)
+    assert 1 < player.count < len(player.reply.tokens)
+
+
+def test_playing_the_demo_imports_no_torch():
+    script = """
+import asyncio, sys
+import steertui.cli.main
+from steertui.model.setup import Choice
+from steertui.sessions import reader, shelf
+from steertui.ui.app import SteerApp
+from steertui.ui.launch import Launch
+
+async def play():
+    async with SteerApp(Launch(Choice(""), browse=True, session=reader.read(shelf.find("demo")))).run_test() as pilot:
+        await pilot.press("end", "ctrl+t", "ctrl+g")
+
+asyncio.run(play())
+sys.exit(bool({"torch", "transformers", "huggingface_hub"} & set(sys.modules)))
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
