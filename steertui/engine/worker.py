@@ -31,6 +31,7 @@ class Worker:
         self._thread.join(timeout)
 
     def _run(self) -> None:
+        self._wake.wait()  # `step` belongs to whoever made the worker, who may not be ready before that.
         while self._tasks or not self._closing:
             self._wake.clear()
             try:
@@ -40,3 +41,5 @@ class Worker:
                     self._wake.wait()
             except Exception as error:  # The thread must outlive any one job.
                 self._failed(error)
+                if not self._tasks:
+                    self._wake.wait(1.0)  # A step that fails every time must not flood the screen.

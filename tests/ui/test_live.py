@@ -200,7 +200,9 @@ async def test_the_cursor_inspects_rewinds_and_switches_branches(running):
 
 async def test_one_key_sweeps_and_the_conversation_stays_as_it_was(running):
     async with running() as (app, pilot):
-        await pilot.press("enter")
+        await pilot.press("f5")
+        await shows(app, "no direction yet")
+        await pilot.press("right", "enter")
         await written(app)
         await pilot.press("f5")
         await written(app, replies=2)
