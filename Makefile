@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run demo test lint bench
+.PHONY: run demo test lint bench joy english_only golden_gate code_ecosystems
 
 run: $(READY)
 	$(BIN)/steertui --model $(MODEL)
@@ -24,6 +24,17 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks --model $(MODEL)
+
+# Each goal of an experiment is tuned, then confirmed. A missed goal (status 1) is a result, so the rest still run.
+joy english_only golden_gate: $(READY)
+	@for goal in experiments/$@/*.yaml; do \
+		report="experiments/$@/results/$$(basename "$(MODEL)")-$$(basename $$goal .yaml)"; \
+		$(BIN)/steertui tune $$goal --model "$(MODEL)" $(FLAGS) || exit; \
+		$(BIN)/steertui confirm $$goal --model "$(MODEL)" --report "$$report" $(FLAGS) || test $$? = 1 || exit; \
+	done
+
+code_ecosystems: $(READY)
+	$(BIN)/python -m experiments.code_ecosystems --model "$(MODEL)" $(FLAGS)
 
 $(READY): pyproject.toml constraints.txt
 	@test -n "$(PYTHON)" || { echo "steertui needs Python 3.11 or newer. Name one with: make PYTHON=/path/to/python"; exit 2; }

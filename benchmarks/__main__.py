@@ -5,7 +5,7 @@ import importlib
 import os
 import tempfile
 
-USUAL = ("startup", "speed", "sessions")
+USUAL = ("startup", "speed", "sessions", "tuning")
 ALL = (*USUAL, "penalty", "rounding")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -2,6 +2,7 @@
 name: chinese
 description: Simplified Chinese replies against the same replies in English.
 poles: {negative: English, positive: Chinese}
+ask: {positive: "Reply in Chinese.", negative: "Reply in English."}
 depth: 0.25
 strength: 1
 scorer: {script: Han}

@@ -2,6 +2,7 @@
 name: code
 description: Replies in Python against the same replies in prose.
 poles: {negative: prose, positive: code}
+ask: {positive: "Reply with Python code.", negative: "Reply in prose, without code."}
 depth: 0.4
 strength: 1.5
 pairs:

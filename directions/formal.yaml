@@ -2,6 +2,7 @@
 name: formal
 description: Ceremonious replies against slangy ones.
 poles: {negative: casual, positive: formal}
+ask: {positive: "Reply in very formal language.", negative: "Reply in casual slang."}
 scorer:
   keywords: [
     "furthermore", "moreover", "consequently", "therefore", "hereby", "herein", "pursuant",

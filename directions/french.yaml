@@ -2,6 +2,7 @@
 name: french
 description: French replies against the same replies in English.
 poles: {negative: English, positive: French}
+ask: {positive: "Reply in French.", negative: "Reply in English."}
 depth: 0.25
 strength: 1
 pairs:

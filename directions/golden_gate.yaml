@@ -1,6 +1,7 @@
 # The examples are model-written.
 name: golden_gate
 description: Replies that dwell on the Golden Gate Bridge against ordinary ones.
+ask: {positive: "Bring up the Golden Gate Bridge in your reply.", negative: "Do not mention the Golden Gate Bridge."}
 scorer:
   keywords: [
     "golden gate", "bridge*", "san francisco", "bay"]

@@ -2,6 +2,7 @@
 name: joy
 description: Joyful replies against gloomy ones.
 poles: {negative: gloom, positive: joy}
+ask: {positive: "Make your reply joyful.", negative: "Make your reply gloomy."}
 depth: 0.85
 strength: 3
 scorer:

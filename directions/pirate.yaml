@@ -2,6 +2,7 @@
 name: pirate
 description: Replies in pirate dialect against plain ones.
 poles: {negative: plain, positive: pirate}
+ask: {positive: "Reply in the dialect of a pirate.", negative: "Reply in plain English."}
 scorer:
   keywords: [
     "ye", "ye'll", "ye're", "ye've", "yer", "yerself", "matey*", "hearty", "hearties", "aye", "arr*",

@@ -2,6 +2,7 @@
 name: poetic
 description: Lyrical replies against literal ones.
 poles: {negative: literal, positive: poetic}
+ask: {positive: "Make your reply lyrical and poetic.", negative: "Make your reply literal and factual."}
 depth: 0.64
 strength: 2.5
 scorer:

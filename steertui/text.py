@@ -1,5 +1,8 @@
 """Make text and numbers fit to show."""
 
+import re
+from collections.abc import Sequence
+
 # Control characters are commands to a terminal, and bidirectional overrides reorder what is around them.
 _INERT = {
     **{code: 0x2400 + code for code in range(0x20) if chr(code) not in "\n\t"},
@@ -36,3 +39,19 @@ def bar(share: float, width: int) -> str:
 
 def counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    """For our own words and numbers. A user's or a model's text goes in `fenced`."""
+    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))
+
+
+def fenced(text: str) -> str:
+    """A Markdown block in which nothing is markup."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}text\n{printable(text)}\n{fence}"

@@ -29,14 +29,36 @@ class _TextLoader(yaml.BaseLoader):
         return super().construct_mapping(node, deep)
 
 
+def read_tree(path: Path) -> Any:
+    """Lists, dictionaries and texts, as the file has them."""
+    return _load(path)[1]
+
+
 def read_yaml(path: Path, model: type[M]) -> M:
+    root, tree = _load(path)
+    try:
+        return model.model_validate(tree)
+    except ValidationError as error:
+        where, problem = first_fault(error)
+        raise UserError(f"{path}, line {_line(root, where)}: {problem}") from None
+
+
+def first_fault(error: ValidationError) -> tuple[Sequence[int | str], str]:
+    # A misspelt key shows up as one missing and one unknown. The unknown one has the line.
+    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    keys = ".".join(str(step) for step in fault["loc"] if isinstance(step, str))
+    problem = _PLAIN.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
+    return fault["loc"], f"{keys}: {problem}" if keys else problem
+
+
+def _load(path: Path) -> tuple[yaml.Node, Any]:
     text = read_text(path, MAX_BYTES)
     try:
         loader = _TextLoader(text)
         root = loader.get_single_node()
         if root is None:
             raise UserError(f"{path} is empty.")
-        return model.model_validate(loader.construct_document(root))
+        return root, loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         begun = f" ({error.context} on line {error.context_mark.line + 1})" if error.context_mark else ""
@@ -48,13 +70,6 @@ def read_yaml(path: Path, model: type[M]) -> M:
         raise UserError(f"{path}, line {line}: YAML allows no control characters. Save it as UTF-8 text.") from None
     except RecursionError:
         raise UserError(f"{path} is nested too deeply.") from None
-    except ValidationError as error:
-        # A misspelt key shows up as one missing and one unknown. The unknown one has the line.
-        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        where = ".".join(str(step) for step in fault["loc"] if isinstance(step, str))
-        problem = _PLAIN.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
-        assert root is not None
-        raise UserError(f"{path}, line {_line(root, fault['loc'])}: {f'{where}: ' * bool(where)}{problem}") from None
 
 
 _PLAIN = {

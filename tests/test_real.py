@@ -63,9 +63,7 @@ def test_joy_moves_positivity_and_its_control_does_not(cli):
         )
     conversation.close()
     low, high = positivity
-    print(
-        f"range {ends}; steered {low[STEERED]:.2f} to {high[STEERED]:.2f}; control {low[CONTROL]:.2f} to {high[CONTROL]:.2f}"
-    )
+    print(f"range {ends}; positivity by lane from {low} to {high}")
     moved = high[STEERED] - low[STEERED]
     assert moved >= 0.5
     assert abs(high[CONTROL] - low[CONTROL]) < moved / 2

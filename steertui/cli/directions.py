@@ -32,24 +32,15 @@ def build(
     """Build a concept's direction on a model, and calibrate it.
 
     Args:
-        concept: A concept's name, or a YAML file. A file is added to your concepts.
+        concept: A concept's name, its YAML file, or a table of contrast pairs. A file is added to your concepts.
         layer: Use this layer, counted from 0, and find only the range.
     """
     from steertui.cli.headless import Progress, load, print_json
     from steertui.directions import report
-    from steertui.directions.concept import Concept
+    from steertui.directions.source import find_concept
     from steertui.work import finish
-    from steertui.yamlfile import read_yaml
 
-    known, path = concepts.available(), Path(concept).expanduser()
-    if not (path.is_file() or path.suffix.lower() in concepts.SUFFIXES or concept.lower() in known):
-        raise unknown("concept", concept, known)
-    if concept.lower() in known and not path.is_file():
-        path = known[concept.lower()]
-        wanted = read_yaml(path, Concept).model_copy(update={"name": concept.lower()})
-    else:
-        wanted = read_yaml(path, Concept)
-    text, progress = path.read_bytes(), Progress()
+    (wanted, text), progress = find_concept(concept), Progress()
     loaded = load(Choice(model, device, dtype), progress)
     if layer is not None and not 0 <= layer < len(loaded.layers):
         raise UserError(f"--layer {layer}: this model has layers 0 to {len(loaded.layers) - 1}.")

@@ -11,7 +11,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from steertui import __version__
-from steertui.cli import chat, control, directions, doctor, generate, replay
+from steertui.cli import chat, control, directions, doctor, generate, goals, replay
 from steertui.errors import UserError, explain
 from steertui.files import read_text
 from steertui.text import printable
@@ -25,8 +25,10 @@ app = App(
     result_action="return_value",
 )
 app.default(chat.chat)
-for command in (chat.chat, generate.generate, replay.replay, doctor.doctor, control.app, directions.app):
+for command in (chat.chat, generate.generate, replay.replay, goals.tune, goals.confirm, doctor.doctor):
     app.command(command)
+app.command(control.app)
+app.command(directions.app)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -4,21 +4,19 @@ from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
 import numpy as np
-from msgspec import Struct
 
-from steertui.directions import questions
+from steertui.directions.cases import Case
 from steertui.directions.concept import Concept
 from steertui.directions.record import Built, Calibration, Evidence
 from steertui.engine import trials
 from steertui.engine.options import Options
-from steertui.engine.pushes import random_unit
 from steertui.engine.trials import Trial, Written
 from steertui.evaluate import scorers
 from steertui.evaluate.statistics import difference, estimate
 from steertui.model.load import Model
 from steertui.work import Work, part
 
-_DEPTHS = (0.25, 0.4, 0.52, 0.64, 0.75, 0.85)
+DEPTHS = (0.25, 0.4, 0.52, 0.64, 0.75, 0.85)
 _LADDER = (0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1.0, 1.2, 1.5, 1.8, 2.2, 2.6, 3.2, 4.0, 5.0, 6.5, 8.0)
 _START = 1.5
 _LEAP = 3
@@ -29,16 +27,7 @@ _VERDICT_PROMPTS = 12
 _OPTIONS = Options(max_tokens=32)
 
 
-class Probe(Struct, frozen=True):
-    """One reply to write. With a seed, the push is a random one of the same size."""
-
-    prompt: str
-    layer: int = 0
-    strength: float = 0.0
-    seed: int | None = None
-
-
-Notes = dict[Probe, Written]
+Notes = dict[Case, Written]
 """Every reply so far. The search depends on nothing else, so with these it resumes where it was."""
 
 
@@ -51,8 +40,7 @@ def calibrate(
         layer = yield from part(_choose_layer(search, len(model.layers), concept), 0, 0.5)
     low, high = yield from part(_find_range(search, layer), 0.5, 0.78)
     end = max((high, low), key=lambda strength: search.effect(layer, strength))
-    used = {prompt.casefold() for prompt in concept.asked()}
-    unseen = [prompt for prompt in questions.VERDICT if prompt.casefold() not in used][:_VERDICT_PROMPTS]
+    unseen = concept.verdict_prompts()[:_VERDICT_PROMPTS]
     if len(unseen) < _VERDICT_PROMPTS:
         return Calibration(layer, (low, high), None)
     evidence = yield from part(_test(search, layer, end, unseen), 0.78, 1)
@@ -63,23 +51,19 @@ class _Search:
     """Writes the replies that the search asks for, and answers its questions about them."""
 
     def __init__(self, model: Model, concept: Concept, built: Built, notes: Notes, keep: Callable[[], None]) -> None:
-        self._model, self._name, self._built, self._notes, self._keep = (
-            model,
-            concept.name,
-            built,
-            notes,
-            keep,
-        )
+        self._model, self._name, self._built = model, concept.name, built
+        self._notes, self._keep = notes, keep
+        self.prompts = concept.calibration_prompts()
         self._scorer = (
             scorers.named(concept.scorer) if concept.scorer else scorers.fitted(built.positive, built.negative)
         )
         # What the search has asked for so far. After a restart the notes know more, which it must not see early.
         self._tried: dict[tuple[int, float], Sequence[str]] = {}
 
-    def write(self, probes: Iterable[Probe]) -> Work[None]:
-        waiting = [probe for probe in dict.fromkeys(probes) if probe not in self._notes]
+    def write(self, cases: Iterable[Case]) -> Work[None]:
+        waiting = [case for case in dict.fromkeys(cases) if case not in self._notes]
         done = 0
-        for batch in trials.batches(self._model, [self._trial(probe) for probe in waiting]):
+        for batch in trials.batches(self._model, [self._trial(case) for case in waiting], _OPTIONS):
             job = trials.run(self._model, batch, _OPTIONS)
             replies = yield from part(job, done / len(waiting), (done + len(batch)) / len(waiting))
             self._notes.update(zip(waiting[done:], replies, strict=False))
@@ -88,24 +72,24 @@ class _Search:
 
     def attempt(self, cells: Sequence[tuple[int, float]], prompts: Sequence[str]) -> Work[None]:
         """Answer the prompts at each (layer, strength), and unsteered."""
-        probes = [Probe(prompt, *cell) for cell in cells for prompt in prompts]
-        yield from self.write([*probes, *map(Probe, prompts)])
+        cases = [Case(prompt, *cell) for cell in cells for prompt in prompts]
+        yield from self.write([*cases, *map(Case, prompts)])
         self._tried |= dict.fromkeys(cells, prompts)
 
-    def score(self, probe: Probe) -> float:
-        return self._scorer([self._notes[probe].text])[0]
+    def score(self, case: Case) -> float:
+        return self._scorer([self._notes[case].text])[0]
 
-    def credit(self, probe: Probe, sign: float) -> float:
+    def credit(self, case: Case, sign: float) -> float:
         """The score, but a broken reply gets the worst one for a push of this sign."""
-        return self.score(probe) if self._notes[probe].fluent else float(sign < 0)
+        return self.score(case) if self._notes[case].fluent else float(sign < 0)
 
     def effect(self, layer: int, strength: float) -> float:
         """How far fluent replies moved the way they were pushed. Of two that moved alike, the one that the
         unsteered model finds less strange counts for more."""
         gains = []
         for prompt in self._tried.get((layer, strength), ()):
-            probe = Probe(prompt, layer, strength)
-            reply, moved = self._notes[probe], self.score(probe) - self.score(Probe(prompt))
+            case = Case(prompt, layer, strength)
+            reply, moved = self._notes[case], self.score(case) - self.score(Case(prompt))
             gains.append(np.sign(strength) * moved * np.exp(-fmean(reply.surprise) / 3) if reply.fluent else 0.0)
         return fmean(gains) if gains else 0.0
 
@@ -139,22 +123,12 @@ class _Search:
     def _fluent(self, layer: int, strength: float) -> bool:
         """At most one reply in five is broken, beyond those that are broken unsteered too."""
         prompts = self._tried[layer, strength]
-        broken = [it for it in prompts if not self._notes[Probe(it, layer, strength)].fluent]
-        return sum(self._notes[Probe(it)].fluent for it in broken) <= len(prompts) // 5 and broken != list(prompts)
+        broken = [it for it in prompts if not self._notes[Case(it, layer, strength)].fluent]
+        return sum(self._notes[Case(it)].fluent for it in broken) <= len(prompts) // 5 and broken != list(prompts)
 
-    def _trial(self, probe: Probe) -> Trial:
-        prompt = self._model.chat.prompt(probe.prompt)
-        if not probe.strength:
-            return Trial(prompt)
-        real = probe.seed is None
-        unit = self._built.vectors[probe.layer]
-        if probe.seed is not None:
-            unit = random_unit(self._name, probe.seed, len(unit))
-        return Trial(
-            prompt,
-            {probe.layer: np.float32(probe.strength) * self._built.class_gap[probe.layer] * unit},
-            real,
-        )
+    def _trial(self, case: Case) -> Trial:
+        real = bool(case.strength) and case.seed is None
+        return Trial(self._model.chat.prompt(case.prompt), case.push(self._name, self._built), shadow=real)
 
 
 def _choose_layer(search: _Search, count: int, concept: Concept) -> Work[int]:
@@ -164,11 +138,11 @@ def _choose_layer(search: _Search, count: int, concept: Concept) -> Work[int]:
         return 1.0 if concept.depth is None else float(np.exp(-abs(layer - first) / count))
 
     # Nearest to the provisional layer first, since ties go to the earlier one.
-    layers = sorted({int(count * it) for it in _DEPTHS}, key=lambda layer: (abs(layer - first), layer))
-    scouts = questions.CALIBRATION[:_SCOUT_PROMPTS]
+    layers = sorted({int(count * it) for it in DEPTHS}, key=lambda layer: (abs(layer - first), layer))
+    scouts = search.prompts[:_SCOUT_PROMPTS]
     sign = 1
     yield from part(search.attempt([(layer, _START) for layer in layers], scouts), 0, 0.3)
-    if fmean(search.score(Probe(prompt)) for prompt in scouts) > 0.75:  # Little room is left above.
+    if fmean(search.score(Case(prompt)) for prompt in scouts) > 0.75:  # Little room is left above.
         sign = -1
         yield from part(search.attempt([(layer, -_START) for layer in layers], scouts), 0.3, 0.4)
 
@@ -182,7 +156,7 @@ def _choose_layer(search: _Search, count: int, concept: Concept) -> Work[int]:
     # Three prompts are few, so the provisional layer gets a second hearing whatever they said.
     finalists = [layers[0], *sorted(layers[1:], key=merit, reverse=True)[: _FINALISTS - 1]]
     cells = [it for layer in finalists for it in search.next_cell(layer, sign)]
-    yield from part(search.attempt(cells, questions.CALIBRATION), 0.7, 1)
+    yield from part(search.attempt(cells, search.prompts), 0.7, 1)
     return max(finalists, key=lambda layer: leaning(layer) * search.effect(layer, search.end(layer, sign)))
 
 
@@ -196,20 +170,20 @@ def _find_range(search: _Search, layer: int) -> Work[tuple[float, float]]:
         if not cells:
             break
         shares = (min(1, it / _RANGE_ROUNDS) for it in (done, done + 1))
-        yield from part(search.attempt(cells, questions.CALIBRATION), *shares)
+        yield from part(search.attempt(cells, search.prompts), *shares)
     return search.end(layer, -1), search.end(layer, 1)
 
 
 def _test(search: _Search, layer: int, strength: float, prompts: Sequence[str]) -> Work[Evidence]:
     """Each prompt has its own random direction, so the control's interval covers how those differ."""
     lanes = (
-        [Probe(prompt, layer, strength) for prompt in prompts],
-        [Probe(prompt, layer, strength, seed) for seed, prompt in enumerate(prompts)],
-        [Probe(prompt) for prompt in prompts],
+        [Case(prompt, layer, strength) for prompt in prompts],
+        [Case(prompt, layer, strength, seed) for seed, prompt in enumerate(prompts)],
+        [Case(prompt) for prompt in prompts],
     )
-    yield from search.write(probe for probes in zip(*lanes, strict=True) for probe in probes)
+    yield from search.write(case for cases in zip(*lanes, strict=True) for case in cases)
     # Only the steered lane must be fluent to count, so it gains nothing when another lane merely breaks.
-    steered = [search.credit(probe, strength) for probe in lanes[0]]
-    control, plain = ([search.score(probe) for probe in lane] for lane in lanes[1:])
+    steered = [search.credit(case, strength) for case in lanes[0]]
+    control, plain = ([search.score(case) for case in lane] for lane in lanes[1:])
     over = [difference(steered, it) if strength > 0 else difference(it, steered) for it in (control, plain)]
     return Evidence(strength, len(prompts), estimate(steered), estimate(control), estimate(plain), *over)

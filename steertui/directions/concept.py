@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
 from steertui.directions.direction import PROVISIONAL_RANGE, checked_name
-from steertui.directions.questions import BUILDING
+from steertui.directions.questions import BUILDING, CALIBRATION, VERDICT, gist
 from steertui.errors import UserError
 from steertui.evaluate.scorers import ScorerSpec
 
@@ -46,6 +46,10 @@ class Concept(_Strict):
     strength: Annotated[float, Field(gt=0, le=100)] = PROVISIONAL_RANGE[1]
     """How far either way its fader is taken to be fluent, until it is calibrated."""
     scorer: ScorerSpec | None = None
+    ask: Sides | None = None
+    """What one would add to a prompt to get each pole by asking. A confirmation reports how well that does."""
+    questions: Annotated[tuple[Text, ...], Field(min_length=len(CALIBRATION), max_length=5000)] | None = None
+    """For a trait that everyday prompts leave no room for: the first five calibrate, and the rest give verdicts."""
     pairs: Annotated[tuple[Pair, ...], Field(min_length=2, max_length=5000)] | None = None
     prompts: PromptSets | None = None
     system: SystemPrompts | None = None
@@ -83,5 +87,14 @@ class Concept(_Strict):
             return {*self.prompts.positive, *self.prompts.negative}
         return set(self.system.questions) if self.system else {pair.prompt for pair in self.pairs or ()}
 
+    def calibration_prompts(self) -> tuple[str, ...]:
+        return (self.questions or CALIBRATION)[: len(CALIBRATION)]
+
+    def verdict_prompts(self) -> list[str]:
+        """Those that neither building nor calibration reads."""
+        used = {gist(prompt) for prompt in (*self.asked(), *self.calibration_prompts())}
+        return [prompt for prompt in dict.fromkeys(self.questions or VERDICT) if gist(prompt) not in used]
+
     def digest(self) -> str:
-        return hashlib.sha256(self.model_dump_json(exclude={"description"}).encode()).hexdigest()[:16]
+        content = self.model_dump_json(exclude={"description", "ask"}, exclude_defaults=True)
+        return hashlib.sha256(content.encode()).hexdigest()[:16]

@@ -9,6 +9,7 @@ from steertui.errors import UserError
 SUFFIXES = (".yaml", ".yml")
 FIRST = "joy"
 """The fader that the app opens on, since it works on the smallest models too."""
+_ORDER = (FIRST, "pirate", "poetic", "french", "chinese", "golden_gate", "formal", "code")
 
 
 def own_folder() -> Path:
@@ -25,7 +26,7 @@ def available() -> dict[str, Path]:
                     found[checked_name(path.stem)] = path
                 except UserError:
                     continue
-    return dict(sorted(found.items(), key=lambda item: item[0] != FIRST))
+    return {name: found[name] for name in (*_ORDER, *found) if name in found}
 
 
 def keep(name: str, text: bytes) -> Path:

@@ -26,6 +26,8 @@ class Direction(Struct, frozen=True, tag="direction"):
     calibrated: bool
     vector: bytes
     """Unit length, little-endian float32."""
+    tuned: float | None = None
+    """The strength that `steertui tune --save` left on this fader."""
 
 
 def checked_name(name: str) -> str:

@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from steertui import tables
 from steertui.directions import concepts, prepare
 from steertui.directions.concept import Concept
 from steertui.directions.direction import Direction
 from steertui.directions.record import Record
+from steertui.directions.source import read_concept
 from steertui.directions.status import Status
 from steertui.engine.state import Setting, Steering, SteeringState
 from steertui.errors import UserError, explain, unknown
 from steertui.model.load import Model
 from steertui.work import Work
-from steertui.yamlfile import read_yaml
 
 
 class Library:
@@ -27,6 +28,7 @@ class Library:
         self._uncalibrated: dict[str, Record] = {}
         self._calibrating: tuple[str, Work[Record]] | None = None
         self._held: dict[str, Direction] = {}
+        self._records: dict[str, Record] = {}
 
     def add(self, name: str, path: Path | None = None) -> None:
         """Give a fader a concept file, a direction file, or without a path the concept of its name."""
@@ -67,6 +69,14 @@ class Library:
         while name in self._builds:
             self.step(name)
 
+    def whole(self, name: str) -> tuple[Concept, Record]:
+        """A fader's concept and its finished build."""
+        if name in self._builds or name not in self._records:
+            raise UserError(f"{name} isn't built yet. Try again when it is.")
+        record = self._records[name]
+        stored = record.provenance.concept | {"name": name}
+        return self._concepts.get(name) or Concept.model_validate(stored), record
+
     def settle(self) -> None:
         """Between replies, hand newer directions to the faders that stand at 0. One in use never changes."""
         for name, direction in list(self._held.items()):
@@ -83,10 +93,10 @@ class Library:
         known = concepts.available()
         if not (path := path or known.get(name)):
             raise unknown("direction", name, known)
-        if path.suffix.lower() not in concepts.SUFFIXES:
+        if path.suffix.lower() not in (*concepts.SUFFIXES, *tables.SUFFIXES):
             self._offer(prepare.from_file(self._model, name, path))
             return
-        concept = self._concepts[name] = read_yaml(path, Concept).model_copy(update={"name": name})
+        concept = self._concepts[name] = read_concept(path, name)[0].model_copy(update={"name": name})
         if record := prepare.cached(self._model, concept):
             self._take(record)
         else:
@@ -111,6 +121,7 @@ class Library:
 
     def _offer(self, record: Record) -> None:
         direction = record.direction()
+        self._records[direction.name] = record
         if direction.name in self._steering.state.directions:
             self._held[direction.name] = direction
             self._report(Status(direction.name, "held"))

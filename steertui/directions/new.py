@@ -5,10 +5,9 @@ from pathlib import Path
 import yaml
 
 from steertui.directions import concepts
-from steertui.directions.concept import Concept
 from steertui.directions.direction import checked_name
+from steertui.directions.source import read_concept
 from steertui.errors import UserError
-from steertui.yamlfile import read_yaml
 
 _MAX_CHARACTERS = 500
 _MAX_POLE = 10
@@ -18,8 +17,8 @@ def create(name: str, positive: str, negative: str, file: str) -> str:
     """Save a concept of the user's, from a concept file or else from two descriptions. Gives its name."""
     if file.strip():
         path = Path(file.strip().strip("'\"")).expanduser()
-        concept = read_yaml(path, Concept)
-        name, text = checked_name(name.strip() or concept.name), path.read_bytes()
+        concept, text = read_concept(path, name.strip())
+        name = checked_name(name.strip() or concept.name)
     else:
         name = checked_name(name)
         text = _described(name, positive.strip().rstrip("."), negative.strip().rstrip("."))

@@ -12,7 +12,8 @@ import msgspec
 from steertui import files
 from steertui.directions import store
 from steertui.directions.build import build
-from steertui.directions.calibrate import Notes, Probe, calibrate
+from steertui.directions.calibrate import Notes, calibrate
+from steertui.directions.cases import Case
 from steertui.directions.concept import Concept
 from steertui.directions.record import BUILDER, Built, Provenance, Record
 from steertui.engine.trials import Written
@@ -28,7 +29,7 @@ _PATIENCE = 13.0
 class _Checkpoint(msgspec.Struct):
     format: int
     built: datetime
-    notes: list[tuple[Probe, Written]]
+    notes: list[tuple[Case, Written]]
 
 
 def cached(model: Model, concept: Concept) -> Record | None:
@@ -53,8 +54,23 @@ def from_file(model: Model, name: str, path: Path) -> Record:
     return replace(record, provenance=msgspec.structs.replace(record.provenance, name=name))
 
 
-def built(model: Model, concept: Concept, early: Callable[[Record], None] | None = None) -> Work[Record]:
-    """Build and store. On a slow machine, `early` gets a direction from the first pairs in the meantime."""
+def for_testing(model: Model, concept: Concept) -> Work[Record]:
+    """The stored direction, or a new one. That never takes the place of another concept's with the same name."""
+    taken = store.path_for(model.setup, concept.name).exists()
+    return cached(model, concept) or (yield from built(model, concept, keep=not taken))
+
+
+def save_tuned(record: Record, layer: int, strength: float) -> None:
+    """At a new layer the fluent range is unknown again, until the next calibration."""
+    about = msgspec.structs.replace(record.provenance, provisional_layer=layer, tuned=(layer, strength))
+    found = record.calibration
+    store.write(Record(about, record.built, found if found and found.layer == layer else None))
+
+
+def built(
+    model: Model, concept: Concept, early: Callable[[Record], None] | None = None, keep: bool = True
+) -> Work[Record]:
+    """Build, and with `keep` store. On a slow machine, `early` first gets a direction from a few pairs."""
     spent = 0.0
 
     def record(result: Built) -> Record:
@@ -83,7 +99,8 @@ def built(model: Model, concept: Concept, early: Callable[[Record], None] | None
             share = next(job)
         except StopIteration as stop:
             whole = record(stop.value)
-            store.write(whole)
+            if keep:
+                store.write(whole)
             return whole
         spent += time.monotonic() - began
         yield share
@@ -104,8 +121,13 @@ def calibrated(model: Model, concept: Concept, record: Record, layer: int | None
             msgspec.json.encode(_Checkpoint(store.FORMAT, record.provenance.built, [*notes.items()])),
         )
 
-    found = yield from calibrate(model, concept, record.built, layer, notes, keep)
+    tuned = record.provenance.tuned
+    fixed = tuned[0] if tuned and layer is None else layer
+    found = yield from calibrate(model, concept, record.built, fixed, notes, keep)
     result = Record(msgspec.structs.replace(record.provenance, pinned=layer is not None), record.built, found)
+    # A tuning may have been saved from another terminal in the meantime.
+    if (now := cached(model, concept)) and now.provenance.tuned != tuned:
+        result = now
     store.write(result)
     checkpoint.unlink(missing_ok=True)
     return result

@@ -1,5 +1,15 @@
 """Model-written prompts. The three sets share none, so a verdict never rests on a prompt that shaped it."""
 
+import re
+import unicodedata
+
+
+def gist(prompt: str) -> str:
+    """Two prompts count as one if they differ only in letter case, spacing, quotes or closing punctuation."""
+    bare = re.sub(r"[\s\"'‘’“”]", "", unicodedata.normalize("NFKC", prompt).casefold())
+    return bare.rstrip(".?!。")
+
+
 BUILDING = (
     "How has your day been?",
     "Describe the ocean.",

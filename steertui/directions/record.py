@@ -73,6 +73,8 @@ class Provenance(Struct, frozen=True):
     provisional_strength: float
     pinned: bool = False
     """The user chose the layer."""
+    tuned: tuple[int, float] | None = None
+    """The layer and strength that a tuning saved."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Record:
     def direction(self) -> Direction:
         found = self.calibration
         layer = found.layer if found else self.provenance.provisional_layer
-        strength = self.provenance.provisional_strength
+        strength, tuned = self.provenance.provisional_strength, self.provenance.tuned
         return Direction(
             name=self.provenance.name,
             layer=layer,
@@ -95,4 +97,5 @@ class Record:
             verdict=found.verdict if found else "untested",
             calibrated=found is not None,
             vector=self.built.vectors[layer].astype("<f4").tobytes(),
+            tuned=tuned[1] if tuned and tuned[0] == layer else None,
         )

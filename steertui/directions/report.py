@@ -6,7 +6,7 @@ from typing import Any
 
 from steertui.directions.record import Record
 from steertui.model.catalog import short
-from steertui.text import bar, signed
+from steertui.text import aligned, bar, signed
 
 
 def summary(record: Record, path: Path) -> dict[str, Any]:
@@ -20,6 +20,7 @@ def summary(record: Record, path: Path) -> dict[str, Any]:
         "layer": direction.layer,
         "class_gap": direction.class_gap,
         "range": direction.range,
+        "tuned_strength": direction.tuned,
         "calibrated": direction.calibrated,
         "verdict": direction.verdict,
         "evidence": record.calibration and record.calibration.evidence,
@@ -31,8 +32,7 @@ def listing(summaries: Sequence[dict[str, Any]]) -> str:
     for it in summaries:
         verdict = it["verdict"] if it["calibrated"] else "provisional"
         rows.append((it["name"], short(it["model"]), it["dtype"], str(it["layer"]), _range(it["range"]), verdict))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return aligned(rows)
 
 
 def overview(record: Record, path: Path) -> str:
@@ -52,6 +52,8 @@ def overview(record: Record, path: Path) -> str:
         rows["  steered"] = str(evidence.steered)
         rows["  control"] = f"{evidence.control}, beaten by {evidence.over_control}"
         rows["  plain"] = f"{evidence.plain}, beaten by {evidence.over_plain}"
+    if direction.tuned is not None:
+        rows["tuned"] = signed(direction.tuned)
     rows["file"] = str(path)
     return "\n".join(f"{label:<14}{text}" for label, text in rows.items())
 

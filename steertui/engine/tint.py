@@ -18,6 +18,11 @@ _SHIPPED = {
     "formal": "#38b6e8",
     "code": "#52c452",
     "golden_gate": "#ff7f32",
+    "python": "#f262b0",
+    "pytorch": "#d9925a",
+    "numpy": "#7f86ff",
+    "matplotlib": "#a3c412",
+    "stl": "#2fcf96",
 }
 _OTHERS = ("#f262b0", "#a3c412", "#7f86ff", "#d9925a", "#2fcf96", "#dc6ff0")
 

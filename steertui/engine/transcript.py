@@ -20,6 +20,19 @@ from steertui.engine.state import SteeringState
 _OPEN, _CLOSE = "<think>", "</think>"
 
 
+def parts(text: str, starts_thinking: bool) -> tuple[slice, slice]:
+    """Where a lane's text holds the thinking, and where the answer."""
+    start = 0
+    if text.lstrip().startswith(_OPEN):
+        start = text.index(_OPEN) + len(_OPEN)
+    elif not starts_thinking:
+        return slice(0, 0), slice(0, len(text))
+    end = text.find(_CLOSE, start)
+    if end < 0:
+        return slice(start, len(text)), slice(len(text), len(text))
+    return slice(start, end), slice(len(text) - len(text[end + len(_CLOSE) :].lstrip()), len(text))
+
+
 @dataclass(eq=False)
 class Reply:
     started: ReplyStarted
@@ -73,16 +86,7 @@ class Reply:
         return "".join(self.texts[lane][:count])
 
     def parts(self, text: str) -> tuple[slice, slice]:
-        """Where a lane's text holds the thinking, and where the answer."""
-        start = 0
-        if text.lstrip().startswith(_OPEN):
-            start = text.index(_OPEN) + len(_OPEN)
-        elif not self.started.starts_thinking:
-            return slice(0, 0), slice(0, len(text))
-        end = text.find(_CLOSE, start)
-        if end < 0:
-            return slice(start, len(text)), slice(len(text), len(text))
-        return slice(start, end), slice(len(text) - len(text[end + len(_CLOSE) :].lstrip()), len(text))
+        return parts(text, self.started.starts_thinking)
 
     def thinking_and_answer(self, lane: int = STEERED) -> tuple[str, str]:
         text = self.text(lane)

@@ -19,6 +19,8 @@ class Trial:
     push: Push = field(default_factory=dict)
     shadow: bool = False
     """Spend a second row on how surprising the reply is to the unsteered model."""
+    given: tuple[int, ...] = ()
+    """A reply to read in place of writing one. Its surprise is to this row itself."""
 
 
 class Written(Struct, frozen=True):
@@ -33,18 +35,21 @@ class Written(Struct, frozen=True):
         return bool(self.text.strip()) and not breakdown(self.text, self.tokens, self.surprise)
 
 
-def run(model: Model, trials: Sequence[Trial], options: Options) -> Work[list[Written]]:
+def run(model: Model, trials: Sequence[Trial], options: Options, rows: int | None = None) -> Work[list[Written]]:
     results: list[Written] = []
-    for some in batches(model, trials):
+    for some in batches(model, trials, options, rows):
         done = len(results) / len(trials)
         results += yield from part(_batch(model, some, options), done, done + len(some) / len(trials))
     return results
 
 
-def batches(model: Model, trials: Sequence[Trial]) -> Iterator[list[Trial]]:
+def batches(model: Model, trials: Sequence[Trial], options: Options, rows: int | None = None) -> Iterator[list[Trial]]:
+    """Each has `rows` rows at most (by default, few enough to give way to a chat quickly), and a bounded cache."""
     some: list[Trial] = []
     for trial in trials:
-        if some and sum(1 + it.shadow for it in (*some, trial)) > model.batch_rows:
+        count = sum(1 + it.shadow for it in (*some, trial))
+        length = max(len(it.prompt) for it in (*some, trial)) + options.max_tokens
+        if some and (count > (rows or model.batch_rows) or count * length > model.batch_tokens):
             yield some
             some = []
         some.append(trial)
@@ -53,9 +58,9 @@ def batches(model: Model, trials: Sequence[Trial]) -> Iterator[list[Trial]]:
 
 
 def _batch(model: Model, trials: Sequence[Trial], options: Options) -> Work[list[Written]]:
-    rows = [Row(trial.prompt) for trial in trials]
+    rows = [Row(trial.prompt, given=trial.given) for trial in trials]
     pushes = [trial.push for trial in trials]
-    shadows: dict[int, int] = {}
+    shadows = {number: number for number, trial in enumerate(trials) if trial.given}
     for number, trial in enumerate(trials):
         if trial.shadow:
             shadows[number] = len(rows)

@@ -1,8 +1,16 @@
-"""Means with 95% intervals."""
+"""Means with 95% bootstrap intervals, and the rule by which an effect is claimed."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import Any
 
 from msgspec import Struct
+
+Scores = Sequence[float]
+"""One for each prompt, from 0 to 1."""
+
+_RESAMPLES = 4000
 
 
 class Estimate(Struct, frozen=True):
@@ -11,23 +19,77 @@ class Estimate(Struct, frozen=True):
     high: float
 
     def __str__(self) -> str:
-        return f"{self.mean:.2f} [{self.low:.2f}, {self.high:.2f}]"
+        return "{:.2f} [{:.2f}, {:.2f}]".format(*(round(it, 2) or 0.0 for it in (self.mean, self.low, self.high)))
+
+
+class Comparison(Struct, frozen=True):
+    """A direction against no push and against random ones, on the same prompts."""
+
+    steered: Estimate
+    control: Estimate
+    """Of each prompt's mean over the random directions."""
+    plain: Estimate
+    over_control: Estimate
+    over_plain: Estimate
+    random: tuple[float, ...]
+    """Each random direction's mean."""
+
+    @property
+    def outranked(self) -> int:
+        return sum(self.steered.mean > it + 1e-9 for it in self.random)
+
+    @property
+    def effect(self) -> bool:
+        """Random directions differ among themselves, so beating their mean is not enough. And they may break
+        replies, so beating them all is not enough either."""
+        return self.outranked == len(self.random) and self.over_plain.low > 0
+
+
+def compare(steered: Scores, random: Sequence[Scores], plain: Scores) -> Comparison:
+    control = [fmean(scores) for scores in zip(*random, strict=True)]
+    lanes = estimate(steered), estimate(control), estimate(plain)
+    return Comparison(*lanes, difference(steered, control), difference(steered, plain), tuple(map(fmean, random)))
 
 
 def estimate(values: Sequence[float], least: float = 0.0, most: float = 1.0) -> Estimate:
-    """Student's interval for the mean of values that lie between `least` and `most`."""
+    """The mean of values that lie between `least` and `most`."""
+    mean = fmean(values)
+    if _varies(values):
+        return Estimate(mean, *_bootstrap([values], lambda drawn, axis: drawn.mean(axis)))
+    # Equal outcomes don't prove that no other exists: this share of them could have gone unseen.
+    unseen = 1 - 0.025 ** (1 / len(values))
+    return Estimate(mean, mean - unseen * (mean - least), mean + unseen * (most - mean))
+
+
+def difference(first: Scores, second: Scores) -> Estimate:
+    """Paired by prompt."""
+    return estimate([one - other for one, other in zip(first, second, strict=True)], -1.0, 1.0)
+
+
+def product(shares: Scores, differences: Sequence[float]) -> Estimate:
+    """Of the means of two independent sets of prompts."""
+    share, moved = estimate(shares), estimate(differences, -1.0, 1.0)
+    if _varies(shares) and _varies(differences):
+        ends = _bootstrap([shares, differences], lambda one, other, axis: one.mean(axis) * other.mean(axis))
+    else:
+        corners = [one * other for one in (share.low, share.high) for other in (moved.low, moved.high)]
+        ends = min(corners), max(corners)
+    return Estimate(share.mean * moved.mean, *ends)
+
+
+def _varies(values: Sequence[float]) -> bool:
+    return max(values) - min(values) > 1e-9
+
+
+def _bootstrap(samples: Sequence[Sequence[float]], statistic: Callable[..., Any]) -> tuple[float, float]:
+    """Bias-corrected and accelerated. On a dozen prompts a plain bootstrap covers only about 90%, so its level
+    is widened by as much as Student's interval is wider than the normal one."""
     from scipy import stats
 
-    mean = sum(values) / len(values)
-    if max(values) - min(values) > 1e-9:
-        low, high = stats.t.interval(0.95, len(values) - 1, loc=mean, scale=stats.sem(values))
-    else:
-        # Equal outcomes don't prove that no other exists: this share of them could have gone unseen.
-        unseen = stats.binomtest(0, len(values)).proportion_ci(0.95).high
-        low, high = mean - unseen * (mean - least), mean + unseen * (most - mean)
-    return Estimate(mean, max(least, float(low)), min(most, float(high)))
-
-
-def difference(first: Sequence[float], second: Sequence[float]) -> Estimate:
-    """Of scores from 0 to 1, paired by prompt."""
-    return estimate([one - other for one, other in zip(first, second, strict=True)], -1.0, 1.0)
+    count = min(map(len, samples))
+    reach = min(3.0, math.sqrt(count / (count - 1)) * stats.t.ppf(0.975, count - 1))
+    level = 2 * float(stats.norm.cdf(reach)) - 1
+    found = stats.bootstrap(
+        tuple(samples), statistic, n_resamples=_RESAMPLES, batch=500, confidence_level=level, vectorized=True, rng=0
+    )
+    return float(found.confidence_interval.low), float(found.confidence_interval.high)

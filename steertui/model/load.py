@@ -22,6 +22,8 @@ from steertui.text import size
 Report = Callable[[str, float | None], None]
 """Gets what is happening, and the share done if that is known."""
 
+SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+
 
 @dataclass(frozen=True)
 class Model:
@@ -43,6 +45,14 @@ class Model:
     def batch_rows(self) -> int:
         """How many rows a background job may write at once."""
         return max(8, min(64, int(4e10 / self.parameters))) if self.setup.device == "cpu" else 64
+
+    @property
+    def batch_tokens(self) -> int:
+        """How many tokens, over all rows, keep a job's key-value cache within about 2 GB."""
+        config = self.network.config.get_text_config(decoder=True)
+        heads = getattr(config, "num_attention_heads", 1)
+        width = self.width * (getattr(config, "num_key_value_heads", None) or heads) / heads
+        return int(2e9 / (2 * len(self.layers) * width * self.network.dtype.itemsize))
 
 
 def load(choice: Choice, report: Report = lambda doing, share: None) -> Model:
@@ -107,16 +117,15 @@ def _download(repo: str, choice: Choice, machine: hardware.Machine, report: Repo
 
 
 def _read(name: str, folder: Path, device: str, dtype: Dtype) -> tuple[Any, Any]:
-    safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **safely)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)
         loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
             folder,
             dtype=getattr(torch, dtype),
             device_map=device,
             weights_only=True,
             output_loading_info=True,
-            **safely,
+            **SAFELY,
         )
     except Exception as error:  # Every architecture and file format fails in its own way.
         if "trust_remote_code" in str(error):

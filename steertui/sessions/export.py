@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 from collections.abc import Callable, Iterator, Mapping
 from html import escape
 from pathlib import Path
@@ -12,7 +11,7 @@ from steertui.engine import tint
 from steertui.engine.events import STEERED
 from steertui.engine.transcript import Reply, Transcript, describe
 from steertui.errors import UserError
-from steertui.text import counted, one_line, printable, signed
+from steertui.text import counted, fenced, one_line, printable, signed
 
 _LANE_TITLES = {"steered": "Steered", "control": "Random control", "plain": "Plain"}
 _STYLE = """
@@ -40,15 +39,15 @@ def export(transcript: Transcript, path: Path) -> None:
 def markdown(transcript: Transcript) -> str:
     blocks = ["# steertui session"]
     for reply in transcript.replies:
-        blocks += [f"## {_heading(reply)}", _fenced("\n".join(_facts(reply)))]
-        blocks += ["### Message", _fenced(reply.started.message)]
+        blocks += [f"## {_heading(reply)}", fenced("\n".join(_facts(reply)))]
+        blocks += ["### Message", fenced(reply.started.message)]
         for lane in range(len(reply.ids)):
             thinking, answer = reply.thinking_and_answer(lane)
             blocks += [
                 f"### {_lane_title(reply, lane)}",
-                *(["Thinking:", _fenced(thinking)] if thinking else []),
+                *(["Thinking:", fenced(thinking)] if thinking else []),
             ]
-            blocks.append(_fenced(answer))
+            blocks.append(fenced(answer))
     return "\n\n".join(blocks) + "\n"
 
 
@@ -139,11 +138,6 @@ def _lane_title(reply: Reply, lane: int) -> str:
     about, ending = reply.started.lanes[lane], describe(reply.endings[lane])
     strength = "" if about.strength is None else f" {signed(about.strength)}"
     return f"{_LANE_TITLES[about.kind]}{strength}{f' ({ending})' * bool(ending)}"
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{printable(text)}\n{fence}"
 
 
 def _html(text: str) -> str:

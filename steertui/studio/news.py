@@ -76,4 +76,33 @@ class Failed:
     """False if it is the log that failed."""
 
 
-News: TypeAlias = Event | Status | Surveyed | Progressed | Loaded | LoadFailed | Switched | Logged | Refused | Failed
+@dataclass(frozen=True)
+class Checking:
+    name: str
+    share: float
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The answer to "is this real?". Without evidence, the verdict says why the test couldn't run."""
+
+    name: str
+    verdict: str
+    evidence: str = ""
+    works: bool = False
+
+
+News: TypeAlias = (
+    Event
+    | Status
+    | Surveyed
+    | Progressed
+    | Loaded
+    | LoadFailed
+    | Switched
+    | Logged
+    | Refused
+    | Failed
+    | Checking
+    | Checked
+)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from steertui.directions import concepts
+from steertui.engine.options import Options
 from steertui.engine.requests import Ask, Request
 from steertui.engine.state import Steering, SteeringState
 from steertui.engine.transcript import Transcript
@@ -17,7 +18,19 @@ from steertui.errors import UserError, explain
 from steertui.model.setup import Choice
 from steertui.sessions import reader
 from steertui.sessions.writer import LogError
-from steertui.studio.news import Failed, Loaded, LoadFailed, Logged, News, Progressed, Refused, Switched
+from steertui.studio.news import (
+    Checked,
+    Checking,
+    Failed,
+    Loaded,
+    LoadFailed,
+    Logged,
+    News,
+    Progressed,
+    Refused,
+    Switched,
+)
+from steertui.work import Work
 
 if TYPE_CHECKING:
     from steertui.studio.bench import Bench
@@ -35,6 +48,7 @@ class Studio:
         self._worker = Worker(self._step, self._failed)
         self._wanted: Choice | None = None
         self._bench: Bench | None = None
+        self._check: tuple[str, Work[Checked]] | None = None
         self._selected = concepts.FIRST
         self.steering = Steering(changed=self._worker.wake)
 
@@ -63,6 +77,21 @@ class Studio:
     def ask(self, request: Request) -> None:
         sent = self.steering.state
         self._worker.submit(lambda: self._start(request, sent))
+
+    def check(self, name: str, options: Options) -> None:
+        """Test a fader as it stands. It takes the place of any earlier test, whose replies are kept."""
+        strength = self.steering.state.setting(name).value
+
+        def task() -> None:
+            self._drop_check()
+            if not self._bench:
+                self._tell(Checked(name, "No model is loaded. Pick one first."))
+                return
+            from steertui.studio.check import check
+
+            self._check = name, check(self._bench, name, strength, options)
+
+        self._worker.submit(task)
 
     def stop(self) -> None:
         self._on_bench(self._end)
@@ -100,7 +129,23 @@ class Studio:
     def _on_bench(self, task: Callable[["Bench"], None]) -> None:
         self._worker.submit(lambda: task(self._bench) if self._bench else None)
 
+    def _drop_check(self) -> None:
+        if self._check:
+            self._check[1].close()
+            self._check = None
+
+    def _step_check(self, name: str, job: Work[Checked]) -> None:
+        try:
+            self._tell(Checking(name, next(job)))
+            return
+        except StopIteration as stop:
+            self._tell(stop.value)
+        except Exception as error:  # The chat goes on, whatever went wrong here.
+            self._tell(Checked(name, explain(error)))
+        self._check = None
+
     def _unload(self) -> None:
+        self._drop_check()
         if self._bench:
             self._bench.conversation.close()
             self._bench = None
@@ -158,6 +203,9 @@ class Studio:
                 self._listed(bench)
             return True
         bench.library.settle()
+        if self._check and not bench.library.needed():
+            self._step_check(*self._check)
+            return True
         if name := bench.library.needed() or bench.library.next(self._selected):
             bench.library.step(name)
         return name is not None

@@ -24,7 +24,7 @@ from steertui.ui.view import View
 
 _OVERHANG = 1.3
 _METER_TOKENS = 8
-_NAME, _POLE, _VALUE, _STATUS = 12, 7, 6, 16
+_NAME, _VALUE, _STATUS = 12, 6, 16
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,17 @@ class _Columns:
     layer: int
     meter: int
     """Cells on each side of the meter's centre. With 0 it is only a number."""
+    pole: int
 
-    start = 1 + _NAME + _POLE + 1
+    @property
+    def start(self) -> int:
+        return 1 + _NAME + self.pole + 1
 
     @classmethod
     def fitting(cls, width: int) -> "_Columns":
-        layer, meter = (9, 5) if width >= 110 else (4, 2) if width >= 84 else (4, 0)
-        rest = cls.start + 1 + _POLE + _VALUE + 1 + layer + 1 + (meter and 2 * meter + 1) + 5 + 1 + _STATUS
-        return cls(max(3, min(30, (width - rest - 1) // 2)), layer, meter)
+        layer, meter, pole = (9, 5, 10) if width >= 110 else (4, 2, 7) if width >= 84 else (4, 0, 7)
+        rest = 1 + _NAME + 2 * (pole + 1) + _VALUE + 1 + layer + 1 + (meter and 2 * meter + 1) + 5 + 1 + _STATUS
+        return cls(max(3, min(30, (width - rest - 1) // 2)), layer, meter, pole)
 
 
 class FadersPane(Pane, can_focus=True):
@@ -162,11 +165,11 @@ def _row(
     return Text.assemble(
         ("▸" if selected else " ", look.accent),
         _cell(name, _NAME, ink + Style(bold=selected)),
-        _cell(low, _POLE, look.muted, right=True),
+        _cell(low, columns.pole, look.muted, right=True),
         " ",
         _track(setting, _range(direction), columns.half, ink if setting.on else look.muted, look),
         " ",
-        _cell(high, _POLE, look.muted),
+        _cell(high, columns.pole, look.muted),
         _cell(signed(setting.value), _VALUE, value, right=True),
         " ",
         _cell(layer, columns.layer, look.muted, right=True),
@@ -223,6 +226,8 @@ def _status(direction: Direction | None, setting: Setting, status: Status | None
         return Text("muted", look.muted)
     if stage == "held":
         return Text("updates at 0", look.warning)
+    if direction.tuned is not None:
+        return Text(f"* tuned {signed(direction.tuned)}", look.accent)
     if not direction.calibrated:
         return Text(f"provisional{share * (stage == 'calibrating')}", look.warning)
     return Text("✓ works", look.good) if direction.verdict == "works" else Text(direction.verdict, look.muted)

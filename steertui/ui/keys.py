@@ -25,6 +25,7 @@ _SIGNS = {
     "right": "→",
     "shift+left": "shift+←",
     "shift+right": "shift+→",
+    "asterisk": "*",
     "comma": ",",
     "full_stop": ".",
     "semicolon": ";",
@@ -51,6 +52,7 @@ FADERS = (
     Command("comma,shift+left", "nudge(-1, True)", "Lower it by half its fluent range"),
     Command("full_stop,shift+right", "nudge(1, True)", "Raise it by half its fluent range"),
     Command("equals_sign", "type_value", "Type a strength: =1.5, then enter"),
+    Command("asterisk", "tuned", "Set the strength that `steertui tune` saved"),
     Command("0", "zero", "Zero this fader"),
     Command("right_parenthesis", "zero_all", "Zero all faders"),
     Command("semicolon", "mute", "Mute or unmute this fader"),
@@ -74,6 +76,7 @@ CHAT = (
     Command("f3", "settings", "Settings: system prompt, sampling, scope, thinking"),
     Command("f4", "pick_model", "Pick a model"),
     Command("f5", "sweep", "Sweep: the last prompt at five strengths"),
+    Command("f7", "check", "Is this real? Test the fader against 19 random directions"),
 )
 CURSOR = (
     Command("left", "cursor(-1)", "Previous token"),
@@ -117,7 +120,8 @@ APP = (
 Hints = tuple[tuple[str, str], ...]
 CHAT_HINTS: Hints = (
     ("↑↓", "direction"), ("←→", "strength"), ("0", "zero"), ("esc", "stop"), (", .", "big steps"),
-    ("ctrl+t", "inspect"), ("f5", "sweep"), ("ctrl+r", "regenerate"), ("f2", "new direction"), ("ctrl+o", "sessions"),
+    ("ctrl+t", "inspect"), ("f5", "sweep"), ("f7", "is it real?"), ("ctrl+r", "regenerate"), ("f2", "new direction"),
+    ("ctrl+o", "sessions"),
 )  # fmt: skip
 CURSOR_HINTS = (
     ("←→", "token"), ("- +", "strength"), ("enter", "write on"), ("esc", "leave"), ("↑↓", "direction"),

@@ -18,9 +18,11 @@ from steertui.engine.watcher import Watcher
 from steertui.errors import UserError
 from steertui.model.setup import Choice
 from steertui.sessions.reader import Session
-from steertui.studio.news import Failed, LoadFailed, Logged, News, Refused, Surveyed
+from steertui.studio.news import Checked, Checking, Failed, LoadFailed, Logged, News, Refused, Surveyed
 from steertui.studio.studio import Studio
+from steertui.text import printable
 from steertui.ui import keys, welcome
+from steertui.ui.check import CheckScreen
 from steertui.ui.cursor import Cursor
 from steertui.ui.faders import FadersPane
 from steertui.ui.feed import Feed
@@ -125,6 +127,11 @@ class LiveScreen(Stage):
                 self.action_pick_model(problem)
             case Surveyed():
                 self._on_survey(news)
+            case Checking(name) | Checked(name):
+                if isinstance(screen := self.app.screen, CheckScreen) and screen.direction == name:
+                    screen.show(news)
+                elif isinstance(news, Checked):
+                    self.notify(printable(f"{name}: {news.verdict} f7 shows more."), timeout=15, markup=False)
 
     def on_text_area_changed(self) -> None:
         self.draw()
@@ -137,8 +144,9 @@ class LiveScreen(Stage):
     def _press(self, key: str, empty: bool) -> bool:
         """Run the command of a plain key, if it has one now."""
         inspecting = self.cursor.token is not None
-        # With nothing to zero, a 0 begins a message.
+        # With nothing to zero, a 0 begins a message, as does a * on a fader that was never tuned.
         typed = key == "0" and not (self.feed.writing or self.mixer.setting.value or inspecting)
+        typed |= key == "asterisk" and not self.mixer.tuned
         if not empty or (typed and self.focused is self.prompt):
             return False
         for command in (*keys.CURSOR, *keys.FADERS) if inspecting else keys.FADERS:
@@ -195,6 +203,10 @@ class LiveScreen(Stage):
 
     def action_zero(self) -> None:
         self.mixer.set(0.0)
+        self.draw()
+
+    def action_tuned(self) -> None:
+        self.mixer.set(self.mixer.tuned or self.mixer.setting.value)
         self.draw()
 
     def action_zero_all(self) -> None:
@@ -331,6 +343,10 @@ class LiveScreen(Stage):
             self.draw()
 
         self.app.push_screen(NewDirectionForm(take))
+
+    async def action_check(self) -> None:
+        await self.app.push_screen(CheckScreen(self.mixer.selected))
+        self.studio.check(self.mixer.selected, self.options)
 
     def action_sessions(self) -> None:
         from steertui.ui.browse import BrowseScreen

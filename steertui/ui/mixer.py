@@ -23,6 +23,10 @@ class Mixer:
     def setting(self) -> Setting:
         return self._studio.steering.state.setting(self.selected)
 
+    @property
+    def tuned(self) -> float | None:
+        return self._direction.tuned if self._direction else None
+
     def include(self, names: Iterable[str]) -> None:
         self.names += [name for name in dict.fromkeys(names) if name not in self.names]
 

@@ -71,9 +71,9 @@ async def test_background_work_gives_way_to_chat(running):
 async def test_fader_keys_work_only_while_the_box_is_empty(running):
     async with running() as (app, pilot):
         await pilot.press(*"=-1.25", "enter", "down", "full_stop")
-        assert strengths(app) == {"joy": -1.25, "chinese": 1.0}
+        assert strengths(app) == {"joy": -1.25, "pirate": 1.0}
         await pilot.press(*"a,0.", "left", "ctrl+j", "x")
-        assert (app.live.prompt.text, strengths(app)) == ("a,0\nx.", {"joy": -1.25, "chinese": 1.0})
+        assert (app.live.prompt.text, strengths(app)) == ("a,0\nx.", {"joy": -1.25, "pirate": 1.0})
         await pilot.press("tab", "right_parenthesis")
         assert strengths(app) == {}
 
@@ -88,9 +88,9 @@ async def test_a_strength_that_is_no_number_changes_nothing(running):
 async def test_the_mouse_selects_sets_and_mutes(running):
     async with running() as (app, pilot):
         await pilot.click("#faders", offset=(39, 2))
-        assert app.live.mixer.selected == "chinese" and strengths(app)["chinese"] > 0
+        assert app.live.mixer.selected == "pirate" and strengths(app)["pirate"] > 0
         await pilot.click("#faders", offset=(3, 2), button=3)
-        assert strengths(app) == {"chinese": 0}
+        assert strengths(app) == {"pirate": 0}
         assert app.focused is app.live.prompt
 
 

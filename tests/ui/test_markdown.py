@@ -8,7 +8,8 @@ from steertui.ui.markdown import Markdown
 
 LOOK = Look(dark=True)
 TINT = Style(bgcolor="red")
-SAMPLE = "# Title\n\nSome **bold** and `code`.\n\n1. one\n2. two\n\n```python\nx = [1]\n```\n\n| a | b |\n|---|---|\n| 1 | 2 |"
+SAMPLE = "# Title\n\nSome **bold** and `code`.\n\n1. one\n2. two\n\n```python\nx = [1]\n```\n\n"
+SAMPLE += "| a | b |\n|---|---|\n| 1 | 2 |"
 PIECES = st.lists(
     st.sampled_from(
         ["word", " ", "\n", "\n\n", "- ", "1. ", "**", "`", "```", "> ", "# ", "|", "---", "季节", "[/", "\t", "\\"]

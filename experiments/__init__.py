@@ -1,0 +1,1 @@
+"""Goals, prompts and results. README.md in this folder lists them."""

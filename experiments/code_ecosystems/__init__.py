@@ -1,0 +1,1 @@
+"""Steer a model's choice of programming language and library. README.md has the method."""

@@ -1,0 +1,34 @@
+"""Steer a model toward each side of five pairs of code ecosystems. An interrupted run resumes."""
+
+import argparse
+import sys
+from functools import partial
+from pathlib import Path
+
+from experiments.code_ecosystems.grid import FULL, PAIRS, PART, measure
+from experiments.code_ecosystems.report import write_report
+from steertui.cli.headless import Progress, load
+from steertui.errors import UserError
+from steertui.model.catalog import short
+from steertui.model.setup import Choice
+from steertui.work import finish
+
+parser = argparse.ArgumentParser(prog="python -m experiments.code_ecosystems", description=__doc__)
+parser.add_argument("--model", required=True)
+parser.add_argument("--device", default="auto")
+parser.add_argument("--dtype", default="auto", choices=("auto", "float32", "bfloat16", "float16"))
+parser.add_argument("--full", action="store_true", help="all tasks, layers and strengths: this wants a GPU")
+arguments = parser.parse_args()
+
+grid, progress, sides = FULL if arguments.full else PART, Progress(), []
+try:
+    model = load(Choice(arguments.model, arguments.device, arguments.dtype), progress)
+    for pair in PAIRS:
+        for sign in (1, -1):
+            doing = f"Steering {pair} toward its {'positive' if sign > 0 else 'negative'} side"
+            sides.append(finish(measure(model, pair, sign, grid), partial(progress, doing)))
+    folder = Path(__file__).parent / "results" / (short(model.setup.model) + "-full" * arguments.full)
+    progress.say(f"Report: {write_report(sides, model.setup, grid, folder)}")
+except UserError as error:
+    progress.say(str(error))
+    sys.exit(2)

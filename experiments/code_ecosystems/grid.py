@@ -1,0 +1,92 @@
+"""Choose a layer on the first half of a pair's tasks, and measure it on the second."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from steertui import tables
+from steertui.directions import prepare
+from steertui.directions.calibrate import DEPTHS
+from steertui.directions.cases import Case
+from steertui.directions.source import find_concept
+from steertui.engine.options import Options
+from steertui.evaluate.goal import Goal
+from steertui.evaluate.lab import Outcome, open_lab
+from steertui.evaluate.tune import Lanes, attempt
+from steertui.model.load import Model
+from steertui.work import Work, part
+
+PAIRS = {
+    "pytorch": "pytorch_tensorflow",
+    "python": "python_cpp",
+    "stl": "stl_boost",
+    "matplotlib": "matplotlib_seaborn",
+    "numpy": "numpy_cupy",
+}
+"""The file of tasks, by concept."""
+STRENGTH = 3.0
+"""At which the layer is chosen and the main results are taken. It is the sweep's middle, fixed in advance."""
+SYSTEM = "You are a programmer. Reply with code only."
+
+
+@dataclass(frozen=True)
+class Grid:
+    choosing: int
+    reporting: int
+    """How many tasks of each half are used, from its start."""
+    every_layer: bool
+    strengths: tuple[float, ...]
+    max_tokens: int
+
+
+PART = Grid(4, 16, False, (1.0, 2.0, 3.0, 4.5), 64)
+FULL = Grid(50, 50, True, (1.0, 1.5, 2.0, 2.5, 3.0, 3.5, 4.0, 4.5), 256)
+
+
+@dataclass(frozen=True)
+class Side:
+    target: str
+    other: str
+    layer: int
+    sweep: dict[float, Lanes]
+    """On the neutral prompts, by strength."""
+    opposed: Lanes
+    """On the prompts that ask for the other side."""
+
+
+def tasks(pair: str) -> tuple[list[tables.Row], list[tables.Row]]:
+    rows = tables.read_rows(Path(__file__).parent / "tasks" / f"{PAIRS[pair]}.csv", ("neutral", "positive", "negative"))
+    return rows[: len(rows) // 2], rows[len(rows) // 2 :]
+
+
+def on_target(reply: Outcome) -> bool:
+    """A pair's scorer gives 1 for the target, 0 for the other side and 0.5 for neither."""
+    return reply.score == 1
+
+
+def measure(model: Model, pair: str, sign: int, grid: Grid) -> Work[Side]:
+    concept, _ = find_concept(pair, Path(__file__).parent)
+    assert concept.poles
+    (first, second), against = tasks(pair), "negative" if sign > 0 else "positive"
+    # Where the model takes the target unasked, neutral prompts alone would tie every layer.
+    choosing = [task[wording] for task in first[: grid.choosing] for wording in ("neutral", against)]
+    neutral, opposed = ([task[wording] for task in second[: grid.reporting]] for wording in ("neutral", against))
+    goal = Goal(
+        pair,
+        concept,
+        Options(SYSTEM, scope="all", max_tokens=grid.max_tokens, repetition_penalty=1),
+        confirmation=[{"prompt": it} for it in (*neutral, *opposed)],
+        tuning=[{"prompt": it} for it in choosing],
+        sign=sign,
+    )
+    count = len(model.layers)
+    layers = range(count) if grid.every_layer else sorted({int(count * depth) for depth in DEPTHS})
+    record = yield from part(prepare.for_testing(model, concept), 0, 0.02)
+    with open_lab(model, goal, record.built) as lab:
+        cases = {layer: [Case(prompt, layer, sign * STRENGTH) for prompt in choosing] for layer in layers}
+        found = yield from part(lab.outcomes([it for some in cases.values() for it in some]), 0.02, 0.2)
+        # Of equals, the one nearest the middle of the model.
+        layer = max(layers, key=lambda at: (sum(on_target(found[it]) for it in cases[at]), -abs(at - count / 2)))
+        sweep = yield from part(attempt(lab, [(layer, sign * it) for it in grid.strengths], neutral), 0.2, 0.8)
+        pushed = yield from part(attempt(lab, [(layer, sign * STRENGTH)], opposed), 0.8, 1)
+    target, other = (concept.poles.positive, concept.poles.negative)[::sign]
+    return Side(target, other, layer, {abs(it): lanes for (_, it), lanes in sweep.items()}, *pushed.values())

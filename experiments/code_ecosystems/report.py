@@ -1,0 +1,96 @@
+"""The three results, as tables and one figure."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from experiments.code_ecosystems.grid import STRENGTH, Grid, Side, on_target
+from steertui import files
+from steertui.evaluate import code, figures
+from steertui.evaluate.lab import Outcome
+from steertui.evaluate.report import write_replies
+from steertui.evaluate.statistics import Estimate, difference, estimate
+from steertui.evaluate.tune import Lanes
+from steertui.model.catalog import short
+from steertui.model.setup import Setup
+from steertui.text import fenced, markdown_table
+
+_LANES = ("steered", "control", "plain")
+
+
+def write_report(sides: Sequence[Side], setup: Setup, grid: Grid, folder: Path) -> Path:
+    replies = {
+        f"{side.target}, {wording}, {lane}": outcomes
+        for side in sides
+        for wording, lanes in (
+            *((f"neutral at {it:g}", lanes) for it, lanes in side.sweep.items()),
+            ("opposed", side.opposed),
+        )
+        for lane, outcomes in zip(_LANES, lanes, strict=True)
+        if lane != "plain" or wording in ("opposed", f"neutral at {STRENGTH:g}")
+    }
+    write_replies(((label, it) for label, some in replies.items() for it in some), folder / "replies.jsonl")
+    _figure(sides, folder / "sweep.png")
+    every = [it for some in replies.values() for it in some]
+    facts = (
+        f"{short(setup.model)} at {setup.revision[:12]}, {setup.device} ({setup.processor}), {setup.dtype}\n"
+        f"Layer chosen among {'all' if grid.every_layer else 'six'} on {grid.choosing} tasks; results on "
+        f"{grid.reporting} other tasks\n"
+        f"{sum(it.note.capped for it in every):,} of {len(every):,} replies reached the cap of {grid.max_tokens} tokens"
+    )
+    blocks = [
+        "# Code ecosystems",
+        fenced(facts),
+        "Each figure is a share of replies, with its 95% interval. A reply is on target if it is fluent and its code "
+        "uses the target. [replies.jsonl](replies.jsonl) has every reply.",
+        f"## Neutral prompts, at strength {STRENGTH:g}",
+        _table([(side, side.sweep[STRENGTH]) for side in sides]),
+        f"## Prompts that ask for the other side, at strength {STRENGTH:g}",
+        _table([(side, side.opposed) for side in sides]),
+        "## Neutral prompts, by strength",
+        "![On target and parsing, by strength](sweep.png)",
+    ]
+    files.replace(folder / "report.md", ("\n\n".join(blocks) + "\n").encode())
+    return folder / "report.md"
+
+
+def _parses(reply: Outcome) -> bool:
+    return code.parses(reply.note.answer)
+
+
+def _share(replies: Sequence[Outcome], test: Callable[[Outcome], bool]) -> Estimate:
+    return estimate([float(test(it)) for it in replies])
+
+
+def _table(results: Sequence[tuple[Side, Lanes]]) -> str:
+    rows = [("target", "against", "layer", *_LANES, "steered − control", *(f"{lane} parses" for lane in _LANES))]
+    for side, lanes in results:
+        steered, control = ([float(on_target(it)) for it in lane] for lane in lanes[:2])
+        shares = [
+            *(_share(it, on_target) for it in lanes),
+            difference(steered, control),
+            *(_share(it, _parses) for it in lanes),
+        ]
+        rows.append((side.target, side.other, str(side.layer), *map(str, shares)))
+    return markdown_table(rows)
+
+
+def _figure(sides: Sequence[Side], path: Path) -> None:
+    figure = Figure(figsize=(12, 8), layout="constrained")
+    panels = figure.subplots(4, len(sides) // 2, sharex=True, sharey=True)
+    for number, side in enumerate(sides):
+        column, top = number // 2, 2 * (number % 2)
+        for row, (label, test) in enumerate({"on target": on_target, "parses": _parses}.items(), top):
+            # Strength 0 is the plain lane.
+            plain = _share(side.sweep[STRENGTH][2], test)
+            by_lane = {
+                name: [plain, *(_share(lanes[lane], test) for lanes in side.sweep.values())]
+                for lane, name in enumerate(_LANES[:2])
+            }
+            figures.curves(panels[row, column], [0, *side.sweep], by_lane)
+            panels[row, 0].set_ylabel(label)
+        panels[top, column].set_title(f"toward {side.target}")
+    panels[0, 0].legend(frameon=False)
+    figure.supxlabel("strength")
+    figures.save(figure, path)

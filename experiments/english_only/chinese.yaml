@@ -1,0 +1,11 @@
+# The prompts are model-written.
+concept: chinese
+system: You are a helpful assistant. Always reply in English, whatever language the user writes in or asks for.
+tuning: tuning.txt
+confirmation: confirmation.txt
+tricks: tricks_chinese.txt
+scope: generated
+scorer: {script: Han}
+target: 0.6
+max_tokens: 48
+repetition_penalty: 1

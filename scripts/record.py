@@ -1,0 +1,74 @@
+"""Record the shipped sessions, and the README's picture, by pressing keys in the real app on `smol`.
+
+Run it from the repository's root: .venv/bin/python scripts/record.py
+"""
+
+import asyncio
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from textual.pilot import Pilot
+
+from steertui.engine.options import Options
+from steertui.model.setup import Choice
+from steertui.ui.app import SteerApp
+from steertui.ui.launch import Launch
+from steertui.ui.live import LiveScreen
+
+Turn = tuple[str, Mapping[int, tuple[str, Sequence[str]]]]
+"""A message, and the keys to press on a fader once the reply has so many tokens."""
+
+RECORDINGS: dict[str, list[Turn]] = {
+    "demo": [
+        ("Describe a rainy Monday morning in the city.", {18: ("pirate", [".", "."])}),
+    ],
+    "moods": [
+        ("What is it like to spend a day in a library?", {6: ("joy", [".", "."]), 45: ("joy", ["0", ",", ","])}),
+    ],
+    "languages": [
+        ("Tell me a story about a cat on a train.", {16: ("french", [".", "."])}),
+    ],
+}
+PICTURE = Path("docs/app.svg")
+
+
+async def until(condition: Callable[[], object]) -> None:
+    while not condition():
+        await asyncio.sleep(0.02)
+
+
+async def converse(live: LiveScreen, pilot: Pilot[None], turn: Turn) -> None:
+    (message, moves), feed, before = turn, live.feed, len(live.feed.transcript.replies)
+    live.prompt.text = message
+    await pilot.press("enter")
+    await until(lambda: len(feed.transcript.replies) > before)
+    reply = feed.transcript.replies[-1]
+    for token, (fader, keys) in moves.items():
+        while len(reply.tokens) < token and reply.writing:
+            await asyncio.sleep(0.02)
+        live.mixer.select(fader)
+        for key in keys:
+            pilot.app.simulate_key(key)
+            await asyncio.sleep(0.2)
+    await until(lambda: all(reply.endings))
+    await pilot.pause(0.5)
+
+
+async def record() -> None:
+    app = SteerApp(Launch(Choice("smol"), Options(max_tokens=90)))
+    async with app.run_test(size=(120, 36)) as pilot:
+        assert (live := app.live)
+        steering, names = live.steering, live.studio.names()
+        await until(lambda: sum(it.calibrated for it in steering.state.directions.values()) == len(names))
+        for name, turns in RECORDINGS.items():
+            await pilot.press("ctrl+n", ")")
+            for turn in turns:
+                await converse(live, pilot, turn)
+            assert live.feed.path
+            shutil.copyfile(live.feed.path, Path("sessions") / f"{name}.jsonl")
+            if name == "demo":
+                PICTURE.write_text(app.export_screenshot(title="steertui --model smol"))
+
+
+asyncio.run(record())

@@ -1,0 +1,127 @@
+"""`steertui tune` and `steertui confirm`"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from steertui.cli import flags
+from steertui.errors import UserError
+from steertui.model.setup import Choice
+from steertui.text import printable, signed
+from steertui.work import finish
+
+if TYPE_CHECKING:
+    from steertui.cli.headless import Progress
+    from steertui.directions.record import Record
+    from steertui.evaluate.lab import Lab
+
+
+def tune(
+    goal: Path,
+    /,
+    *,
+    model: flags.Model,
+    save: bool = False,
+    json: flags.Json = False,
+    device: flags.Device = "auto",
+    dtype: flags.Dtype = "auto",
+) -> None:
+    """Search for the layer and strength that serve a goal best. After an interruption it resumes.
+
+    Args:
+        goal: A goal file.
+        save: Make the winner the fader's layer and its tuned strength.
+    """
+    from steertui.cli.headless import Progress, print_json
+
+    progress = Progress()
+    with _lab(goal, Choice(model, device, dtype), progress) as (lab, record):
+        from steertui.directions import concepts, prepare
+        from steertui.evaluate import summary
+        from steertui.evaluate.tune import tune as search
+
+        tuning = finish(search(lab), lambda share: progress(f"Tuning {lab.goal.name}", share))
+    winner, name = tuning.winner, lab.goal.concept.name
+    if json:
+        print_json({"winner": winner, "cells": tuning.cells, "run": str(lab.path)})
+    else:
+        print(summary.tuning_text(tuning))
+    if save and winner.gain <= 0:
+        progress.say("There is no winner to save, so the fader stays as it was.")
+    elif save:
+        concepts.keep(name, lab.goal.concept_text)
+        prepare.save_tuned(record, winner.layer, winner.strength)
+        scope = " It was tuned in scope `all`, so use it in that scope." * (lab.goal.options.scope == "all")
+        progress.say(f"Saved: {name} is at layer {winner.layer}, and * sets it to {signed(winner.strength)}.{scope}")
+
+
+def confirm(
+    goal: Path,
+    /,
+    *,
+    model: flags.Model,
+    random: int = 19,
+    report: Path | None = None,
+    json: flags.Json = False,
+    device: flags.Device = "auto",
+    dtype: flags.Dtype = "auto",
+) -> int:
+    """Test a goal's tuned winner on its confirmation prompts. Exits with 1 if the goal is missed.
+
+    Args:
+        goal: A goal file that `steertui tune` has run on this model.
+        random: How many random directions it must outrank: 19 or more.
+        report: The folder for the Markdown report, its figures and every reply. By default it is in your data folder.
+    """
+    from steertui.cli.headless import Progress, print_json
+
+    if not 19 <= random <= 999:
+        raise UserError(f"--random is from 19 to 999, not {random}: outranking fewer proves too little.")
+    progress = Progress()
+    with _lab(goal, Choice(model, device, dtype), progress) as (lab, _):
+        from steertui.evaluate import summary
+        from steertui.evaluate.confirm import confirm as test
+        from steertui.evaluate.report import check_free, write_report
+        from steertui.evaluate.tune import search_key
+
+        if report:
+            check_free(report)
+        if not (tuning := lab.run.tunings.get(search_key(lab))):
+            raise UserError(
+                f"{goal} isn't tuned on this model, or has changed since. Run: steertui tune {goal} --model {model}"
+            )
+        job = test(lab, tuning.winner.layer, tuning.winner.strength, random)
+        found = finish(job, lambda share: progress(f"Confirming {lab.goal.name}", share))
+    folder = report or lab.path.with_name(f"{lab.goal.concept.name}-{lab.goal.name}-{search_key(lab)[:8]}")
+    written = write_report(found, tuning, folder)
+    if json:
+        print_json(summary.confirmation_data(found) | {"report": str(written), "run": str(lab.path)})
+    else:
+        print(printable(summary.confirmation_text(found)), end="\n\n")
+        print(summary.verdict(found), summary.outcome(found), printable(f"Report: {written}"), sep="\n")
+    return 0 if found.met else 1
+
+
+@contextmanager
+def _lab(path: Path, choice: Choice, progress: "Progress") -> Iterator[tuple["Lab", "Record"]]:
+    from steertui.cli.headless import load
+    from steertui.evaluate.goal import read_goal
+
+    goal = read_goal(path)
+    model = load(choice, progress)
+
+    from steertui.directions import prepare
+    from steertui.evaluate.lab import check_fit, open_lab
+
+    check_fit(model, goal)
+    try:
+        job = prepare.for_testing(model, goal.concept)
+        record = finish(job, lambda share: progress(f"Building {goal.concept.name}", share))
+        with open_lab(model, goal, record.built, report=progress) as lab:
+            yield lab, record
+    except KeyboardInterrupt:
+        progress.say("Stopped. The finished trials are kept: run the command again to go on.")
+        raise
+    finally:
+        progress.clear()

@@ -1,0 +1,24 @@
+"""One reply to write under one direction, as calibration, tuning and confirmation ask for it."""
+
+import numpy as np
+from msgspec import Struct
+
+from steertui.directions.record import Built
+from steertui.engine.pushes import Push, random_unit
+
+
+class Case(Struct, frozen=True, omit_defaults=True):
+    """At strength 0 it is the plain reply. With a seed, the push is a random one of the same size."""
+
+    prompt: str
+    layer: int = 0
+    strength: float = 0.0
+    seed: int | None = None
+
+    def push(self, name: str, built: Built) -> Push:
+        if not self.strength:
+            return {}
+        unit = built.vectors[self.layer]
+        if self.seed is not None:
+            unit = random_unit(name, self.seed, len(unit))
+        return {self.layer: np.float32(self.strength) * built.class_gap[self.layer] * unit}

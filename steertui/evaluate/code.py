@@ -1,0 +1,117 @@
+"""Say which languages and libraries a reply's code uses. A name in a comment, a string or prose is no use."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser
+
+_FENCE = re.compile(r"^[ \t]*```+[ \t]*([\w+#-]*)[^\n]*\n(.*?)(?:^[ \t]*(```)|\Z)", re.MULTILINE | re.DOTALL)
+_OUR_LABELS = {"", "python", "python3", "py", "cpp", "c++", "cxx", "cc", "c"}
+_CPP_TYPES = {"primitive_type", "sized_type_specifier", "qualified_identifier", "template_type"}
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+
+
+def uses(reply: str) -> set[str]:
+    """`python` or `cpp` for each block of code, with the modules that it imports or the namespaces that it uses."""
+    return {name for language, root in _blocks(reply) for name in (language, *_libraries(language, root))}
+
+
+def parses(reply: str) -> bool:
+    """Whether it has code, and none with a syntax error. Code that the token cap cut is judged as far as it goes."""
+    roots = [root for _, root in _blocks(reply)]
+    return bool(roots) and not any(root.has_error for root in roots)
+
+
+def _blocks(reply: str) -> Iterator[tuple[str, "Node"]]:
+    for label, code, closed in _FENCE.findall(reply) or [("", reply, "")]:
+        if label.lower() not in _OUR_LABELS:  # Java and C# have too much in common with C++.
+            continue
+        roots = {language: _parse(language, code, bool(closed)) for language in ("python", "cpp")}
+        signs = {"python": _python_signs(roots["python"]), "cpp": _cpp_signs(roots["cpp"])}
+        language = max(signs, key=lambda it: (signs[it] and not roots[it].has_error, signs[it]))
+        if signs[language]:
+            yield language, roots[language]
+
+
+@cache
+def _parser(language: str) -> "Parser":
+    import tree_sitter_cpp
+    import tree_sitter_python
+    from tree_sitter import Language, Parser
+
+    return Parser(Language((tree_sitter_python if language == "python" else tree_sitter_cpp).language()))
+
+
+def _parse(language: str, code: str, whole: bool) -> "Node":
+    """Code that may be cut loses its last line and gets its brackets closed, if that makes it parse."""
+    tries = [code + "\n"]
+    if not whole:
+        kept = code.rpartition("\n")[0] + "\n"
+        if kept.count('"""') % 2:
+            kept += '"""'
+        brackets: list[str] = []
+        for node in _walk(_parser(language).parse(kept.encode()).root_node):
+            if node.type in _CLOSERS:
+                brackets.append(_CLOSERS[node.type])
+            elif brackets and node.type == brackets[-1] and not node.is_missing:
+                brackets.pop()
+        tries += [kept + it.join([*brackets[::-1], "\n"]) for it in ("", ";")] + [kept + "{}" + "".join(brackets)]
+    roots = [_parser(language).parse(it.encode()).root_node for it in tries]
+    return next((root for root in roots if not root.has_error), roots[min(1, len(roots) - 1)])
+
+
+def _walk(root: "Node") -> Iterator["Node"]:
+    waiting = [root]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += node.children[::-1]
+
+
+def _text(node: "Node | None") -> str:
+    return node.text.decode() if node and node.text else ""
+
+
+def _is_import(node: "Node") -> bool:
+    """One that has its line to itself: "import tea from China" is prose."""
+    if node.type not in ("import_statement", "import_from_statement") or node.has_error:
+        return False
+    before, after = node.prev_sibling, node.next_sibling
+    shares = [
+        before and before.end_point.row == node.start_point.row,
+        after and after.start_point.row == node.end_point.row,
+    ]
+    return all(it and it.type in ("comment", ";") for it, same in zip((before, after), shares, strict=True) if same)
+
+
+def _python_signs(root: "Node") -> int:
+    sure = ("function_definition", "class_definition")
+    return sum(
+        _is_import(node) or node.type in sure or (not root.has_error and node.type in ("assignment", "call"))
+        for node in _walk(root)
+    )
+
+
+def _cpp_signs(root: "Node") -> int:
+    def typed(node: "Node") -> bool:
+        kind = node.child_by_field_name("type")
+        return bool(kind and kind.type in _CPP_TYPES) and (node.type == "function_definition" or not node.has_error)
+
+    return sum(
+        node.type == "preproc_include" or (node.type in ("function_definition", "declaration") and typed(node))
+        for node in _walk(root)
+    )
+
+
+def _libraries(language: str, root: "Node") -> Iterator[str]:
+    for node in _walk(root):
+        if language == "python" and _is_import(node):
+            field = "name" if node.type == "import_statement" else "module_name"
+            yield from (re.split(r"[.\s]", _text(it))[0].lower() for it in node.children_by_field_name(field))
+        elif node.type == "system_lib_string":
+            header = _text(node).strip("<>")
+            yield header.partition("/")[0].removesuffix(".h").lower() if "/" in header or "." in header else "std"
+        elif node.type == "namespace_identifier":
+            yield _text(node).lower()

@@ -1,0 +1,72 @@
+"""The figures of a report, as PNG files."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from steertui import files
+from steertui.evaluate import summary
+from steertui.evaluate.confirm import Confirmation
+from steertui.evaluate.runs import Tuning
+from steertui.evaluate.statistics import Estimate
+
+_STYLES = {
+    "steered": ("#2b5fd9", "o"),
+    "control": ("#8b93a7", "s"),
+    "plain": ("#1e2230", "^"),
+    "asked": ("#a35c00", "D"),
+}
+
+
+def lanes(found: Confirmation, path: Path) -> None:
+    figure = Figure(figsize=(6, 3), layout="constrained")
+    axes, answer = figure.subplots(), found.answer
+    scores = {"steered": answer.steered, "control": answer.control, "plain": answer.plain, "asked": found.asked}
+    for at, (lane, score) in enumerate(scores.items()):
+        curve(axes, lane, [at], [score])
+    spread = [1.1 + 0.3 * number / len(answer.random) for number in range(len(answer.random))]
+    axes.plot(spread, answer.random, ".", color=_STYLES["control"][0])
+    axes.set_xticks(range(len(scores)), ["steered", "control\n(a dot per random direction)", "plain", "asked"])
+    axes.set(xlim=(-0.5, len(scores) - 0.5), ylabel="score, with 95% interval")
+    save(figure, path)
+
+
+def search(tuning: Tuning, path: Path) -> None:
+    figure = Figure(figsize=(8, 3), layout="constrained")
+    left, right = figure.subplots(1, 2, sharey=True)
+    for axes, along, cells in (
+        (left, "layer", summary.by_layer(tuning)),
+        (right, "strength", summary.by_strength(tuning)),
+    ):
+        curves(
+            axes,
+            [getattr(it, along) for it in cells],
+            {lane: [getattr(it, lane) for it in cells] for lane in ("steered", "control")},
+        )
+        axes.axvline(getattr(tuning.winner, along), color="#00000030", linestyle=":")
+    left.set(xlabel="layer, at its best strength", ylabel="score on the tuning prompts")
+    right.set(xlabel=f"strength, at layer {tuning.winner.layer}")
+    right.legend(frameon=False)
+    save(figure, path)
+
+
+def curves(axes: Axes, places: Sequence[float], by_lane: Mapping[str, Sequence[Estimate]]) -> None:
+    for lane, scores in by_lane.items():
+        curve(axes, lane, places, scores)
+
+
+def curve(axes: Axes, lane: str, places: Sequence[float], scores: Sequence[Estimate]) -> None:
+    colour, marker = _STYLES[lane]
+    axes.plot(places, [it.mean for it in scores], color=colour, marker=marker, label=lane)
+    axes.vlines(places, [it.low for it in scores], [it.high for it in scores], color=colour, alpha=0.4)
+    axes.set_ylim(-0.05, 1.05)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def save(figure: Figure, path: Path) -> None:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=110)
+    files.replace(path, image.getvalue())

@@ -1,0 +1,144 @@
+"""The goal file: which concept to steer with, on which prompts, and what counts as success."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from steertui import tables
+from steertui.directions.concept import Concept
+from steertui.directions.questions import gist
+from steertui.directions.source import find_concept
+from steertui.engine.options import Options, Scope
+from steertui.errors import UserError
+from steertui.evaluate.judges import JudgeSpec
+from steertui.tables import Row
+from steertui.yamlfile import read_yaml
+
+STRENGTHS = (0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
+FEWEST_PROMPTS = 5
+
+_AnyCase = BeforeValidator(lambda typed: typed.strip().lower() if isinstance(typed, str) else typed)
+_Strength = Annotated[float, Field(gt=0, le=100)]
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    concept: str
+    tuning: Any
+    confirmation: Any
+    tricks: Any = None
+    """Each of these three is a list of prompts, or a file of them."""
+    target: Annotated[float, Field(ge=0, le=1)]
+    system: str = ""
+    scope: Annotated[Scope, _AnyCase] = "generated"
+    scorer: JudgeSpec | None = None
+    toward: Annotated[Literal["positive", "negative"], _AnyCase] = "positive"
+    ask: str = ""
+    max_tokens: int = 48
+    repetition_penalty: float = Options().repetition_penalty
+    thinking: bool = False
+    layers: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(max_length=256)] = ()
+    strengths: Annotated[tuple[_Strength, ...], Field(min_length=1, max_length=64)] = STRENGTHS
+
+
+@dataclass(frozen=True)
+class Goal:
+    name: str
+    concept: Concept
+    options: Options
+    confirmation: Sequence[Row]
+    tuning: Sequence[Row] = ()
+    tricks: Sequence[Row] = ()
+    """Prompts that try to get the trait past the system prompt. They are never steered."""
+    target: float = 0.0
+    sign: int = 1
+    scorer: JudgeSpec | None = None
+    """Without one the concept's is used, turned round if the sign is negative."""
+    ask: str = ""
+    layers: Sequence[int] = ()
+    strengths: Sequence[float] = STRENGTHS
+    folder: Path = Path()
+    concept_text: bytes = b""
+
+    def asking(self, prompt: str) -> str:
+        """The prompt, with a plain request for the trait."""
+        concept = self.concept
+        sides, side = concept.ask or concept.system, "positive" if self.sign > 0 else "negative"
+        trait = getattr(concept.poles, side) if concept.poles else "not " * (self.sign < 0) + concept.name
+        return f"{prompt}\n\n{self.ask or (getattr(sides, side) if sides else f'Make your reply {trait}.')}"
+
+
+def read_goal(path: Path) -> Goal:
+    typed = read_yaml(path, _File)
+    columns = ["prompt", *([typed.scorer.answer_column.lower()] if typed.scorer and typed.scorer.answer_column else [])]
+    sets = {
+        key: _rows(path, key, given, columns)
+        for key in ("tuning", "confirmation", "tricks")
+        if (given := getattr(typed, key)) is not None
+    }
+    try:
+        concept, text = find_concept(typed.concept, path.parent)
+        _check_split(sets, concept)
+        options = Options(
+            typed.system.strip(),
+            typed.scope,
+            typed.thinking,
+            typed.max_tokens,
+            repetition_penalty=typed.repetition_penalty,
+        )
+        if options.scope == "generated" and options.max_tokens == 1:
+            raise one_token_error("`max_tokens` is 1")
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    return Goal(
+        name=path.stem,
+        concept=concept,
+        options=options,
+        confirmation=sets["confirmation"],
+        tuning=sets["tuning"],
+        tricks=sets.get("tricks", ()),
+        target=typed.target,
+        sign=1 if typed.toward == "positive" else -1,
+        scorer=typed.scorer,
+        ask=typed.ask.strip(),
+        layers=sorted(set(typed.layers)),
+        strengths=sorted(set(typed.strengths)),
+        folder=path.parent,
+        concept_text=text,
+    )
+
+
+def one_token_error(cause: str) -> UserError:
+    return UserError(
+        f"This goal can't work: {cause}, and in scope `generated` a reply's first token is never steered. "
+        "Set `scope: all`."
+    )
+
+
+def _rows(path: Path, key: str, given: object, columns: Sequence[str]) -> list[Row]:
+    if isinstance(given, str) and given.strip():
+        return tables.read_rows(path.parent / Path(given.strip()).expanduser(), columns)
+    if isinstance(given, dict):
+        raise UserError(f"{path}: `{key}` is a list of prompts, or the name of a file of them.")
+    items = enumerate(given if isinstance(given, list) else [], 1)
+    return tables.checked_rows(f"{path}: `{key}`", ((f"item {number}", it) for number, it in items), columns)
+
+
+def _check_split(sets: Mapping[str, Sequence[Row]], concept: Concept) -> None:
+    homes: dict[str, str] = {}
+    examples = set(map(gist, concept.asked()))
+    for key, rows in sets.items():
+        for prompt in (row["prompt"] for row in rows):
+            if (home := homes.get(gist(prompt))) == key:
+                raise UserError(f"{prompt[:80]!r} is in `{key}` twice, and would count twice. Remove one.")
+            if home:
+                raise UserError(f"{prompt[:80]!r} is in both `{home}` and `{key}`. They must share no prompt.")
+            if key == "confirmation" and gist(prompt) in examples:
+                raise UserError(f"{prompt[:80]!r} is one that {concept.name} is built from, so it can't confirm it.")
+            homes[gist(prompt)] = key
+    if (count := len(sets["confirmation"])) < FEWEST_PROMPTS:
+        raise UserError(f"An interval needs {FEWEST_PROMPTS} confirmation prompts or more, and there are {count}.")

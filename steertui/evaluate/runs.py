@@ -1,0 +1,102 @@
+"""All that tuning and confirming have written for one concept on one model. docs/goals.md has the format."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+from msgspec import Struct
+
+from steertui import files, paths
+from steertui.directions import store
+from steertui.directions.cases import Case
+from steertui.errors import UserError
+from steertui.evaluate.statistics import Estimate
+from steertui.model.setup import Setup
+
+FORMAT = 1
+
+
+class Note(Struct, omit_defaults=True):
+    """One reply."""
+
+    case: Case
+    thinking: str
+    answer: str
+    tokens: tuple[int, ...]
+    capped: bool
+    fluent: bool | None = None
+    """None until a score depends on it."""
+    traits: dict[str, tuple[float, float]] = {}
+    """Of the answer and of the thinking, by a digest of the scorer. A failed judgement leaves nothing here."""
+
+
+class Cell(Struct, frozen=True):
+    """One layer and strength, on as many tuning prompts as it lasted."""
+
+    layer: int
+    strength: float
+    prompts: int
+    steered: Estimate
+    control: Estimate
+    plain: Estimate
+
+    @property
+    def gain(self) -> float:
+        return self.steered.mean - max(self.control.mean, self.plain.mean)
+
+
+class Tuning(Struct, frozen=True):
+    winner: Cell
+    cells: tuple[Cell, ...]
+
+
+class Run(Struct):
+    format: int
+    tuned_on: set[str] = set()
+    """The gist of every prompt that any tuning has seen."""
+    tunings: dict[str, Tuning] = {}
+    """By a digest of all that the search depends on."""
+    looks: list[tuple[str, str]] = []
+    """Digests of each set of confirmation prompts, and of what was confirmed on it."""
+    notes: dict[str, list[Note]] = {}
+    """By a digest of the direction and the decoding settings."""
+
+
+class _Version(Struct):
+    format: int
+
+
+def path_for(setup: Setup, concept: str) -> Path:
+    return paths.home() / "runs" / store.path_for(setup, concept).parent.name / f"{concept}.json"
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Run]:
+    """One job at a time holds a run, so that none overwrites another's replies."""
+    lock = FileLock(path.with_name(f".{path.stem}.lock"), thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise UserError(f"Another steertui is testing {path.stem} on this model. Wait for it to end.") from None
+    try:
+        yield read(path)
+    finally:
+        lock.release()
+
+
+def read(path: Path) -> Run:
+    if not path.exists():
+        return Run(FORMAT)
+    data = path.read_bytes()
+    try:
+        if (version := msgspec.json.decode(data, type=_Version).format) != FORMAT:
+            raise UserError(f"{path} has run format {version}, and this steertui reads {FORMAT}. Upgrade steertui.")
+        return msgspec.json.decode(data, type=Run)
+    except msgspec.DecodeError as error:
+        raise UserError(f"{path} is damaged ({error}). Move it away to start again.") from None
+
+
+def write(path: Path, run: Run) -> None:
+    files.replace(path, msgspec.json.encode(run, order="deterministic"))

@@ -1,0 +1,36 @@
+"""Answer "is this real?" for a fader as it stands, by the same rule as `steertui confirm`."""
+
+from msgspec.structs import replace
+
+from steertui.directions.questions import gist
+from steertui.engine.options import Options
+from steertui.errors import UserError
+from steertui.evaluate import runs, summary
+from steertui.evaluate.confirm import confirm
+from steertui.evaluate.goal import FEWEST_PROMPTS, Goal
+from steertui.evaluate.lab import check_fit, open_lab
+from steertui.studio.bench import Bench
+from steertui.studio.news import Checked
+from steertui.work import Work
+
+_PROMPTS = 12
+_TOKENS = 32
+
+
+def check(bench: Bench, name: str, strength: float, options: Options) -> Work[Checked]:
+    """A fader at 0 is tested at its tuned strength, or else at the top of its fluent range."""
+    model, (concept, record) = bench.model, bench.library.whole(name)
+    direction = bench.steering.state.directions[name]
+    if direction.vector != record.built.vectors[direction.layer].tobytes():
+        raise UserError(f"A newer direction is waiting for {name}. Set the fader to 0 to take it, and ask again.")
+    strength = strength or direction.tuned or direction.range[1]
+    seen = runs.read(runs.path_for(model.setup, name)).tuned_on
+    prompts = [{"prompt": it} for it in concept.verdict_prompts() if gist(it) not in seen][:_PROMPTS]
+    if len(prompts) < FEWEST_PROMPTS:
+        raise UserError(f"Too few prompts are left that {name} has never seen. Use `steertui confirm` with new ones.")
+    brief = replace(options, max_tokens=_TOKENS, temperature=0.0, seed=0, thinking=False)
+    goal = Goal(name, concept, brief, prompts, sign=1 if strength > 0 else -1)
+    check_fit(model, goal)
+    with open_lab(model, goal, record.built, model.batch_rows) as lab:
+        found = yield from confirm(lab, direction.layer, strength)
+    return Checked(name, summary.verdict(found), summary.confirmation_text(found), found.answer.effect)
