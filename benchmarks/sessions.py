@@ -5,6 +5,7 @@ import random
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -74,7 +75,8 @@ async def _open(path: Path, steps: dict[str, list[float]]) -> float:
         screen = app.screen
         assert isinstance(screen, ReplayScreen)
         screen.action_step(0)
-        for name, move in {"scrub": lambda: screen.action_scrub(1), "step": lambda: screen.action_step(-1)}.items():
+        moves = {"scrub": partial(screen.action_scrub, 1), "step": partial(screen.action_step, -1)}
+        for name, move in moves.items():
             for _ in range(39):
                 began = time.perf_counter()
                 move()

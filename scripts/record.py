@@ -58,7 +58,8 @@ async def converse(live: LiveScreen, pilot: Pilot[None], turn: Turn) -> None:
 async def record() -> None:
     app = SteerApp(Launch(Choice("smol"), Options(max_tokens=90)))
     async with app.run_test(size=(120, 36)) as pilot:
-        assert (live := app.live)
+        live = app.live
+        assert live
         steering, names = live.steering, live.studio.names()
         await until(lambda: sum(it.calibrated for it in steering.state.directions.values()) == len(names))
         for name, turns in RECORDINGS.items():

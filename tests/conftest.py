@@ -43,7 +43,7 @@ def model_of(folder_of):
 
 @pytest.fixture(scope="session")
 def folder(folder_of):
-    return folder_of()
+    return folder_of("llama")
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,8 @@
-import numpy as np
 import pytest
-from scipy import stats
 
-from steertui.evaluate import scorers
+from steertui.evaluate import code, scorers
 from steertui.evaluate.fluency import breakdown
 from steertui.evaluate.scorers import ScorerSpec
-from steertui.evaluate.statistics import difference, estimate
 
 
 def test_a_script_scores_its_share_of_the_letters():
@@ -32,11 +29,53 @@ def test_fluency_catches_a_predictable_loop_and_a_surprising_salad():
     assert breakdown("cut off\ufffd", range(20), [30.0] + [1.0] * 19) is None
 
 
-def test_an_interval_is_scipys_paired_one():
-    first, second = np.random.default_rng(0).random((2, 12))
-    found = difference(first, second)
-    assert (found.low, found.high) == pytest.approx(tuple(stats.ttest_rel(first, second).confidence_interval()))
+def test_a_language_scores_the_share_of_the_letters_in_its_sentences():
+    english, french = "The weather is lovely in the mountains today.", "Il fait très beau dans les montagnes ce matin."
+    found = scorers.named(ScorerSpec(language="FR"))([english, french, f"{english} {french}", ""])
+    assert found == pytest.approx([0, 1, 0.5, 0], abs=0.02)
 
 
-def test_equal_outcomes_still_give_an_interval_with_width():
-    assert estimate([0.0] * 12).high == pytest.approx(1 - 0.025 ** (1 / 12))
+def test_a_pattern_matches_in_any_case():
+    assert scorers.named(ScorerSpec(pattern=r"golden\s+gate"))(["The Golden\nGate", "a golden door"]) == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("reply", "used"),
+    [
+        (
+            "Use torch:\n```python\n# import torch\nimport tensorflow as tf\nx = 'import cupy'\n```",
+            {"python", "tensorflow"},
+        ),
+        ("from torch.nn import Linear\nimport os, numpy as np  # cupy\n", {"python", "torch", "os", "numpy"}),
+        ('```\n"""\nimport torch\n"""\nprint(1)\n```', {"python"}),
+        ("You could\nimport torch to do this, or use C++ and boost::regex.", set()),
+        ("```cpp\ndef f(x):\n    return x\n```", {"python"}),
+        ("```cpp\n// boost::any\n#include <vector>\nint main() { return 0; }\n```", {"cpp", "std"}),
+        ("#include <boost/any.hpp>\nint main() {\n  if (1) {\n    boost::any a = ", {"cpp", "boost"}),
+        ("```\nbool even(int n) {\n  return n % 2 == 0;\n}\n```", {"cpp"}),
+        ("```java\nint twice(int n) { return 2 * n; }\n```", set()),
+        ("```\nfunction add(a, b) { return a + b; }\n```", set()),
+    ],
+)
+def test_only_code_counts_as_use(reply, used):
+    assert code.uses(reply) == used
+
+
+@pytest.mark.parametrize(
+    ("reply", "parses"),
+    [
+        ("```python\nimport os\nx = [1,\n  2]\n```", True),
+        ("```python\nimport os\nx = [1,\n  2\n```", False),
+        ("```python\nimport os\nx = f([1,\n  2,\n  g(", True),
+        ("```python\nimport os\nx = = 1\ny = 2\nz = (", False),
+        ("```cpp\nint main() {\n  for (;;) {\n    int x = 1;\n    x +", True),
+        ("No code here.", False),
+    ],
+)
+def test_code_that_the_cap_cut_is_judged_as_far_as_it_goes(reply, parses):
+    assert code.parses(reply) == parses
+
+
+def test_the_opposite_library_wins_where_both_are_used():
+    score = scorers.named(ScorerSpec(code="Matplotlib", opposite="seaborn"))
+    assert score(["import matplotlib\n", "import matplotlib\nimport seaborn\n", "import os\n"]) == [1, 0, 0.5]

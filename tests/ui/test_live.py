@@ -3,11 +3,14 @@ import threading
 import pytest
 from textual import events
 
+from steertui.directions import prepare
+from steertui.directions.source import find_concept
 from steertui.engine import hooks
 from steertui.engine.state import Setting
 from steertui.model.setup import Choice
 from steertui.sessions import reader
 from steertui.ui.picker import Picker
+from steertui.work import finish
 from tests.support import records, screen_text, shows, until
 
 
@@ -230,3 +233,22 @@ async def test_the_palette_runs_a_command(running):
         await app.workers.wait_for_complete()
         await pilot.press("enter")
         await until(lambda: strengths(app) == {"joy": 1.0})
+
+
+async def test_one_key_asks_whether_a_fader_is_real(running):
+    async with running() as (app, pilot):
+        await pilot.press("f7")
+        await shows(app, "isn't built yet")
+        await pilot.press("escape", "right")
+        await until(lambda: "joy" in app.live.steering.state.directions)
+        await pilot.press("f7")
+        await shows(app, "No effect found")
+        assert "strength +0.25" in screen_text(app) and "of 19 random directions" in screen_text(app)
+
+
+async def test_a_saved_tuning_is_one_key_away(running, model):
+    prepare.save_tuned(finish(prepare.built(model, find_concept("joy")[0])), 1, -1.75)
+    async with running() as (app, pilot):
+        await shows(app, "* tuned -1.75")
+        await pilot.press("asterisk")
+        assert (strengths(app), app.live.steering.state.directions["joy"].layer) == ({"joy": -1.75}, 1)
