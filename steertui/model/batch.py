@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from transformers import DynamicCache
 
+from steertui.model.cache import new_cache
 from steertui.model.load import Model
 
 
@@ -14,7 +14,7 @@ class Batch:
     def __init__(self, model: Model, padding: Sequence[int] = ()) -> None:
         """`padding` says how many tokens at the start of each row are filler."""
         self._model = model
-        self._cache = DynamicCache(config=model.network.config)
+        self._cache = new_cache(model.network.config)
         self._padding = torch.tensor(padding, device=model.setup.device) if any(padding) else None
         self._length = 0
 

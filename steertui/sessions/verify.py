@@ -14,7 +14,7 @@ from steertui.work import Work
 
 # How far, in logits, rounding alone can move one token's score against another's. docs/measurements.md
 # has the measured figures.
-_NEAR_TIE = {"float32": 0.01, "float16": 0.15, "bfloat16": 1.0}
+_NEAR_TIE = {"float32": 0.01, "float16": 0.1, "bfloat16": 1.0}
 
 
 @dataclass(frozen=True)
