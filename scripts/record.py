@@ -21,13 +21,16 @@ Turn = tuple[str, Mapping[int, tuple[str, Sequence[str]]]]
 
 RECORDINGS: dict[str, list[Turn]] = {
     "demo": [
-        ("Describe a rainy Monday morning in the city.", {18: ("pirate", [".", "."])}),
+        ("Describe a rainy Monday morning in the city.", {18: ("pirate", ["full_stop", "full_stop"])}),
     ],
     "moods": [
-        ("What is it like to spend a day in a library?", {6: ("joy", [".", "."]), 45: ("joy", ["0", ",", ","])}),
+        (
+            "What is it like to spend a day in a library?",
+            {6: ("joy", ["full_stop", "full_stop"]), 45: ("joy", ["0", "comma", "comma"])},
+        ),
     ],
     "languages": [
-        ("Tell me a story about a cat on a train.", {16: ("french", [".", "."])}),
+        ("Tell me a story about a cat on a train.", {16: ("french", ["full_stop", "full_stop"])}),
     ],
 }
 PICTURE = Path("docs/app.svg")

@@ -17,7 +17,13 @@ from steertui.text import printable
 class Form(ModalScreen[None]):
     """Enter submits it. If that fails, it stays open with all that was typed, and says why."""
 
-    BINDINGS = [Binding("escape", "dismiss"), Binding("enter", "submit", priority=True)]
+    # With priority, so that keys which arrive in a burst reach the field that the tab before them chose.
+    BINDINGS = [
+        Binding("escape", "dismiss"),
+        Binding("enter", "submit", priority=True),
+        Binding("tab", "app.focus_next", priority=True),
+        Binding("shift+tab", "app.focus_previous", priority=True),
+    ]
     AUTO_FOCUS = "Input, TextArea"
 
     def __init__(self, title: str, hint: str = "enter confirm · esc cancel") -> None:
@@ -38,6 +44,12 @@ class Form(ModalScreen[None]):
             yield self._problem
 
     def action_submit(self) -> None:
+        # The field may not have taken in the keys that came before this one yet.
+        (self.focused or self).call_after_refresh(self._submit_now)
+
+    def _submit_now(self) -> None:
+        if not self.is_active:
+            return
         try:
             self.submit()
         except (UserError, OSError) as error:

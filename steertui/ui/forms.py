@@ -72,7 +72,7 @@ class NewDirectionForm(Form):
             "Name": Input(placeholder="anger", compact=True),
             "Toward": Input(placeholder="furious, shouting and rude", compact=True),
             "Away from": Input(placeholder="calm, gentle and kind", compact=True),
-            "Or a concept file": Input(placeholder="path/to/concept.yaml", compact=True),
+            "Or a concept file": Input(placeholder="concept.yaml, or pairs.csv", compact=True),
         }
 
     def fields(self) -> ComposeResult:

@@ -345,8 +345,9 @@ class LiveScreen(Stage):
         self.app.push_screen(NewDirectionForm(take))
 
     async def action_check(self) -> None:
-        await self.app.push_screen(CheckScreen(self.mixer.selected))
-        self.studio.check(self.mixer.selected, self.options)
+        name = self.mixer.selected
+        await self.app.push_screen(CheckScreen(name))
+        self.studio.check(name, self.options)
 
     def action_sessions(self) -> None:
         from steertui.ui.browse import BrowseScreen

@@ -14,7 +14,7 @@ from steertui.ui.lane import LaneDrawing, paragraph
 from steertui.ui.pane import Pane
 from steertui.ui.view import View
 
-_COLUMN = 22
+_COLUMN = 20
 _GAP = 3
 
 
