@@ -4,6 +4,7 @@ Run it from the repository's root: .venv/bin/python scripts/record.py
 """
 
 import asyncio
+import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -29,7 +30,7 @@ RECORDINGS: dict[str, list[Turn]] = {
             {6: ("joy", ["full_stop", "full_stop"]), 45: ("joy", ["0", "comma", "comma"])},
         ),
     ],
-    "languages": [
+    "french": [
         ("Tell me a story about a cat on a train.", {16: ("french", ["full_stop", "full_stop"])}),
     ],
 }
@@ -44,7 +45,7 @@ async def until(condition: Callable[[], object]) -> None:
 async def converse(live: LiveScreen, pilot: Pilot[None], turn: Turn) -> None:
     (message, moves), feed, before = turn, live.feed, len(live.feed.transcript.replies)
     live.prompt.text = message
-    await pilot.press("enter")
+    pilot.app.simulate_key("enter")  # `pilot.press` would wait for the CPU to be idle.
     await until(lambda: len(feed.transcript.replies) > before)
     reply = feed.transcript.replies[-1]
     for token, (fader, keys) in moves.items():
@@ -72,7 +73,8 @@ async def record() -> None:
             assert live.feed.path
             shutil.copyfile(live.feed.path, Path("sessions") / f"{name}.jsonl")
             if name == "demo":
-                PICTURE.write_text(app.export_screenshot(title="steertui --model smol"))
+                picture = app.export_screenshot(title="steertui --model smol")
+                PICTURE.write_text(re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL))  # They load from a CDN.
 
 
 asyncio.run(record())

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,8 @@ def checked_rows(
     for place, row in rows.items():
         if lacking := [name for name in needed if not row.get(name)]:
             raise UserError(f"{source}, {place}: there is no text for `{lacking[0]}`.")
+        if re.search("[\ud800-\udfff]", "".join(row.values())):
+            raise UserError(f"{source}, {place}: an escape such as \\ud83d stands for only half a character.")
     return list(rows.values())
 
 

@@ -34,8 +34,7 @@ class InspectorPane(Pane):
 
 def _facts(reply: Reply, index: int, width: int, look: Look) -> Iterator[Text]:
     def listed(label: str, values: dict[str, str], empty: str) -> Text:
-        # A no-break space keeps each name with its number.
-        parts = [Text(printable(f"{name}\xa0{it}"), look.ink(tint.colour(name))) for name, it in values.items()]
+        parts = [Text(printable(f"{name}={it}"), look.ink(tint.colour(name))) for name, it in values.items()]
         return Text.assemble((f"{label} ", look.muted), Text("  ").join(parts) or empty)
 
     yield listed("pushed by", {name: signed(it) for name, it in reply.strengths_at(index).items()}, "nothing")
@@ -52,7 +51,9 @@ def _facts(reply: Reply, index: int, width: int, look: Look) -> Iterator[Text]:
             cell.truncate(half, overflow="ellipsis", pad=True)
             cells.append(cell)
         yield Text("  ").join(cells)
-    yield listed("along", {name: f"{it:+.2f}" for name, it in reply.along(index).items()}, "(not read)")
+    along, used = reply.along(index), reply.used()
+    order = sorted(along, key=lambda name: name not in used)
+    yield listed("along", {name: f"{along[name]:+.2f}" for name in order}, "(not read)")
 
 
 def _quoted(piece: str) -> str:

@@ -109,7 +109,7 @@ def _row(entry: Entry, width: int, look: Look) -> Text:
     time, label = summary.time.astimezone(), one_line(summary.label)
     if width < 60:
         when = f"{time:%H:%M}" if time.date() == date.today() else f"{time:%m-%d}"
-        return Text.assemble((f"{entry.path.stem if entry.shipped else when:<5} ", look.muted), label)
+        return Text.assemble((f"{entry.path.stem if entry.shipped else when:<6} ", look.muted), label)
     when = one_line(entry.path.stem) if entry.shipped else f"{time:%Y-%m-%d %H:%M}"
     model, used = (
         one_line(short(summary.model)).removesuffix("-Instruct"),

@@ -97,7 +97,8 @@ class Stage(Screen[None]):
         self.draw()
 
     def action_page(self, pages: int) -> None:
-        for pane in (self.sweep,) if self.has_class("sweeping") else (self.chat, self.control, self.plain):
+        lanes = (self.chat, self.control, self.plain, self.inspector)
+        for pane in (self.sweep,) if self.has_class("sweeping") else lanes:
             pane.page(pages)
 
     def action_copy(self) -> None:
