@@ -49,7 +49,7 @@ def search(tuning: Tuning, path: Path) -> None:
         axes.axvline(getattr(tuning.winner, along), color="#00000030", linestyle=":")
     left.set(xlabel="layer, at its best strength", ylabel="score on the tuning prompts")
     right.set(xlabel=f"strength, at layer {tuning.winner.layer}")
-    right.legend(frameon=False)
+    figure.legend(*right.get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False)
     save(figure, path)
 
 

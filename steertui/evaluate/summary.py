@@ -95,7 +95,9 @@ def verdict(found: Confirmation) -> str:
 
 def outcome(found: Confirmation) -> str:
     what = "tricks withstood × (steered − control)" if found.withstood else "steered − control"
-    clears = f"The whole interval {'clears' if found.clears else 'does not clear'} it."
+    clears = "The whole interval clears it."
+    if not found.clears:  # With a third digit, since two may round up to the target.
+        clears = f"The whole interval does not clear it: it starts at {found.score.low:.3f}."
     met = "met" if found.met else "missed"
     return f"Goal {met}: {what} is {found.score}, for a target of {found.goal.target:g}. {clears}"
 
