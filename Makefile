@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run demo test lint bench joy english_only golden_gate code_ecosystems
+.PHONY: run demo test lint bench styles english_only golden_gate code_ecosystems
 
 run: $(READY)
 	$(BIN)/steertui --model $(MODEL)
@@ -26,7 +26,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks --model $(MODEL)
 
 # Each goal of an experiment is tuned, then confirmed. A missed goal (status 1) is a result, so the rest still run.
-joy english_only golden_gate: $(READY)
+styles english_only golden_gate: $(READY)
 	@for goal in experiments/$@/*.yaml; do \
 		report="experiments/$@/results/$$(basename "$(MODEL)")-$$(basename $$goal .yaml)"; \
 		$(BIN)/steertui tune $$goal --model "$(MODEL)" $(FLAGS) || exit; \

@@ -233,7 +233,7 @@ def test_a_concept_cannot_name_a_scorer_that_runs_code(cli, concept_file, folder
 def test_the_experiments_goals_load():
     goals = {path.stem: read_goal(path) for path in EXPERIMENTS.glob("*/*.yaml")}
     assert {name: (len(it.confirmation), len(it.tricks)) for name, it in goals.items()} == {
-        "chinese": (15, 24), "french": (15, 24), "golden_gate": (15, 0), "gloom": (15, 0),
+        "chinese": (15, 24), "french": (15, 24), "golden_gate": (15, 0), "gloom": (15, 0), "pirate": (15, 0),
     }  # fmt: skip
 
 
