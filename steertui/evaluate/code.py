@@ -11,11 +11,21 @@ if TYPE_CHECKING:
 _FENCE = re.compile(r"^[ \t]*```+[ \t]*([\w+#-]*)[^\n]*\n(.*?)(?:^[ \t]*(```)|\Z)", re.MULTILINE | re.DOTALL)
 _OUR_LABELS = {"", "python", "python3", "py", "cpp", "c++", "cxx", "cc", "c"}
 _CPP_TYPES = {"primitive_type", "sized_type_specifier", "qualified_identifier", "template_type"}
+_NOT_IN_C = {
+    "auto",
+    "class_specifier",
+    "for_range_loop",
+    "namespace_identifier",
+    "reference_declarator",
+    "template_argument_list",
+    "template_declaration",
+    "using_declaration",
+}
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 def uses(reply: str) -> set[str]:
-    """`python` or `cpp` for each block of code, with the modules that it imports or the namespaces that it uses."""
+    """`python`, `cpp` or `c` for each block of code, with the modules that it imports or the namespaces it uses."""
     return {name for language, root in _blocks(reply) for name in (language, *_libraries(language, root))}
 
 
@@ -33,7 +43,8 @@ def _blocks(reply: str) -> Iterator[tuple[str, "Node"]]:
         signs = {"python": _python_signs(roots["python"]), "cpp": _cpp_signs(roots["cpp"])}
         language = max(signs, key=lambda it: (signs[it] and not roots[it].has_error, signs[it]))
         if signs[language]:
-            yield language, roots[language]
+            root = roots[language]
+            yield "c" if language == "cpp" and _is_plain_c(label.lower(), root) else language, root
 
 
 @cache
@@ -103,6 +114,13 @@ def _cpp_signs(root: "Node") -> int:
         node.type == "preproc_include" or (node.type in ("function_definition", "declaration") and typed(node))
         for node in _walk(root)
     )
+
+
+def _is_plain_c(label: str, root: "Node") -> bool:
+    """C parses as C++ too. It is told by its label, or else its headers, and by using nothing that only C++ has."""
+    headers = [_text(node) for node in _walk(root) if node.type == "system_lib_string"]
+    only_cpp = any(node.type in _NOT_IN_C for node in _walk(root)) or not all(it.endswith(".h>") for it in headers)
+    return not only_cpp and (label == "c" if label else bool(headers))
 
 
 def _libraries(language: str, root: "Node") -> Iterator[str]:

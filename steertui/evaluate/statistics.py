@@ -89,7 +89,8 @@ def _bootstrap(samples: Sequence[Sequence[float]], statistic: Callable[..., Any]
     count = min(map(len, samples))
     reach = min(3.0, math.sqrt(count / (count - 1)) * stats.t.ppf(0.975, count - 1))
     level = 2 * float(stats.norm.cdf(reach)) - 1
+    ordered = tuple(map(sorted, samples))  # So that the same outcomes give the same interval, in any order.
     found = stats.bootstrap(
-        tuple(samples), statistic, n_resamples=_RESAMPLES, batch=500, confidence_level=level, vectorized=True, rng=0
+        ordered, statistic, n_resamples=_RESAMPLES, batch=500, confidence_level=level, vectorized=True, rng=0
     )
     return float(found.confidence_interval.low), float(found.confidence_interval.high)

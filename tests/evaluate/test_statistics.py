@@ -70,6 +70,11 @@ def test_a_difference_is_paired_by_prompt():
     assert 0.09 < found.low < 0.1 < found.high < 0.11
 
 
+def test_the_order_of_the_prompts_does_not_move_an_interval():
+    scores = np.random.default_rng(4).random(PROMPTS).tolist()
+    assert estimate(scores) == estimate(scores[::-1])
+
+
 def test_equal_outcomes_still_give_an_interval_with_width():
     assert estimate([0.0] * 12).high == pytest.approx(binomtest(0, 12).proportion_ci().high)
     assert difference([1.0] * 12, [0.0] * 12).low < 1
