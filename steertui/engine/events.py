@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct, json
 
 from steertui.directions.direction import Direction
 from steertui.engine.options import Options
@@ -87,6 +87,18 @@ class Reading(Struct, frozen=True, gc=False):
     breakdown: Breakdown | None
 
 
+_NO_READING = Raw(b"null")
+_READINGS: json.Decoder[Reading | None] = json.Decoder(Reading | None)
+
+
+def packed(reading: Reading | None) -> Raw:
+    return Raw(json.encode(reading)) if reading else _NO_READING
+
+
+def unpacked(reading: Raw) -> Reading | None:
+    return _READINGS.decode(reading)
+
+
 class TokenWritten(Struct, frozen=True, tag="token", gc=False, omit_defaults=True):
     index: Count
     ms: Count
@@ -94,7 +106,8 @@ class TokenWritten(Struct, frozen=True, tag="token", gc=False, omit_defaults=Tru
     ids: tuple[Count | None, ...]
     """By lane. None for a lane that has ended."""
     texts: tuple[str, ...]
-    reading: Reading | None = None
+    reading: Raw = _NO_READING
+    """Packed until it is shown: as objects, readings would be most of a long session's memory and opening time."""
 
 
 class LaneEnded(Struct, frozen=True, tag="end"):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 
-from steertui.engine.events import Event, LaneEnded, StateChanged, TokenWritten
+from steertui.engine.events import Event, LaneEnded, StateChanged, TokenWritten, packed
 from steertui.engine.lanes import run_lanes
 from steertui.engine.loop import Step
 from steertui.engine.shadow import Shadow
@@ -55,7 +55,7 @@ def write_reply(
             ids = tuple(step.tokens.get(lane) for lane in range(len(streams)))
             texts = tuple("" if token is None else it.add(token) for it, token in zip(streams, ids, strict=True))
             ms = int((time.monotonic() - began) * 1000)
-            emit(TokenWritten(step.index, ms, ids, texts, shadow.read(step) if shadow else None))
+            emit(TokenWritten(step.index, ms, ids, texts, packed(shadow.read(step) if shadow else None)))
         for lane, reason in step.ended.items():
             emit(LaneEnded(lane, reason))
         yield None

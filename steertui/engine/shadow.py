@@ -64,6 +64,6 @@ class Shadow:
         if not reply.used():
             return None
         start = max(0, index + 1 - fluency.WINDOW)
-        surprises = [it.reading.surprise for it in reply.tokens[start:] if it.reading]
+        surprises = [it.surprise for it in map(reply.reading, range(start, index)) if it]
         text = "".join(reply.texts[STEERED][start:])
         return fluency.breakdown(text, [*reply.ids[STEERED][start:], token], [*surprises, surprise])

@@ -14,6 +14,7 @@ from steertui.engine.events import (
     ReplyStarted,
     StateChanged,
     TokenWritten,
+    unpacked,
 )
 from steertui.engine.state import SteeringState
 
@@ -43,6 +44,7 @@ class Reply:
     tokens: list[TokenWritten] = field(default_factory=list)
     schedule: list[tuple[int, SteeringState]] = field(default_factory=list)
     """Each state, with the first token that was written under it."""
+    _readings: dict[int, Reading | None] = field(default_factory=dict)
 
     @property
     def id(self) -> int:
@@ -70,7 +72,9 @@ class Reply:
         return self.started.state_for(lane, self.state_at(index)).strengths()
 
     def reading(self, index: int) -> Reading | None:
-        return self.tokens[index].reading if 0 <= index < len(self.tokens) else None
+        if index not in self._readings and 0 <= index < len(self.tokens):
+            self._readings[index] = unpacked(self.tokens[index].reading)
+        return self._readings.get(index)
 
     def along(self, index: int) -> dict[str, float]:
         """A token's projections. They are known once the shadow has read it, one step after it was written."""
@@ -185,6 +189,7 @@ class Transcript:
             raise ValueError(f"token {token.index} stands where token {len(reply.tokens)} should")
         if not len(token.ids) == len(token.texts) == len(reply.ids):
             raise ValueError(f"the token is not given for each of the {len(reply.ids)} lanes")
+        unpacked(token.reading)  # So that a damaged one is found now, with its line.
         reply.tokens.append(token)
         for lane, number in enumerate(token.ids):
             if number is not None:

@@ -15,7 +15,7 @@ from steertui.ui.markdown import strips, wrapped
 from steertui.ui.pane import Pane
 from steertui.ui.view import View
 
-_TURNS = 8
+_MORE_LINES = 200
 _BREAKDOWNS = {"loop": "⚠ the reply is looping", "salad": "⚠ the reply is breaking up"}
 
 
@@ -29,7 +29,8 @@ def said(who: str, text: str, width: int, look: Look) -> list[Strip]:
 class ChatPane(Pane):
     def __init__(self) -> None:
         super().__init__("Chat", "chat", follow=True)
-        self._turns = _TURNS
+        self._more = 0
+        self._oldest: Reply | None = None
         self._hidden = 0
         self._reply: Reply | None = None
         self._cursor: int | None = None
@@ -37,22 +38,24 @@ class ChatPane(Pane):
         self._openings: dict[tuple[Reply, int, Look, int], list[Strip]] = {}
 
     def show(self, view: View, after: Sequence[Strip] = ()) -> None:
-        """`after` goes below the last turn. Only the last turns are drawn, until the user scrolls up."""
+        """`after` goes below the last turn."""
         if not (width := self.room):
             return
         changed, self._reply = view.reply is not self._reply, view.reply
         if changed:
-            self._turns, self._openings = _TURNS, {}
-        path = view.transcript.path(view.reply)
-        self._hidden = max(0, len(path) - self._turns)
-        self._drawings = {it: self._drawings.get(it) or LaneDrawing(it, STEERED) for it in path[self._hidden :]}
+            self._more, self._openings = 0, {}
+        turns, oldest = self._last_turns(view, width), self._oldest
         lines = paragraph(f"↑ {counted(self._hidden, 'earlier turn')}", width, view.look.muted) if self._hidden else []
-        start = 0
-        for reply, drawing in self._drawings.items():
+        start = added = 0
+        for reply, drawn in turns.items():
+            added = len(lines) if reply is oldest else added
             lines += [Strip([])] * bool(lines) + self._opening(view, reply, width)
             start = len(lines)
-            lines += drawing.draw(view, width)
+            lines += drawn
+        self._oldest = next(iter(turns), None)
         self.put([*lines, *[Strip([])] * bool(lines and after), *after])
+        if self._more and oldest in turns and oldest is not self._oldest:  # What was in sight stays in place.
+            self.go_to(added - 1)
 
         if view.cursor is not None and (changed or view.cursor != self._cursor):
             marked = (y for y in range(start, len(lines)) if any(_is_cursor(it.style) for it in lines[y]))
@@ -73,13 +76,25 @@ class ChatPane(Pane):
             self.earlier()
 
     def earlier(self) -> None:
-        self._turns += _TURNS
+        self._more += _MORE_LINES
         self.post_message(self.Resized())
 
     def page(self, pages: int) -> None:
         if pages < 0 and self.scroll_y == 0 and self._hidden:
             self.earlier()
         super().page(pages)
+
+    def _last_turns(self, view: View, width: int) -> dict[Reply, list[Strip]]:
+        """The reply in view, after enough turns to fill the pane, and more once the user has scrolled up."""
+        path, turns, room = view.transcript.path(view.reply), {}, self.size.height + self._more
+        while path and room > 0:
+            reply = path.pop()
+            drawing = self._drawings.setdefault(reply, LaneDrawing(reply, STEERED))
+            turns[reply] = drawing.draw(view, width)
+            if reply is not view.reply:
+                room -= len(turns[reply]) + len(self._opening(view, reply, width))
+        self._hidden, self._drawings = len(path), {it: self._drawings[it] for it in turns}
+        return dict(reversed(turns.items()))
 
     def _opening(self, view: View, reply: Reply, width: int) -> list[Strip]:
         """The user's message, and what is worth knowing before reading the reply."""

@@ -80,6 +80,15 @@ def test_damage_in_the_middle_names_its_line(path):
         reader.read(path)
 
 
+def test_a_damaged_reading_names_its_line(path):
+    lines = records(path)
+    number = next(number for number, line in enumerate(lines, 1) if "reading" in line)
+    lines[number - 1]["reading"]["divergence"] = "much"
+    rewrite(path, lines)
+    with pytest.raises(UserError, match=f"line {number} is damaged"):
+        reader.read(path)
+
+
 def test_a_newer_format_is_refused_by_name(path):
     rewrite(path, [{"type": "session", "format": 2, "new": 1}, {"type": "unheard of"}])
     with pytest.raises(UserError, match="has session format 2"):

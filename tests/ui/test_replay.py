@@ -32,6 +32,22 @@ async def test_faders_move_as_they_did(running, path):
         assert app.live is None
 
 
+async def test_scrolling_up_reaches_every_turn_in_order(running, model):
+    with closing(Chat(model)) as chat:
+        for turn in range(30):
+            chat.write(ask(f"Turn {turn}.", turn - 1 if turn else None, max_tokens=2))
+        session = reader.read(chat.path)
+    async with running(browse=True, session=session) as (app, pilot):
+        await pilot.press("right", "end")
+        await shows(app, "Turn 29.")
+        seen = []
+        for _ in range(12):
+            seen += [turn for turn in range(29, -1, -1) if f"Turn {turn}." in screen_text(app)]
+            await pilot.press("pageup")
+            await pilot.pause()
+        assert list(dict.fromkeys(seen)) == list(range(29, -1, -1))
+
+
 async def test_a_session_resumes_as_a_live_chat_in_the_same_file(running, path, cli):
     async with running(browse=True, session=reader.read(path)) as (app, pilot):
         await pilot.press("end", "r")
