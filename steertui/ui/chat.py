@@ -30,6 +30,8 @@ class ChatPane(Pane):
     def __init__(self) -> None:
         super().__init__("Chat", "chat", follow=True)
         self._more = 0
+        self._arrived: int | None = None
+        """How many lines the reply in view had when it came into view."""
         self._oldest: Reply | None = None
         self._hidden = 0
         self._reply: Reply | None = None
@@ -43,7 +45,7 @@ class ChatPane(Pane):
             return
         changed, self._reply = view.reply is not self._reply, view.reply
         if changed:
-            self._more, self._openings = 0, {}
+            self._more, self._arrived, self._openings = 0, None, {}
         turns, oldest = self._last_turns(view, width), self._oldest
         lines = paragraph(f"↑ {counted(self._hidden, 'earlier turn')}", width, view.look.muted) if self._hidden else []
         start = added = 0
@@ -76,7 +78,7 @@ class ChatPane(Pane):
             self.earlier()
 
     def earlier(self) -> None:
-        self._more += _MORE_LINES
+        self._more = len(self.lines) + _MORE_LINES
         self.post_message(self.Resized())
 
     def page(self, pages: int) -> None:
@@ -91,7 +93,10 @@ class ChatPane(Pane):
             reply = path.pop()
             drawing = self._drawings.setdefault(reply, LaneDrawing(reply, STEERED))
             turns[reply] = drawing.draw(view, width)
-            if reply is not view.reply:
+            if reply is view.reply:  # What it adds later mustn't push out a turn that the user is reading.
+                self._arrived = len(turns[reply]) if self._arrived is None else self._arrived
+                room -= min(self._arrived, len(turns[reply]))
+            else:
                 room -= len(turns[reply]) + len(self._opening(view, reply, width))
         self._hidden, self._drawings = len(path), {it: self._drawings[it] for it in turns}
         return dict(reversed(turns.items()))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rich.segment import Segment
 from rich.style import Style
 from textual.content import Content
 from textual.geometry import Region, Size
@@ -21,7 +22,7 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
         super().__init__(id=id)
         self.lines: Sequence[Strip] = []
         self._follow = follow
-        self._base = Style()
+        self._base, self._width = Style(), 0
         self._captions = ("", "")
         self.caption(title)
 
@@ -62,9 +63,11 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
         return self.lines[number] if number < len(self.lines) else Strip([])
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        self._base = self.rich_style  # Working it out for each line takes longer than drawing the line.
+        # Working these out for each line takes longer than drawing the line.
+        self._base, self._width = self.rich_style, self.size.width
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        line = self.line(y + self.scroll_offset.y)
-        return line.apply_style(self._base).adjust_cell_length(self.size.width, self._base)
+        # Strips are slow to make, so styling and padding make one between them.
+        segments = list(Segment.apply_style(self.line(y + self.scroll_offset.y), self._base))
+        return Strip(Segment.adjust_line_length(segments, self._width, self._base), self._width)
