@@ -23,7 +23,7 @@ from steertui.ui.sessions import SessionsPane
 
 SESSIONS = 5000
 TURNS, TOKENS = 200, 500
-RUNS = 5
+RUNS = 15
 
 
 def _long_session() -> Path:

@@ -1,5 +1,6 @@
 """The app: opens screens and routes between them."""
 
+import gc
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -35,6 +36,8 @@ class SteerApp(App[None]):
         self.theme = DARK.name
 
     def on_mount(self) -> None:
+        # Drawing makes many objects, and by default every dozenth frame would wait for a full collection.
+        gc.set_threshold(*gc.get_threshold()[:2], 200)
         if self.live:
             self.push_screen(self.live)
         elif self._launch.session:
