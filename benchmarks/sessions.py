@@ -1,6 +1,7 @@
 """Listing many sessions, and opening and scrubbing a long one. Both are made from the shipped demo."""
 
 import asyncio
+import gc
 import random
 import statistics
 import time
@@ -11,7 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from benchmarks.common import spread
-from steertui.engine.events import LaneEnded, StateChanged
+from steertui.engine.events import LaneEnded, StateChanged, TokenWritten
 from steertui.model.setup import Choice
 from steertui.sessions import reader, shelf
 from steertui.sessions.format import summarise
@@ -30,7 +31,8 @@ def _long_session() -> Path:
     """Each step has three lanes and a reading. No two turns have the same text, so no drawing is cached."""
     demo = reader.read(shelf.find("demo")).transcript
     source, writer, chance = demo.replies[0], Writer.create(), random.Random(0)
-    whole = [token for token in source.tokens if None not in token.ids]
+    steps = zip(zip(*source.ids, strict=False), zip(*source.texts, strict=False), source.tokens, strict=False)
+    whole = [TokenWritten(0, 0, ids, texts, moment.reading) for ids, texts, moment in steps]
     for direction in demo.directions.values():
         writer.append(direction)
     for turn in range(TURNS):
@@ -67,6 +69,7 @@ async def _list() -> float:
 
 
 async def _open(path: Path, steps: dict[str, list[float]]) -> float:
+    gc.collect()  # The run before leaves its app and its session behind.
     began = time.perf_counter()
     app = SteerApp(Launch(Choice(""), browse=True, session=reader.read(path)))
     async with app.run_test(size=(120, 36)):

@@ -3,6 +3,8 @@
 import bisect
 from dataclasses import dataclass, field
 
+from msgspec import Raw, Struct
+
 from steertui.directions.direction import Direction
 from steertui.engine.events import (
     LANES,
@@ -34,6 +36,13 @@ def parts(text: str, starts_thinking: bool) -> tuple[slice, slice]:
     return slice(start, end), slice(len(text) - len(text[end + len(_CLOSE) :].lstrip()), len(text))
 
 
+class Moment(Struct, frozen=True, gc=False):
+    """What all lanes share of one token."""
+
+    ms: int
+    reading: Raw
+
+
 @dataclass(eq=False)
 class Reply:
     started: ReplyStarted
@@ -41,7 +50,7 @@ class Reply:
     texts: list[list[str]]
     endings: list[Ending | None]
     """These three are by lane."""
-    tokens: list[TokenWritten] = field(default_factory=list)
+    tokens: list[Moment] = field(default_factory=list)
     schedule: list[tuple[int, SteeringState]] = field(default_factory=list)
     """Each state, with the first token that was written under it."""
     _readings: dict[int, Reading | None] = field(default_factory=dict)
@@ -190,7 +199,7 @@ class Transcript:
         if not len(token.ids) == len(token.texts) == len(reply.ids):
             raise ValueError(f"the token is not given for each of the {len(reply.ids)} lanes")
         unpacked(token.reading)  # So that a damaged one is found now, with its line.
-        reply.tokens.append(token)
+        reply.tokens.append(Moment(token.ms, token.reading))
         for lane, number in enumerate(token.ids):
             if number is not None:
                 if len(reply.ids[lane]) != token.index:

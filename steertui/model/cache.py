@@ -39,5 +39,5 @@ class _RoomyLayer(DynamicLayer):
 def new_cache(config: PreTrainedConfig) -> DynamicCache:
     """Sliding-window layers are short already, and stay as they are."""
     cache = DynamicCache(config=config)
-    cache.layers = [_RoomyLayer() if type(layer) is DynamicLayer else layer for layer in cache.layers]
+    cache.layers = [_RoomyLayer() if type(it) is DynamicLayer else it for it in cache.layers]  # type: ignore[no-untyped-call]
     return cache

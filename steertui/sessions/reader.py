@@ -12,7 +12,6 @@ from steertui.sessions.format import VERSION, Header, Record, Summary
 
 MAX_BYTES = 2_000_000_000
 
-_LONG = 5_000_000
 _DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 
 
@@ -36,10 +35,7 @@ def read(path: Path) -> Session:
     collecting = gc.isenabled()
     gc.disable()
     try:
-        session = _read(path)
-        if session.length > _LONG:
-            gc.freeze()  # Later collections would stall a replay. The session is still freed when it is dropped.
-        return session
+        return _read(path)
     except OSError as error:
         raise UserError(f"Can't read {path}: {error.strerror}.") from None
     finally:
