@@ -12,6 +12,7 @@ from steertui.engine import trials
 from steertui.engine.options import Options
 from steertui.engine.trials import Trial, Written
 from steertui.evaluate import scorers
+from steertui.evaluate.fluency import strangeness
 from steertui.evaluate.statistics import difference, estimate
 from steertui.model.load import Model
 from steertui.work import Work, part
@@ -24,6 +25,9 @@ _SCOUT_PROMPTS = 3
 _FINALISTS = 3
 _RANGE_ROUNDS = 3
 _VERDICT_PROMPTS = 12
+# Replies to one push differ by about 0.4 nats. With their mean above this, over one in five would pass the 2.8 of
+# word salad, even if the few that were tried happen not to.
+_MAX_MEAN_SURPRISE = 2.5
 _OPTIONS = Options(max_tokens=32)
 
 
@@ -123,7 +127,10 @@ class _Search:
     def _fluent(self, layer: int, strength: float) -> bool:
         """At most one reply in five is broken, beyond those that are broken unsteered too."""
         prompts = self._tried[layer, strength]
-        broken = [it for it in prompts if not self._notes[Case(it, layer, strength)].fluent]
+        replies = {it: self._notes[Case(it, layer, strength)] for it in prompts}
+        if fmean(strangeness(it.surprise) for it in replies.values()) > _MAX_MEAN_SURPRISE:
+            return False
+        broken = [prompt for prompt, it in replies.items() if not it.fluent]
         return sum(self._notes[Case(it)].fluent for it in broken) <= len(prompts) // 5 and broken != list(prompts)
 
     def _trial(self, case: Case) -> Trial:

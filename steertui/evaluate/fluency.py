@@ -21,9 +21,14 @@ def breakdown(text: str, tokens: Sequence[int], surprise: Sequence[float] = ()) 
         return "salad"
     if len(tokens) >= _MIN_TOKENS and repeated_share(tokens) > _MAX_REPEATED:
         return "loop"
-    if sum(min(nats, _SURPRISE_CAP) for nats in surprise) > _MAX_SURPRISE * max(_MIN_TOKENS, len(surprise)):
+    if strangeness(surprise) > _MAX_SURPRISE:
         return "salad"
     return None
+
+
+def strangeness(surprise: Sequence[float]) -> float:
+    """The mean surprise, in which neither one token nor a very short reply counts for too much."""
+    return sum(min(nats, _SURPRISE_CAP) for nats in surprise) / max(_MIN_TOKENS, len(surprise))
 
 
 def repeated_share(tokens: Sequence[int]) -> float:

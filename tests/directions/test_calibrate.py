@@ -19,7 +19,7 @@ def concept(concept_file):
     return read_yaml(concept_file, Concept)
 
 
-def pretend(monkeypatch, built, answer):
+def pretend(monkeypatch, built, answer, surprise=lambda strength: 1.0):
     """Stand in for the model with `answer(layer, strength, real)`, which gives a text and whether it loops."""
 
     def reply(trial):
@@ -28,7 +28,7 @@ def pretend(monkeypatch, built, answer):
         strength = round(float(np.linalg.norm(vector) / built.class_gap[layer]), 3)
         real = abs(along) > 0.99 * strength
         text, loops = answer(layer, strength * np.sign(along) if real else strength, real)
-        return trials.Written(text, (7,) * 20 if loops else tuple(range(20)), (1.0,) * 20)
+        return trials.Written(text, (7,) * 20 if loops else tuple(range(20)), (surprise(strength),) * 20)
 
     def run(model, some, options):
         yield 0.0
@@ -49,6 +49,13 @@ def test_the_layer_is_the_one_that_turns_fluent_text_and_the_range_ends_where_it
     assert (found.layer, found.range, found.verdict) == (1, (-1.0, 2.2), "works")
     tested = {probe.prompt for probe in notes if probe.seed is not None}
     assert len(tested) == 12 and not tested & set(questions.CALIBRATION)
+
+
+def test_a_strength_at_which_every_reply_is_about_to_break_is_out_of_range(model, concept, monkeypatch):
+    built = finish(prepare.built(model, concept)).built
+    pretend(monkeypatch, built, lambda *push: ("so-so", False), lambda strength: 2.7 if strength > 2.4 else 1.0)
+    low, high = finish(calibrate(model, concept, built, 1, {}, lambda: None)).range
+    assert 1.5 < -low == high < 2.4
 
 
 @pytest.mark.parametrize(
