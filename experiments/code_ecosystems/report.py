@@ -91,6 +91,6 @@ def _figure(sides: Sequence[Side], path: Path) -> None:
             figures.curves(panels[row, column], [0, *side.sweep], by_lane)
             panels[row, 0].set_ylabel(label)
         panels[top, column].set_title(f"toward {side.target}")
-    figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False)
+    figures.legend(figure, panels[0, 0])
     figure.supxlabel("strength")
     figures.save(figure, path)

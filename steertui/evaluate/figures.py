@@ -49,7 +49,7 @@ def search(tuning: Tuning, path: Path) -> None:
         axes.axvline(getattr(tuning.winner, along), color="#00000030", linestyle=":")
     left.set(xlabel="layer, at its best strength", ylabel="score on the tuning prompts")
     right.set(xlabel=f"strength, at layer {tuning.winner.layer}")
-    figure.legend(*right.get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False)
+    legend(figure, right)
     save(figure, path)
 
 
@@ -64,6 +64,11 @@ def curve(axes: Axes, lane: str, places: Sequence[float], scores: Sequence[Estim
     axes.vlines(places, [it.low for it in scores], [it.high for it in scores], color=colour, alpha=0.4)
     axes.set_ylim(-0.05, 1.05)
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def legend(figure: Figure, axes: Axes) -> None:
+    """Above the panels, where it hides no curve."""
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False)
 
 
 def save(figure: Figure, path: Path) -> None:

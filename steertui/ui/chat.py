@@ -32,7 +32,6 @@ class ChatPane(Pane):
         self._more = 0
         self._arrived: int | None = None
         """How many lines the reply in view had when it came into view."""
-        self._oldest: Reply | None = None
         self._hidden = 0
         self._reply: Reply | None = None
         self._cursor: int | None = None
@@ -46,7 +45,8 @@ class ChatPane(Pane):
         changed, self._reply = view.reply is not self._reply, view.reply
         if changed:
             self._more, self._arrived, self._openings = 0, None, {}
-        turns, oldest = self._last_turns(view, width), self._oldest
+        oldest = next(iter(self._drawings), None)
+        turns = self._last_turns(view, width)
         lines = paragraph(f"↑ {counted(self._hidden, 'earlier turn')}", width, view.look.muted) if self._hidden else []
         start = added = 0
         for reply, drawn in turns.items():
@@ -54,9 +54,8 @@ class ChatPane(Pane):
             lines += [Strip([])] * bool(lines) + self._opening(view, reply, width)
             start = len(lines)
             lines += drawn
-        self._oldest = next(iter(turns), None)
         self.put([*lines, *[Strip([])] * bool(lines and after), *after])
-        if self._more and oldest in turns and oldest is not self._oldest:  # What was in sight stays in place.
+        if self._more and oldest in turns and oldest is not next(iter(turns)):  # What was in sight stays in place.
             self.go_to(added - 1)
 
         if view.cursor is not None and (changed or view.cursor != self._cursor):
@@ -91,14 +90,15 @@ class ChatPane(Pane):
         path, turns, room = view.transcript.path(view.reply), {}, self.size.height + self._more
         while path and room > 0:
             reply = path.pop()
-            drawing = self._drawings.setdefault(reply, LaneDrawing(reply, STEERED))
-            turns[reply] = drawing.draw(view, width)
+            if reply not in self._drawings:
+                self._drawings[reply] = LaneDrawing(reply, STEERED)
+            turns[reply] = self._drawings[reply].draw(view, width)
             if reply is view.reply:  # What it adds later mustn't push out a turn that the user is reading.
                 self._arrived = len(turns[reply]) if self._arrived is None else self._arrived
                 room -= min(self._arrived, len(turns[reply]))
             else:
                 room -= len(turns[reply]) + len(self._opening(view, reply, width))
-        self._hidden, self._drawings = len(path), {it: self._drawings[it] for it in turns}
+        self._hidden, self._drawings = len(path), {it: self._drawings[it] for it in reversed(turns)}
         return dict(reversed(turns.items()))
 
     def _opening(self, view: View, reply: Reply, width: int) -> list[Strip]:
