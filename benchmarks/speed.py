@@ -1,57 +1,136 @@
-"""All lanes, logged, against one reply from transformers' `generate` with a forward hook."""
+"""Tokens a second, bandwidth and peak memory: all default lanes, against one reply from each peer."""
 
+import json
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
 import torch
 import transformers
 
-from benchmarks.common import PROMPTS, bench_with, spread, write
-from steertui.engine import pushes
-from steertui.engine.options import Options
-from steertui.engine.requests import Ask
-from steertui.engine.state import Setting
-from steertui.model import layers
-from steertui.model.setup import Choice
+from benchmarks.common import PROMPTS, spread
+from benchmarks.contestants import Job
+from benchmarks.shape import folder_of
+from steertui.model import folder as folders
+from steertui.model import hardware
+from steertui.model.chat import ChatFormat
 
-TOKENS = 64
 RUNS = 5
 
 
+@dataclass(frozen=True)
+class Contestant:
+    name: str
+    module: str
+    variant: str
+    bits: int = 16
+    environment: str = ""
+    """Under .peers, where `make peers` puts it."""
+
+
+CONTESTANTS = (
+    Contestant("steertui, four rows", "ours", "none"),
+    Contestant("steertui, one lane", "ours", "one lane"),
+    Contestant("generate with a hook, bfloat16", "generate", "bfloat16"),
+    Contestant("generate with a hook, float32", "generate", "float32", 32),
+    Contestant("generate with a hook, compiled", "generate", "compiled"),
+    Contestant("repeng, bfloat16", "generate", "repeng", environment="repeng"),
+    Contestant("llama.cpp, F16", "llama", "F16", environment="llama"),
+    Contestant("steertui, four rows, int8", "ours", "int8", 8),
+    Contestant("llama.cpp, Q8_0", "llama", "Q8_0", 8, "llama"),
+    Contestant("steertui, four rows, int4", "ours", "int4", 4),
+    Contestant("llama.cpp, Q4_0", "llama", "Q4_0", 4, "llama"),
+)
+
+
 def run(model: str) -> None:
-    bench = bench_with(Choice(model), "joy")
-    bench.steering.set({"joy": Setting(1.0)})
-    setup, options = bench.model.setup, Options(max_tokens=TOKENS)
-    prompt = torch.tensor([bench.model.chat.prompt(PROMPTS[0])], device=setup.device)
-    ((layer, vector),) = pushes.steered(bench.steering.state).items()
-
-    def peer(dtype: torch.dtype) -> Callable[[], int]:
-        network: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            setup.model, dtype=dtype, device_map=setup.device
+    """ONLY=TEXT,TEXT in the environment keeps the contestants whose name holds one of the texts."""
+    folder, machine = folder_of(model), hardware.inspect()
+    parameters = folders.count_parameters(folder, folders.tensors(folder))
+    prompt = ChatFormat(transformers.AutoTokenizer.from_pretrained(folder)).prompt(PROMPTS[0])
+    tokens = 128 if machine.device != "cpu" else max(8, min(64, int(6e10 / parameters)))
+    print(f"{model} on {machine.processor}, {machine.threads} threads: {RUNS} runs of {tokens} tokens after a warm-up")
+    ceilings = [_ceiling(machine.device)]
+    results: dict[Contestant, list[dict[str, float]]] = {}
+    for heat in _heats(parameters, machine):
+        with ExitStack() as stack:
+            writers = {}
+            for it in heat:
+                job = Job(str(folder), it.variant, list(prompt), tokens, machine.threads, machine.device)
+                writers[it] = stack.enter_context(_started(it, job))
+            for _ in range(RUNS):
+                for it, write in writers.items():
+                    results.setdefault(it, []).append(write())
+        print(f"interleaved: {'; '.join(it.name for it in heat)}", flush=True)
+        ceilings.append(_ceiling(machine.device))
+    print(f"ceiling: {max(ceilings) / 1e9:.0f} GB/s\n\n| writer | tokens a second | GB/s | of the ceiling | peak GB |")
+    for it in filter(results.__contains__, CONTESTANTS):
+        bandwidth = statistics.median(run["bandwidth"] for run in results[it])
+        print(
+            f"| {it.name} | {spread([run['speed'] for run in results[it]], 'tok/s')} | {bandwidth / 1e9:.1f} "
+            f"| {bandwidth / max(ceilings):.0%} | {results[it][-1]['memory'] / 1e9:.1f} |"
         )
-        push = torch.from_numpy(vector).to(setup.device, dtype)
-        layers.find(network, len(bench.model.layers))[layer].register_forward_hook(
-            lambda module, inputs, hidden: hidden + push if hidden.shape[1] == 1 else hidden
-        )
-        how = {"min_new_tokens": TOKENS, "max_new_tokens": TOKENS, "repetition_penalty": options.repetition_penalty}
-        return lambda: int(network.generate(prompt, do_sample=False, **how).shape[1] - prompt.shape[1])
 
-    ours = f"steertui, three lanes and the shadow, {setup.dtype}"
-    contestants = {
-        ours: lambda: len(write(bench, Ask(PROMPTS[0], options)).tokens),
-        "generate with a hook, one reply, float32": peer(torch.float32),
-        "generate with a hook, one reply, bfloat16": peer(torch.bfloat16),
-    }
-    speeds: dict[str, list[float]] = {name: [] for name in contestants}
-    for _ in range(RUNS + 1):
-        for name, contestant in contestants.items():
-            began = time.perf_counter()
-            tokens = contestant()
-            speeds[name].append(tokens / (time.perf_counter() - began))
-    print(f"{setup.model} on {setup.processor}, {setup.threads} threads, {setup.kernel} kernel")
-    print(f"{TOKENS} tokens with their prefill; {RUNS} interleaved runs after a warm-up")
-    for name, (_, *runs) in speeds.items():
-        ratio = statistics.median(runs) / statistics.median(speeds[ours][1:])
-        print(f"{name}: {spread(runs, 'tok/s')}" + f"; steertui takes {ratio:.2f} of its time" * (name != ours))
+
+def _heats(parameters: int, machine: hardware.Machine) -> Iterator[Sequence[Contestant]]:
+    """As many at once as the memory holds. Those of one precision stay together if they can."""
+    wanted = os.environ.get("ONLY", "").split(",")
+    heat: list[Contestant] = []
+
+    def fit(some: Sequence[Contestant]) -> bool:
+        return sum(parameters * (it.bits + 1) / 8 + 0.5e9 for it in some) < machine.free
+
+    for bits in (16, 32, 8, 4):
+        alike = []
+        for it in (it for it in CONTESTANTS if it.bits == bits and any(text in it.name for text in wanted)):
+            if not fit([it]):
+                print(f"left out: {it.name} doesn't fit")
+            elif it.environment and not (machine.device == "cpu" and Path(".peers", it.environment).exists()):
+                print(f"left out: {it.name} needs `make peers` and runs on the CPU")
+            else:
+                alike.append(it)
+        for some in [alike] if fit(alike) else [[it] for it in alike]:
+            if not fit(heat + some):
+                yield heat
+                heat = []
+            heat += some
+    yield heat
+
+
+@contextmanager
+def _started(contestant: Contestant, job: Job) -> Iterator[Callable[[], dict[str, float]]]:
+    python = f".peers/{contestant.environment}/bin/python" if contestant.environment else sys.executable
+    command = [python, "-m", f"benchmarks.contestants.{contestant.module}", json.dumps(asdict(job))]
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True) as process,
+    ):
+
+        def write() -> dict[str, float]:
+            assert process.stdin and process.stdout
+            print(file=process.stdin, flush=True)
+            for line in process.stdout:
+                if line.startswith("result "):
+                    return dict(json.loads(line.removeprefix("result ")))
+            log.seek(0)
+            raise RuntimeError(f"{contestant.name} failed:\n{log.read()[-3000:]}")
+
+        write()
+        yield write
+
+
+def _ceiling(device: str) -> float:
+    """Bytes a second, in the fastest of ten sums over a buffer that no cache holds."""
+    numbers, best = torch.ones(2**28 if device == "cpu" else 2**30, device=device), 0.0
+    for _ in range(10):
+        began = time.perf_counter()
+        numbers.sum().item()
+        best = max(best, numbers.nbytes / (time.perf_counter() - began))
+    return best

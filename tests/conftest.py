@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from steertui.cli.main import run
 from steertui.engine.hooks import load_steerable
+from steertui.model import hardware
 from steertui.model.setup import Choice
 from tests import support, tiny
 
@@ -14,6 +15,14 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+EXACT = {name: {"name": name} for name in tiny.ARCHITECTURES} | {"stock llama": {"stock": True}}
+ROUNDED = {
+    "bfloat16": {"dtype": "bfloat16"},
+    "int8": {"dtype": "bfloat16", "quantize": "int8"},
+    "int4": {"name": "qwen3", "dtype": "bfloat16", "quantize": "int4"},
+    "stock int8": {"name": "phi3", "dtype": "bfloat16", "quantize": "int8"},
+}
 
 
 @pytest.fixture(autouse=True)
@@ -35,8 +44,8 @@ def folder_of(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model_of(folder_of):
     @functools.cache
-    def model(name="llama", dtype="float32", **how):
-        return load_steerable(Choice(str(folder_of(name, **how)), "cpu", dtype))
+    def model(name="llama", dtype="float32", device="cpu", quantize="none", stock=False, **how):
+        return load_steerable(Choice(str(folder_of(name, **how)), device, dtype, quantize=quantize, stock=stock))
 
     return model
 
@@ -51,9 +60,20 @@ def model(model_of):
     return model_of()
 
 
-@pytest.fixture(params=tiny.ARCHITECTURES)
-def any_model(request, model_of):
-    return model_of(request.param)
+@pytest.fixture(params=[it for it in hardware.devices() if ":" not in it])
+def device(request):
+    """Each kind of device that this machine has."""
+    return request.param
+
+
+@pytest.fixture(params=EXACT, ids=EXACT)
+def any_model(request, model_of, device):
+    return model_of(**EXACT[request.param], device=device)
+
+
+@pytest.fixture(params=[*EXACT, *ROUNDED], ids=[*EXACT, *ROUNDED])
+def any_path(request, model_of, device):
+    return model_of(**(EXACT | ROUNDED)[request.param], device=device)
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import time
 from contextlib import closing
 
 import numpy as np
-import torch
 
 from steertui.directions.direction import Direction
 from steertui.engine.options import Options
@@ -64,15 +63,8 @@ def write(model, request=None, **strengths):
         return chat.write(request or ask())
 
 
-def assert_same_weights(network, stock):
-    """A packed layer hides its weights, so they are read out by multiplying with the identity."""
-    originals = dict(stock.named_parameters(remove_duplicate=False))
-    assert all(torch.equal(it, originals[name]) for name, it in network.named_parameters())
-    with torch.no_grad():
-        for name, linear in stock.named_modules():
-            if type(linear) is torch.nn.Linear:
-                identity = torch.eye(linear.in_features)
-                assert torch.equal(network.get_submodule(name)(identity), linear(identity)), name
+def logits_of(model, tokens=tuple(range(5, 45))):
+    return model.network.batch().read([tokens]).cpu()
 
 
 def records(path, kind=None):

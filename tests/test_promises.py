@@ -1,4 +1,4 @@
-"""The six promises, on a tiny random model of each architecture."""
+"""The six promises, on a tiny random model of each architecture, on each path and each device that is here."""
 
 import socket
 from contextlib import closing
@@ -13,12 +13,12 @@ from steertui.engine.events import CONTROL, PLAIN, STEERED, TokenWritten
 from steertui.engine.hooks import load_steerable
 from steertui.engine.requests import Rewind
 from steertui.engine.state import Setting
-from steertui.model.layers import visiting
+from steertui.model.layers import find, visiting
 from steertui.model.setup import Choice
 from steertui.sessions import reader
 from steertui.sessions.verify import verify
 from steertui.work import finish
-from tests.support import Chat, ask, assert_same_weights, records, state, write
+from tests.support import Chat, ask, logits_of, records, state, write
 
 
 def stock(model):
@@ -28,7 +28,7 @@ def stock(model):
 def generate(model, reply, push=None, steer_prompt=False):
     """What transformers writes, with a plain forward hook for each pushed layer."""
     network, options = stock(model), reply.started.options
-    names = {id(module): name for name, module in model.network.named_modules()}
+    blocks = find(network, len(model.layers))
 
     def hook(vector):
         def add(module, inputs, output):
@@ -39,7 +39,7 @@ def generate(model, reply, push=None, steer_prompt=False):
         return add
 
     for layer, vector in (push or {}).items():
-        network.get_submodule(names[id(model.layers[layer])]).register_forward_hook(hook(vector))
+        blocks[layer].register_forward_hook(hook(vector))
     prompt = torch.tensor([reply.started.prompt_ids])
     written = network.generate(
         prompt,
@@ -56,8 +56,8 @@ def vector(name, strength):
     return np.frombuffer(direction.vector, "<f4") * np.float32(strength * direction.class_gap)
 
 
-def test_live_a_change_lands_on_the_next_token(any_model):
-    with closing(Chat(any_model)) as chat:
+def test_live_a_change_lands_on_the_next_token(any_path):
+    with closing(Chat(any_path)) as chat:
         reply = chat.write(ask(), tokens=6)
         chat.steering.set({"a": Setting(50)})
         while chat.busy:
@@ -83,13 +83,25 @@ def test_precise_a_push_is_what_a_plain_hook_adds(any_model, scope):
 
 
 def test_precise_steering_leaves_nothing_behind(any_model):
+    before = logits_of(any_model)
     with closing(Chat(any_model, a=20)) as chat:
         pushed = chat.write(ask())
         chat.steering.set({"a": Setting(0)})
         second = chat.write(ask("And then?", parent=pushed.id))
     assert second.ids[STEERED] == generate(any_model, second)
-    assert_same_weights(any_model.network, stock(any_model))
+    assert torch.equal(logits_of(any_model), before)
     assert not any(layer._forward_hooks for layer in any_model.layers)
+
+
+def test_precise_at_strength_zero_the_lanes_are_equal_and_a_push_leaves_no_trace(any_path):
+    fresh = write(any_path, a=0.0)
+    with closing(Chat(any_path, a=20)) as chat:
+        pushed = chat.write(ask())
+        chat.steering.set({"a": Setting(0)})
+        again = chat.write(ask())
+    assert again.ids == fresh.ids == [fresh.ids[PLAIN]] * 3
+    assert pushed.ids[PLAIN] == fresh.ids[PLAIN] != pushed.ids[STEERED]
+    assert pushed.ids[CONTROL] not in (pushed.ids[STEERED], pushed.ids[PLAIN])
 
 
 def test_honest_the_control_gets_a_random_push_of_the_same_size(any_model):
@@ -101,28 +113,28 @@ def test_honest_the_control_gets_a_random_push_of_the_same_size(any_model):
     assert reply.ids[CONTROL] == generate(any_model, reply, control)
 
 
-def test_all_lanes_share_one_prefill_and_one_pass_per_token(any_model):
+def test_all_lanes_share_one_prefill_and_one_pass_per_token(any_path):
     shapes = []
-    with visiting(any_model.layers, [0], lambda number, hidden: shapes.append(tuple(hidden.shape[:2]))):
-        reply = write(any_model, a=3)
+    with visiting(any_path.layers, [0], lambda number, hidden: shapes.append(tuple(hidden.shape[:2]))):
+        reply = write(any_path, a=3)
     assert shapes == [(1, len(reply.started.prompt_ids))] + [(4, 1)] * 15
 
 
-def test_reproducible_lanes_share_their_draws(any_model):
-    first, again, other = (write(any_model, ask(temperature=1.5, seed=seed)) for seed in (1, 1, 2))
+def test_reproducible_lanes_share_their_draws(any_path):
+    first, again, other = (write(any_path, ask(temperature=1.5, seed=seed)) for seed in (1, 1, 2))
     assert first.ids == again.ids != other.ids
     assert first.ids[STEERED] == first.ids[CONTROL] == first.ids[PLAIN]
 
 
-def test_reproducible_a_session_verifies_from_its_log(any_model):
-    with closing(Chat(any_model)) as chat:
+def test_reproducible_a_session_verifies_from_its_log(any_path):
+    with closing(Chat(any_path)) as chat:
         stopped = chat.write(ask(system="Be brief."), tokens=0)
         first = chat.write(ask(parent=stopped.id, temperature=0.8, at={3: {"a": 5}, 9: {"c": -4}}))
         chat.write(ask("More.", parent=first.id, scope="all"))
         chat.write(Rewind(first.id, 11))
         path = chat.path
     replies = reader.read(path).transcript.replies
-    assert [finish(verify(any_model, reply)) for reply in replies] == [[]] * 4
+    assert [finish(verify(any_path, reply)) for reply in replies] == [[]] * 4
 
 
 def test_local_nothing_touches_the_network(any_model, monkeypatch):
@@ -134,14 +146,14 @@ def test_local_nothing_touches_the_network(any_model, monkeypatch):
     assert attempts == []
 
 
-def test_nothing_lost_each_token_is_in_the_file_before_it_is_shown(any_model):
+def test_nothing_lost_each_token_is_in_the_file_before_it_is_shown(any_path):
     shown = []
 
     def show(event):
         if isinstance(event, TokenWritten):
             shown.append((records(chat.path, "token")[-1]["texts"], list(event.texts)))
 
-    with closing(Chat(any_model, show, a=2)) as chat:
+    with closing(Chat(any_path, show, a=2)) as chat:
         chat.write(ask())
     assert len(shown) == 16
     assert all(logged == seen for logged, seen in shown)

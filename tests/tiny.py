@@ -73,10 +73,11 @@ def tokenizer(template, pieces):
     )
 
 
-def save(name, folder, seed=0, context=1024, endless=True):
-    """With `endless`, the model never picks an end token, so that replies have a known length."""
+def save(name, folder, seed=0, context=1024, endless=True, varied=None):
+    """With `endless`, the model never picks an end token, so that replies have a known length. `varied` is JSON
+    that changes its configuration, and with it the norms get random weights too."""
     kind, shape, template, pieces = ARCHITECTURES[name]
-    tokens = tokenizer(template, pieces)
+    tokens, shape = tokenizer(template, pieces), shape | json.loads(varied or "{}")
     ids = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     config = transformers.AutoConfig.for_model(
         kind, vocab_size=len(tokens), max_position_embeddings=context, initializer_range=0.2, **shape, **ids
@@ -92,6 +93,8 @@ def save(name, folder, seed=0, context=1024, endless=True):
         for name, weight in network.named_parameters():
             if name.endswith("bias"):
                 weight.normal_(0, 0.1)
+            elif varied and weight.ndim == 1:
+                weight.add_(0.3 * torch.randn_like(weight))
             # Real checkpoints have 16-bit values, which get another kernel. Layer 0 keeps its 32 bits.
             if ".0." not in name:
                 weight.copy_(weight.bfloat16())

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 from steertui.cli import flags
 from steertui.engine.options import Options
 from steertui.errors import UserError
-from steertui.model.setup import Choice
 
 if TYPE_CHECKING:
     from steertui.ui.launch import Launch
@@ -18,13 +17,12 @@ def chat(
     system: flags.System = "",
     direction: flags.Directions = (),
     control: flags.Control = None,
-    device: flags.Device = "auto",
-    dtype: flags.Dtype = "auto",
+    loading: flags.Loading = flags.AUTO,
 ) -> int:
     """Chat with a model and steer it. Without --model, pick one in the app."""
     from steertui.ui.launch import Launch
 
-    choice = Choice(model or "", device, dtype)
+    choice = loading.of(model)
     return open_app(Launch(choice, Options(system=system), flags.extra_faders(direction), control))
 
 

@@ -10,7 +10,6 @@ from steertui.cli import flags
 from steertui.directions import concepts
 from steertui.errors import UserError, unknown
 from steertui.model.catalog import resolve
-from steertui.model.setup import Choice, Dtype
 from steertui.text import printable
 
 if TYPE_CHECKING:
@@ -26,8 +25,7 @@ def build(
     concept: str,
     layer: int | None = None,
     json: flags.Json = False,
-    device: flags.Device = "auto",
-    dtype: flags.Dtype = "auto",
+    loading: flags.Loading = flags.AUTO,
 ) -> None:
     """Build a concept's direction on a model, and calibrate it.
 
@@ -41,7 +39,7 @@ def build(
     from steertui.work import finish
 
     (wanted, text), progress = find_concept(concept), Progress()
-    loaded = load(Choice(model, device, dtype), progress)
+    loaded = load(loading.of(model), progress)
     if layer is not None and not 0 <= layer < len(loaded.layers):
         raise UserError(f"--layer {layer}: this model has layers 0 to {len(loaded.layers) - 1}.")
 
@@ -68,14 +66,13 @@ def list_(
     *,
     model: flags.AnyModel = None,
     json: flags.Json = False,
-    device: flags.Device = "auto",
-    dtype: flags.Dtype = "auto",
+    loading: flags.Loading = flags.AUTO,
 ) -> None:
     """List the directions that are built, and the concepts that are not."""
     from steertui.cli.headless import print_json
     from steertui.directions import report
 
-    built = [summary for summary, _ in stored(model, dtype)]
+    built = [summary for summary, _ in stored(model, loading)]
     waiting = [name for name in concepts.available() if name not in {it["name"] for it in built}]
     if json:
         print_json({"directions": built, "not_built": waiting})
@@ -87,7 +84,7 @@ def list_(
 
 
 @app.command
-def show(name: str, /, *, model: flags.Model, device: flags.Device = "auto", dtype: flags.Dtype = "auto") -> None:
+def show(name: str, /, *, model: flags.Model, loading: flags.Loading = flags.AUTO) -> None:
     """Show a direction's provenance, its verdict, and a plot by layer.
 
     Args:
@@ -95,7 +92,7 @@ def show(name: str, /, *, model: flags.Model, device: flags.Device = "auto", dty
     """
     from steertui.directions import report
 
-    name, built = name.lower(), stored(model, dtype)
+    name, built = name.lower(), stored(model, loading)
     matching = [(record, Path(summary["path"])) for summary, record in built if summary["name"] == name]
     if not matching and name in concepts.available():
         raise UserError(f"{name} isn't built yet. Run: steertui directions build --model {model} --concept {name}")
@@ -105,7 +102,7 @@ def show(name: str, /, *, model: flags.Model, device: flags.Device = "auto", dty
     print(printable(f"{report.overview(record, path)}\n\n{report.plot(record)}"))
 
 
-def stored(model: str | None, dtype: Dtype) -> list[tuple[dict[str, Any], "Record"]]:
+def stored(model: str | None, loading: flags.Loading = flags.AUTO) -> list[tuple[dict[str, Any], "Record"]]:
     """The stored directions of one model or of all, each with its summary."""
     from steertui.directions import report, store
 
@@ -117,6 +114,7 @@ def stored(model: str | None, dtype: Dtype) -> list[tuple[dict[str, Any], "Recor
             print(printable(str(error)), file=sys.stderr)
             continue
         setup = record.provenance.setup
-        if (not model or setup.model == resolve(model)) and dtype in ("auto", setup.dtype):
+        alike = loading.dtype in ("auto", setup.dtype) and loading.quantize in ("auto", setup.quantize)
+        if alike and (not model or setup.model == resolve(model)):
             found.append((report.summary(record, path), record))
     return found

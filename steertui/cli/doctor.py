@@ -4,6 +4,7 @@ from collections import Counter
 
 from steertui import __version__, paths
 from steertui.cli import flags
+from steertui.model.setup import Precision
 from steertui.text import printable, size
 
 
@@ -14,11 +15,11 @@ def doctor(*, json: flags.Json = False) -> None:
     from steertui.cli.directions import stored
     from steertui.cli.headless import print_json
     from steertui.directions import concepts
-    from steertui.model import hardware, hub
+    from steertui.model import fit, hardware, hub
 
     machine = hardware.inspect()
     versions = {"steertui": __version__} | {name: version(name) for name in ("torch", "transformers", "textual")}
-    models, directions = hub.cached_models(), [summary for summary, _ in stored(None, "auto")]
+    models, directions = hub.cached_models(), [summary for summary, _ in stored(None)]
     if json:
         print_json(
             {
@@ -27,7 +28,7 @@ def doctor(*, json: flags.Json = False) -> None:
                 "processor": machine.processor,
                 "threads": machine.threads,
                 "memory": {"free": machine.free, "total": machine.total},
-                "recommended": machine.recommended().alias,
+                "recommended": fit.recommended(machine).alias,
                 "token_set": hub.has_token(),
                 "home": str(paths.home()),
                 "cached_models": models,
@@ -36,12 +37,12 @@ def doctor(*, json: flags.Json = False) -> None:
             }
         )
         return
-    built = Counter(f"{it['model']} ({it['dtype']})" for it in directions)
+    built = Counter(f"{it['model']} ({Precision(it['dtype'], it['quantize'])})" for it in directions)
     rows = {
         "versions": [", ".join(f"{name} {number}" for name, number in versions.items())],
         "device": [f"{machine.device} ({machine.processor}, {machine.threads} threads)"],
         "memory": [f"{size(machine.free)} free of {size(machine.total)}"],
-        "recommended": [f"steertui --model {machine.recommended().alias}"],
+        "recommended": [f"steertui --model {fit.recommended(machine).alias}"],
         "hub token": ["set" if hub.has_token() else "not set (only gated models need HF_TOKEN)"],
         "data folder": [str(paths.home())],
         "cached models": [f"{repo} ({size(length)})" for repo, length in models.items()],

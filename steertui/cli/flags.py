@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, TypeAlias
 
@@ -15,8 +16,6 @@ from steertui.model import setup
 _MODEL = Parameter(help="An alias (tiny, smol, qwen8b, ...), a hub id or a folder.")
 Model: TypeAlias = Annotated[str, _MODEL]
 AnyModel: TypeAlias = Annotated[str | None, _MODEL]
-Device: TypeAlias = Annotated[str, Parameter(help="auto, cpu, mps, cuda or cuda:N.")]
-Dtype: TypeAlias = Annotated[setup.Dtype, Parameter(help="The precision.")]
 System: TypeAlias = Annotated[str, Parameter(help="The system prompt.", show_default=False)]
 Directions: TypeAlias = Annotated[
     Sequence[str],
@@ -24,6 +23,25 @@ Directions: TypeAlias = Annotated[
 ]
 Control: TypeAlias = Annotated[Path | None, Parameter(help="A control file to apply and watch.")]
 Json: TypeAlias = Annotated[bool, Parameter(help="Print one JSON object.", show_default=False)]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Loading:
+    """The flags that go with `--model`."""
+
+    device: Annotated[str, Parameter(help="auto, cpu, mps, cuda or cuda:N.")] = "auto"
+    dtype: Annotated[setup.Dtype, Parameter(help="The precision.")] = "auto"
+    quantize: Annotated[setup.Quantize, Parameter(help="Round the weights. auto does so only to fit.")] = "auto"
+    context: Annotated[int | None, Parameter(help="The most tokens to read. By default, as many as fit.")] = None
+
+    def of(self, model: str | None) -> setup.Choice:
+        if self.context is not None and self.context < 16:
+            raise UserError(f"--context is 16 tokens or more, not {self.context}.")
+        return setup.Choice(model or "", self.device, self.dtype, quantize=self.quantize, context=self.context)
+
+
+AUTO = Loading()
 
 
 def extra_faders(typed: Sequence[str]) -> dict[str, Path | None]:

@@ -11,7 +11,6 @@ from steertui.directions import concepts
 from steertui.engine.options import Options, Scope
 from steertui.engine.state import Setting, Steering
 from steertui.errors import UserError
-from steertui.model.setup import Choice
 
 _DEFAULT = Options()
 
@@ -33,8 +32,7 @@ def generate(
     seed: int = _DEFAULT.seed,
     repetition_penalty: float = _DEFAULT.repetition_penalty,
     json: flags.Json = False,
-    device: flags.Device = "auto",
-    dtype: flags.Dtype = "auto",
+    loading: flags.Loading = flags.AUTO,
 ) -> None:
     """Write one steered reply to stdout, and log it with its control and plain lanes.
 
@@ -68,7 +66,7 @@ def generate(
     with closing(Watcher(control, steering, known, progress.say)) as watcher:
         steering.set(settings)
         watcher.start()
-        headless = Headless(Choice(model, device, dtype), steering, progress, stream=not json)
+        headless = Headless(loading.of(model), steering, progress, stream=not json)
         for name, path in extra.items():
             headless.bench.library.add(name, path)
         later = [name for move in moves.values() for name in move]

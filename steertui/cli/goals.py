@@ -24,8 +24,7 @@ def tune(
     model: flags.Model,
     save: bool = False,
     json: flags.Json = False,
-    device: flags.Device = "auto",
-    dtype: flags.Dtype = "auto",
+    loading: flags.Loading = flags.AUTO,
 ) -> None:
     """Search for the layer and strength that serve a goal best. After an interruption it resumes.
 
@@ -36,7 +35,7 @@ def tune(
     from steertui.cli.headless import Progress, print_json
 
     progress = Progress()
-    with _lab(goal, Choice(model, device, dtype), progress) as (lab, record):
+    with _lab(goal, loading.of(model), progress) as (lab, record):
         from steertui.directions import concepts, prepare
         from steertui.evaluate import summary
         from steertui.evaluate.tune import tune as search
@@ -64,8 +63,7 @@ def confirm(
     random: int = 19,
     report: Path | None = None,
     json: flags.Json = False,
-    device: flags.Device = "auto",
-    dtype: flags.Dtype = "auto",
+    loading: flags.Loading = flags.AUTO,
 ) -> int:
     """Test a goal's tuned winner on its confirmation prompts. Exits with 1 if the goal is missed.
 
@@ -79,7 +77,7 @@ def confirm(
     if not 19 <= random <= 999:
         raise UserError(f"--random is from 19 to 999, not {random}: outranking fewer proves too little.")
     progress = Progress()
-    with _lab(goal, Choice(model, device, dtype), progress) as (lab, _):
+    with _lab(goal, loading.of(model), progress) as (lab, _):
         from steertui.evaluate import summary
         from steertui.evaluate.confirm import confirm as test
         from steertui.evaluate.report import check_free, write_report

@@ -26,8 +26,7 @@ def replay(
     export: Path | None = None,
     list_: Annotated[bool, Parameter(name="--list")] = False,
     model: str | None = None,
-    device: flags.Device = "auto",
-    dtype: flags.Dtype = "auto",
+    loading: flags.Loading = flags.AUTO,
 ) -> int:
     """Play a logged session without its model. Try `steertui replay demo`.
 
@@ -42,7 +41,7 @@ def replay(
     from steertui.sessions import reader, shelf
     from steertui.ui.launch import Launch
 
-    choice = Choice(model or "", device, dtype)
+    choice = loading.of(model)
     if session is None and (verify or export or model):
         raise UserError("Name a session: a file, `last`, or one from `steertui replay --list`.")
     if list_ or (session is None and not sys.stdout.isatty()):

@@ -1,6 +1,7 @@
 """`steertui replay --verify`"""
 
 import itertools
+from dataclasses import replace
 from functools import partial
 
 from steertui.cli.headless import Progress, load
@@ -20,6 +21,8 @@ def verify_session(transcript: Transcript, asked: Choice) -> int:
     progress = Progress()
     findings: list[Finding] = []
     differing: dict[str, None] = {}
+    longest = max(len(reply.started.prompt_ids) + len(reply.tokens) for reply in transcript.replies)
+    asked = replace(asked, context=asked.context or max(16, longest + 1))
     for setup, replies in itertools.groupby(transcript.replies, key=lambda reply: reply.started.setup):
         model = _load_like(setup, asked, progress)
         differing |= dict.fromkeys(differences(setup, model.setup))
@@ -53,14 +56,16 @@ def verify_session(transcript: Transcript, asked: Choice) -> int:
 
 
 def _load_like(logged: Setup, asked: Choice, progress: Progress) -> Model:
-    """The logged model, device and precision, as far as this machine has them and no flag says otherwise."""
+    """The logged model, device, precision and kernels, as far as this machine has them and no flag says otherwise."""
     device = asked.device
     if device == "auto" and logged.device in hardware.devices():
         device = logged.device
     dtype = logged.dtype if asked.dtype == "auto" else asked.dtype
+    quantize = logged.quantize if asked.quantize == "auto" else asked.quantize
+    like = Choice(asked.model or logged.model, device, dtype, None, quantize, asked.context, stock=not logged.fused)
     if not asked.model and not logged.revision.startswith("local-"):
         try:
-            return load(Choice(logged.model, device, dtype, logged.revision), progress)
+            return load(replace(like, revision=logged.revision), progress)
         except UserError as error:
             progress.say(f"The logged revision doesn't load, so the current one is tried. {error}")
-    return load(Choice(asked.model or logged.model, device, dtype), progress)
+    return load(like, progress)

@@ -6,6 +6,7 @@ from typing import Any
 
 from steertui.directions.record import Record
 from steertui.model.catalog import short
+from steertui.model.setup import Precision
 from steertui.text import aligned, bar, signed
 
 
@@ -16,6 +17,7 @@ def summary(record: Record, path: Path) -> dict[str, Any]:
         "model": setup.model,
         "revision": setup.revision,
         "dtype": setup.dtype,
+        "quantize": setup.quantize,
         "path": str(path),
         "layer": direction.layer,
         "class_gap": direction.class_gap,
@@ -28,10 +30,11 @@ def summary(record: Record, path: Path) -> dict[str, Any]:
 
 
 def listing(summaries: Sequence[dict[str, Any]]) -> str:
-    rows = [("name", "model", "dtype", "layer", "fluent range", "verdict")]
+    rows = [("name", "model", "precision", "layer", "fluent range", "verdict")]
     for it in summaries:
         verdict = it["verdict"] if it["calibrated"] else "provisional"
-        rows.append((it["name"], short(it["model"]), it["dtype"], str(it["layer"]), _range(it["range"]), verdict))
+        precision = str(Precision(it["dtype"], it["quantize"]))
+        rows.append((it["name"], short(it["model"]), precision, str(it["layer"]), _range(it["range"]), verdict))
     return aligned(rows)
 
 
@@ -39,7 +42,7 @@ def overview(record: Record, path: Path) -> str:
     direction, about = record.direction(), record.provenance
     rows = {
         "direction": f"{about.name}: {about.concept.get('description', '')}".rstrip(": "),
-        "model": f"{about.setup.model} at {about.setup.revision[:12]}, {about.setup.dtype}",
+        "model": f"{about.setup.model} at {about.setup.revision[:12]}, {about.setup.precision}",
         "built": f"{about.built.astimezone():%Y-%m-%d %H:%M} from {len(record.built.positive)} positive and "
         f"{len(record.built.negative)} negative examples",
         "layer": f"{direction.layer}{' (provisional)' * (not direction.calibrated)}",

@@ -30,7 +30,7 @@ class _Metadata(msgspec.Struct):
 def path_for(setup: Setup, name: str) -> Path:
     key = hashlib.sha256(repr((setup.model, setup.revision, setup.dtype, setup.template)).encode()).hexdigest()
     label = re.sub(r"[^\w.-]", "_", short(setup.model))
-    return paths.home() / "directions" / f"{label}-{setup.dtype}-{key[:12]}" / f"{name}.safetensors"
+    return paths.home() / "directions" / f"{label}-{setup.precision}-{key[:12]}" / f"{name}.safetensors"
 
 
 def stored() -> list[Path]:

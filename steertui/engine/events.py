@@ -56,6 +56,8 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     lanes: Annotated[tuple[Lane, ...], Meta(min_length=1, max_length=64)] = LANES
     sweep: str | None = None
     fork: Fork | None = None
+    reused: Count = 0
+    """How many of the prompt's tokens came from an earlier shadow's cache."""
 
     def state_for(self, lane: int, state: SteeringState) -> SteeringState:
         """The state as one lane sees it. In a sweep, each has its own strength of the swept direction."""

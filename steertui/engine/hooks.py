@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from steertui.errors import UserError, explain
-from steertui.model.batch import Batch
 from steertui.model.capture import Floats
 from steertui.model.layers import visiting
 from steertui.model.load import Model, Report, load
@@ -19,7 +18,9 @@ def pushing(model: Model, pushes: Mapping[int, Floats]) -> AbstractContextManage
     """`pushes` holds [rows, 1 or positions, width] by layer. The sum is taken in float32."""
 
     def add(number: int, hidden: Tensor) -> Tensor:
-        return (hidden + torch.from_numpy(pushes[number]).to(hidden.device)).to(hidden.dtype)
+        return (hidden + torch.from_numpy(pushes[number]).to(hidden.device, non_blocking=hidden.is_cuda)).to(
+            hidden.dtype
+        )
 
     return visiting(model.layers, pushes, add)
 
@@ -31,7 +32,7 @@ def load_steerable(choice: Choice, report: Report = lambda doing, share: None) -
     push[1] = np.random.RandomState(0).standard_normal(model.width) * 10
     name, prompt = model.setup.model, model.chat.prompt("Hello")[-2:]
     try:
-        batch = Batch(model)
+        batch = model.network.batch()
         batch.read([prompt[:1]], logits=False)
         with pushing(model, {len(model.layers) // 2: push}):
             plain, pushed = batch.fork([0, 0]).read([prompt[1:]] * 2)

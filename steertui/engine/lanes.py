@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from steertui.engine import pushes
 from steertui.engine.events import STEERED, ReplyStarted
 from steertui.engine.loop import Row, Step, write
+from steertui.engine.memory import Memory
 from steertui.engine.state import SteeringState
 from steertui.model.load import Model
+from steertui.model.network import Batch
 
 
 def run_lanes(
@@ -14,6 +16,8 @@ def run_lanes(
     started: ReplyStarted,
     state_at: Callable[[int], SteeringState],
     given: Sequence[Sequence[int]],
+    begun: tuple[Batch, int] | None = None,
+    memory: Memory | None = None,
 ) -> Iterator[Step | float]:
     """The lanes come first among the rows. The shadow is last; a sweep has none."""
     rows = [Row(started.prompt_ids, given=tokens) for tokens in given]
@@ -33,4 +37,6 @@ def run_lanes(
         lanes = [pushes.steered(state)] * count if index < start else [push(lane, state) for lane in range(count)]
         return lanes + [{}] * (len(rows) - count)
 
-    return write(model, rows, started.options, steer, started.chunk, start, stride)
+    return write(
+        model, rows, started.options, steer, started.chunk, start, stride, begun, None if started.sweep else memory
+    )

@@ -1,5 +1,6 @@
 """The token loop. Chat, building, calibration and verifying all run it, each with its own rows."""
 
+import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,12 +9,13 @@ from torch import Tensor
 
 from steertui.engine.events import Ending
 from steertui.engine.hooks import pushing
+from steertui.engine.memory import Memory
 from steertui.engine.options import Options
 from steertui.engine.pushes import Push, stacked
 from steertui.engine.sampling import Sampler
-from steertui.model.batch import Batch
 from steertui.model.capture import Floats
 from steertui.model.load import Model
+from steertui.model.network import Batch
 from steertui.work import Work
 
 Steer = Callable[[int], Sequence[Push]]
@@ -49,24 +51,33 @@ def write(
     chunk: int,
     start: int = 0,
     stride: int = 1,
+    begun: tuple[Batch, int] | None = None,
+    memory: Memory | None = None,
 ) -> Iterator[Step | float]:
     """Advance all rows in one forward pass per token. While reading, yields the share read.
 
     The first `start` given tokens are only read, `stride` at a time. Rows that end stay in the batch, so
     its shape, and with it the rounding in one row, never depends on what another row wrote.
+
+    `begun` has already read that many tokens of the prompt, unsteered. `memory` is left holding the last row.
     """
     first = steer(0)
     pushes = first if options.scope == "all" else [{}] * len(rows)
     twins = _split([row.prompt for row in rows], pushes)
-    batch, logits = yield from _read_prompts(model, rows, pushes, twins, chunk)
-    sampler = Sampler(options, [(*row.prompt, *row.given[:start]) for row in rows], logits.shape[1])
+    batch, logits = yield from _read_prompts(model, rows, pushes, twins, chunk, begun)
+    sampler = Sampler(options, [(*row.prompt, *row.given[:start]) for row in rows], logits.device)
+    if memory:
+        memory.hold(batch, len(rows) - 1, rows[-1].prompt)
 
     def advance(tokens: Sequence[Sequence[int]], index: int) -> Tensor:
         by_position = [steer(index + offset) for offset in range(len(tokens[0]))]
         for pushes in by_position:
             twins[:] = _split(twins, pushes)
         with pushing(model, _by_layer(by_position)):
-            return batch.read(tokens).cpu()
+            logits = batch.read(tokens)
+        if memory:
+            memory.extend(tokens[-1])
+        return logits
 
     for at in range(0, start, stride):
         yield at / start
@@ -79,7 +90,8 @@ def write(
         if index > start:
             logits = advance([[token] for token in fed], index)
         scores = sampler.scores(logits, index)
-        chosen, finite = scores.argmax(1)[twins].tolist(), logits.amax(1).isfinite().tolist()
+        best, finite = _best(scores)
+        chosen = [best[twin] for twin in twins]
         tokens: dict[int, int] = {}
         ended: dict[int, Ending] = {}
         for number, row in enumerate(rows):
@@ -100,6 +112,15 @@ def write(
             return
 
 
+def _best(scores: Tensor) -> tuple[list[int], list[bool]]:
+    """Each row's choice, and whether its score is a number. A NaN counts as the largest."""
+    if scores.is_cpu:  # NumPy's argmax is ten times as fast.
+        best = scores.numpy().argmax(1)
+        return best.tolist(), np.isfinite(scores.numpy()[range(len(best)), best]).tolist()
+    top = scores.max(1)
+    return top.indices.tolist(), [math.isfinite(it) for it in top.values.tolist()]
+
+
 def _split(kinds: Sequence[Hashable], pushes: Sequence[Push]) -> list[int]:
     """For each row, the first row of its kind that gets the same push: its twin.
 
@@ -112,22 +133,27 @@ def _split(kinds: Sequence[Hashable], pushes: Sequence[Push]) -> list[int]:
 
 
 def _read_prompts(
-    model: Model, rows: Sequence[Row], pushes: Sequence[Push], twins: Sequence[int], chunk: int
+    model: Model,
+    rows: Sequence[Row],
+    pushes: Sequence[Push],
+    twins: Sequence[int],
+    chunk: int,
+    begun: tuple[Batch, int] | None,
 ) -> Work[tuple[Batch, Tensor]]:
     """Read each prompt once for a row and all its twins."""
     distinct = sorted(set(twins))
     prompts = [rows[number].prompt for number in distinct]
     longest = max(map(len, prompts))
     padded = [prompt[:1] * (longest - len(prompt)) + prompt for prompt in prompts]
-    batch = Batch(model, [longest - len(prompt) for prompt in prompts])
+    batch, known = begun or (model.network.batch([longest - len(prompt) for prompt in prompts]), 0)
     by_layer = _by_layer([[pushes[number] for number in distinct]])
     stride = max(1, chunk // len(distinct))
-    for at in range(0, longest, stride):
-        yield at / longest
+    for at in range(known, longest, stride):
+        yield (at - known) / (longest - known)
         with pushing(model, by_layer):
             logits = batch.read([prompt[at : at + stride] for prompt in padded], logits=at + stride >= longest)
     source = [distinct.index(twin) for twin in twins]
-    return batch.fork(source), logits.cpu()[source]
+    return batch.fork(source), logits[source]
 
 
 def _by_layer(by_position: Sequence[Sequence[Push]]) -> dict[int, Floats]:

@@ -43,9 +43,11 @@ def _branch(model: Model, transcript: Transcript, request: Rewind) -> ReplyStart
     trunk = transcript.replies[request.reply].started
     if trunk.setup.revision != model.setup.revision:
         raise UserError("That reply was written by another revision of the model. Regenerate it first.")
-    # Reading many tokens in one pass rounds differently from writing them. In 16 bits that flips tokens, so
-    # there the kept tokens are read one at a time, as they were written.
-    stride = max(1, model.chunk // (len(LANES) + 1)) if model.setup.dtype == "float32" else 1
+    if len(trunk.prompt_ids) + request.token >= model.context:
+        raise UserError(f"That token lies past the {model.context:,} that fit now. Start with a larger --context.")
+    # Off the fused path, reading many tokens in one pass rounds differently from writing them. In 16 bits that
+    # flips tokens, so there the kept tokens are read one at a time, as they were written.
+    stride = max(1, model.chunk // (len(LANES) + 1)) if model.setup.fused or model.setup.dtype == "float32" else 1
     return replace(
         trunk,
         id=len(transcript.replies),

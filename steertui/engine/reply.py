@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator
 from steertui.engine.events import Event, LaneEnded, StateChanged, TokenWritten, packed
 from steertui.engine.lanes import run_lanes
 from steertui.engine.loop import Step
+from steertui.engine.memory import Memory
 from steertui.engine.shadow import Shadow
 from steertui.engine.state import SteeringState
 from steertui.engine.transcript import Transcript
 from steertui.model.chat import TextStream
 from steertui.model.load import Model
+from steertui.model.network import Batch
 
 
 def write_reply(
@@ -18,6 +20,8 @@ def write_reply(
     transcript: Transcript,
     read_state: Callable[[int], SteeringState],
     emit: Callable[[Event], None],
+    begun: tuple[Batch, int] | None,
+    memory: Memory,
 ) -> Iterator[float | None]:
     """Write the transcript's last reply, pausing after each pass. `emit` must apply events to the transcript.
 
@@ -41,7 +45,7 @@ def write_reply(
 
     streams = [_stream(model, ids) for ids in reply.ids]
     shadow = None if reply.started.sweep else Shadow(model, reply)
-    steps = run_lanes(model, reply.started, state_at, [tuple(ids) for ids in reply.ids])
+    steps = run_lanes(model, reply.started, state_at, [tuple(ids) for ids in reply.ids], begun, memory)
     while not all(reply.endings):
         if shadow:
             with shadow.listening(reply.state_at(len(reply.tokens) - 1).directions):

@@ -1,8 +1,11 @@
 """Read the shadow: the unsteered row that is fed the steered lane's tokens."""
 
+import math
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from steertui.directions.direction import Direction
@@ -11,6 +14,7 @@ from steertui.engine.loop import Step
 from steertui.engine.pushes import unit
 from steertui.engine.transcript import Reply
 from steertui.evaluate import fluency
+from steertui.model.capture import Floats
 from steertui.model.layers import visiting
 from steertui.model.load import Model
 
@@ -30,34 +34,39 @@ class Shadow:
         self._directions = directions
 
         def keep(number: int, hidden: Tensor) -> None:
-            self._hidden[number] = hidden[_SHADOW, -1].float().clone()
+            self._hidden[number] = hidden[_SHADOW, -1].to(torch.float32, copy=True)
 
         return visiting(self._model.layers, {direction.layer for direction in directions.values()}, keep)
 
     def read(self, step: Step) -> Reading | None:
-        steered, shadow = step.logits[[STEERED, _SHADOW]].log_softmax(1)
-        if STEERED not in step.tokens or shadow.isnan().any():
+        if STEERED not in step.tokens:
             return None
         token = step.tokens[STEERED]
-        surprise = round(min(99.0, -float(shadow[token])), 3)
-        divergence = float((steered.exp() * (steered - shadow)).nansum().clamp(0, 99))
+        both = step.logits[STEERED :: len(step.logits) - 1].log_softmax(1)
+        (steered, shadow), top = both, both.topk(_ALTERNATIVES)
+        divergence = (steered.exp() * (steered - shadow)).nansum()
+        hidden = self._hidden if step.index else {}
+        # In one piece, since each read from a GPU waits for it.
+        parts = [shadow[token], divergence, top.values, top.indices, *(it.to(both.device) for it in hidden.values())]
+        numbers = torch.cat([it.flatten() for it in parts]).cpu().numpy()
+        (own, kl), logs, tokens, rest = np.split(numbers, np.cumsum([2, 2 * _ALTERNATIVES, 2 * _ALTERNATIVES]))
+        if np.isnan(own):
+            return None
+        surprise, by_layer = (
+            round(min(99.0, -float(own)), 3),
+            dict(zip(hidden, rest.reshape(-1, self._model.width), strict=True)),
+        )
+        likeliest = tuple(
+            (self._model.chat.piece(int(it)), round(math.exp(log), 4)) for it, log in zip(tokens, logs, strict=True)
+        )
         return Reading(
-            divergence=round(divergence, 4),
+            divergence=round(min(99.0, max(0.0, float(kl))), 4),
             surprise=surprise,
-            steered=self._likeliest(steered),
-            shadow=self._likeliest(shadow),
-            along={name: self._along(it) for name, it in self._directions.items()} if step.index else {},
+            steered=likeliest[:_ALTERNATIVES],
+            shadow=likeliest[_ALTERNATIVES:],
+            along={name: _along(it, by_layer[it.layer]) for name, it in self._directions.items()} if step.index else {},
             breakdown=self._breakdown(step.index, token, surprise),
         )
-
-    def _likeliest(self, log_probabilities: Tensor) -> tuple[tuple[str, float], ...]:
-        top = log_probabilities.topk(_ALTERNATIVES)
-        pairs = zip(top.indices.tolist(), top.values.exp().tolist(), strict=True)
-        return tuple((self._model.chat.piece(token), round(chance, 4)) for token, chance in pairs)
-
-    def _along(self, direction: Direction) -> float:
-        projection = float(self._hidden[direction.layer].cpu().numpy() @ unit(direction))
-        return round((projection - direction.midpoint) / direction.class_gap, 3)
 
     def _breakdown(self, index: int, token: int, surprise: float) -> fluency.Breakdown | None:
         reply = self._reply
@@ -67,3 +76,7 @@ class Shadow:
         surprises = [it.surprise for it in map(reply.reading, range(start, index)) if it]
         text = "".join(reply.texts[STEERED][start:])
         return fluency.breakdown(text, [*reply.ids[STEERED][start:], token], [*surprises, surprise])
+
+
+def _along(direction: Direction, hidden: Floats) -> float:
+    return round((float(hidden @ unit(direction)) - direction.midpoint) / direction.class_gap, 3)

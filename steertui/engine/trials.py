@@ -72,12 +72,14 @@ def _batch(model: Model, trials: Sequence[Trial], options: Options) -> Work[list
         if not isinstance(step, Step):
             yield 0.0
             continue
-        for number, token in step.tokens.items():
-            if token not in model.end_tokens:
-                tokens[number].append(token)
-                if number in shadows:
-                    logits = step.logits[shadows[number]]
-                    surprise[number].append(float((logits.logsumexp(0) - logits[token]).nan_to_num(99, 99)))
+        written = {number: token for number, token in step.tokens.items() if token not in model.end_tokens}
+        for number, token in written.items():
+            tokens[number].append(token)
+        if watched := [number for number in written if number in shadows]:
+            logits = step.logits[[shadows[number] for number in watched]]
+            nats = logits.logsumexp(1) - logits[range(len(watched)), [written[number] for number in watched]]
+            for number, it in zip(watched, nats.nan_to_num(99, 99).tolist(), strict=True):
+                surprise[number].append(it)
         yield (step.index + 1) / options.max_tokens
     return [
         Written(model.chat.decode(ids), tuple(ids), tuple(nats)) for ids, nats in zip(tokens, surprise, strict=True)

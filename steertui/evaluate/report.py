@@ -59,7 +59,7 @@ def _markdown(found: Confirmation, tuning: Tuning) -> str:
     )
     facts = [
         f"Goal {goal.name}: {summary.heading(found)}",
-        f"{short(setup.model)} at {setup.revision[:12]}, {setup.device} ({setup.processor}), {setup.dtype}",
+        f"{short(setup.model)} at {setup.revision[:12]}, {setup.device} ({setup.processor}), {setup.precision}",
         f"Greedy, scope {options.scope}, at most {options.max_tokens} tokens, penalty {options.repetition_penalty:g}",
         f"System prompt: {options.system or '(none)'}",
         f"Scorer: {scorer}",

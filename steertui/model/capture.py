@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from steertui.model.batch import Batch
 from steertui.model.layers import visiting
 from steertui.model.load import Model
+from steertui.model.network import Batch
 
 Floats = NDArray[np.float32]
 
@@ -31,7 +31,7 @@ def capture(model: Model, examples: Sequence[Example], chunk: int) -> Iterator[d
     one length, so padding only ever follows the tokens that count, and can't reach them.
     """
     shared = len(os.path.commonprefix([example.context for example in examples]))
-    root = Batch(model)
+    root = model.network.batch()
     yield from _read(root, [examples[0].context[:shared]], chunk)
     for group in _groups(examples, shared, chunk):
         contexts = list(dict.fromkeys(examples[index].context[shared:] for index in group))

@@ -10,7 +10,8 @@ import transformers
 from steertui.errors import UserError, explain
 from steertui.model import hub
 from steertui.model.catalog import resolve
-from steertui.model.load import SAFELY, Report
+from steertui.model.folder import SAFELY
+from steertui.model.load import Report
 from steertui.text import size
 
 

@@ -3,13 +3,17 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
 from steertui.errors import UserError
+
+SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 
@@ -43,25 +47,40 @@ def missing(folder: Path) -> str | None:
     return None
 
 
-def model_type(folder: Path) -> str:
+def require_configuration(folder: Path) -> None:
     try:
-        return str(json.loads((folder / "config.json").read_bytes())["model_type"])
+        json.loads((folder / "config.json").read_bytes())["model_type"]
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / 'config.json'} is not a transformers model configuration.") from None
 
 
-def count_parameters(folder: Path) -> int:
-    total = 0
-    for path in weights(folder):
-        if path.suffix == ".bin":
-            total += path.stat().st_size // 2  # An upper bound: no header says more.
-            continue
+@dataclass(frozen=True)
+class Stored:
+    path: Path
+    shape: tuple[int, ...]
+    dtype: str
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def tensors(folder: Path) -> dict[str, Stored]:
+    """What the headers of the safetensors files list."""
+    found = {}
+    for path in (it for it in weights(folder) if it.suffix == ".safetensors"):
         try:
             with safe_open(path, "np") as file:
-                total += sum(math.prod(file.get_slice(key).get_shape()) for key in file.keys())  # noqa: SIM118
+                for name in file.keys():  # noqa: SIM118
+                    found[name] = Stored(path, tuple((it := file.get_slice(name)).get_shape()), it.get_dtype())
         except SafetensorError as error:
             raise UserError(f"{path} is damaged ({error}). Delete it and download it again.") from None
-    return total
+    return found
+
+
+def count_parameters(folder: Path, stored: Mapping[str, Stored]) -> int:
+    """For PyTorch files it is an upper bound: no header says more."""
+    return sum(it.size for it in stored.values()) or sum(path.stat().st_size // 2 for path in weights(folder))
 
 
 def fingerprint(folder: Path) -> str:

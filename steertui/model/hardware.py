@@ -1,4 +1,4 @@
-"""Choose a device and a precision, and say whether a model fits."""
+"""Choose a device, and measure it."""
 
 import platform
 from dataclasses import dataclass
@@ -7,11 +7,7 @@ import psutil
 import torch
 
 from steertui.errors import UserError
-from steertui.model.catalog import ALIASES, Listed
-from steertui.model.setup import Dtype
-from steertui.text import size
-
-_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
+from steertui.model.fused.devices import kernels_for
 
 
 @dataclass(frozen=True)
@@ -23,46 +19,10 @@ class Machine:
     total: int
     fast_bfloat16: bool
     threads: int
-
-    def dtype_for(self, parameters: float, asked: Dtype = "auto", model_type: str = "") -> Dtype:
-        if asked != "auto":
-            return asked
-        if self.device == "cpu":
-            exact_is_cheap = parameters < 1e9 or not self.fast_bfloat16
-            return "float32" if exact_is_cheap and self.fits(parameters, "float32") else "bfloat16"
-        if self.fast_bfloat16:
-            return "bfloat16"
-        # Gemma's activations overflow float16.
-        return "float32" if "gemma" in model_type else "float16"
-
-    def fits(self, parameters: float, dtype: Dtype) -> bool:
-        return memory_needed(parameters, dtype) <= self.free
-
-    def require_room(self, name: str, parameters: float, dtype: Dtype) -> None:
-        if self.fits(parameters, dtype):
-            return
-        smaller = "try --dtype bfloat16, " if dtype == "float32" and self.fits(parameters, "bfloat16") else ""
-        raise UserError(
-            f"{name} needs about {size(memory_needed(parameters, dtype))} of memory in {dtype}, and "
-            f"{self.device} has {size(self.free)} free. Close other programs, {smaller}"
-            f"or pick a smaller model such as {self.recommended().alias}."
-        )
-
-    def recommended(self) -> Listed:
-        """The largest ungated chat model that fits, and that writes fast enough to steer by hand."""
-        if self.device != "cpu":
-            aliases = ["qwen8b", "qwen", "smol"]
-        else:
-            aliases = ["qwen", "smol"] if self.threads >= 8 else ["smol"]
-        for listed in (ALIASES[alias] for alias in aliases):
-            if self.fits(listed.parameters, self.dtype_for(listed.parameters)):
-                return listed
-        return ALIASES["tiny"]
-
-
-def memory_needed(parameters: float, dtype: Dtype) -> float:
-    """The weights, and a tenth more plus 500 MB for caches and activations."""
-    return parameters * _BYTES[dtype] * 1.1 + 0.5e9
+    fused: bool = True
+    """Whether it has kernels for the fused path."""
+    spread: tuple[int, ...] = ()
+    """Free bytes by GPU, if there are several and none was named."""
 
 
 def inspect(asked: str = "auto") -> Machine:
@@ -70,14 +30,17 @@ def inspect(asked: str = "auto") -> Machine:
     device = _device(asked)
     threads = torch.get_num_threads()
     if device.type == "cuda":
+        torch.cuda.empty_cache()  # What an earlier model held counts as free.
         free, total = torch.cuda.mem_get_info(device)
-        native = torch.cuda.get_device_capability(device)[0] >= 8
-        return Machine(str(device), torch.cuda.get_device_name(device), free, total, native, threads)
+        native, fused = torch.cuda.get_device_capability(device)[0] >= 8, kernels_for(device) is not None
+        several = device.index is None and torch.cuda.device_count() > 1
+        spread = tuple(torch.cuda.mem_get_info(index)[0] for index in range(torch.cuda.device_count() * several))
+        return Machine(str(device), torch.cuda.get_device_name(device), free, total, native, threads, fused, spread)
     memory = psutil.virtual_memory()
     if device.type == "mps":
         free = min(memory.available, torch.mps.recommended_max_memory())
         native = torch.backends.mps.is_macos_or_newer(14, 0)
-        return Machine("mps", platform.machine(), free, memory.total, native, threads)
+        return Machine("mps", platform.machine(), free, memory.total, native, threads, fused=False)
     processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
     native = torch.cpu._is_avx512_bf16_supported()
     return Machine("cpu", processor, memory.available, memory.total, native, threads)

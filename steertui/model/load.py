@@ -1,7 +1,8 @@
 """Load a model: find it, check that it fits, download it, and make it ready to run."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,34 +13,47 @@ from huggingface_hub.utils import logging as hub_logging
 from torch import nn
 
 from steertui.errors import UserError, explain
+from steertui.model import fit as fitting
 from steertui.model import folder as folders
-from steertui.model import hardware, hub, kernels, layers
+from steertui.model import hardware, hub
 from steertui.model.catalog import resolve, short
 from steertui.model.chat import ChatFormat
-from steertui.model.setup import Choice, Dtype, Setup
+from steertui.model.fit import Bulk, Fit
+from steertui.model.folder import SAFELY, Stored
+from steertui.model.fused import weights
+from steertui.model.fused.design import design_of
+from steertui.model.fused.devices import kernels_for
+from steertui.model.fused.network import FusedNetwork
+from steertui.model.network import Network
+from steertui.model.setup import Choice, Setup
 from steertui.text import size
 
 Report = Callable[[str, float | None], None]
 """Gets what is happening, and the share done if that is known."""
 
-SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
-
 
 @dataclass(frozen=True)
 class Model:
-    network: Any
-    layers: tuple[nn.Module, ...]
+    network: Network
     chat: ChatFormat
     setup: Setup
+    fit: Fit
     width: int
-    context: int
     end_tokens: frozenset[int]
-    parameters: int
+    parameters: float
+
+    @property
+    def layers(self) -> tuple[nn.Module, ...]:
+        return self.network.layers
+
+    @property
+    def context(self) -> int:
+        return self.fit.context
 
     @property
     def chunk(self) -> int:
         """How many tokens one forward pass reads. It bounds how long a stop or a chat waits for the model."""
-        return max(48, min(512, int(1e11 / self.parameters))) if self.setup.device == "cpu" else 2048
+        return max(48, min(512, int(1e11 / self.parameters))) if self.setup.device == "cpu" else 1024
 
     @property
     def batch_rows(self) -> int:
@@ -48,11 +62,8 @@ class Model:
 
     @property
     def batch_tokens(self) -> int:
-        """How many tokens, over all rows, keep a job's key-value cache within about 2 GB."""
-        config = self.network.config.get_text_config(decoder=True)
-        heads = getattr(config, "num_attention_heads", 1)
-        width = self.width * (getattr(config, "num_key_value_heads", None) or heads) / heads
-        return int(2e9 / (2 * len(self.layers) * width * self.network.dtype.itemsize))
+        """How many tokens, over all rows, keep a job's key-value cache within 2 GB, and leave room for a chat."""
+        return int(min(2e9, (self.fit.free - self.fit.fixed) / 2) / self.fit.per_token)
 
 
 def load(choice: Choice, report: Report = lambda doing, share: None) -> Model:
@@ -67,72 +78,88 @@ def load(choice: Choice, report: Report = lambda doing, share: None) -> Model:
     folder = Path(name) if local else hub.cached(name, choice.revision) or _download(name, choice, machine, report)
     if lacking := folders.missing(folder):
         raise UserError(f"{name} lacks {lacking}. It must be a model as `save_pretrained` writes it.")
-    parameters = folders.count_parameters(folder)
-    dtype = machine.dtype_for(parameters, choice.dtype, folders.model_type(folder))
-    machine.require_room(short(name), parameters, dtype)
-
+    folders.require_configuration(folder)
+    stored = folders.tensors(folder)
     report(f"Loading {short(name)}", None)
-    network, tokenizer = _read(name, folder, machine.device, dtype)
-    config = network.config.get_text_config(decoder=True)
-    blocks = layers.find(network, config.num_hidden_layers)
+    with _explained(name):
+        config = transformers.AutoConfig.from_pretrained(folder, **SAFELY)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)
+        bulk = _bulk(config, folder, stored)
+        ends = _end_tokens(config, folder) | {tokenizer.eos_token_id}
+    fit = fitting.require(machine, bulk, choice, short(name))
+    network = _network(name, folder, config, stored, fit, report)
     chat = ChatFormat(tokenizer)
-    configured = network.generation_config.eos_token_id
-    ends = {*(configured if isinstance(configured, list) else [configured]), tokenizer.eos_token_id}
     setup = Setup(
         model=name,
         revision=folders.fingerprint(folder) if local else folder.name,
         template=chat.digest,
-        device=machine.device,
-        dtype=dtype,
-        kernel=kernels.install(network, network.config.model_type, machine.device, dtype),
-        processor=machine.processor,
+        device=fit.device,
+        dtype=fit.precision.dtype,
+        kernel=network.kernel,
+        processor=machine.processor if fit.device == machine.device else hardware.inspect(fit.device).processor,
         threads=machine.threads,
         torch=str(torch.__version__),
         transformers=transformers.__version__,
+        quantize=fit.precision.quantize,
+        context=fit.context,
     )
-    return Model(
-        network,
-        blocks,
-        chat,
-        setup,
-        width=config.hidden_size,
-        context=getattr(config, "max_position_embeddings", None) or 2048,
-        end_tokens=frozenset(ends - {None} | chat.turn_end()),
-        parameters=parameters,
-    )
+    width = config.get_text_config(decoder=True).hidden_size
+    return Model(network, chat, setup, fit, width, frozenset(ends - {None} | chat.turn_end()), bulk.parameters)
 
 
 def _download(repo: str, choice: Choice, machine: hardware.Machine, report: Report) -> Path:
     report(f"Looking up {repo}", None)
     planned = hub.plan(repo, choice.revision)
-    dtype = machine.dtype_for(planned.parameters, choice.dtype)
-    machine.require_room(short(repo), planned.parameters, dtype)
-    needed = hardware.memory_needed(planned.parameters, dtype)
+    fit = fitting.require(machine, Bulk.guess(planned.parameters, repo), choice, short(repo))
     doing = (
-        f"Downloading {short(repo)}: {size(planned.size)}. It fits: it needs about {size(needed)} "
-        f"of the {size(machine.free)} free on {machine.device}"
+        f"Downloading {short(repo)}: {size(planned.size)}. It fits: it needs about {size(fit.memory)} "
+        f"of the {size(fit.free)} free on {fit.device}, in {fit.precision}"
     )
     report(doing, 0.0)
     return hub.download(planned, lambda done: report(doing, min(1.0, done / max(1, planned.size))))
 
 
-def _read(name: str, folder: Path, device: str, dtype: Dtype) -> tuple[Any, Any]:
+def _bulk(config: Any, folder: Path, stored: Mapping[str, Stored]) -> Bulk:
+    text, design = config.get_text_config(decoder=True), design_of(config)
+    heads = getattr(text, "num_attention_heads", 1)
+    head_width = getattr(text, "head_dim", None) or text.hidden_size / heads
+    return Bulk(
+        parameters=folders.count_parameters(folder, stored),
+        tables=sum(it.size for it in stored.values() if it.shape == (text.vocab_size, text.hidden_size)),
+        cached=2 * text.num_hidden_layers * (getattr(text, "num_key_value_heads", None) or heads) * head_width,
+        longest=getattr(text, "max_position_embeddings", None) or 2048,
+        model_type=config.model_type,
+        fusable=design is not None and weights.readable(design, stored),
+        saved_bytes=2 if {it.dtype for it in stored.values() if len(it.shape) == 2} in ({"BF16"}, {"F16"}) else 4,
+    )
+
+
+def _end_tokens(config: Any, folder: Path) -> set[Any]:
+    if (folder / "generation_config.json").is_file():
+        ends = transformers.GenerationConfig.from_pretrained(folder, local_files_only=True).eos_token_id
+    else:
+        ends = transformers.GenerationConfig.from_model_config(config).eos_token_id
+    return set(ends if isinstance(ends, list) else [ends])
+
+
+def _network(name: str, folder: Path, config: Any, stored: Mapping[str, Stored], fit: Fit, report: Report) -> Network:
+    doing = f"Loading {short(name)}" + (f" in {fit.precision}" if fit.precision.quantize != "none" else "")
+    report(doing, None)
+    if fit.fused and (design := design_of(config)) and (kernels := kernels_for(torch.device(fit.device))):
+        read = weights.read(design, stored, fit.precision, fit.device, kernels.SIDE, lambda share: report(doing, share))
+        return FusedNetwork(config, design, read, kernels, getattr(torch, fit.precision.dtype), fit.context)
+    # transformers' model code takes seconds to import.
+    from steertui.model.stock import StockNetwork
+
+    with _explained(name):
+        return StockNetwork(folder, fit)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)
-        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            folder,
-            dtype=getattr(torch, dtype),
-            device_map=device,
-            weights_only=True,
-            output_loading_info=True,
-            **SAFELY,
-        )
+        yield
     except Exception as error:  # Every architecture and file format fails in its own way.
         if "trust_remote_code" in str(error):
             raise UserError(f"{name} needs its own code, which steertui never runs. Pick another model.") from None
         raise UserError(f"Can't load {name} as a causal language model. {explain(error)}") from None
-    network, found = loaded
-    if absent := sorted(found["missing_keys"]):
-        # transformers would fill them with random numbers.
-        raise UserError(f"{name} isn't a whole causal language model: it has no weights for {absent[0]}.")
-    return network.eval().requires_grad_(False), tokenizer

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 Dtype: TypeAlias = Literal["auto", "float32", "bfloat16", "float16"]
+Quantize: TypeAlias = Literal["auto", "none", "int8", "int4"]
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,19 @@ class Choice:
     device: str = "auto"
     dtype: Dtype = "auto"
     revision: str | None = None
+    quantize: Quantize = "auto"
+    context: int | None = None
+    stock: bool = False
+    """Run transformers' own code, even where there is a fused path."""
+
+
+@dataclass(frozen=True)
+class Precision:
+    dtype: Dtype
+    quantize: Quantize
+
+    def __str__(self) -> str:
+        return self.dtype if self.quantize == "none" else self.quantize
 
 
 class Setup(Struct, frozen=True):
@@ -30,3 +44,14 @@ class Setup(Struct, frozen=True):
     threads: int
     torch: str
     transformers: str
+    quantize: Quantize = "none"
+    context: int | None = None
+    """The limit in tokens. Format 1 didn't record it."""
+
+    @property
+    def precision(self) -> Precision:
+        return Precision(self.dtype, self.quantize)
+
+    @property
+    def fused(self) -> bool:
+        return self.kernel.startswith("fused")

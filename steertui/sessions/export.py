@@ -109,7 +109,7 @@ def _heading(reply: Reply) -> str:
 def _facts(reply: Reply) -> Iterator[str]:
     setup, options = reply.started.setup, reply.started.options
     when = f"{reply.started.time:%Y-%m-%d %H:%M %Z}"
-    yield f"{setup.model} at {setup.revision[:12]}, {setup.device}, {setup.dtype}, {when}"
+    yield f"{setup.model} at {setup.revision[:12]}, {setup.device}, {setup.precision}, {when}"
     yield (
         f"Scope {options.scope}, temperature {options.temperature:g}, seed {options.seed}, "
         f"repetition penalty {options.repetition_penalty:g}"

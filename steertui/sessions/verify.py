@@ -33,8 +33,9 @@ class Finding:
 
 
 def differences(logged: Setup, here: Setup) -> list[str]:
-    """A model's name or folder is left out: its revision says what it is."""
-    pairs = {name: (getattr(logged, name), getattr(here, name)) for name in Setup.__struct_fields__ if name != "model"}
+    """A model's name or folder is left out, since its revision says what it is. So is the limit on its context."""
+    names = [name for name in Setup.__struct_fields__ if name not in ("model", "context")]
+    pairs = {name: (getattr(logged, name), getattr(here, name)) for name in names}
     return [f"{name}: {then} in the log, {now} here" for name, (then, now) in pairs.items() if then != now]
 
 
@@ -78,7 +79,7 @@ def verify(model: Model, reply: Reply) -> Work[list[Finding]]:
 def _unfit(model: Model, reply: Reply) -> str:
     """Why this model can't have written the reply, if that is plain without running it."""
     prompt = reply.started.prompt_ids
-    vocabulary = model.network.get_input_embeddings().num_embeddings
+    vocabulary = model.network.vocabulary
     if (largest := max(max(ids, default=0) for ids in (prompt, *reply.ids))) >= vocabulary:
         return f"token id {largest} is not in this model's vocabulary"
     if len(prompt) + len(reply.tokens) > model.context or len(prompt) >= model.context:

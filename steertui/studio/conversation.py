@@ -5,7 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from msgspec import structs
+
 from steertui.engine.events import Ending, Event, LaneEnded
+from steertui.engine.memory import Memory
 from steertui.engine.planning import plan
 from steertui.engine.reply import write_reply
 from steertui.engine.requests import Ask, Request
@@ -27,6 +30,7 @@ class Conversation:
         self._steps: Iterator[float | None] | None = None
         self._writer: Writer | None = None
         self._title = ""
+        self._memory = Memory()
         self.transcript = Transcript()
         if resume:
             self._writer, session = Writer.reopen(resume)
@@ -46,6 +50,8 @@ class Conversation:
         """Cut what is still being written, and begin a reply. `sent` is the state when it was asked for."""
         started = plan(self._model, self.transcript, request)
         self.end("cut")
+        begun = self._memory.recall(started.prompt_ids) if started.options.scope == "generated" else None
+        started = structs.replace(started, reused=begun[1] if begun else 0)
         moves = request.moves if isinstance(request, Ask) else {}
 
         def read_state(index: int) -> SteeringState:
@@ -57,7 +63,7 @@ class Conversation:
             return state
 
         self._emit(started)
-        self._steps = write_reply(self._model, self.transcript, read_state, self._emit)
+        self._steps = write_reply(self._model, self.transcript, read_state, self._emit, begun, self._memory)
         return self.transcript.replies[-1]
 
     def step(self) -> float | None:

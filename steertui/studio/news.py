@@ -8,7 +8,7 @@ from steertui.directions.status import Status
 from steertui.engine.events import Event
 from steertui.engine.requests import Request
 from steertui.engine.transcript import Transcript
-from steertui.model.setup import Setup
+from steertui.model.setup import Quantize, Setup
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Offer:
     """Bytes. 0 if it is cached."""
     memory: float
     fits: bool
+    quantize: Quantize
     gated: bool
     recommended: bool
 

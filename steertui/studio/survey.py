@@ -1,6 +1,6 @@
 """Which models this machine can run."""
 
-from steertui.model import hardware, hub
+from steertui.model import fit, hardware, hub
 from steertui.model.catalog import CATALOG, Listed
 from steertui.model.setup import Choice
 from steertui.studio.news import Offer, Surveyed
@@ -9,16 +9,17 @@ from steertui.text import size
 
 def survey(choice: Choice) -> Surveyed:
     machine = hardware.inspect(choice.device)
-    best = machine.recommended()
+    best = fit.recommended(machine)
 
     def offer(listed: Listed) -> Offer:
-        dtype = machine.dtype_for(listed.parameters, choice.dtype, listed.repo)
+        way = fit.choose(machine, fit.Bulk.guess(listed.parameters, listed.repo), choice)
         return Offer(
             model=listed.alias,
             name=listed.repo,
             download=0 if hub.cached(listed.repo) else 2 * listed.parameters,
-            memory=hardware.memory_needed(listed.parameters, dtype),
-            fits=machine.fits(listed.parameters, dtype),
+            memory=way.memory,
+            fits=way.fits,
+            quantize=way.precision.quantize,
             gated=listed.gated,
             recommended=listed == best,
         )

@@ -38,7 +38,10 @@ class Header(Bar):
         left = Text.assemble(("steertui", look.accent + Style(bold=True)))
         if setup:
             left.append(f"   {one_line(short(setup.model))}")
-            left.append(f" · {one_line(setup.device)} · {_DTYPES.get(setup.dtype)}", look.muted)
+            precision = _DTYPES.get(str(setup.precision), setup.precision)
+            left.append(f" · {one_line(setup.device)} · {precision}", look.muted)
+            if context := setup.context:
+                left.append(f" · {f'{context // 1024}k' if context % 1024 == 0 else context} context", look.muted)
         right = Text.assemble((f" {speed:.{int(speed < 20)}f} tok/s   " if speed else " ", look.muted), state)
         left.truncate(max(1, self.size.width - right.cell_len), overflow="ellipsis", pad=True)
         self.put(left + right)

@@ -1,6 +1,7 @@
 """The live screen: routes keys to the mixer, the cursor and the studio, and the studio's news to the panes."""
 
 from collections.abc import Callable
+from dataclasses import replace as replace_fields
 
 from msgspec.structs import replace
 from rich.text import Text
@@ -16,7 +17,6 @@ from steertui.engine.state import parse_strength
 from steertui.engine.transcript import Reply, Transcript
 from steertui.engine.watcher import Watcher
 from steertui.errors import UserError
-from steertui.model.setup import Choice
 from steertui.sessions.reader import Session
 from steertui.studio.news import Checked, Checking, Failed, LoadFailed, Logged, News, Refused, Surveyed
 from steertui.studio.studio import Studio
@@ -302,7 +302,7 @@ class LiveScreen(Stage):
         if self.feed.setup:  # Strengths that suited one model's faders may break another's.
             self.mixer.zero_all()
             self.action_new_chat()
-        self.choice, self.feed.setup = Choice(model, self.choice.device, self.choice.dtype), None
+        self.choice, self.feed.setup = replace_fields(self.choice, model=model), None
         self.studio.open(self.choice)
 
     def resume(self, session: Session, head: Reply | None) -> None:

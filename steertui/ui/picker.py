@@ -65,5 +65,7 @@ class Picker(ModalScreen[str]):
 def _row(offer: Offer) -> Content:
     download = size(offer.download) if offer.download else "cached"
     note = "★ recommended" if offer.recommended else "too large" if not offer.fits else "gated" * offer.gated
+    if offer.fits and offer.quantize != "none":
+        note = f"{offer.quantize} {note}"
     text = f"{offer.model:<10}{short(offer.name):<26}{download:>9}{size(offer.memory):>9}  {note}"
     return Content.styled(text, "bold" if offer.recommended else "" if offer.fits else "dim")

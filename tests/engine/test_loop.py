@@ -10,6 +10,8 @@ from scipy import stats
 
 from steertui.engine import pushes, steps, trials
 from steertui.engine.events import CONTROL, PLAIN, STEERED
+from steertui.engine.lanes import run_lanes
+from steertui.engine.loop import Step
 from steertui.engine.options import Options
 from steertui.engine.requests import Rewind, Sweep
 from steertui.engine.sampling import Sampler
@@ -60,7 +62,7 @@ def test_the_control_is_as_long_as_the_real_push_at_every_layer(a, b, c, seed):
 
 def test_draws_follow_the_softmax_at_their_temperature():
     logits = torch.tensor([[1.0, 0.0, -1.0, 0.5]])
-    sampler = Sampler(Options(temperature=0.7, repetition_penalty=1), [()], 4)
+    sampler = Sampler(Options(temperature=0.7, repetition_penalty=1), [()], torch.device("cpu"))
     counts = np.bincount([int(sampler.scores(logits, index).argmax()) for index in range(3000)])
     assert stats.chisquare(counts, 3000 * (logits[0].double() / 0.7).softmax(0)).pvalue > 0.01
 
@@ -124,18 +126,18 @@ def test_the_shadow_is_the_unsteered_model_reading_the_steered_tokens(any_model)
 
 
 def test_divergence_is_the_kl_of_the_steered_distribution_from_the_shadows(model):
-    seen = []
-    with model.network.register_forward_hook(lambda module, inputs, output: seen.append(output.logits[:, -1])):
-        reply = write(model, a=3)
-    steered, *_, shadow = seen[5].softmax(1)
+    reply = write(model, a=3)
+    again = [it for it in run_lanes(model, reply.started, reply.state_at, reply.ids) if isinstance(it, Step)]
+    steered, *_, shadow = again[5].logits.softmax(1)
     assert reply.reading(5).divergence == pytest.approx(stats.entropy(steered, shadow), abs=1e-3)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("scope", ["generated", "all"])
 @pytest.mark.parametrize("token", [0, 9, 15])
-def test_rewinding_under_the_same_schedule_repeats_the_reply(model_of, dtype, scope, token):
-    with closing(Chat(model_of(dtype=dtype), a=2)) as chat:
+@pytest.mark.parametrize("stock", [False, True])
+def test_rewinding_under_the_same_schedule_repeats_the_reply(model_of, dtype, scope, token, stock):
+    with closing(Chat(model_of(dtype=dtype, stock=stock), a=2)) as chat:
         first = chat.write(ask(at={4: {"c": 3}} if token else {}, temperature=0.8, scope=scope))
         again = chat.write(Rewind(first.id, token))
     assert again.ids[STEERED] == first.ids[STEERED]

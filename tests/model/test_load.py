@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,43 +11,12 @@ from steertui.model import catalog, hardware, layers
 from steertui.model.folder import fingerprint
 from steertui.model.hardware import Machine
 from steertui.model.setup import Choice
-
-
-def machine(device="cpu", free=16e9, fast_bfloat16=False, threads=4):
-    return Machine(device, "test", int(free), int(free), fast_bfloat16, threads)
+from tests.support import logits_of
 
 
 @pytest.fixture
 def copy(folder, tmp_path):
     return shutil.copytree(folder, tmp_path / "copy")
-
-
-@pytest.mark.parametrize(
-    ("where", "parameters", "kind", "dtype"),
-    [
-        (machine(), 0.4e9, "llama", "float32"),
-        (machine(), 5e9, "llama", "bfloat16"),
-        (machine(fast_bfloat16=True), 2e9, "llama", "bfloat16"),
-        (machine("cuda", fast_bfloat16=True), 0.4e9, "gemma2", "bfloat16"),
-        (machine("cuda"), 2e9, "llama", "float16"),
-        (machine("mps"), 2e9, "gemma2", "float32"),
-    ],
-)
-def test_the_precision_suits_the_machine_and_the_model(where, parameters, kind, dtype):
-    assert where.dtype_for(parameters, "auto", kind) == dtype
-
-
-@pytest.mark.parametrize(
-    ("where", "alias"),
-    [
-        (machine("cuda", 24e9, True), "qwen8b"),
-        (machine("cuda", 8e9, True), "qwen"),
-        (machine(threads=2), "smol"),
-        (machine(free=1e9), "tiny"),
-    ],
-)
-def test_the_recommended_model_is_one_the_machine_can_run(where, alias):
-    assert where.recommended().alias == alias
 
 
 def test_aliases_resolve_in_any_letter_case():
@@ -55,8 +25,8 @@ def test_aliases_resolve_in_any_letter_case():
 
 
 def test_too_little_memory_is_refused_before_loading(folder, monkeypatch):
-    monkeypatch.setattr(hardware, "inspect", lambda asked: machine(free=1e8))
-    with pytest.raises(UserError, match=r"needs about 500 MB .* 100 MB free.*smaller model"):
+    monkeypatch.setattr(hardware, "inspect", lambda asked: Machine("cpu", "test", 10**8, 10**8, False, 4))
+    with pytest.raises(UserError, match=r"needs about 50\d MB .* 100 MB free.*smaller model"):
         load_steerable(Choice(str(folder)))
 
 
@@ -65,10 +35,10 @@ def test_an_absent_device_lists_the_present_ones(folder):
         load_steerable(Choice(str(folder), "tpu"))
 
 
-def test_a_model_that_ignores_its_hooks_is_refused(folder, monkeypatch):
+def test_a_model_that_ignores_its_hooks_is_refused(folder_of, monkeypatch):
     monkeypatch.setattr(layers, "find", lambda network, count: tuple(torch.nn.Identity() for _ in range(count)))
     with pytest.raises(UserError, match="leaves its output as it was"):
-        load_steerable(Choice(str(folder)))
+        load_steerable(Choice(str(folder_of("gpt2"))))
 
 
 def test_a_models_own_code_is_never_run(copy, tmp_path):
@@ -109,3 +79,13 @@ def test_a_broken_folder_names_what_is_wrong(copy, name, content, message):
 
 def test_a_local_revision_follows_the_weights_and_not_the_folder(folder, copy, folder_of):
     assert fingerprint(folder) == fingerprint(copy) != fingerprint(folder_of(seed=1))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs an NVIDIA GPU")
+@pytest.mark.parametrize("quantize", ["none", "int8"])
+def test_a_model_too_large_for_one_cuda_device_spreads_over_all(folder, model, monkeypatch, quantize):
+    crowded = replace(hardware.inspect("cuda"), free=0, spread=(10**9,) * torch.cuda.device_count())
+    monkeypatch.setattr(hardware, "inspect", lambda asked: crowded)
+    spread = load_steerable(Choice(str(folder), "cuda", "float32", quantize=quantize))
+    assert "GPUs" in spread.setup.kernel
+    assert (logits_of(spread) - logits_of(model)).norm() < 0.1 * logits_of(model).norm()

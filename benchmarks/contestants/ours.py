@@ -1,0 +1,36 @@
+"""steertui with its default settings. The variant is a `--quantize`, or "one lane"."""
+
+import time
+
+import torch
+
+from benchmarks.common import PROMPTS, endless, with_faders, write
+from benchmarks.contestants import job, serve
+from steertui.engine import loop, pushes
+from steertui.engine.options import Options
+from steertui.engine.requests import Ask
+from steertui.model.fused.network import FusedNetwork
+from steertui.model.setup import Choice, Quantize
+
+asked = job()
+torch.set_num_threads(asked.threads)
+quantize: dict[str, Quantize] = {"int8": "int8", "int4": "int4"}
+model = endless(Choice(asked.folder, asked.device, quantize=quantize.get(asked.variant, "none")))
+bench, options = with_faders(model), Options(max_tokens=asked.tokens)
+
+
+def lanes() -> list[float]:
+    return [token.ms / 1000 for token in write(bench, Ask(PROMPTS[0], options)).tokens]
+
+
+def one_lane() -> list[float]:
+    push = [pushes.steered(bench.steering.state)]
+    steps = loop.write(model, [loop.Row(tuple(asked.prompt))], options, lambda index: push, model.chunk)
+    return [time.perf_counter() for step in steps if isinstance(step, loop.Step)]
+
+
+assert isinstance(model.network, FusedNetwork), "This benchmark is of the fused path."
+weights = model.network.weights
+matrices = [weights.head, *(it for block in weights.blocks for it in (block.qkv, block.out, block.gate_up, block.down))]
+read = sum(it.values.nbytes + (0 if it.ranges is None else it.ranges.nbytes) for it in matrices)
+serve(one_lane if asked.variant == "one lane" else lanes, read)

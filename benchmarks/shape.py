@@ -1,0 +1,67 @@
+"""Random weights in the exact shape of Qwen3-8B. Speed and memory don't depend on the values."""
+
+import json
+from pathlib import Path
+
+import torch
+import transformers
+from safetensors.torch import save_file
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+from steertui.model import hub
+from steertui.model.catalog import resolve
+
+NAME = "qwen8b-shape"
+_SHARDS = 16
+
+
+def folder_of(model: str) -> Path:
+    if model == NAME:
+        return _made(Path(".peers/models", NAME).resolve())
+    name = resolve(model)
+    return Path(name) if Path(name).is_dir() else hub.cached(name) or hub.download(hub.plan(name), lambda done: None)
+
+
+def _made(folder: Path) -> Path:
+    if (folder / "config.json").exists():
+        return folder
+    config = transformers.AutoConfig.for_model(
+        "qwen3",
+        vocab_size=151936,
+        hidden_size=4096,
+        intermediate_size=12288,
+        num_hidden_layers=36,
+        num_attention_heads=32,
+        num_key_value_heads=8,
+        head_dim=128,
+        max_position_embeddings=40960,
+        rope_theta=1e6,
+        tie_word_embeddings=False,
+        dtype="bfloat16",
+    )
+    with torch.device("meta"):
+        shapes = {
+            name: it.shape for name, it in transformers.AutoModelForCausalLM.from_config(config).named_parameters()
+        }
+    # Drawing 8 billion numbers takes minutes, so a prime count of them is repeated.
+    pool = (0.02 * torch.randn(1_000_003, generator=torch.Generator().manual_seed(0))).bfloat16()
+
+    def weights(number: int, shape: torch.Size) -> torch.Tensor:
+        if len(shape) == 1:
+            return torch.ones(shape, dtype=torch.bfloat16)
+        return pool.roll(number * 7919).repeat(shape.numel() // len(pool) + 1)[: shape.numel()].view(shape)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    files = {
+        name: f"model-{at * _SHARDS // len(shapes) + 1:05}-of-{_SHARDS:05}.safetensors"
+        for at, name in enumerate(shapes)
+    }
+    for file in dict.fromkeys(files.values()):
+        tensors = {name: weights(at, shapes[name]) for at, name in enumerate(shapes) if files[name] == file}
+        save_file(tensors, folder / file, {"format": "pt"})
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": files}))
+    core = Tokenizer(models.BPE({it: at for at, it in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}, []))
+    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="</s>").save_pretrained(folder)
+    config.save_pretrained(folder)
+    return folder
