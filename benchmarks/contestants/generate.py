@@ -26,7 +26,7 @@ else:
     push = push.to(asked.device, dtype)
     network.model.layers[layer].register_forward_hook(lambda module, inputs, hidden: hidden + push)
 if asked.variant == "compiled":
-    compiling = transformers.CompileConfig()
+    compiling: Any = transformers.CompileConfig()
     compiling._compile_all_devices = True
     how |= {"cache_implementation": "static", "compile_config": compiling}
 

@@ -14,7 +14,7 @@ class Sampler:
         """`texts` holds the tokens that each row has read so far."""
         self._options = options
         longest = max(map(len, texts))
-        self._seen = torch.tensor([[*text, *text[:1] * (longest - len(text))] for text in texts], device=device)
+        self._seen = torch.tensor([[*text, *[text[0]] * (longest - len(text))] for text in texts], device=device)
 
     def scores(self, logits: Tensor, index: int) -> Tensor:
         """[rows, vocabulary], in the unit of logits."""

@@ -144,7 +144,7 @@ def _end_tokens(config: Any, folder: Path) -> set[Any]:
 
 def _network(name: str, folder: Path, config: Any, stored: Mapping[str, Stored], fit: Fit, report: Report) -> Network:
     doing = f"Loading {short(name)}" + (f" in {fit.precision}" if fit.precision.quantize != "none" else "")
-    report(doing, None)
+    report("Getting the kernels ready. The first start compiles them" if fit.fused else doing, None)
     if fit.fused and (design := design_of(config)) and (kernels := kernels_for(torch.device(fit.device))):
         read = weights.read(design, stored, fit.precision, fit.device, kernels.SIDE, lambda share: report(doing, share))
         return FusedNetwork(config, design, read, kernels, getattr(torch, fit.precision.dtype), fit.context)

@@ -8,7 +8,8 @@ from msgspec import Struct
 from steertui.engine.events import Event
 from steertui.engine.transcript import Transcript
 
-VERSION = 1
+VERSION = 2
+"""Each format so far only adds fields, so one decoder reads them all."""
 
 
 class Header(Struct, frozen=True, tag="session"):

@@ -28,6 +28,7 @@ class Session:
     """The bytes up to the end of the last whole record."""
     notice: str
     """Says so if a torn last line was dropped."""
+    version: int
 
 
 def read(path: Path) -> Session:
@@ -49,7 +50,7 @@ def _read(path: Path) -> Session:
     transcript, title, notice = Transcript(), "", ""
     with path.open("rb", buffering=1 << 20) as file:
         first = file.readline(4096)
-        check_version(path, first)
+        version = check_version(path, first)
         length = len(first)
         for number, line in enumerate(file, 2):
             try:
@@ -71,15 +72,16 @@ def _read(path: Path) -> Session:
             length += len(line)
     if not transcript.replies:
         raise UserError(f"{path} holds no reply.")
-    return Session(path, transcript, title, length, notice)
+    return Session(path, transcript, title, length, notice, version)
 
 
-def check_version(path: Path, first_line: bytes) -> None:
+def check_version(path: Path, first_line: bytes) -> int:
     try:
         version = msgspec.json.decode(first_line.decode("utf-8-sig"), type=_Version).format
     except (msgspec.DecodeError, ValueError):
         raise UserError(f"{path}, line 1: this is not a steertui session.") from None
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise UserError(
-            f"{path} has session format {version}, and this steertui reads format {VERSION}. Upgrade steertui."
+            f"{path} has session format {version}, and this steertui reads up to {VERSION}. Upgrade steertui."
         )
+    return version

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
-from steertui import __version__, paths
+from steertui import __version__, files, paths
 from steertui.errors import UserError
 from steertui.sessions.format import VERSION, Header, Record
 from steertui.sessions.reader import Session, read
@@ -54,13 +54,17 @@ class Writer:
         """Go on with a session. One that lies elsewhere, such as a colleague's, is copied and left as it is."""
         if path.resolve().parent != folder().resolve():
             session = read(path)
-            return cls.create(path.read_bytes()[: session.length].rstrip() + b"\n"), session
+            return cls.create(_upgraded(session)), session
         lock = hold(path)
         try:
             session = read(path)
+            length = session.length
+            if session.version < VERSION:
+                files.replace(path, content := _upgraded(session))
+                length = len(content)
             with _logging(path):
-                writer = cls(path, lock, session.length)
-                os.lseek(writer._file, session.length - 1, os.SEEK_SET)
+                writer = cls(path, lock, length)
+                os.lseek(writer._file, length - 1, os.SEEK_SET)
                 if os.read(writer._file, 1) != b"\n":
                     writer._write(b"\n")
         except UserError:
@@ -104,6 +108,12 @@ def hold(path: Path) -> FileLock:
     except Timeout:
         raise UserError(f"{path.name} is open in a running steertui. Close it there first.") from None
     return lock
+
+
+def _upgraded(session: Session) -> bytes:
+    """Its whole records, under a header that stops an earlier steertui from misreading the ones to come."""
+    records = session.path.read_bytes()[: session.length].partition(b"\n")[2]
+    return _line(Header(VERSION, __version__)) + records.rstrip() + b"\n"
 
 
 def _line(record: Record) -> bytes:

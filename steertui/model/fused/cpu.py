@@ -25,7 +25,7 @@ def operand(dtype: torch.dtype) -> torch.dtype:
 
 
 def prepare(stages: Sequence[Sequence[Step]], often: bool) -> Run:
-    rows, ends, starts, scratch = [(0,) * len(tasks.STEP)], [0], [0], 16
+    rows, ends, starts, scratch = [(0,) * len(tasks.FIELDS)], [0], [0], 16
     rounded: dict[torch.Size, Tensor] = {}
     for stage in stages:
         for step in stage:
@@ -33,7 +33,7 @@ def prepare(stages: Sequence[Sequence[Step]], often: bool) -> Run:
             for count, fields in _entries(step, rounded):
                 ends.append(ends[-1] + count)
                 fields = common | fields | {"end": ends[-1]}
-                rows.append(tuple(fields.get(name, 0) for name in tasks.STEP.names or ()))
+                rows.append(tuple(fields.get(name, 0) for name in tasks.FIELDS))
             if isinstance(step, Attend):
                 scratch = MOST_ROWS * (step.pages.shape[1] * PAGE + padded(step.design.head_width) + 16)
         starts.append(len(rows) - 1)

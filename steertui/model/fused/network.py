@@ -41,7 +41,7 @@ class FusedNetwork:
         self._rotations = {
             it: rotation_table(config, it, design.head_width, context).to(self._device) for it in set(design.rotations)
         }
-        self._passes: dict[tuple[int, int], _Pass] = {}
+        self._passes: dict[int, _Pass] = {}
 
     def batch(self, padding: Sequence[int] = ()) -> "PagedBatch":
         return PagedBatch(self, padding)
@@ -82,10 +82,10 @@ class FusedNetwork:
         """Only a step of one token is kept: it comes again and again, and its buffers are small."""
         if count > 1:
             return self._plan(rows, count)
-        self._passes[rows, 1] = self._passes.pop((rows, 1), None) or self._plan(rows, 1)
+        self._passes[rows] = self._passes.pop(rows) if rows in self._passes else self._plan(rows, 1)
         if len(self._passes) > _SHAPES_KEPT:
             del self._passes[next(iter(self._passes))]
-        return self._passes[rows, 1]
+        return self._passes[rows]
 
     def _plan(self, rows: int, count: int) -> _Pass:
         design, tokens, device = self._design, rows * count, self._device

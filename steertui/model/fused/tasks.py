@@ -4,6 +4,8 @@ A job is a table of steps, each cut into tasks. Threads take the next task as th
 all those of earlier steps are done. Everything is passed by address, with strides in bytes.
 """
 
+import zlib
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -19,15 +21,15 @@ TOKENS_PER_TASK = 64
 _AHEAD = 6144
 """How many bytes early weights are asked for. From 4 to 8 kB was fastest, by a half over not asking."""
 
-INTEGERS = (
+_INTEGERS = (
     *("operation", "end", "tokens", "source", "source_stride", "target", "target_stride", "add", "width", "kind"),
     *("weights", "weights_stride", "ranges", "ranges_stride", "bias", "gelu"),
     *("count", "heads", "kv_heads", "window", "query_norm", "key_norm", "rotations", "positions", "queries"),
     *("pages", "pages_stride", "page_offset"),
 )
-STEP = np.dtype(
-    [(name, np.int64) for name in INTEGERS] + [(name, np.float32) for name in ("epsilon", "scale", "cap")], align=True
-)
+FIELDS = dict.fromkeys(_INTEGERS, "i8") | dict.fromkeys(("epsilon", "scale", "cap"), "f4")
+STEP = np.dtype(list(FIELDS.items()), align=True)
+_STEP_BYTES = STEP.itemsize
 # The words of a job. The counters have a cache line each.
 STEPS, LAST, SCRATCH, SCRATCH_STRIDE, THREADS, TAKEN, DONE, JOB_WORDS = 0, 1, 2, 3, 4, 16, 32, 48
 
@@ -246,6 +248,7 @@ def _attend(step: Any, task: int, scratch: int) -> None:
             floats(target)[index] = floats(scratch)[query * wide + index]
 
 
+@_compiled
 def _work(job: int) -> None:
     fields = integers(job)
     scratch = fields[SCRATCH] + count_up(job + 8 * THREADS, 1) * fields[SCRATCH_STRIDE]
@@ -272,6 +275,15 @@ def _work(job: int) -> None:
         ticket = count_up(job + 8 * TAKEN, 1)
 
 
-_STEP_BYTES = STEP.itemsize
-work = numba.cfunc("void(int64)", cache=True, error_model="numpy")(_work)
+def _cached(sources: int) -> Any:
+    """Numba notices a change to this file alone, or to what a function closes over."""
+
+    def work(job: int) -> None:
+        if sources >= 0:
+            _work(job)
+
+    return numba.cfunc("void(int64)", cache=True)(work)
+
+
+work = _cached(sum(zlib.crc32(it.read_bytes()) for it in Path(__file__).parent.glob("*.py")))
 """What each thread runs. Any number of threads may join a job, at any time."""
