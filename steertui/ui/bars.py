@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from rich.style import Style
 from rich.text import Text
@@ -49,16 +50,21 @@ class Header(Bar):
 
 class Hints(Bar):
     def show(self, hints: Sequence[tuple[str, str]], look: Look) -> None:
-        """As many as fit, and always the way to the rest."""
+        self.put(_hints(tuple(hints), self.size.width, look))
 
-        def hint(keys: str, does: str) -> Text:
-            return Text.assemble((keys, look.accent + Style(bold=True)), (f" {does}  ", look.muted))
 
-        line, last = Text(), hint("ctrl+p", "commands") + hint("f1", "help")
-        for keys, does in hints:
-            if len(line) + len(hint(keys, does)) + len(last) - 2 <= self.size.width:
-                line += hint(keys, does)
-        self.put(line + last)
+@lru_cache(maxsize=8)
+def _hints(hints: tuple[tuple[str, str], ...], width: int, look: Look) -> Text:
+    """As many as fit, and always the way to the rest."""
+
+    def hint(keys: str, does: str) -> Text:
+        return Text.assemble((keys, look.accent + Style(bold=True)), (f" {does}  ", look.muted))
+
+    line, last = Text(), hint("ctrl+p", "commands") + hint("f1", "help")
+    for keys, does in hints:
+        if len(line) + len(hint(keys, does)) + len(last) - 2 <= width:
+            line += hint(keys, does)
+    return line + last
 
 
 class Tabs(Bar):

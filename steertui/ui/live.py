@@ -11,6 +11,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from steertui.directions.status import Status
+from steertui.engine.events import TokenWritten
 from steertui.engine.options import Options
 from steertui.engine.requests import Ask, Request, Rewind
 from steertui.engine.state import parse_strength
@@ -18,7 +19,7 @@ from steertui.engine.transcript import Reply, Transcript
 from steertui.engine.watcher import Watcher
 from steertui.errors import UserError
 from steertui.sessions.reader import Session
-from steertui.studio.news import Checked, Checking, Failed, LoadFailed, Logged, News, Refused, Surveyed
+from steertui.studio.news import Checked, Checking, Failed, LoadFailed, Logged, News, Progressed, Refused, Surveyed
 from steertui.studio.studio import Studio
 from steertui.text import printable
 from steertui.ui import keys, welcome
@@ -28,6 +29,7 @@ from steertui.ui.faders import FadersPane
 from steertui.ui.feed import Feed
 from steertui.ui.launch import Launch
 from steertui.ui.mixer import Mixer
+from steertui.ui.pace import Pace
 from steertui.ui.prompt import Prompt
 from steertui.ui.sessions import SessionsPane
 from steertui.ui.stage import FRAME, Stage
@@ -53,6 +55,7 @@ class LiveScreen(Stage):
             launch.control, self.steering, self.studio.names, lambda problem: self.feed.queue.put(Failed(problem))
         )
         self._drawn = self.steering.state
+        self._pace, self._behind = Pace(), False
         self._on_survey: Callable[[Surveyed], None] = lambda surveyed: None
         self._resuming = launch.browse
 
@@ -91,6 +94,8 @@ class LiveScreen(Stage):
     def draw(self) -> None:
         view, feed, look = self.view(), self.feed, self.look
         state = self._drawn = self.steering.state
+        self._behind = False
+        self._pace.begin()
         self.mixer.include([*state.directions, *feed.statuses])
         self.draw_panes(view, welcome.below(feed, state.unbuilt(), max(10, self.chat.room), look))
         self.faders.show(view, state, self.mixer.names, self.mixer.selected, feed.statuses)
@@ -108,7 +113,11 @@ class LiveScreen(Stage):
         news = list(self.feed.drain())
         for it in news:
             self._react(it)
-        if news or self.steering.state is not self._drawn:
+        self._behind |= bool(news)
+        urgent = self.steering.state is not self._drawn or not all(
+            isinstance(it, TokenWritten | Progressed | Status) for it in news
+        )
+        if urgent or (self._behind and self._pace.due()):
             self.draw()
 
     def _react(self, news: News) -> None:

@@ -97,7 +97,7 @@ def _line_offsets(source: str) -> list[int]:
     return offsets
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=4096)
 def _block(source: str, paint: tuple[Span, ...], width: int, look: Look) -> list[Strip]:
     from markdown_it.tree import SyntaxTreeNode
 

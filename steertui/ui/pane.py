@@ -40,11 +40,18 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
         if lines == self.lines:
             return
         following = self._follow and self.scroll_y >= len(self.lines) - self.size.height
+        top, visible = self.scroll_offset.y, range(self.size.height)
+        before, resized = [self.line(top + y) for y in visible], len(lines) != len(self.lines)
         self.lines = lines
-        self.virtual_size = Size(0, len(lines))
-        if following or self.scroll_y > self.max_scroll_y:
+        if resized and self.styles.is_auto_height:
+            self.virtual_size = Size(0, len(lines))
+        elif resized:  # Assigning it would lay out and paint the whole screen.
+            self.set_reactive(ScrollView.virtual_size, Size(0, len(lines)))
+            self._scroll_update(self.virtual_size)
+        if (following or self.scroll_y > self.max_scroll_y) and self.scroll_y != self.max_scroll_y:
             self.go_to(self.max_scroll_y)
-        self.refresh()
+        if changed := [y for y in visible if before[y] != self.line(top + y)]:
+            self.refresh(Region(0, changed[0], self.size.width, changed[-1] + 1 - changed[0]))
 
     def go_to(self, line: float) -> None:
         self.scroll_to(y=line, animate=False, force=True, immediate=True)

@@ -16,6 +16,7 @@ from steertui.model.fused.tile import BYTE_DOTS, MOST_ROWS, ROUNDED_BYTES
 
 NAME, SIDE = ("fused vnni", 4) if BYTE_DOTS else ("fused", 1)
 
+_SHARES_PER_THREAD = 8
 # PyTorch's threads spin for a while after its work, so others would have to fight them for the cores.
 _PARALLEL = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 
@@ -25,7 +26,8 @@ def operand(dtype: torch.dtype) -> torch.dtype:
 
 
 def prepare(stages: Sequence[Sequence[Step]], often: bool) -> Run:
-    rows, ends, starts, scratch = [(0,) * len(tasks.FIELDS)], [0], [0], 16
+    rows: list[tuple[float, ...]] = [(0,) * len(tasks.FIELDS)]  # The first step starts where this one ends.
+    ends, starts, scratch = [0], [0], 16
     rounded: dict[torch.Size, Tensor] = {}
     for stage in stages:
         for step in stage:
@@ -77,9 +79,11 @@ def _entries(step: Step, rounded: dict[torch.Size, Tensor]) -> Iterator[tuple[in
                     rounded[source.shape] = blank(room, torch.int8, "cpu")
                 source = rounded[source.shape]
                 yield tokens, {"operation": tasks.ROUND, "width": padded(matrix.inputs), **_rows("target", source)}
+            shares = min(matrix.tiles, _SHARES_PER_THREAD * torch.get_num_threads())
             yield (
-                matrix.tiles * math.ceil(tokens / tasks.TOKENS_PER_TASK),
+                shares * math.ceil(tokens / tasks.TOKENS_PER_TASK),
                 {"operation": tasks.PROJECT, "add": step.add, "kind": matrix.kind, "width": padded(matrix.inputs)}
+                | {"tiles": matrix.tiles, "count": shares}
                 | _rows("source", source)
                 | _rows("weights", matrix.values)
                 | _rows("ranges", matrix.ranges)

@@ -23,7 +23,7 @@ _AHEAD = 6144
 
 _INTEGERS = (
     *("operation", "end", "tokens", "source", "source_stride", "target", "target_stride", "add", "width", "kind"),
-    *("weights", "weights_stride", "ranges", "ranges_stride", "bias", "gelu"),
+    *("weights", "weights_stride", "ranges", "ranges_stride", "bias", "tiles", "gelu"),
     *("count", "heads", "kv_heads", "window", "query_norm", "key_norm", "rotations", "positions", "queries"),
     *("pages", "pages_stride", "page_offset"),
 )
@@ -123,18 +123,21 @@ def _round(step: Any, token: int) -> None:
 
 @_compiled
 def _project(step: Any, task: int) -> None:
-    blocks = -(-step.tokens // TOKENS_PER_TASK)
-    tile, first = task // blocks, task % blocks * TOKENS_PER_TASK
-    values, ranges = step.weights + tile * step.weights_stride, step.ranges + tile * step.ranges_stride
-    for token in range(first, min(step.tokens, first + TOKENS_PER_TASK), MOST_ROWS):
-        rows = min(MOST_ROWS, step.tokens - token)
-        source = step.source + token * step.source_stride
-        target = step.target + token * step.target_stride + 4 * TILE * tile
-        inputs = (step.width, source, step.source_stride)
-        _multiply((step.kind, rows, values, ranges, values + _AHEAD, *inputs, target, step.target_stride, step.add))
-        for row in range(rows if step.bias else 0):
-            for index in range(TILE):
-                floats(target + row * step.target_stride)[index] += floats(step.bias)[tile * TILE + index]
+    """Of `count` shares of the tiles, the first are long, to be read in one stream. The last are short, so that
+    the threads end together."""
+    left, first = step.count - task % step.count, task // step.count * TOKENS_PER_TASK
+    start, stop = step.tiles * (left - 1) ** 2 // step.count**2, step.tiles * left**2 // step.count**2
+    for tile in range(step.tiles - stop, step.tiles - start):
+        values, ranges = step.weights + tile * step.weights_stride, step.ranges + tile * step.ranges_stride
+        for token in range(first, min(step.tokens, first + TOKENS_PER_TASK), MOST_ROWS):
+            rows = min(MOST_ROWS, step.tokens - token)
+            source = step.source + token * step.source_stride
+            target = step.target + token * step.target_stride + 4 * TILE * tile
+            ends = (source, step.source_stride, target, step.target_stride, step.add)
+            _multiply((step.kind, rows, values, ranges, values + _AHEAD, step.width, *ends))
+            for row in range(rows if step.bias else 0):
+                for index in range(TILE):
+                    floats(target + row * step.target_stride)[index] += floats(step.bias)[tile * TILE + index]
 
 
 @_compiled

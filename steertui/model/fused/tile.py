@@ -61,6 +61,8 @@ class _Tile:
             start = self._at(source, block.index, ROUNDED_BYTES if bytewise else 4 * self._block)
             inputs = [self._at(start, stride, row) for row in range(self._rows)]
             weights, ahead = (self._at(it, block.index, self._lines * TILE * self._size) for it in (values, upcoming))
+            if self._kind >= INT8:
+                self._prefetch(self._at(ranges, builder.add(block.index, I64(8)), 4 * TILE), 4 * TILE)
             for column in self._sums:
                 scaling = self._scaling(self._at(ranges, block.index, 4 * TILE), column) if self._kind >= INT8 else ()
                 (self._in_bytes if bytewise else self._in_floats)(weights, ahead, scaling, inputs, column)
