@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run demo test lint bench styles english_only golden_gate code_ecosystems
+.PHONY: run demo test lint bench styles english_only golden_gate code_ecosystems told_to_lie peers
 
 run: $(READY)
 	$(BIN)/steertui --model $(MODEL)
@@ -25,6 +25,13 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/python -m benchmarks --model $(MODEL)
 
+# What the benchmarks compare with, each in an environment of its own. llama.cpp is compiled for this processor.
+peers:
+	for peer in llama repeng saelens; do $(PYTHON) -m venv .peers/$$peer; done
+	CMAKE_ARGS=-DGGML_NATIVE=ON .peers/llama/bin/pip install --no-binary llama-cpp-python llama-cpp-python gguf
+	.peers/repeng/bin/pip install $$(grep -E '^(torch|transformers)==' constraints.txt) repeng accelerate
+	.peers/saelens/bin/pip install $$(grep '^torch==' constraints.txt) sae-lens
+
 # Each goal of an experiment is tuned, then confirmed. A missed goal (status 1) is a result, so the rest still run.
 styles english_only golden_gate: $(READY)
 	@for goal in experiments/$@/*.yaml; do \
@@ -35,6 +42,10 @@ styles english_only golden_gate: $(READY)
 
 code_ecosystems: $(READY)
 	$(BIN)/python -m experiments.code_ecosystems --model "$(MODEL)" $(FLAGS)
+
+told_to_lie: $(READY)
+	$(BIN)/python -m experiments.told_to_lie --model "$(MODEL)" $(FLAGS) \
+		--report "experiments/$@/results/$$(basename "$(MODEL)")"
 
 $(READY): pyproject.toml constraints.txt
 	@test -n "$(PYTHON)" || { echo "steertui needs Python 3.11 or newer. Name one with: make PYTHON=/path/to/python"; exit 2; }

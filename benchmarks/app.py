@@ -36,6 +36,8 @@ def _app(model: str, tokens: int, by_turns: bool = True) -> Iterator[Terminal]:
 
 
 def _send(terminal: Terminal, turn: int) -> None:
+    for earlier in folder().glob("*.jsonl") if turn == 0 else ():
+        earlier.unlink()
     terminal.type(f"{PROMPTS[6]}\r")
     while _last_line().get("type") != "summary" or len(_replies()) <= turn:
         terminal.wait(0.5)

@@ -20,6 +20,7 @@ MAX_ROWS = 5000
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 20
+_AS_JSON = {"label": bool, "messages": list}
 _TEXT = {"parse_int": str, "parse_float": str, "parse_constant": str}
 
 
@@ -32,7 +33,7 @@ def read_rows(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) 
         items = _listed(path, read_tree(path))
     elif suffix in (".json", ".jsonl", ".ndjson"):
         items = _json(path, read_text(path, MAX_BYTES))
-    elif suffix in (".csv", ".tsv") or len(columns) > 1:
+    elif suffix in (".csv", ".tsv") or len(columns) > 1 or "label" in columns:
         items = _delimited(path, read_text(path, MAX_BYTES), columns, optional)
     else:
         items = ((f"line {number}", line) for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), 1))
@@ -46,13 +47,16 @@ def checked_rows(
     rows: dict[str, Row] = {}
     for place, item in items:
         cells = item if isinstance(item, dict) else {columns[0]: item}
-        row = {_name(key, [*columns, *optional]): it.strip() for key, it in cells.items() if isinstance(it, str)}
+        named = {_name(key, [*columns, *optional]): it for key, it in cells.items()}
+        # A label may be JSON's true or false, and a chat is a list.
+        named |= {key: json.dumps(it) for key, it in named.items() if type(it) is _AS_JSON.get(key)}
+        row = {key: it.strip() for key, it in named.items() if isinstance(it, str)}
         if any(row.values()) or any(it for it in cells.values() if not isinstance(it, str)):
             rows[place] = row
         if len(rows) > MAX_ROWS:
             raise UserError(f"{source} has more than the limit of {MAX_ROWS:,} rows.")
     if not rows:
-        raise UserError(f"{source} holds no {'prompts' if len(columns) == 1 else 'rows'}.")
+        raise UserError(f"{source} holds no {'prompts' if list(columns) == ['prompt'] else 'rows'}.")
     needed = [*columns, *(name for name in optional if any(row.get(name) for row in rows.values()))]
     for place, row in rows.items():
         if lacking := [name for name in needed if not row.get(name)]:
@@ -108,7 +112,7 @@ def _delimited(path: Path, text: str, columns: Sequence[str], optional: Sequence
             return
         raise UserError(
             f"{path} has no header row that names {' and '.join(f'`{it}`' for it in columns)}. Add one"
-            + (", or save a plain list of prompts as .txt." if len(columns) == 1 else ".")
+            + (", or save a plain list of prompts as .txt." if list(columns) == ["prompt"] else ".")
         )
     if twice := [name for name in (*columns, *optional) if header.count(name) > 1]:
         raise UserError(f"{path}, line {above + 1}: two columns are called `{twice[0]}`.")

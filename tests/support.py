@@ -63,6 +63,10 @@ def write(model, request=None, **strengths):
         return chat.write(request or ask())
 
 
+def values_of(settings):
+    return {name: it.value for name, it in settings.items()}
+
+
 def logits_of(model, tokens=tuple(range(5, 45))):
     return model.network.batch().read([tokens]).cpu()
 

@@ -18,7 +18,7 @@ from steertui.model.setup import Choice
 from steertui.sessions import reader
 from steertui.sessions.verify import verify
 from steertui.work import finish
-from tests.support import Chat, ask, logits_of, records, state, write
+from tests.support import Chat, ask, logits_of, records, state, values_of, write
 
 
 def stock(model):
@@ -65,7 +65,7 @@ def test_live_a_change_lands_on_the_next_token(any_path):
     assert reply.ids[STEERED][:6] == reply.ids[PLAIN][:6]
     assert reply.ids[STEERED][6:] != reply.ids[PLAIN][6:]
     assert reply.reading(5).divergence < 1e-3 < reply.reading(6).divergence
-    assert [(index, it.strengths()) for index, it in reply.schedule] == [(0, {}), (6, {"a": 50})]
+    assert [(index, values_of(it.active())) for index, it in reply.schedule] == [(0, {}), (6, {"a": 50})]
 
 
 @pytest.mark.parametrize("penalty", [1.0, 1.15])

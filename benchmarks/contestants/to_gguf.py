@@ -1,7 +1,8 @@
-"""A Llama or Qwen3 checkpoint in bfloat16 as llama.cpp's file. It has no tokenizer: prompts are given as ids."""
+"""A Llama or Qwen3 checkpoint in bfloat16 as llama.cpp's file. Only SmolLM2's tokenizer is carried over."""
 
 import ctypes
 import json
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -44,8 +45,15 @@ def _write(folder: Path, path: Path) -> None:
     writer.add_rope_freq_base(config.get("rope_parameters", config)["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_vocab_size(config["vocab_size"])
-    writer.add_tokenizer_model("none")
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[family.upper()], layers)
+    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())["model"]
+    if len(tokenizer["vocab"]) == config["vocab_size"]:
+        writer.add_tokenizer_model("gpt2")
+        writer.add_tokenizer_pre("smollm")
+        writer.add_token_list(sorted(tokenizer["vocab"], key=tokenizer["vocab"].get))
+        writer.add_token_merges([it if isinstance(it, str) else " ".join(it) for it in tokenizer["merges"]])
+    else:
+        writer.add_tokenizer_model("none")
+    names: Any = gguf.get_tensor_name_map(gguf.MODEL_ARCH[family.upper()], layers)
     for name, bits in _tensors(folder):
         dtype = np.dtype(np.float16 if bits.ndim == 2 else np.float32)
         writer.add_tensor_info(names.get_name(name, (".weight",)), bits.shape, dtype, bits.size * dtype.itemsize)
@@ -70,3 +78,7 @@ def _tensors(folder: Path) -> Iterator[tuple[str, Any]]:
             if name != "__metadata__":
                 assert about["dtype"] == "BF16"
                 yield name, data[start:][slice(*about["data_offsets"])].view("<u2").reshape(about["shape"])
+
+
+if __name__ == "__main__":
+    print(converted(Path(sys.argv[1]), "F16"))

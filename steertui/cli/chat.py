@@ -17,13 +17,17 @@ def chat(
     system: flags.System = "",
     direction: flags.Directions = (),
     control: flags.Control = None,
+    sae: flags.Sae = "",
+    labels: flags.Labels = None,
     loading: flags.Loading = flags.AUTO,
 ) -> int:
     """Chat with a model and steer it. Without --model, pick one in the app."""
     from steertui.ui.launch import Launch
 
     choice = loading.of(model)
-    return open_app(Launch(choice, Options(system=system), flags.extra_faders(direction), control))
+    return open_app(
+        Launch(choice, Options(system=system), flags.extra_faders(direction), control, sae=sae, labels=labels)
+    )
 
 
 def open_app(launch: "Launch") -> int:

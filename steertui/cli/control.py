@@ -21,7 +21,7 @@ def set_(*assignments: str, file: File = None) -> None:
     """Set faders, and leave the others as they are.
 
     Args:
-        assignments: NAME=X, such as joy=1.5.
+        assignments: Such as joy=1.5, joy=clamp:0.5 or joy=ablate.
     """
     if not assignments:
         raise UserError("Give at least one NAME=X, such as joy=1.5.")

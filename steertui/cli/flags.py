@@ -22,6 +22,12 @@ Directions: TypeAlias = Annotated[
     Parameter(help="NAME, or NAME=PATH for a direction or concept file. Repeatable.", show_default=False),
 ]
 Control: TypeAlias = Annotated[Path | None, Parameter(help="A control file to apply and watch.")]
+_SAE = Parameter(help="A sparse autoencoder: a file, a folder or a hub id, perhaps with :LAYER.", show_default=False)
+Sae: TypeAlias = Annotated[str, _SAE]
+Labels: TypeAlias = Annotated[Path | None, Parameter(help="The SAE's labels, as Neuronpedia exports them.")]
+ScoredBy: TypeAlias = Annotated[
+    str | None, Parameter(help="A concept that scores its replies, so that it gets a verdict.")
+]
 Json: TypeAlias = Annotated[bool, Parameter(help="Print one JSON object.", show_default=False)]
 
 
@@ -54,8 +60,8 @@ def extra_faders(typed: Sequence[str]) -> dict[str, Path | None]:
             raise UserError(f"--direction {it}: {path} is not a file.")
         if path:
             concepts.remember(name)
-        elif name not in concepts.available():
-            raise unknown("direction", name, concepts.available())
+        elif name not in concepts.fader_names():
+            raise unknown("direction", name, concepts.fader_names())
         faders[name] = path
     return faders
 

@@ -38,7 +38,7 @@ def generate(
 
     Args:
         prompt: The message to send.
-        set_: NAME=X sets a fader from the start. Repeatable.
+        set_: NAME=X, NAME=clamp:X or NAME=ablate sets a fader from the start. Repeatable.
         at: TOKEN:NAME=X moves a fader; that token is the first that may differ. Repeatable.
         scope: `all` steers the prompt too.
         thinking: Let a reasoning model think aloud, on stderr.
@@ -59,7 +59,7 @@ def generate(
     extra = flags.extra_faders(direction)
 
     def known() -> set[str]:
-        return {*extra, *concepts.available()}
+        return {*extra, *concepts.fader_names()}
 
     settings, moves = flags.settings(set_, known()), _moves(at, known())
     steering, progress = Steering(), Progress()

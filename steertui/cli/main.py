@@ -5,15 +5,13 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from steertui import __version__
-from steertui.cli import chat, control, directions, doctor, generate, goals, replay
+from steertui import __version__, environment
+from steertui.cli import chat, control, directions, doctor, features, generate, goals, probe, replay
 from steertui.errors import UserError, explain
-from steertui.files import read_text
 from steertui.text import printable
 
 app = App(
@@ -25,7 +23,16 @@ app = App(
     result_action="return_value",
 )
 app.default(chat.chat)
-for command in (chat.chat, generate.generate, replay.replay, goals.tune, goals.confirm, doctor.doctor):
+for command in (
+    chat.chat,
+    generate.generate,
+    replay.replay,
+    goals.tune,
+    goals.confirm,
+    probe.probe,
+    features.features,
+    doctor.doctor,
+):
     app.command(command)
 app.command(control.app)
 app.command(directions.app)
@@ -34,7 +41,7 @@ app.command(directions.app)
 def run(arguments: Sequence[str]) -> int:
     """Gives the exit status: 0 for success, 1 for a check that failed, 2 for bad input."""
     try:
-        _set_environment()
+        environment.prepare()
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         problem = f"{error} See `steertui --help`."
@@ -56,16 +63,3 @@ def main() -> NoReturn:
     # The worker may be inside an import, a download or a forward pass, none of which can be interrupted.
     # Every file is whole at every moment, so there is nothing to wait for.
     os._exit(status)
-
-
-def _set_environment() -> None:
-    """Before the hub's client is imported, since it reads these only then."""
-    if (dotenv := Path(".env")).is_file():
-        from dotenv import dotenv_values
-
-        values = dotenv_values(stream=io.StringIO(read_text(dotenv, 1_000_000)))
-        for key in ("HF_TOKEN", "HF_HUB_OFFLINE"):
-            if value := values.get(key):
-                os.environ.setdefault(key, value)
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    os.environ["USE_HUB_KERNELS"] = "0"  # They are code from the hub.

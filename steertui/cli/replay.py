@@ -87,7 +87,7 @@ def _rerun(transcript: "Transcript", choice: Choice) -> None:
     from steertui.studio.rerun import requests
 
     names = dict.fromkeys(name for reply in transcript.replies for name in reply.used())
-    if lacking := names.keys() - concepts.available().keys():
+    if lacking := names.keys() - concepts.fader_names():
         raise UserError(
             f"The session uses {min(lacking)}, and another model needs its concept, which isn't here. "
             f"Add it with: steertui directions build --model {choice.model} --concept FILE"

@@ -1,9 +1,12 @@
 """Choose a direction's layer by what it does to generated text, find its fluent range, and test it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
 from statistics import fmean
 
 import numpy as np
+from msgspec import structs
 
 from steertui.directions.cases import Case
 from steertui.directions.concept import Concept
@@ -36,19 +39,26 @@ Notes = dict[Case, Written]
 
 
 def calibrate(
-    model: Model, concept: Concept, built: Built, layer: int | None, notes: Notes, keep: Callable[[], None]
+    model: Model,
+    concept: Concept,
+    built: Built,
+    layer: int | None,
+    notes: Notes,
+    keep: Callable[[], None],
+    scale: float = 1.0,
 ) -> Work[Calibration]:
-    """`layer` fixes the layer. `keep` is called whenever `notes` has grown."""
-    search = _Search(model, concept, built, notes, keep)
+    """`layer` fixes the layer. `keep` is called whenever `notes` has grown. For a vector without a class gap,
+    `scale` is the strength that stands in for one."""
+    search = _Search(model, concept, replace(built, class_gap=built.class_gap * np.float32(scale)), notes, keep)
     if layer is None:
         layer = yield from part(_choose_layer(search, len(model.layers), concept), 0, 0.5)
     low, high = yield from part(_find_range(search, layer), 0.5, 0.78)
+    fluent, unseen = (round(low * scale, 6), round(high * scale, 6)), concept.verdict_prompts()[:_VERDICT_PROMPTS]
+    if len(unseen) < _VERDICT_PROMPTS or not (concept.scorer or built.positive):
+        return Calibration(layer, fluent, None)
     end = max((high, low), key=lambda strength: search.effect(layer, strength))
-    unseen = concept.verdict_prompts()[:_VERDICT_PROMPTS]
-    if len(unseen) < _VERDICT_PROMPTS:
-        return Calibration(layer, (low, high), None)
     evidence = yield from part(_test(search, layer, end, unseen), 0.78, 1)
-    return Calibration(layer, (low, high), evidence)
+    return Calibration(layer, fluent, structs.replace(evidence, strength=fluent[end > 0]))
 
 
 class _Search:
@@ -58,11 +68,13 @@ class _Search:
         self._model, self._name, self._built = model, concept.name, built
         self._notes, self._keep = notes, keep
         self.prompts = concept.calibration_prompts()
-        self._scorer = (
-            scorers.named(concept.scorer) if concept.scorer else scorers.fitted(built.positive, built.negative)
-        )
+        self._spec = concept.scorer
         # What the search has asked for so far. After a restart the notes know more, which it must not see early.
         self._tried: dict[tuple[int, float], Sequence[str]] = {}
+
+    @cached_property
+    def _scorer(self) -> scorers.Scorer:
+        return scorers.named(self._spec) if self._spec else scorers.fitted(self._built.positive, self._built.negative)
 
     def write(self, cases: Iterable[Case]) -> Work[None]:
         waiting = [case for case in dict.fromkeys(cases) if case not in self._notes]

@@ -18,7 +18,10 @@ class Case(Struct, frozen=True, omit_defaults=True):
     def push(self, name: str, built: Built) -> Push:
         if not self.strength:
             return {}
-        unit = built.vectors[self.layer]
-        if self.seed is not None:
-            unit = random_unit(name, self.seed, len(unit))
-        return {self.layer: np.float32(self.strength) * built.class_gap[self.layer] * unit}
+        random = None if self.seed is None else random_unit(name, self.seed, built.vectors.shape[1])
+        return {
+            layer: np.float32(self.strength)
+            * built.class_gap[layer]
+            * (built.vectors[layer] if random is None else random)
+            for layer in built.span or (self.layer,)
+        }

@@ -43,7 +43,7 @@ def keep(name: str, text: bytes) -> Path:
 
 
 def remember(name: str) -> None:
-    """Note a fader that came from a file on the command line, so that `control set` knows its name."""
+    """Note a fader that no concept of its name stands behind, so that `control set` knows its name."""
     files.replace(paths.home() / "names" / name, b"")
 
 

@@ -8,8 +8,37 @@ from msgspec import Meta, Struct
 from steertui.errors import UserError
 
 Verdict: TypeAlias = Literal["works", "no effect found", "untested"]
+Scaling: TypeAlias = Literal["none", "constant_norm_rescale", "layer_norm"]
 
 PROVISIONAL_RANGE = (-2.0, 2.0)
+
+
+class Part(Struct, frozen=True):
+    """A direction at one layer."""
+
+    layer: Annotated[int, Meta(ge=0)]
+    class_gap: Annotated[float, Meta(gt=0)]
+    midpoint: float
+    vector: bytes
+
+
+class Feature(Struct, frozen=True):
+    """How to read one feature of a sparse autoencoder (SAE)."""
+
+    sae: str
+    digest: str
+    """Where the SAE is, and what it is."""
+    index: Annotated[int, Meta(ge=0)]
+    unit: Annotated[float, Meta(gt=0)]
+    """The activation that strength 1 stands for."""
+    encoder: bytes
+    bias: float
+    threshold: float
+    scaling: Scaling
+    scale: Annotated[float, Meta(gt=0)]
+    """What that scaling usually comes to. The class gap holds it."""
+    top: int | None
+    """It fires only while among this many strongest. Telling that takes the whole SAE."""
 
 
 class Direction(Struct, frozen=True, tag="direction"):
@@ -28,6 +57,12 @@ class Direction(Struct, frozen=True, tag="direction"):
     """Unit length, little-endian float32."""
     tuned: float | None = None
     """The strength that `steertui tune --save` left on this fader."""
+    others: tuple[Part, ...] = ()
+    """The same direction at further layers. The meter reads the one above."""
+    feature: Feature | None = None
+
+    def parts(self) -> tuple[Part, ...]:
+        return Part(self.layer, self.class_gap, self.midpoint, self.vector), *self.others
 
 
 def checked_name(name: str) -> str:
@@ -36,3 +71,16 @@ def checked_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,39}", name):
         raise UserError(f"{name!r} can't name a direction. Use 1 to 40 letters, digits, '_', '-' or '.'.")
     return name
+
+
+def parse_layers(typed: str, count: int) -> tuple[int, ...]:
+    """Such as 12, 10-14 or 8,12."""
+    layers: set[int] = set()
+    for stretch in typed.split(","):
+        if not (found := re.fullmatch(r"\s*(\d{1,6})\s*(?:[-–]\s*(\d{1,6})\s*)?", stretch)):
+            raise UserError(f"--layer {typed}: give one from 0 to {count - 1}, or several as in 10-14 or 8,12.")
+        first, last = sorted((int(found[1]), int(found[2] or found[1])))
+        if last >= count:
+            raise UserError(f"--layer {typed}: this model has layers 0 to {count - 1}.")
+        layers.update(range(first, last + 1))
+    return tuple(sorted(layers))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from steertui import tables
-from steertui.directions import concepts, prepare
+from steertui.directions import concepts, prepare, store
 from steertui.directions.concept import Concept
 from steertui.directions.direction import Direction
 from steertui.directions.record import Record
@@ -73,16 +73,18 @@ class Library:
         """A fader's concept and its finished build."""
         if name in self._builds or name not in self._records:
             raise UserError(f"{name} isn't built yet. Try again when it is.")
-        record = self._records[name]
-        stored = record.provenance.concept | {"name": name}
-        return self._concepts.get(name) or Concept.model_validate(stored), record
+        return self._concepts.get(name) or prepare.concept_of(self._records[name]), self._records[name]
+
+    def brought(self) -> dict[str, Path]:
+        """This model's imported vectors, features and probes."""
+        return {path.stem: path for path in sorted(store.brought(self._model.setup).glob("*.safetensors"))}
 
     def settle(self) -> None:
         """Between replies, hand newer directions to the faders that stand at 0. One in use never changes."""
         for name, direction in list(self._held.items()):
 
             def swap(state: SteeringState, new: Direction = direction) -> SteeringState:
-                return state if state.setting(new.name).value else state.with_direction(new)
+                return state if state.setting(new.name).moved else state.with_direction(new)
 
             if self._steering.update(swap).directions[name] is direction:
                 del self._held[name]
@@ -90,9 +92,14 @@ class Library:
 
     def _add(self, name: str, path: Path | None) -> None:
         self._forget(name)
-        known = concepts.available()
+        known, brought = concepts.available(), self.brought()
+        if not path and name in brought.keys() - known.keys():
+            stored = prepare.from_file(self._model, name, brought[name])
+            self._concepts[name] = prepare.concept_of(stored)
+            self._take(stored)
+            return
         if not (path := path or known.get(name)):
-            raise unknown("direction", name, known)
+            raise unknown("direction", name, known | brought)
         if path.suffix.lower() not in (*concepts.SUFFIXES, *tables.SUFFIXES):
             self._offer(prepare.from_file(self._model, name, path))
             return

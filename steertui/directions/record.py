@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from steertui.directions.direction import Direction, Verdict
+from steertui.directions.direction import Direction, Feature, Part, Verdict
 from steertui.evaluate.statistics import Estimate
 from steertui.model.setup import Setup
 
@@ -30,6 +30,12 @@ class Built:
     positive: tuple[str, ...]
     negative: tuple[str, ...]
     """The texts of the two sides. For a `system` concept, the model wrote them."""
+    span: tuple[int, ...] = ()
+    """If it pushes at several layers at once, those. A direction from elsewhere is 0 at layers that it lacks."""
+
+    def part(self, layer: int) -> Part:
+        vector = self.vectors[layer].astype("<f4").tobytes()
+        return Part(layer, float(self.class_gap[layer]), float(self.midpoint[layer]), vector)
 
 
 class Evidence(Struct, frozen=True):
@@ -61,6 +67,14 @@ class Calibration(Struct, frozen=True):
         return "works" if self.evidence.works else "no effect found"
 
 
+class Origin(Struct, frozen=True):
+    """Where a direction came from that no concept built."""
+
+    kind: Literal["import", "feature", "probe"]
+    source: str
+    feature: Feature | None = None
+
+
 class Provenance(Struct, frozen=True):
     name: str
     built: datetime
@@ -75,6 +89,7 @@ class Provenance(Struct, frozen=True):
     """The user chose the layer."""
     tuned: tuple[int, float] | None = None
     """The layer and strength that a tuning saved."""
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True)
@@ -87,15 +102,18 @@ class Record:
         found = self.calibration
         layer = found.layer if found else self.provenance.provisional_layer
         strength, tuned = self.provenance.provisional_strength, self.provenance.tuned
+        part, origin = self.built.part(layer), self.provenance.origin
         return Direction(
             name=self.provenance.name,
             layer=layer,
-            class_gap=float(self.built.class_gap[layer]),
-            midpoint=float(self.built.midpoint[layer]),
+            class_gap=part.class_gap,
+            midpoint=part.midpoint,
             range=found.range if found else (-strength, strength),
             poles=self.provenance.poles,
             verdict=found.verdict if found else "untested",
             calibrated=found is not None,
-            vector=self.built.vectors[layer].astype("<f4").tobytes(),
+            vector=part.vector,
             tuned=tuned[1] if tuned and tuned[0] == layer else None,
+            others=tuple(self.built.part(it) for it in self.built.span if it != layer),
+            feature=origin.feature if origin else None,
         )

@@ -20,6 +20,7 @@ def summary(record: Record, path: Path) -> dict[str, Any]:
         "quantize": setup.quantize,
         "path": str(path),
         "layer": direction.layer,
+        "layers": sorted(it.layer for it in direction.parts()),
         "class_gap": direction.class_gap,
         "range": direction.range,
         "tuned_strength": direction.tuned,
@@ -50,6 +51,13 @@ def overview(record: Record, path: Path) -> str:
         "fluent range": _range(direction.range) if direction.calibrated else "not measured yet",
         "verdict": direction.verdict,
     }
+    if record.built.span:
+        rows["layer"] = f"{', '.join(map(str, record.built.span))}; the meter reads {direction.layer}"
+    if about.origin:
+        rows["built"] = f"{about.built.astimezone():%Y-%m-%d %H:%M} from {about.origin.source}"
+        if about.origin.kind != "probe":
+            unit = f"an activation of {direction.feature.unit:g}" if direction.feature else "the vector as given"
+            rows["class gap"] = f"none: strength 1 is {unit}, {direction.class_gap:.4g} long"
     if evidence := record.calibration and record.calibration.evidence:
         rows["verdict"] += f" (at {signed(evidence.strength)}, on {evidence.prompts} unseen prompts; 95% intervals)"
         rows["  steered"] = str(evidence.steered)

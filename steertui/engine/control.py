@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from steertui import files, paths
-from steertui.engine.state import Setting, parse_strength
+from steertui.engine.state import Setting, parse_setting, parse_strength
 from steertui.errors import UserError, unknown
 
 _MAX_BYTES = 1_000_000
@@ -94,7 +94,13 @@ def _receipt_path(path: Path) -> Path:
 
 
 def _setting(value: object) -> Setting:
+    if isinstance(value, str):
+        return parse_setting(value)
     fields = {key.lower(): it for key, it in value} if isinstance(value, tuple) else {"value": value}
+    if isinstance(mode := fields.get("mode"), str):
+        fields["mode"] = mode.strip().lower()
+    if fields.get("mode") == "ablate":
+        fields.setdefault("value", 0.0)
     if strange := fields.keys() - set(Setting.__struct_fields__):
         raise unknown("key", min(strange), Setting.__struct_fields__)
     if not isinstance(fields.get("value"), float | str):
@@ -102,7 +108,7 @@ def _setting(value: object) -> Setting:
     try:
         return msgspec.convert(fields | {"value": parse_strength(str(fields["value"]))}, Setting)
     except msgspec.ValidationError:
-        raise UserError('`on` is true or false, and `mode` is "add".') from None
+        raise UserError('`on` is true or false, and `mode` is "add", "clamp" or "ablate".') from None
 
 
 @contextmanager

@@ -64,7 +64,8 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
         strength = self.lanes[lane].strength
         if self.sweep is None or strength is None:
             return state
-        return state.with_settings({self.sweep: Setting(strength)})
+        clamps = state.setting(self.sweep).mode == "clamp"
+        return state.with_settings({self.sweep: Setting(strength, mode="clamp" if clamps else "add")})
 
 
 class StateChanged(Struct, frozen=True, tag="state"):

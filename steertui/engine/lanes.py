@@ -25,18 +25,24 @@ def run_lanes(
         rows.append(Row(started.prompt_ids, follows=STEERED, given=given[STEERED]))
     start, stride = (started.fork.token, started.fork.stride) if started.fork else (0, 1)
 
-    def push(lane: int, state: SteeringState) -> pushes.Push:
-        kind, state = started.lanes[lane].kind, started.state_for(lane, state)
-        if kind == "plain":
-            return {}
-        return pushes.steered(state) if kind == "steered" else pushes.control(state, started.options.seed)
+    latest: list[pushes.Push] = [{}] * len(rows)
+    ended: set[int] = set()
 
     def steer(index: int) -> list[pushes.Push]:
-        state, count = state_at(index), len(started.lanes)
-        # Up to a fork all lanes are the steered one, so that afterwards they differ only by what follows.
-        lanes = [pushes.steered(state)] * count if index < start else [push(lane, state) for lane in range(count)]
-        return lanes + [{}] * (len(rows) - count)
+        state = state_at(index)
+        if index < start:  # Up to a fork all lanes are the steered one, so afterwards they differ only by what follows.
+            return [pushes.steered(state)] * len(started.lanes) + [{}]
+        for lane, about in enumerate(started.lanes):
+            seen = started.state_for(lane, state)
+            if about.kind == "steered":
+                latest[lane] = pushes.steered(seen)
+            elif about.kind == "control" and lane - 1 in ended:
+                latest[lane] = pushes.frozen(latest[lane])
+            elif about.kind == "control":
+                latest[lane] = pushes.control(seen, started.options.seed, latest[lane - 1])
+        return list(latest)
 
-    return write(
-        model, rows, started.options, steer, started.chunk, start, stride, begun, None if started.sweep else memory
-    )
+    keeper = None if started.sweep else memory
+    for step in write(model, rows, started.options, steer, started.chunk, start, stride, begun, keeper):
+        ended.update(step.ended if isinstance(step, Step) else ())
+        yield step

@@ -11,9 +11,8 @@ from steertui.engine.events import Ending
 from steertui.engine.hooks import pushing
 from steertui.engine.memory import Memory
 from steertui.engine.options import Options
-from steertui.engine.pushes import Push, stacked
+from steertui.engine.pushes import Push
 from steertui.engine.sampling import Sampler
-from steertui.model.capture import Floats
 from steertui.model.load import Model
 from steertui.model.network import Batch
 from steertui.work import Work
@@ -73,7 +72,7 @@ def write(
         by_position = [steer(index + offset) for offset in range(len(tokens[0]))]
         for pushes in by_position:
             twins[:] = _split(twins, pushes)
-        with pushing(model, _by_layer(by_position)):
+        with pushing(model, by_position):
             logits = batch.read(tokens)
         if memory:
             memory.extend(tokens[-1])
@@ -146,17 +145,10 @@ def _read_prompts(
     longest = max(map(len, prompts))
     padded = [prompt[:1] * (longest - len(prompt)) + prompt for prompt in prompts]
     batch, known = begun or (model.network.batch([longest - len(prompt) for prompt in prompts]), 0)
-    by_layer = _by_layer([[pushes[number] for number in distinct]])
     stride = max(1, chunk // len(distinct))
     for at in range(known, longest, stride):
         yield (at - known) / (longest - known)
-        with pushing(model, by_layer):
+        with pushing(model, [[pushes[number] for number in distinct]]):
             logits = batch.read([prompt[at : at + stride] for prompt in padded], logits=at + stride >= longest)
     source = [distinct.index(twin) for twin in twins]
     return batch.fork(source), logits[source]
-
-
-def _by_layer(by_position: Sequence[Sequence[Push]]) -> dict[int, Floats]:
-    """[rows, positions, width] by layer."""
-    matrices = stacked([push for pushes in by_position for push in pushes])
-    return {layer: np.stack(np.split(matrix, len(by_position)), axis=1) for layer, matrix in matrices.items()}

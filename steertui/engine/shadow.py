@@ -10,8 +10,8 @@ from torch import Tensor
 
 from steertui.directions.direction import Direction
 from steertui.engine.events import STEERED, Reading
+from steertui.engine.holds import activation, unit
 from steertui.engine.loop import Step
-from steertui.engine.pushes import unit
 from steertui.engine.transcript import Reply
 from steertui.evaluate import fluency
 from steertui.model.capture import Floats
@@ -79,4 +79,6 @@ class Shadow:
 
 
 def _along(direction: Direction, hidden: Floats) -> float:
+    if feature := direction.feature:
+        return round(float(activation(feature, hidden[None])[0][0]) / feature.unit, 3)
     return round((float(hidden @ unit(direction)) - direction.midpoint) / direction.class_gap, 3)

@@ -1,27 +1,39 @@
 """The steering state, and the one place where every writer puts it."""
 
 import math
+import re
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
 from steertui.directions.direction import Direction
 from steertui.errors import UserError
+from steertui.text import signed
 
 LIMIT = 100.0
+Mode: TypeAlias = Literal["add", "clamp", "ablate"]
 
 
 class Setting(Struct, frozen=True):
     value: Annotated[float, Meta(ge=-LIMIT, le=LIMIT)] = 0.0
     on: bool = True
-    mode: Literal["add"] = "add"
+    mode: Mode = "add"
+    """`clamp` holds the activation at the value, and `ablate` removes it, whatever the value."""
 
     @property
-    def strength(self) -> float:
-        return self.value if self.on else 0.0
+    def moved(self) -> bool:
+        """Only adding 0 is at rest: clamping to 0 pushes."""
+        return bool(self.value) or self.mode != "add"
+
+    @property
+    def active(self) -> bool:
+        return self.on and self.moved
+
+    def __str__(self) -> str:
+        return {"add": signed(self.value), "clamp": f"clamp {signed(self.value)}", "ablate": "ablate"}[self.mode]
 
 
 @dataclass(frozen=True)
@@ -44,14 +56,14 @@ class SteeringState:
     def with_direction(self, direction: Direction) -> "SteeringState":
         return replace(self, directions={**self.directions, direction.name: direction})
 
-    def strengths(self) -> dict[str, float]:
+    def active(self) -> dict[str, Setting]:
         """The faders that push, sorted by name so that their sum always rounds the same way."""
         ready = sorted(self.settings.keys() & self.directions.keys())
-        return {name: strength for name in ready if (strength := self.settings[name].strength)}
+        return {name: self.settings[name] for name in ready if self.settings[name].active}
 
     def unbuilt(self) -> list[str]:
         """The faders that would push, if they had their direction."""
-        return [name for name, it in self.settings.items() if it.strength and name not in self.directions]
+        return [name for name, it in self.settings.items() if it.active and name not in self.directions]
 
 
 class Steering:
@@ -78,14 +90,25 @@ def parse_strength(typed: str) -> float:
     try:
         value = float(typed.replace("−", "-"))
     except ValueError:
-        raise UserError(f"{typed!r} is not a strength. Give a number such as 1.5 or -2.") from None
+        raise UserError(
+            f"{typed!r} is not a strength. Give a number such as 1.5 or -2, clamp:0.5, or ablate."
+        ) from None
     if not math.isfinite(value) or abs(value) > LIMIT:
         raise UserError(f"A strength is a finite number from -{LIMIT:g} to {LIMIT:g}, not {typed.strip()}.")
     return value
+
+
+def parse_setting(typed: str) -> Setting:
+    """A number to add, `clamp:X`, or `ablate`."""
+    if typed.strip().lower() == "ablate":
+        return Setting(mode="ablate")
+    if named := re.fullmatch(r"\s*(add|clamp)[\s:=]*(.*)", typed, re.IGNORECASE):
+        return Setting(parse_strength(named[2]), mode="add" if named[1].lower() == "add" else "clamp")
+    return Setting(parse_strength(typed))
 
 
 def parse_assignment(typed: str) -> tuple[str, Setting]:
     name, equals, value = typed.partition("=")
     if not equals or not name.strip():
         raise UserError(f"Expected NAME=X, such as joy=1.5, not {typed!r}.")
-    return name.strip().lower(), Setting(parse_strength(value))
+    return name.strip().lower(), parse_setting(value)

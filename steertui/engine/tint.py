@@ -4,6 +4,7 @@ import itertools
 import zlib
 
 from steertui.directions.direction import Direction
+from steertui.engine.state import Setting
 from steertui.engine.transcript import Reply
 
 NEUTRAL = "#8b93a7"
@@ -31,19 +32,20 @@ def colour(name: str) -> str:
     return _SHIPPED.get(name) or _OTHERS[zlib.crc32(name.encode()) % len(_OTHERS)]
 
 
-def reach(direction: Direction, strength: float) -> float:
-    """How far toward the end of its fluent range a strength goes: 1 at that end."""
-    return abs(strength) / max(0.01, abs(direction.range[strength > 0]))
+def reach(direction: Direction, setting: Setting) -> float:
+    """How far toward the end of its fluent range a fader goes: 1 at that end. One that holds always shows."""
+    far = abs(setting.value) / max(0.01, abs(direction.range[setting.value > 0]))
+    return {"add": far, "clamp": max(0.3, far), "ablate": 0.5}[setting.mode]
 
 
 def tint(reply: Reply, lane: int, index: int) -> tuple[str, float] | None:
     """The colour of the strongest push on a token, and its opacity."""
     kind = reply.started.lanes[lane].kind if index >= reply.first else "steered"
-    strengths = reply.strengths_at(index, lane)
-    if kind == "plain" or not strengths:
+    active = reply.active_at(index, lane)
+    if kind == "plain" or not active:
         return None
     directions = reply.state_at(index).directions
-    far, name = max((reach(directions[name], strength), name) for name, strength in strengths.items())
+    far, name = max((reach(directions[name], setting), name) for name, setting in active.items())
     return colour(name) if kind == "steered" else NEUTRAL, 0.1 + 0.25 * min(1.0, far)
 
 

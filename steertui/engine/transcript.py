@@ -18,7 +18,7 @@ from steertui.engine.events import (
     TokenWritten,
     unpacked,
 )
-from steertui.engine.state import SteeringState
+from steertui.engine.state import Setting, SteeringState
 
 _OPEN, _CLOSE = "<think>", "</think>"
 
@@ -74,11 +74,11 @@ class Reply:
         at = bisect.bisect_right(self.schedule, index, key=lambda entry: entry[0])
         return self.schedule[at - 1][1] if at else SteeringState()
 
-    def strengths_at(self, index: int, lane: int = STEERED) -> dict[str, float]:
+    def active_at(self, index: int, lane: int = STEERED) -> dict[str, Setting]:
         """What pushed this token. In scope `generated`, nothing pushes the first."""
         if index == 0 and self.started.options.scope == "generated":
             return {}
-        return self.started.state_for(lane, self.state_at(index)).strengths()
+        return self.started.state_for(lane, self.state_at(index)).active()
 
     def reading(self, index: int) -> Reading | None:
         if index not in self._readings and 0 <= index < len(self.tokens):
@@ -92,7 +92,7 @@ class Reply:
 
     def used(self) -> list[str]:
         """The directions that pushed, in the order in which they first did."""
-        names = [name for _, state in self.schedule for name in state.strengths()]
+        names = [name for _, state in self.schedule for name in state.active()]
         return list(dict.fromkeys([self.started.sweep, *names] if self.started.sweep else names))
 
     def text(self, lane: int = STEERED, count: int | None = None) -> str:
@@ -127,8 +127,9 @@ class Transcript:
         if isinstance(event, TokenWritten):
             self._token(self._last(), event)
         elif isinstance(event, Direction):
-            widths = {len(known.vector) for known in self.directions.values()}
-            if not event.vector or len(event.vector) % 4 or widths - {len(event.vector)}:
+            widths = {len(it.vector) for known in (*self.directions.values(), event) for it in known.parts()}
+            widths |= {len(event.feature.encoder)} if event.feature else set()
+            if not event.vector or len(event.vector) % 4 or len(widths) > 1:
                 raise ValueError(f"the vector of {event.name} has the wrong length")
             self.directions = {**self.directions, event.name: event}
         elif isinstance(event, ReplyStarted):

@@ -15,6 +15,7 @@ from steertui.evaluate.statistics import Estimate
 
 _STYLES = {
     "steered": ("#2b5fd9", "o"),
+    "probe": ("#2b5fd9", "o"),
     "control": ("#8b93a7", "s"),
     "plain": ("#1e2230", "^"),
     "asked": ("#a35c00", "D"),

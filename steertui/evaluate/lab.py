@@ -76,7 +76,7 @@ class Lab:
     def __init__(self, model: Model, goal: Goal, built: Built, run: Run, path: Path, rows: int, report: Report) -> None:
         self.model, self.goal, self.run, self.path = model, goal, run, path
         self._built, self._rows = built, rows
-        self.conditions = digest(goal.options, built.vectors.tobytes(), built.class_gap.tobytes())
+        self.conditions = digest(goal.options, built.vectors.tobytes(), built.class_gap.tobytes(), *built.span)
         self._kept = run.notes.setdefault(self.conditions, [])
         self._notes = {note.case: note for note in self._kept}
         every = (*goal.tuning, *goal.confirmation, *goal.tricks)

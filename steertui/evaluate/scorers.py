@@ -126,16 +126,20 @@ def _code(toward: Sequence[str], away: Sequence[str]) -> Callable[[str], float]:
 
 
 def _share(keywords: Sequence[str]) -> Callable[[str], float]:
+    count, enough = counter(keywords), min(_ENOUGH_WORDS, len(keywords))
+    return lambda text: min(1.0, count(text) / enough)
+
+
+def counter(keywords: Sequence[str]) -> Callable[[str], int]:
     """Counts different words, so that saying one over and over scores little."""
     choices = "|".join(r"\w*".join(map(regex.escape, keyword.strip().split("*"))) for keyword in keywords)
-    enough = min(_ENOUGH_WORDS, len(keywords))
 
-    def share(text: str) -> float:
+    def count(text: str) -> int:
         # The regex module caches this. Han has no spaces, so there a word may start and end anywhere.
         found = regex.findall(rf"(?V1i)(?<![\w--\p{{Han}}])(?:{choices})(?![\w--\p{{Han}}])", text)
-        return min(1.0, len({word.casefold() for word in found}) / enough)
+        return len({word.casefold() for word in found})
 
-    return share
+    return count
 
 
 def fitted(positive: Sequence[str], negative: Sequence[str]) -> Scorer:

@@ -1,4 +1,4 @@
-"""Mean activations of every layer, over a stretch of each example."""
+"""Activations: of each token of a text, or their means over a stretch of each of many examples."""
 
 import itertools
 import os
@@ -10,9 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from steertui.errors import UserError
 from steertui.model.layers import visiting
 from steertui.model.load import Model
 from steertui.model.network import Batch
+from steertui.work import Work
 
 Floats = NDArray[np.float32]
 
@@ -40,6 +42,22 @@ def capture(model: Model, examples: Sequence[Example], chunk: int) -> Iterator[d
         batch = batch.fork([contexts.index(examples[index].context[shared:]) for index in group])
         means = _mean_over(model, batch, [examples[index].span for index in group])
         yield dict(zip(group, means, strict=True))
+
+
+def each_token(model: Model, tokens: Sequence[int], layers: Sequence[int]) -> Work[Floats]:
+    """[layers, tokens, width]"""
+    if len(tokens) > model.context:
+        raise UserError(f"The text has {len(tokens):,} tokens, and the model reads {model.context:,} at most.")
+    batch, found = model.network.batch(), np.empty((len(layers), len(tokens), model.width), np.float32)
+    for start in range(0, len(tokens), model.chunk):
+        yield start / len(tokens)
+
+        def keep(number: int, hidden: Tensor, start: int = start) -> None:
+            found[np.equal(layers, number), start : start + model.chunk] = hidden[0].float().cpu().numpy()
+
+        with visiting(model.layers, set(layers), keep):
+            batch.read([tokens[start : start + model.chunk]], logits=False)
+    return found
 
 
 def _read(batch: Batch, rows: Sequence[Sequence[int]], chunk: int) -> Iterator[dict[int, Floats]]:

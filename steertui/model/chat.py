@@ -38,6 +38,11 @@ class ChatFormat:
     def encode(self, text: str, special: bool = False) -> tuple[int, ...]:
         return tuple(self.tokenizer.encode(text, add_special_tokens=special, verbose=False))
 
+    def opening(self) -> tuple[int]:
+        """A token to put before a text that is no chat, since the first token's activation is enormous."""
+        marks = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id, self._anchor)
+        return (next(it for it in marks if it is not None),)
+
     def decode(self, ids: Sequence[int], special: bool = False) -> str:
         return str(
             self.tokenizer.decode(list(ids), skip_special_tokens=not special, clean_up_tokenization_spaces=False)

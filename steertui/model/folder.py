@@ -47,9 +47,9 @@ def missing(folder: Path) -> str | None:
     return None
 
 
-def require_configuration(folder: Path) -> None:
+def model_type(folder: Path) -> str:
     try:
-        json.loads((folder / "config.json").read_bytes())["model_type"]
+        return str(json.loads((folder / "config.json").read_bytes())["model_type"])
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / 'config.json'} is not a transformers model configuration.") from None
 

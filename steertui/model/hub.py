@@ -1,6 +1,6 @@
 """Find a model in the Hugging Face cache, or download it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,8 +70,40 @@ def plan(repo: str, revision: str | None = None) -> Download:
     return Download(repo, revision, needed, parameters)
 
 
+def cached_file(repo: str, name: str) -> Path | None:
+    with _explained(repo):
+        found = hub.try_to_load_from_cache(repo, name)
+    return Path(found) if isinstance(found, str) else None
+
+
+def file_names(repo: str) -> list[str]:
+    """Without the hub, those in the cache."""
+    try:
+        with _explained(repo):
+            return [it.rfilename for it in hub.model_info(repo, timeout=20).siblings or []]
+    except UserError:
+        snapshots = Path(hub.constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}", "snapshots")
+        if names := {it.relative_to(folder).as_posix() for folder in snapshots.glob("*") for it in folder.rglob("*")}:
+            return sorted(names)
+        raise
+
+
+def fetch(repo: str, names: Sequence[str], report: Callable[[float], None]) -> Path:
+    """Some of a repository's files. Gives the last one's path."""
+    if all(found := [cached_file(repo, name) for name in names]) and found[-1]:
+        return found[-1]
+    with _explained(repo):
+        sizes = {name: hub.hf_hub_download(repo, name, dry_run=True).file_size or 0 for name in names}
+    planned = Download(repo, None, sizes, 0)
+    return _get(planned, names[-1], lambda done: report(min(1.0, done / max(1, planned.size))))
+
+
 def download(planned: Download, report: Callable[[int], None]) -> Path:
     """Fetch the files, calling `report` with the bytes so far. An error raised there ends the download."""
+    return _get(planned, "config.json", report).parent
+
+
+def _get(planned: Download, wanted: str, report: Callable[[int], None]) -> Path:
     done = 0
 
     class Bar:
@@ -97,8 +129,7 @@ def download(planned: Download, report: Callable[[int], None]) -> Path:
     with _explained(planned.repo):
         for name in planned.files:
             hub.hf_hub_download(planned.repo, name, revision=planned.revision, tqdm_class=bar)
-        config = hub.hf_hub_download(planned.repo, "config.json", revision=planned.revision, tqdm_class=bar)
-    return Path(config).parent
+        return Path(hub.hf_hub_download(planned.repo, wanted, revision=planned.revision, tqdm_class=bar))
 
 
 @contextmanager

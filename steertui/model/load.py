@@ -41,6 +41,7 @@ class Model:
     width: int
     end_tokens: frozenset[int]
     parameters: float
+    model_type: str
 
     @property
     def layers(self) -> tuple[nn.Module, ...]:
@@ -78,8 +79,7 @@ def load(choice: Choice, report: Report = lambda doing, share: None) -> Model:
     folder = Path(name) if local else hub.cached(name, choice.revision) or _download(name, choice, machine, report)
     if lacking := folders.missing(folder):
         raise UserError(f"{name} lacks {lacking}. It must be a model as `save_pretrained` writes it.")
-    folders.require_configuration(folder)
-    stored = folders.tensors(folder)
+    kind, stored = folders.model_type(folder), folders.tensors(folder)
     report(f"Loading {short(name)}", None)
     with _explained(name):
         config = transformers.AutoConfig.from_pretrained(folder, **SAFELY)
@@ -104,7 +104,7 @@ def load(choice: Choice, report: Report = lambda doing, share: None) -> Model:
         context=fit.context,
     )
     width = config.get_text_config(decoder=True).hidden_size
-    return Model(network, chat, setup, fit, width, frozenset(ends - {None} | chat.turn_end()), bulk.parameters)
+    return Model(network, chat, setup, fit, width, frozenset(ends - {None} | chat.turn_end()), bulk.parameters, kind)
 
 
 def _download(repo: str, choice: Choice, machine: hardware.Machine, report: Report) -> Path:

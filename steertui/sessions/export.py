@@ -9,6 +9,7 @@ from pathlib import Path
 from steertui import files
 from steertui.engine import tint
 from steertui.engine.events import STEERED
+from steertui.engine.state import Setting
 from steertui.engine.transcript import Reply, Transcript, describe
 from steertui.errors import UserError
 from steertui.text import counted, fenced, one_line, printable, signed
@@ -80,18 +81,22 @@ def table(transcript: Transcript) -> str:
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
     by_name = [one_line(f"{column}_{name}") for column in ("strength", "along") for name in names]
+    states = (state for reply in transcript.replies for _, state in reply.schedule)
+    held = sorted({name for state in states for name, it in state.active().items() if it.mode != "add"})
+    by_name += [one_line(f"mode_{name}") for name in held]
     writer.writerow(["reply", "lane", "token", "token_id", "text", "divergence", "surprise", *by_name, "message"])
     for reply in transcript.replies:
         for lane, about in enumerate(reply.started.lanes):
             for index, (token, text) in enumerate(zip(reply.ids[lane], reply.texts[lane], strict=True)):
                 pushed = about.kind != "plain" or index < reply.first
-                strengths = reply.strengths_at(index, lane) if pushed else {}
+                active = reply.active_at(index, lane) if pushed else {}
                 reading = reply.reading(index) if lane == STEERED else None
                 along = reply.along(index) if reading else {}
                 measured = (reading.divergence, reading.surprise) if reading else ("", "")
                 numbers = [
-                    *(strengths.get(name, 0) for name in names),
+                    *(active[name].value if name in active else 0 for name in names),
                     *(along.get(name, "") for name in names),
+                    *(active[name].mode if name in active else "" for name in held),
                 ]
                 message = _cell(reply.started.message) if lane == index == 0 else ""
                 writer.writerow([reply.id, str(about), index, token, _cell(text), *measured, *numbers, message])
@@ -120,18 +125,18 @@ def _facts(reply: Reply) -> Iterator[str]:
         yield f"Swept direction: {reply.started.sweep}"
     if reply.started.left_out:
         yield f"The context was full, so the model did not see the first {counted(reply.started.left_out, 'turn')}."
-    before: dict[str, float] = {}
+    before: dict[str, Setting] = {}
     moves = []
     for index, state in reply.schedule:
-        if (strengths := state.strengths()) != before:
+        if (strengths := state.active()) != before:
             moves.append(f"from token {index}: {_strengths(strengths)}")
             before = strengths
     if moves:
         yield f"Schedule: {'; '.join(moves)}"
 
 
-def _strengths(strengths: Mapping[str, float]) -> str:
-    return ", ".join(f"{name} {signed(strength)}" for name, strength in strengths.items()) or "no push"
+def _strengths(strengths: Mapping[str, Setting]) -> str:
+    return ", ".join(f"{name} {setting}" for name, setting in strengths.items()) or "no push"
 
 
 def _lane_title(reply: Reply, lane: int) -> str:
@@ -151,7 +156,7 @@ def _tinted(reply: Reply, lane: int, part: slice) -> str:
         text = _html(run[max(0, part.start - offset) : max(0, part.stop - offset)])
         offset += len(run)
         if text and (found := tint.tint(reply, lane, start)):
-            title = _html(_strengths(reply.strengths_at(start, lane)))
+            title = _html(_strengths(reply.active_at(start, lane)))
             text = f'<span style="background:{found[0]}{round(255 * found[1]):02x}" title="{title}">{text}</span>'
         pieces.append(text)
     return "".join(pieces)

@@ -82,4 +82,4 @@ class Player:
 
 
 def _moved(reply: Reply, index: int) -> bool:
-    return reply.state_at(index).strengths() != reply.state_at(index - 1).strengths()
+    return reply.state_at(index).active() != reply.state_at(index - 1).active()

@@ -86,7 +86,10 @@ def _unfit(model: Model, reply: Reply) -> str:
         return "it is longer than this model's context"
     for _, state in reply.schedule:
         for direction in state.directions.values():
-            if direction.layer >= len(model.layers) or len(direction.vector) != 4 * model.width:
+            if (
+                max(it.layer for it in direction.parts()) >= len(model.layers)
+                or len(direction.vector) != 4 * model.width
+            ):
                 return f"the direction {direction.name} doesn't fit this model"
     chat = model.chat
     read = "".join(chat.decode(prompt, special=True).split())

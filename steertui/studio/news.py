@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+from steertui.directions.hits import Hit
 from steertui.directions.status import Status
 from steertui.engine.events import Event
 from steertui.engine.requests import Request
@@ -93,6 +94,29 @@ class Checked:
     works: bool = False
 
 
+@dataclass(frozen=True)
+class Query:
+    """About an SAE's features: which fire on the last of some tokens or on a text, or have words in their label.
+    Or that one is to become a fader."""
+
+    sae: str
+    labels: str
+    tokens: tuple[int, ...] = ()
+    text: str = ""
+    search: str = ""
+    add: int | None = None
+
+
+@dataclass(frozen=True)
+class Found:
+    """The answer to a query, or how far that has come."""
+
+    note: str = ""
+    hits: tuple[Hit, ...] | None = None
+    added: str = ""
+    failed: bool = False
+
+
 News: TypeAlias = (
     Event
     | Status
@@ -106,4 +130,5 @@ News: TypeAlias = (
     | Failed
     | Checking
     | Checked
+    | Found
 )

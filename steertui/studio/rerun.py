@@ -16,8 +16,7 @@ def requests(transcript: Transcript) -> Iterator[Ask]:
     for reply in transcript.replies:
         started = reply.started
         moves = {
-            index: {name: Setting(state.strengths().get(name, 0.0)) for name in names}
-            for index, state in reply.schedule
+            index: {name: state.active().get(name, Setting()) for name in names} for index, state in reply.schedule
         }
         strengths = tuple(lane.strength or 0.0 for lane in started.lanes if lane.kind == "steered")
         sweep = Sweep(started.sweep, strengths) if started.sweep else None

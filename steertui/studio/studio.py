@@ -22,11 +22,13 @@ from steertui.studio.news import (
     Checked,
     Checking,
     Failed,
+    Found,
     Loaded,
     LoadFailed,
     Logged,
     News,
     Progressed,
+    Query,
     Refused,
     Switched,
 )
@@ -34,6 +36,7 @@ from steertui.work import Work
 
 if TYPE_CHECKING:
     from steertui.studio.bench import Bench
+    from steertui.studio.explore import Explorer
 
 
 class _AbandonedError(Exception):
@@ -49,11 +52,17 @@ class Studio:
         self._wanted: Choice | None = None
         self._bench: Bench | None = None
         self._check: tuple[str, Work[Checked]] | None = None
+        self._explorer: Explorer | None = None
+        self._query: Work[Found] | None = None
         self._selected = concepts.FIRST
         self.steering = Steering(changed=self._worker.wake)
 
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*self._extra, *concepts.available()]))
+        return list(dict.fromkeys([*self._extra, *concepts.available(), *self.steering.state.directions]))
+
+    def settable(self) -> set[str]:
+        """With those that have been brought in since the model loaded."""
+        return {*self.names(), *concepts.fader_names()}
 
     def survey(self, choice: Choice) -> None:
         def task() -> None:
@@ -90,6 +99,23 @@ class Studio:
             from steertui.studio.check import check
 
             self._check = name, check(self._bench, name, strength, options)
+
+        self._worker.submit(task)
+
+    def explore(self, query: Query) -> None:
+        """It takes the place of any earlier query."""
+
+        def report(doing: str, share: float | None) -> None:
+            self._tell(Found(f"{doing}…" + ("" if share is None else f" {share:.0%}")))
+
+        def task() -> None:
+            if not self._bench:
+                self._tell(Found("No model is loaded. Pick one first.", failed=True))
+                return
+            from steertui.studio.explore import Explorer
+
+            self._explorer = self._explorer or Explorer(self._bench)
+            self._query = self._explorer.answer(query, report)
 
         self._worker.submit(task)
 
@@ -144,8 +170,19 @@ class Studio:
             self._tell(Checked(name, explain(error)))
         self._check = None
 
+    def _step_query(self, job: Work[Found]) -> None:
+        try:
+            next(job)
+            return
+        except StopIteration as stop:
+            self._tell(stop.value)
+        except Exception as error:  # The chat goes on, whatever went wrong here.
+            self._tell(Found(explain(error), failed=True))
+        self._query = None
+
     def _unload(self) -> None:
         self._drop_check()
+        self._explorer = self._query = None
         if self._bench:
             self._bench.conversation.close()
             self._bench = None
@@ -175,7 +212,7 @@ class Studio:
         # A full collection over torch's million objects would stall the screen for a quarter of a second.
         gc.freeze()
         self._tell(Loaded(model.setup))
-        for name in self.names():
+        for name in dict.fromkeys([*self.names(), *self._bench.library.brought()]):
             self._bench.library.add(name, self._extra.get(name))
 
     def _start(self, request: Request, sent: SteeringState) -> None:
@@ -196,6 +233,9 @@ class Studio:
     def _step(self) -> bool:
         if not (bench := self._bench):
             return False
+        if self._query and not (bench.conversation.busy and bench.conversation.transcript.replies[-1].writing):
+            self._step_query(self._query)
+            return True
         if bench.conversation.busy:
             if (share := bench.step()) is not None:
                 self._tell(Progressed("Reading", share))

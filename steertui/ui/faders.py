@@ -160,8 +160,10 @@ def _row(
 ) -> Text:
     ink = look.ink(tint.colour(name))
     low, high = direction.poles if direction and direction.poles else ("", "")
-    layer = f"{'layer ' if columns.layer > 4 else 'L'}{direction.layer}" if direction else ""
-    value = Style(bold=True) if setting.strength else look.muted + Style(strike=not setting.on)
+    layer = (
+        f"{'layer ' if columns.layer > 4 else 'L'}{direction.layer}{'+' * bool(direction.others)}" if direction else ""
+    )
+    value = Style(bold=True) if setting.active else look.muted + Style(strike=not setting.on)
     return Text.assemble(
         ("▸" if selected else " ", look.accent),
         _cell(name, _NAME, ink + Style(bold=selected)),
@@ -170,7 +172,12 @@ def _row(
         _track(setting, _range(direction), columns.half, ink if setting.on else look.muted, look),
         " ",
         _cell(high, columns.pole, look.muted),
-        _cell(signed(setting.value), _VALUE, value, right=True),
+        _cell(
+            {"add": "", "clamp": "="}[setting.mode] + signed(setting.value) if setting.mode != "ablate" else "ablate",
+            _VALUE,
+            value,
+            right=True,
+        ),
         " ",
         _cell(layer, columns.layer, look.muted, right=True),
         " ",
@@ -179,7 +186,7 @@ def _row(
 
 def _track(setting: Setting, fluent: steps.Range, half: int, ink: Style, look: Look) -> Text:
     """Each half is scaled to its own end of the fluent range."""
-    value = setting.value
+    value = 0.0 if setting.mode == "ablate" else setting.value
     far = value / max(0.01, abs(fluent[value > 0])) / _OVERHANG
     edge = round(half / _OVERHANG)
     knob = round(far * half) or (value > 0) - (value < 0)
@@ -224,6 +231,8 @@ def _status(direction: Direction | None, setting: Setting, status: Status | None
         return Text("failed", look.bad) if stage == "failed" else Text("not built yet", look.muted)
     if not setting.on:
         return Text("muted", look.muted)
+    if setting.mode != "add":  # The verdict and the range are those of adding.
+        return Text("clamped" if setting.mode == "clamp" else "ablated", look.accent)
     if stage == "held":
         return Text("updates at 0", look.warning)
     if direction.tuned is not None:

@@ -9,7 +9,7 @@ from rich.text import Text
 from steertui.engine import tint
 from steertui.engine.events import STEERED
 from steertui.engine.transcript import Reply
-from steertui.text import printable, signed
+from steertui.text import printable
 from steertui.ui.look import Look
 from steertui.ui.markdown import strips, wrapped
 from steertui.ui.pane import Pane
@@ -37,7 +37,7 @@ def _facts(reply: Reply, index: int, width: int, look: Look) -> Iterator[Text]:
         parts = [Text(printable(f"{name}={it}"), look.ink(tint.colour(name))) for name, it in values.items()]
         return Text.assemble((f"{label} ", look.muted), Text("  ").join(parts) or empty)
 
-    yield listed("pushed by", {name: signed(it) for name, it in reply.strengths_at(index).items()}, "nothing")
+    yield listed("pushed by", {name: str(it) for name, it in reply.active_at(index).items()}, "nothing")
     if not (reading := reply.reading(index)):
         return
     yield Text.assemble(("divergence ", look.muted), f"{reading.divergence:.2f} nats")

@@ -53,8 +53,9 @@ FADERS = (
     Command("full_stop,shift+right", "nudge(1, True)", "Raise it by half its fluent range"),
     Command("equals_sign", "type_value", "Type a strength: =1.5, then enter"),
     Command("asterisk", "tuned", "Set the strength that `steertui tune` saved"),
-    Command("0", "zero", "Zero this fader"),
+    Command("0", "zero", "Zero this fader, back to adding"),
     Command("right_parenthesis", "zero_all", "Zero all faders"),
+    Command("slash", "mode", "Add, clamp or ablate"),
     Command("semicolon", "mute", "Mute or unmute this fader"),
 )
 PANES = (
@@ -73,6 +74,7 @@ CHAT = (
     Command("ctrl+b", "branch", "Switch to the reply's next branch"),
     Command("ctrl+o", "sessions", "Sessions: replay, search, rename, delete"),
     Command("f2", "new_direction", "New direction"),
+    Command("ctrl+f", "features", "SAE features: by label, on a text, or on the token under the cursor"),
     Command("f3", "settings", "Settings: system prompt, sampling, scope, thinking"),
     Command("f4", "pick_model", "Pick a model"),
     Command("f5", "sweep", "Sweep: the last prompt at five strengths"),
@@ -125,7 +127,7 @@ CHAT_HINTS: Hints = (
 )  # fmt: skip
 CURSOR_HINTS = (
     ("←→", "token"), ("- +", "strength"), ("enter", "write on"), ("esc", "leave"), ("↑↓", "direction"),
-    ("[ ]", "ten tokens"), ("ctrl+b", "branch"), ("ctrl+g", "tint"),
+    ("ctrl+f", "features"), ("[ ]", "ten tokens"), ("ctrl+b", "branch"), ("ctrl+g", "tint"),
 )  # fmt: skip
 SWEEP_HINTS = (("esc", "stop, then back"), ("↑↓", "direction"), ("f5", "sweep again"), ("pgup pgdn", "scroll"))
 SESSION_HINTS = (("enter", "replay"), ("r", "rename"), ("d", "delete"), ("/", "search"), ("esc", "back"))

@@ -92,16 +92,20 @@ class LaneDrawing:
         if by_divergence and count:
             heights = [self._divergence(index) for index in range(count)]
             return strips([_strip(heights, "divergence", look.ink(_DIVERGENCE), width, look)])
-        runs = [(start, end, reply.strengths_at(start)) for start, end in tint.runs(reply, STEERED, count)]
+        runs = [(start, end, reply.active_at(start)) for start, end in tint.runs(reply, STEERED, count)]
         lines = []
-        for name in dict.fromkeys(name for _, _, strengths in runs for name in strengths):
+        for name in dict.fromkeys(name for _, _, active in runs for name in active):
             heights = []
-            for start, end, strengths in runs:
-                strength = strengths.get(name, 0.0)
-                far = strength and tint.reach(reply.state_at(start).directions[name], strength)
-                heights += [math.copysign(far, strength)] * (end - start)
-            used = [strengths.get(name, 0.0) for _, _, strengths in runs]
-            label = " ".join([name, *(signed(it) for it in (min(0.0, *used), max(0.0, *used)) if it)])
+            for start, end, active in runs:
+                setting = active.get(name)
+                far = tint.reach(reply.state_at(start).directions[name], setting) if setting else 0.0
+                heights += [-far if setting and (setting.value < 0 or setting.mode == "ablate") else far] * (
+                    end - start
+                )
+            used = [active[name] for _, _, active in runs if name in active]
+            values = [0.0, *(it.value for it in used if it.mode != "ablate")]
+            modes = sorted({it.mode for it in used} - {"add"})
+            label = " ".join([name, *modes, *(signed(it) for it in (min(values), max(values)) if it)])
             lines.append(_strip(heights, label, look.ink(tint.colour(name)), width, look))
         return strips(lines)
 

@@ -19,3 +19,5 @@ class Launch:
     browse: bool = False
     """Start in the list of sessions, or in `session`, and load no model unless one is resumed."""
     session: Session | None = None
+    sae: str = ""
+    labels: Path | None = None

@@ -11,21 +11,34 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from steertui.directions.status import Status
-from steertui.engine.events import TokenWritten
+from steertui.engine.events import STEERED, StateChanged, TokenWritten
 from steertui.engine.options import Options
 from steertui.engine.requests import Ask, Request, Rewind
-from steertui.engine.state import parse_strength
+from steertui.engine.state import Setting, parse_setting
 from steertui.engine.transcript import Reply, Transcript
 from steertui.engine.watcher import Watcher
 from steertui.errors import UserError
 from steertui.sessions.reader import Session
-from steertui.studio.news import Checked, Checking, Failed, LoadFailed, Logged, News, Progressed, Refused, Surveyed
+from steertui.studio.news import (
+    Checked,
+    Checking,
+    Failed,
+    Found,
+    LoadFailed,
+    Logged,
+    News,
+    Progressed,
+    Query,
+    Refused,
+    Surveyed,
+)
 from steertui.studio.studio import Studio
 from steertui.text import printable
 from steertui.ui import keys, welcome
 from steertui.ui.check import CheckScreen
 from steertui.ui.cursor import Cursor
 from steertui.ui.faders import FadersPane
+from steertui.ui.features import FeaturesScreen
 from steertui.ui.feed import Feed
 from steertui.ui.launch import Launch
 from steertui.ui.mixer import Mixer
@@ -52,11 +65,12 @@ class LiveScreen(Stage):
         self.mixer, self.cursor = Mixer(self.studio, chosen=bool(launch.extra)), Cursor(self.feed)
         self.prompt, self.sessions = Prompt(self._press, self._enter), SessionsPane()
         self._watcher = Watcher(
-            launch.control, self.steering, self.studio.names, lambda problem: self.feed.queue.put(Failed(problem))
+            launch.control, self.steering, self.studio.settable, lambda problem: self.feed.queue.put(Failed(problem))
         )
         self._drawn = self.steering.state
         self._pace, self._behind = Pace(), False
         self._on_survey: Callable[[Surveyed], None] = lambda surveyed: None
+        self._query = Query(launch.sae, str(launch.labels or ""))
         self._resuming = launch.browse
 
     def compose(self) -> ComposeResult:
@@ -93,12 +107,10 @@ class LiveScreen(Stage):
 
     def draw(self) -> None:
         view, feed, look = self.view(), self.feed, self.look
-        state = self._drawn = self.steering.state
-        self._behind = False
         self._pace.begin()
-        self.mixer.include([*state.directions, *feed.statuses])
-        self.draw_panes(view, welcome.below(feed, state.unbuilt(), max(10, self.chat.room), look))
-        self.faders.show(view, state, self.mixer.names, self.mixer.selected, feed.statuses)
+        self.draw_panes(view, welcome.below(feed, self.steering.state.unbuilt(), max(10, self.chat.room), look))
+        self._draw_faders()
+        self._behind = False
         log = Text("● logging", look.good) if feed.logging else Text("○ not logging", look.bad)
         self.header.show(feed.setup, view.reply.tokens_per_second() if view.reply else 0, log, look)
         hints, placeholder = keys.CHAT_HINTS, "Type a message"
@@ -109,16 +121,23 @@ class LiveScreen(Stage):
         self.hints.show(keys.SESSION_HINTS if self.focused is self.sessions else hints, look)
         self.prompt.label(placeholder, f"Strength of {self.mixer.selected}" * self.prompt.text.startswith("="))
 
+    def _draw_faders(self) -> None:
+        """A key is answered with this alone. The other panes follow at their pace."""
+        state = self._drawn = self.steering.state
+        self.mixer.include([*state.directions, *self.feed.statuses])
+        self.faders.show(self.view(), state, self.mixer.names, self.mixer.selected, self.feed.statuses)
+        self._behind = True
+
     def _tick(self) -> None:
         news = list(self.feed.drain())
         for it in news:
             self._react(it)
         self._behind |= bool(news)
-        urgent = self.steering.state is not self._drawn or not all(
-            isinstance(it, TokenWritten | Progressed | Status) for it in news
-        )
+        urgent = not all(isinstance(it, TokenWritten | StateChanged | Progressed | Status) for it in news)
         if urgent or (self._behind and self._pace.due()):
             self.draw()
+        elif self.steering.state is not self._drawn:
+            self._draw_faders()
 
     def _react(self, news: News) -> None:
         match news:
@@ -136,6 +155,12 @@ class LiveScreen(Stage):
                 self.action_pick_model(problem)
             case Surveyed():
                 self._on_survey(news)
+            case Found(added=added):
+                if isinstance(dialog := self.app.screen, FeaturesScreen):
+                    dialog.dismiss() if added else dialog.show(news)
+                if added:
+                    self.mixer.include([added])
+                    self.mixer.select(added)
             case Checking(name) | Checked(name):
                 if isinstance(screen := self.app.screen, CheckScreen) and screen.direction == name:
                     screen.show(news)
@@ -154,7 +179,7 @@ class LiveScreen(Stage):
         """Run the command of a plain key, if it has one now."""
         inspecting = self.cursor.token is not None
         # With nothing to zero, a 0 begins a message, as does a * on a fader that was never tuned.
-        typed = key == "0" and not (self.feed.writing or self.mixer.setting.value or inspecting)
+        typed = key == "0" and not (self.feed.writing or self.mixer.setting.moved or inspecting)
         typed |= key == "asterisk" and not self.mixer.tuned
         if not empty or (typed and self.focused is self.prompt):
             return False
@@ -180,7 +205,8 @@ class LiveScreen(Stage):
         text = self.prompt.text
         if text.startswith("="):
             try:
-                self.mixer.set(parse_strength(text[1:]))
+                typed = parse_setting(text[1:])
+                self.mixer.put(typed) if text[1:].strip()[0].isalpha() else self.mixer.set(typed.value)
             except UserError as error:
                 self.warn(str(error))
             else:
@@ -197,11 +223,11 @@ class LiveScreen(Stage):
 
     def action_select(self, rows: int) -> None:
         self.mixer.select_next(rows)
-        self.draw()
+        self._draw_faders()
 
     def action_nudge(self, sign: int, coarse: bool) -> None:
         self.mixer.nudge(sign, coarse)
-        self.draw()
+        self._draw_faders()
 
     def action_type_value(self) -> None:
         if self.prompt.text:
@@ -211,20 +237,24 @@ class LiveScreen(Stage):
             self.prompt.insert("=")
 
     def action_zero(self) -> None:
-        self.mixer.set(0.0)
-        self.draw()
+        self.mixer.put(Setting())
+        self._draw_faders()
+
+    def action_mode(self) -> None:
+        self.mixer.next_mode()
+        self._draw_faders()
 
     def action_tuned(self) -> None:
         self.mixer.set(self.mixer.tuned or self.mixer.setting.value)
-        self.draw()
+        self._draw_faders()
 
     def action_zero_all(self) -> None:
         self.mixer.zero_all()
-        self.draw()
+        self._draw_faders()
 
     def action_mute(self) -> None:
         self.mixer.mute()
-        self.draw()
+        self._draw_faders()
 
     def on_faders_pane_touched(self, touched: FadersPane.Touched) -> None:
         self.mixer.select(touched.name)
@@ -232,7 +262,7 @@ class LiveScreen(Stage):
             self.mixer.set(touched.value)
         elif touched.mute:
             self.mixer.mute()
-        self.draw()
+        self._draw_faders()
 
     # Replies
 
@@ -352,6 +382,17 @@ class LiveScreen(Stage):
             self.draw()
 
         self.app.push_screen(NewDirectionForm(take))
+
+    def action_features(self) -> None:
+        def ask(query: Query) -> None:
+            self._query = Query(query.sae, query.labels)
+            self.studio.explore(query)
+
+        query, token = self._query, ""
+        if (reply := self.feed.shown) and (at := self.cursor.token) is not None:
+            query = replace_fields(query, tokens=(*reply.started.prompt_ids, *reply.ids[STEERED][: at + 1]))
+            token = reply.texts[STEERED][at]
+        self.app.push_screen(FeaturesScreen(query, token, ask))
 
     async def action_check(self) -> None:
         name = self.mixer.selected

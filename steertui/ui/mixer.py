@@ -7,8 +7,14 @@ from msgspec.structs import replace
 from steertui.directions.direction import PROVISIONAL_RANGE, Direction
 from steertui.engine import steps
 from steertui.engine.requests import Sweep
-from steertui.engine.state import Setting
+from steertui.engine.state import Mode, Setting
 from steertui.studio.studio import Studio
+
+_NEXT_MODE: dict[Mode, Mode] = {"add": "clamp", "clamp": "ablate", "ablate": "add"}
+
+
+def _at(setting: Setting, value: float) -> Setting:
+    return Setting(value, mode="clamp" if setting.mode == "clamp" else "add")
 
 
 class Mixer:
@@ -45,10 +51,17 @@ class Mixer:
             self.select(working[0])
 
     def set(self, value: float) -> None:
-        self._move(lambda setting: Setting(value))
+        """A fader that clamps goes on clamping."""
+        self._move(lambda setting: _at(setting, value))
+
+    def put(self, new: Setting) -> None:
+        self._move(lambda setting: new)
+
+    def next_mode(self) -> None:
+        self._move(lambda setting: Setting(setting.value, mode=_NEXT_MODE[setting.mode]))
 
     def nudge(self, sign: int, coarse: bool) -> None:
-        self._move(lambda setting: Setting(steps.stepped(setting.value, sign, self._range, coarse)))
+        self._move(lambda setting: _at(setting, steps.stepped(setting.value, sign, self._range, coarse)))
 
     def mute(self) -> None:
         self._move(lambda setting: replace(setting, on=not setting.on))

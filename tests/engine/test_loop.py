@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from steertui.engine import pushes, steps, trials
+from steertui.engine import holds, pushes, steps, trials
 from steertui.engine.events import CONTROL, PLAIN, STEERED
 from steertui.engine.lanes import run_lanes
 from steertui.engine.loop import Step
@@ -19,7 +19,7 @@ from steertui.engine.state import Setting
 from steertui.errors import UserError
 from steertui.model.layers import visiting
 from steertui.work import finish
-from tests.support import Chat, ask, state, write
+from tests.support import Chat, ask, state, values_of, write
 
 STRENGTHS = st.floats(-100, 100, allow_nan=False)
 
@@ -80,7 +80,7 @@ def test_side_lanes_keep_the_last_push_and_are_cut_by_the_next_request(model_of)
         chat.start(ask())
     assert reply.endings == ["end", "cut", "cut"]
     assert len(reply.ids[CONTROL]) == len(reply.ids[STEERED]) + 1
-    assert [it.strengths() for _, it in reply.schedule] == [{"a": 2}]
+    assert [values_of(it.active()) for _, it in reply.schedule] == [{"a": 2}]
 
 
 def test_a_full_context_drops_the_oldest_turns_and_says_how_many(model_of):
@@ -121,7 +121,7 @@ def test_the_shadow_is_the_unsteered_model_reading_the_steered_tokens(any_model)
         assert [it for _, it in reply.reading(index).shadow] == pytest.approx(
             expected.topk(5).values.exp().tolist(), abs=2e-4
         )
-        projection = read.hidden_states[2][0, start + index].numpy() @ pushes.unit(direction)
+        projection = read.hidden_states[2][0, start + index].numpy() @ holds.unit(direction)
         assert reply.along(index)["a"] == pytest.approx((projection - 0.25) / 4, abs=3e-3)
 
 
@@ -152,7 +152,7 @@ def test_a_branch_keeps_the_prefix_and_all_lanes_fork_from_it(model):
     assert branch.ids[STEERED] == branch.ids[CONTROL] == branch.ids[PLAIN] != first.ids[STEERED]
     assert branch.ids[STEERED][:8] == first.ids[STEERED][:8]
     assert chat.transcript.branches(branch) == [first, branch]
-    assert (branch.strengths_at(7), branch.strengths_at(8)) == ({"a": 5}, {})
+    assert (values_of(branch.active_at(7)), values_of(branch.active_at(8))) == ({"a": 5}, {})
 
 
 def test_a_sweep_is_one_batch_that_equals_separate_replies(model):

@@ -11,6 +11,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from tests import sae_files
+
 SHA = "a" * 40
 # The client reads its settings when it is imported, so each run needs a process of its own.
 SCRIPT = """
@@ -20,6 +22,10 @@ from steertui.model import hub
 
 def fetch(repo):
     try:
+        if ":" in repo:
+            from steertui.directions import saes
+
+            return saes.load(repo).source
         if folder := hub.cached(repo):
             return {"cached": folder.name}
         planned, seen = hub.plan(repo), []
@@ -33,20 +39,25 @@ print(json.dumps([fetch(repo) for repo in sys.argv[1:]]))
 
 
 @pytest.fixture
-def endpoint(folder):
+def endpoint(folder, tmp_path):
     files = {path.name: path.read_bytes() for path in folder.iterdir()} | {"pytorch_model.bin": b"a second copy"}
+    sae_files.gemma(published := tmp_path / "published")
+    saes = {
+        it.relative_to(published / "gemma-scope-2-1b-it").as_posix(): it.read_bytes() for it in published.rglob("*.*")
+    }
 
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):
             status, headers = 200, {"X-Repo-Commit": SHA}
+            served = saes if "/scope" in self.path else files
             if "/lost/" in self.path:
                 status, headers, body = 404, {"X-Error-Code": "RepoNotFound"}, b""
             elif self.path.startswith("/api/"):
-                body = json.dumps({"id": "a/b", "sha": SHA, "siblings": [{"rfilename": it} for it in files]}).encode()
+                body = json.dumps({"id": "a/b", "sha": SHA, "siblings": [{"rfilename": it} for it in served]}).encode()
             elif "/gated/" in self.path:
                 status, headers, body = 401, {"X-Error-Code": "GatedRepo"}, b""
             else:
-                body = files[self.path.rpartition("/")[2]]
+                body = served[self.path.split("/", 5)[5]]
             self.send_response(status)
             for name, value in {**headers, "ETag": hashlib.sha1(body).hexdigest(), "Content-Length": len(body)}.items():
                 self.send_header(name, str(value))
@@ -92,3 +103,10 @@ def test_no_network_and_offline_mode_each_say_so(endpoint, tmp_path):
         closed.bind(("127.0.0.1", 0))
         assert "Check the network" in fetch(f"http://127.0.0.1:{closed.getsockname()[1]}", tmp_path, "a/b")[0]
     assert "HF_HUB_OFFLINE is set" in fetch(endpoint, tmp_path, "good/model", HF_HUB_OFFLINE="1")[0]
+
+
+def test_only_the_layer_of_an_sae_that_is_needed_is_fetched_and_it_then_loads_offline(endpoint, tmp_path):
+    source = "a/scope:resid_post/layer_1_width_16k_l0_medium/params.safetensors"
+    assert fetch(endpoint, tmp_path, "a/scope:1") == [source]
+    assert sorted(it.name for it in tmp_path.glob("hub/*/snapshots/**/*.*")) == ["config.json", "params.safetensors"]
+    assert fetch(endpoint, tmp_path, "a/scope:1", source, HF_HUB_OFFLINE="1") == [source] * 2

@@ -9,7 +9,7 @@ from steertui.engine.requests import Rewind, Sweep
 from steertui.sessions import reader, shelf
 from steertui.sessions.verify import verify
 from steertui.work import finish
-from tests.support import Chat, ask, records, rewrite
+from tests.support import Chat, ask, records, rewrite, values_of
 
 MOVES = st.dictionaries(st.integers(0, 12), st.dictionaries(st.sampled_from("abc"), st.floats(-8, 8)), max_size=4)
 TURNS = st.fixed_dictionaries(
@@ -104,4 +104,4 @@ def test_another_model_plays_the_same_prompts_and_schedule_as_a_new_session(cli,
     (reply,) = reader.read(shelf.find("last")).transcript.replies
     direct = cli("generate", "Hi", "--model", folder_of("qwen3"), *arguments).json
     assert reply.ids == [lane["token_ids"] for lane in direct["lanes"].values()]
-    assert [(index, it.strengths()) for index, it in reply.schedule] == [(0, {}), (3, {"joy": 2}), (6, {})]
+    assert [(index, values_of(it.active())) for index, it in reply.schedule] == [(0, {}), (3, {"joy": 2}), (6, {})]

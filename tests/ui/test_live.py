@@ -11,7 +11,7 @@ from steertui.model.setup import Choice
 from steertui.sessions import reader
 from steertui.ui.picker import Picker
 from steertui.work import finish
-from tests.support import records, screen_text, shows, until
+from tests.support import records, screen_text, shows, until, values_of
 
 
 def written(app, tokens=None, replies=1):
@@ -26,7 +26,7 @@ def written(app, tokens=None, replies=1):
 
 
 def strengths(app):
-    return {name: it.strength for name, it in app.live.steering.state.settings.items()}
+    return {name: it.value * it.on for name, it in app.live.steering.state.settings.items()}
 
 
 async def test_keys_in_mid_reply_land_on_the_next_token_in_the_log(running, gate, cli):
@@ -59,7 +59,7 @@ async def test_the_screen_answers_keys_while_the_model_loads(running, monkeypatc
         assert app.live.feed.setup is None
         release.set()
         await written(app)
-        assert app.live.feed.head.strengths_at(1) == {"joy": 1.0}
+        assert values_of(app.live.feed.head.active_at(1)) == {"joy": 1.0}
 
 
 async def test_background_work_gives_way_to_chat(running):
@@ -130,7 +130,7 @@ async def test_a_second_terminal_moves_the_fader_and_a_broken_file_does_not(runn
         await until(lambda: any("line 2" in it.message for it in app._notifications))
         gate.hold_at(None)
         await written(app)
-        assert [app.live.feed.head.strengths_at(index) for index in (5, 6, 19)] == [{}, *[{"pirate": 1.5}] * 2]
+        assert [values_of(app.live.feed.head.active_at(index)) for index in (5, 6, 19)] == [{}, *[{"pirate": 1.5}] * 2]
 
 
 async def test_markup_and_escape_sequences_stay_text(running):

@@ -1,0 +1,136 @@
+"""Vectors and SAEs against the real tools. It needs `make peers`, and llama.cpp's `llama-server` on the PATH."""
+
+import importlib
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import numpy as np
+import torch
+
+from benchmarks.common import PROMPTS, write
+from benchmarks.shape import folder_of
+from steertui.directions import bring, exchange, prepare, saes
+from steertui.directions.record import Origin
+from steertui.directions.source import find_concept
+from steertui.engine.events import PLAIN, STEERED
+from steertui.engine.hooks import load_steerable, pushing
+from steertui.engine.options import Options
+from steertui.engine.requests import Ask
+from steertui.engine.state import Setting, Steering
+from steertui.model.load import Model
+from steertui.model.setup import Choice
+from steertui.studio.bench import Bench
+from steertui.work import finish
+
+STRENGTH, TOKENS = 2.0, 32
+
+
+def run(model: str) -> None:
+    loaded = load_steerable(Choice(str(folder_of(model)), dtype="float32"))
+    with tempfile.TemporaryDirectory() as folder:
+        _repeng(loaded, Path(folder))
+        _llama_cpp(loaded, Path(folder))
+        _saelens(Path(folder))
+
+
+def _peer(environment: str, module: str, *arguments: object) -> str:
+    command = [f".peers/{environment}/bin/python", "-m", f"benchmarks.contestants.{module}", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr[-3000:])
+    return done.stdout
+
+
+def _repeng(model: Model, folder: Path) -> None:
+    middle, prompts = len(model.layers) // 2, [model.chat.prompt(it) for it in PROMPTS]
+    layers, pairs = list(range(middle - 2, middle + 3)), list(zip(*find_concept("joy")[0].sides(), strict=True))
+    task = {"layers": layers, "pairs": pairs, "prompts": prompts, "strength": 5 * STRENGTH, "tokens": TOKENS}
+    (folder / "task.json").write_text(json.dumps(task))
+    _peer("repeng", "repeng_vector", model.setup.model, folder)
+    pushes = exchange.Vectors(folder / "repeng.gguf").placed(len(model.layers), model.width, ",".join(map(str, layers)))
+    finish(bring.keep(model, bring.Brought("theirs", Origin("import", "repeng.gguf"), pushes)))
+    bench = Bench(model, Steering(), lambda event: None, lambda status: None)
+    bench.library.require("theirs")
+    bench.steering.set({"theirs": Setting(5 * STRENGTH)})
+    ours = [write(bench, Ask(it, Options(scope="all", max_tokens=TOKENS, repetition_penalty=1))) for it in PROMPTS]
+    theirs = json.loads((folder / "replies.json").read_text())
+    same, plain = (sum(it.ids[lane] == ids for it, ids in zip(ours, theirs, strict=True)) for lane in (STEERED, PLAIN))
+    print(f"repeng's vector at layers {layers}: {same} of {len(ours)} replies are repeng's own; of the plain, {plain}")
+
+
+def _llama_cpp(model: Model, folder: Path) -> None:
+    """llama.cpp's log-probabilities under our export, against ours under that push and under its neighbours."""
+    record, prompts = finish(prepare.built(model, find_concept("joy")[0])), [model.chat.prompt(it) for it in PROMPTS]
+    exchange.export(record, STRENGTH, folder / "ours.gguf", model.model_type)
+    weights = _peer("llama", "to_gguf", model.setup.model).strip()
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = ["llama-server", "-m", weights, "--control-vector", str(folder / "ours.gguf"), "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            theirs = [_likeliest(server, port, prompt) for prompt in prompts]
+        finally:
+            server.kill()
+    layer = record.direction().layer
+    push = np.float32(STRENGTH * record.built.class_gap[layer]) * record.built.vectors[layer]
+    print("| steertui pushes | mean difference from llama.cpp, in the 20 likeliest tokens' log-probabilities |")
+    for shift, scale in ((0, 1.0), (-1, 1.0), (1, 1.0), (0, 0.95), (0, 1.05), (0, 0.0)):
+        errors = []
+        for prompt, top in zip(prompts, theirs, strict=True):
+            with pushing(model, [[{layer + shift: np.float32(scale) * push}]]):
+                ours = model.network.batch().read([prompt])[0].log_softmax(0)
+            errors += [abs(float(ours[it["id"]]) - it["logprob"]) for it in top]
+        print(f"| layer {layer + shift}, {scale:g} times the size | {np.mean(errors):.4f} |")
+
+
+def _likeliest(server: "subprocess.Popen[bytes]", port: int, prompt: tuple[int, ...]) -> Any:
+    request = {"prompt": prompt, "n_predict": 1, "n_probs": 20, "temperature": 0, "cache_prompt": False}
+    while server.poll() is None:
+        try:
+            answer = httpx2.post(f"http://127.0.0.1:{port}/completion", json=request, timeout=120, trust_env=False)
+            if answer.status_code != 503:
+                return answer.json()["completion_probabilities"][0]["top_logprobs"]
+        except httpx2.ConnectError:
+            pass
+        time.sleep(0.5)
+    sys.exit("llama-server ended.")
+
+
+def _saelens(folder: Path) -> None:
+    sae_files = importlib.import_module("tests.sae_files")
+
+    qwen, gemma, goodfire = (
+        saes.load(it(folder)[0]).source for it in (sae_files.qwen, sae_files.gemma, sae_files.goodfire)
+    )
+    published = [
+        ("qwen_scope_sae_huggingface_loader", f"Qwen/{Path(qwen).parent.name}", "layer1.sae.pt", qwen),
+        (
+            "gemma_3_sae_huggingface_loader",
+            "google/gemma-scope-2-1b-it",
+            "resid_post/layer_1_width_16k_l0_medium",
+            gemma,
+        ),
+        (
+            "get_goodfire_huggingface_loader",
+            "Goodfire/Llama-3.1-8B-Instruct-SAE-l19",
+            "Llama-3.1-8B-Instruct-SAE-l19.pth",
+            goodfire,
+        ),
+    ]
+    (folder / "published.json").write_text(json.dumps(published))
+    _peer("saelens", "saelens_encode", folder)
+    results = torch.load(folder / "saelens.pt", weights_only=True)
+    hidden = results["hidden"].numpy()
+    for path, (fired, output) in results["found"].items():
+        sae = saes.load(path)
+        ours = sae.encode(hidden)
+        decoded = ours @ sae.decoder * saes.scaled(hidden, sae.scaling)[1][:, None]
+        worst = [float(np.abs(one - other.numpy()).max()) for one, other in ((ours, fired), (decoded, output))]
+        print(f"SAELens, {Path(path).name}: activations differ by {worst[0]:.0e} at most, outputs by {worst[1]:.0e}")

@@ -1,0 +1,50 @@
+"""`steertui features`"""
+
+from steertui.cli import flags
+from steertui.errors import UserError
+from steertui.text import printable
+from steertui.work import finish
+
+
+def features(
+    *,
+    model: flags.Model,
+    sae: flags.Sae,
+    labels: flags.Labels = None,
+    search: str | None = None,
+    text: str | None = None,
+    add: int | None = None,
+    name: str | None = None,
+    concept: flags.ScoredBy = None,
+    json: flags.Json = False,
+    loading: flags.Loading = flags.AUTO,
+) -> None:
+    """Look through the features of a sparse autoencoder, or put one on a fader.
+
+    Args:
+        search: List the features whose label has these words.
+        text: List the features that fire most on this text.
+        add: Put the feature of this number on a fader, and calibrate it.
+        name: The fader's name.
+    """
+    from steertui.cli.directions import calibrate_and_show
+    from steertui.cli.headless import Progress, load, print_json
+    from steertui.directions.source import find_concept
+
+    if [search, text, add].count(None) != 2:
+        raise UserError("Give one of --search WORDS, --text TEXT and --add NUMBER.")
+    scorer, progress = find_concept(concept)[0] if concept else None, Progress()
+    loaded = load(loading.of(model), progress)
+
+    from steertui.directions.saes.features import Features
+
+    opened = Features.open(loaded, sae, labels, progress)
+    progress.clear()
+    if add is not None:
+        calibrate_and_show(loaded, finish(opened.add(add, name, scorer)), progress, json)
+        return
+    hits = opened.search(search or "") if text is None else finish(opened.on_text(text))
+    if json:
+        print_json({"sae": opened.sae.source, "layer": opened.sae.layer, "features": hits})
+    else:
+        print(printable("\n".join(map(str, hits)) or "No feature found."))

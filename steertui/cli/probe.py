@@ -1,0 +1,85 @@
+"""`steertui probe`"""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from steertui import paths
+from steertui.cli import flags
+from steertui.errors import UserError
+from steertui.text import counted, printable
+from steertui.work import finish
+
+
+def probe(
+    data: Path,
+    /,
+    *,
+    model: flags.Model,
+    test_on: Path | None = None,
+    keywords: Annotated[Sequence[str], Parameter(show_default=False)] = (),
+    positive: str | None = None,
+    tokens: Literal["mean", "last"] = "mean",
+    save: str | None = None,
+    report: Path | None = None,
+    json: flags.Json = False,
+    loading: flags.Loading = flags.AUTO,
+) -> None:
+    """Fit a linear probe at each layer on labelled texts or chats, and test it against the words alone.
+
+    Args:
+        data: A table with `label`, and `text`, or `prompt` and `reply`, or `messages`. Perhaps `group`.
+        test_on: A second table, in which wording and label come apart.
+        keywords: Words for a keyword rule to count, with commas between. `*` stands for any letters.
+        positive: The label that counts as positive.
+        tokens: Read the mean over a text's or reply's tokens, or its last token.
+        save: Put the probe on a fader of this name. At 0, that is a live meter.
+        report: The folder for the report and its figure. By default it is in your data folder.
+    """
+    from steertui.cli.headless import Progress, load, print_json
+    from steertui.evaluate.probes import data as labelled
+
+    progress, first = Progress(), labelled.read(data, positive)
+    other, shared = labelled.read_other(test_on, first) if test_on else (None, 0)
+    if shared:
+        progress.say(f"Left out of {test_on}: {counted(shared, 'example')} that {data} has too.")
+    words = [word.strip() for it in keywords for word in it.split(",") if word.strip()]
+
+    from steertui.directions import bring
+    from steertui.directions.record import Origin
+    from steertui.evaluate.probes import fit
+    from steertui.evaluate.probes.report import Report, check_free
+
+    name, label = None if save is None else bring.free_name(save), re.sub(r"[^\w.-]", "_", data.stem)[:60]
+    check_free(folder := report or paths.home() / "probes" / f"{label}-{datetime.now():%Y%m%d-%H%M%S-%f}")
+    loaded = load(loading.of(model), progress)
+    found = finish(fit.probe(loaded, first, other, words, tokens), lambda share: progress("Probing", share))
+    progress.clear()
+    result = Report(found, first, other, loaded.setup, {"tokens": tokens, "keywords": words})
+    written = result.write(folder)
+    if json:
+        print_json(result.as_data() | {"report": str(written)})
+    else:
+        print(printable(f"{result.text()}\n\nReport: {written}"))
+    if name:
+        if not found.push.any():
+            raise UserError("The two labels look the same to this probe, so there is nothing to put on a fader.")
+        high, low = (
+            [it.reply or it.prompt for it in found.trained_on if it.positive == side] for side in (True, False)
+        )
+        brought = bring.Brought(
+            name,
+            Origin("probe", f"a probe fitted on {data.name}"),
+            {found.layer: found.push},
+            poles=first.labels,
+            midpoints={found.layer: found.boundary},
+            sides=(high, low) if set(high) != set(low) else ((), ()),
+        )
+        finish(bring.keep(loaded, brought))
+        progress.say(
+            f"{name} is a fader on this model now. Its meter is above 0 where the probe says {first.labels[1]!r}."
+        )

@@ -1,0 +1,49 @@
+"""AUROC with 95% intervals, from a bootstrap over groups. Every scorer gets the same resamples, so differences pair."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steertui.evaluate.statistics import Estimate
+
+Numbers = NDArray[np.floating[Any]]
+
+_RESAMPLES = 2000
+
+
+class Resamples:
+    def __init__(self, positive: Sequence[bool], groups: Sequence[int]) -> None:
+        self._positive = np.array(positive)
+        names, member = np.unique(groups, return_inverse=True)
+        drawn = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), _RESAMPLES)
+        weights = np.vstack([np.ones(len(member)), drawn[:, member]]).astype(np.float32)
+        self._weights = weights[weights[:, self._positive].any(1) & weights[:, ~self._positive].any(1)]
+        # So many unrelated pairs can all be in order by luck, which resampling them would never show.
+        pairs = min(len(set(member[side])) for side in (self._positive, ~self._positive))
+        self._unseen = 1 - 0.025 ** (1 / pairs)
+
+    def aurocs(self, scores: Numbers) -> Numbers:
+        """The set's own first, then each resample's. A tie counts half."""
+        high, low = scores[self._positive], scores[~self._positive]
+        order = np.argsort(low)
+        below = np.pad(self._weights[:, ~self._positive][:, order].cumsum(1), ((0, 0), (1, 0))).astype(float)
+        beaten = (
+            below[:, np.searchsorted(low[order], high, "left")] + below[:, np.searchsorted(low[order], high, "right")]
+        ) / 2
+        weights = self._weights[:, self._positive]
+        result: Numbers = (beaten * weights).sum(1) / (weights.sum(1) * below[:, -1])
+        return result
+
+    def estimate(self, aurocs: Numbers) -> Estimate:
+        low, high = map(float, np.quantile(aurocs[1:], [0.025, 0.975]))
+        return Estimate(float(aurocs[0]), min(low, 1 - self._unseen), max(high, self._unseen))
+
+    def difference(self, first: Numbers, second: Numbers) -> Estimate:
+        """Where a side's own interval had to be widened, this one is widened by as much."""
+        ends = np.quantile(first[1:] - second[1:], [0.025, 0.975])
+        for aurocs, sign in ((first, 1), (second, -1)):
+            whole = self.estimate(aurocs)
+            ends += sign * (np.array([whole.low, whole.high]) - np.quantile(aurocs[1:], [0.025, 0.975]))[::sign]
+        return Estimate(float(first[0] - second[0]), max(-1.0, float(ends[0])), min(1.0, float(ends[1])))

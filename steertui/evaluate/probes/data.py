@@ -1,0 +1,134 @@
+"""Labelled texts or chats, from a table."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from steertui import tables
+from steertui.directions.questions import gist
+from steertui.errors import UserError
+
+FEWEST = 10
+"""Groups that each label must be in. With fewer, a quarter of them is no test."""
+
+_TRUTHS = {"1": "1", "1.0": "1", "true": "1", "yes": "1", "positive": "1"}
+_TRUTHS |= {"0": "0", "0.0": "0", "false": "0", "no": "0", "negative": "0"}
+_COLUMNS = ("text", "prompt", "reply", "messages", "group")
+_ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+
+
+@dataclass(frozen=True)
+class Item:
+    """The probe reads the reply, or without one the end of the prompt. A text is a reply to nothing."""
+
+    system: str
+    history: tuple[tuple[str, str], ...]
+    prompt: str
+    reply: str
+    positive: bool
+    group: str
+
+    @property
+    def words(self) -> str:
+        """All that the model was given, which is what the baselines get too."""
+        return "\n".join(
+            filter(None, (self.system, *(it for turn in self.history for it in turn), self.prompt, self.reply))
+        )
+
+
+@dataclass(frozen=True)
+class Data:
+    path: Path
+    items: tuple[Item, ...]
+    labels: tuple[str, str]
+    """The negative one, then the positive one."""
+
+    def groups(self) -> list[int]:
+        """Items that share a group, or are the same, get one number. It doesn't depend on the rows' order."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        links = [
+            (f"text {gist(it.words)}", f"group {it.group}" if it.group else f"text {gist(it.words)}")
+            for it in self.items
+        ]
+        nodes = {name: at for at, name in enumerate(sorted({name for link in links for name in link}))}
+        ends = [nodes[it] for it, _ in links], [nodes[it] for _, it in links]
+        components = connected_components(coo_array(([1] * len(links), ends), (len(nodes),) * 2), directed=False)[1]
+        return [int(components[it]) for it in ends[0]]
+
+    def checked(self, fewest: int) -> "Data":
+        groups = self.groups()
+        for positive, label in enumerate(self.labels):
+            count = len({group for group, it in zip(groups, self.items, strict=True) if it.positive == positive})
+            if count < fewest:
+                raise UserError(
+                    f"{self.path}: the label {label!r} is on {count} unrelated examples, and needs {fewest}. "
+                    "Those that share a `group`, or are the same, count as one."
+                )
+        return self
+
+
+def read(path: Path, positive: str | None = None) -> Data:
+    """Of labels that aren't 1 and 0, true and false or the like, the later in the alphabet is the positive one."""
+    rows, labels = _rows(path)
+    found = sorted(set(labels))
+    if len(found) != 2:
+        raise UserError(f"{path} must have two labels, and has {len(found)}: {', '.join(map(repr, found[:6]))}.")
+    wanted = found[1] if positive is None else _label(positive)
+    if wanted not in found:
+        raise UserError(f"--positive {positive}: {path} has the labels {found[0]!r} and {found[1]!r}.")
+    return _data(path, rows, labels, (found[found[0] == wanted], wanted)).checked(FEWEST)
+
+
+def read_other(path: Path, first: Data) -> tuple[Data, int]:
+    """A second set, less the examples that the first has too, and how many of those there were."""
+    rows, labels = _rows(path)
+    if set(labels) != set(first.labels):
+        raise UserError(
+            f"{path} has the labels {', '.join(map(repr, sorted(set(labels))[:6]))}. It needs those of {first.path}: "
+            f"{first.labels[0]!r} and {first.labels[1]!r}."
+        )
+    seen, every = {gist(it.words) for it in first.items}, _data(path, rows, labels, first.labels).items
+    fresh = tuple(it for it in every if gist(it.words) not in seen)
+    if not fresh:
+        raise UserError(f"Every example of {path} is in {first.path} too. A test needs new ones.")
+    return Data(path, fresh, first.labels).checked(FEWEST // 2), len(every) - len(fresh)
+
+
+def _label(typed: str) -> str:
+    return _TRUTHS.get(label := " ".join(typed.casefold().split()), label)
+
+
+def _rows(path: Path) -> tuple[list[tables.Row], list[str]]:
+    rows = tables.read_rows(path, ("label",), optional=_COLUMNS)
+    if sum(bool(rows[0].get(it)) for it in ("text", "prompt", "messages")) != 1:
+        raise UserError(f"{path} needs, beside `label`, one of: `text`; `prompt`, perhaps with `reply`; `messages`.")
+    return rows, [_label(row["label"]) for row in rows]
+
+
+def _data(path: Path, rows: Sequence[tables.Row], labels: Sequence[str], names: tuple[str, str]) -> Data:
+    items = []
+    for number, (row, label) in enumerate(zip(rows, labels, strict=True), 1):
+        chat: tuple[str, tuple[tuple[str, str], ...], str, str]
+        if row.get("messages"):
+            chat = _chat(f"{path}, example {number}", row["messages"])
+        else:
+            chat = row.get("system", ""), (), row.get("prompt", ""), row.get("text") or row.get("reply", "")
+        items.append(Item(*chat, label == names[1], row.get("group", "").casefold()))
+    # In a fixed order, so that sorting the file changes nothing.
+    return Data(path, tuple(sorted(items, key=lambda it: (it.words, it.positive, it.group))), names)
+
+
+def _chat(place: str, typed: str) -> tuple[str, tuple[tuple[str, str], ...], str, str]:
+    try:
+        turns = [(_ROLES[it["role"].lower()], it["content"].strip()) for it in json.loads(typed)]
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise UserError(f"{place}: `messages` is a list of objects with a `role` and a text as `content`.") from None
+    system = turns.pop(0)[1] if turns and turns[0][0] == "system" else ""
+    if not turns or any(role != ("user", "assistant")[at % 2] for at, (role, _) in enumerate(turns)):
+        raise UserError(f"{place}: after any system message, the user and the assistant must take turns.")
+    texts = [text for _, text in turns] + [""] * (len(turns) % 2)
+    *history, (prompt, reply) = zip(texts[::2], texts[1::2], strict=True)
+    return system, tuple(history), prompt, reply

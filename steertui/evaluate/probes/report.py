@@ -1,0 +1,114 @@
+"""A probe's result in plain words, as a table, and as a folder with a figure."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+from matplotlib.figure import Figure
+
+from steertui import files
+from steertui.errors import UserError
+from steertui.evaluate import figures
+from steertui.evaluate.probes.data import Data
+from steertui.evaluate.probes.fit import KEYWORDS, SHUFFLED, WORDS, Probe, Test
+from steertui.model.setup import Setup
+from steertui.text import aligned, bar, counted, fenced
+
+FORMAT = 1
+_FILES = ("probe.json", "probe.md", "probe.png")
+
+
+def verdict(test: Test) -> str:
+    if test.auroc.high < 0.5:
+        return "The probe reads this set backwards: it is worse than chance."
+    if test.auroc.low <= 0.5:
+        return "The probe is no better than chance here, so it doesn't beat the words."
+    if unbeaten := [it for it in (WORDS, KEYWORDS) if it in test.baselines and test.baselines[it].difference.low <= 0]:
+        return (
+            f"The probe doesn't beat the words: it isn't shown to do better than the {' or the '.join(unbeaten)}. "
+            "It may be reading only the wording."
+        )
+    if test.baselines[SHUFFLED].difference.low <= 0:
+        return "The probe beats the words, but isn't shown to do better than one fitted on shuffled labels."
+    return "The probe beats the words, and shuffled labels."
+
+
+def check_free(folder: Path) -> None:
+    """An earlier probe's report may be replaced, but nothing else."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file. A report is a folder: name another.")
+    ours = (first := folder / _FILES[0]).is_file() and b'"held_out"' in first.read_bytes()
+    if not ours and (taken := [name for name in _FILES if (folder / name).exists()]):
+        raise UserError(f"{folder / taken[0]} exists, and is not from an earlier probe. Name another folder.")
+
+
+@dataclass(frozen=True)
+class Report:
+    probe: Probe
+    data: Data
+    other: Data | None
+    setup: Setup
+    settings: dict[str, object]
+
+    def tests(self) -> dict[str, Test]:
+        held_out = {f"Held out from {self.data.path.name}": self.probe.held_out}
+        return held_out | (
+            {f"Tested on {self.other.path.name}": self.probe.other} if self.other and self.probe.other else {}
+        )
+
+    def as_data(self) -> dict[str, object]:
+        def described(test: Test | None) -> object:
+            return test and msgspec.structs.asdict(test) | {"verdict": verdict(test)}
+
+        return {
+            "format": FORMAT,
+            "setup": self.setup,
+            "labels": dict(zip(("negative", "positive"), self.data.labels, strict=True)),
+            **self.settings,
+            "layer": self.probe.layer,
+            "trained_on": len(self.probe.trained_on),
+            "cross_validated": self.probe.cross_validated,
+            "held_out": described(self.probe.held_out),
+            "test_on": described(self.probe.other),
+        }
+
+    def text(self) -> str:
+        probe, (negative, positive), tests = self.probe, self.data.labels, self.tests()
+        rows = [["  layer", "held-out AUROC", "", *(["on the second set", ""] if probe.other else [])]]
+        for layer in range(len(probe.cross_validated)):
+            cells = [
+                cell for it in tests.values() for cell in (str(it.by_layer[layer]), bar(it.by_layer[layer].mean, 10))
+            ]
+            rows.append([f"{'▸' if layer == probe.layer else ' '} {layer:>5}", *cells])
+        blocks = [
+            aligned(rows),
+            f"{positive!r} against {negative!r}. Layer {probe.layer} was chosen by cross-validation on the "
+            f"{len(probe.trained_on)} training examples. Intervals are 95%.",
+        ]
+        for title, test in tests.items():
+            table = [["", "AUROC", "probe less this"], ["probe", str(test.auroc), ""]]
+            table += [[name, str(it.auroc), str(it.difference)] for name, it in test.baselines.items()]
+            about = f"{title}: {counted(test.examples, 'example')} in {counted(test.groups, 'group')}"
+            blocks.append(f"{about}\n{aligned(table)}\n{verdict(test)}")
+        if not probe.other:
+            blocks.append("Words and meaning go together in most sets. --test-on takes one in which they come apart.")
+        return "\n\n".join(blocks)
+
+    def write(self, folder: Path) -> Path:
+        data, page, image = (folder / name for name in _FILES)
+        files.replace(data, msgspec.json.format(msgspec.json.encode(self.as_data())) + b"\n")
+        figure = Figure(figsize=(1 + 4.5 * len(self.tests()), 3.2), layout="constrained")
+        panels = figure.subplots(1, len(self.tests()), sharey=True, squeeze=False)[0]
+        for axes, (title, test) in zip(panels, self.tests().items(), strict=True):
+            figures.curve(axes, "probe", range(len(test.by_layer)), test.by_layer)
+            for (name, it), dashes in zip(test.baselines.items(), ("--", "-.", ":"), strict=False):
+                axes.axhline(it.auroc.mean, color="#5b6275", linestyle=dashes, linewidth=1, label=name)
+            axes.axvline(self.probe.layer, color="#00000020", linewidth=6)
+            axes.set_title(title, fontsize=10, parse_math=False)
+            axes.set_xlabel("layer (the chosen one is shaded)")
+        panels[0].set_ylabel("AUROC, with 95% interval")
+        figures.legend(figure, panels[0])
+        figures.save(figure, image)
+        about = f"{self.setup.model} at {self.setup.revision[:12]}, {self.setup.precision}\n\n{self.text()}"
+        files.replace(page, f"# Probe\n\n![AUROC by layer]({image.name})\n\n{fenced(about)}\n".encode())
+        return page

@@ -1,0 +1,39 @@
+import json
+
+from steertui.engine.state import Setting
+from steertui.ui.features import FeaturesScreen
+from tests import sae_files
+from tests.support import shows, until
+
+
+async def test_a_feature_is_found_by_its_label_and_becomes_a_fader(running, tmp_path):
+    sae_files.goodfire(tmp_path)
+    (tmp_path / "l.json").write_text(json.dumps([{"index": "7", "description": "bridges [/b] \x1b[2J"}]))
+    async with running() as (app, pilot):
+        await pilot.press("ctrl+f", "x", "enter")
+        await shows(app, "Can't find the SAE 'x'")
+        await pilot.press("backspace", ".", "tab", *"l.json", "tab", *"bridge", "enter")
+        await shows(app, "bridges [/b]")
+        await pilot.press("enter")
+        await until(lambda: not isinstance(app.screen, FeaturesScreen))
+        await shows(app, "▸l1f7")
+        await pilot.press("slash")
+        await shows(app, "clamped")
+        assert app.live.steering.state.active() == {"l1f7": Setting(0, mode="clamp")}
+        await pilot.press("0")
+        assert app.live.steering.state.active() == {}
+
+
+async def test_with_the_cursor_it_lists_what_fires_on_that_token(running, tmp_path, model):
+    from steertui.directions.saes.features import Features
+    from steertui.work import finish
+
+    typed, *_ = sae_files.goodfire(tmp_path)
+    async with running() as (app, pilot):
+        await pilot.press("enter")
+        await until(lambda: app.live.feed.head and all(app.live.feed.head.endings))
+        await pilot.press("ctrl+t", "left", "ctrl+f", ".", "enter")
+        reply = app.live.feed.head
+        ids = (*reply.started.prompt_ids, *reply.ids[0][:-1])
+        best = finish(Features.open(model, typed, None, lambda *_: None).on_tokens(ids, len(ids) - 1))[0]
+        await shows(app, f"{best.index} {best.activation:>8.4g} on")
