@@ -1,6 +1,6 @@
 """Fit a small top-k SAE on the model's reading of the shipped concepts' replies, and steer with one of its features.
 
-The feature is the one that fires most on a French sentence that the SAE never saw. The `french` concept scores it.
+The feature is the one with the highest median over a French sentence that the SAE never saw.
 """
 
 import json
@@ -64,7 +64,8 @@ def run(model: str) -> None:
         settings = {"architecture": "topk", "k": TOP, "metadata": {"hook_name": f"blocks.{layer}.hook_resid_post"}}
         Path(folder, "cfg.json").write_text(json.dumps(settings))
         features = Features.open(loaded, folder, None, lambda doing, share: None)
-    record = finish(features.add(finish(features.on_text(SENTENCE))[0].index, concept=french))
+    sentence = finish(each_token(loaded, (*chat.opening(), *chat.encode(SENTENCE)), [layer]))[0, 1:]
+    record = finish(features.add(int(np.median(features.sae.encode(sentence), axis=0).argmax()), concept=french))
     record = finish(prepare.calibrated(loaded, french, record))
     print(report.overview(record, store.path_of(record)))
 
@@ -77,7 +78,6 @@ def run(model: str) -> None:
         lambda status: None,
     )
     replies = [write(bench, Ask(it, Options(max_tokens=32, seed=seed))) for seed, it in enumerate(PROMPTS)]
-    assert french.scorer
     for lane, about in enumerate(replies[0].started.lanes):
-        scores = scorers.named(french.scorer)([it.text(lane) for it in replies])
+        scores = scorers.named(scorers.ScorerSpec(language="fr"))([it.text(lane) for it in replies])
         print(f"{clamp}, {about}: {estimate(scores)}  {replies[0].text(lane)!r}")

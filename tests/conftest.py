@@ -1,5 +1,6 @@
 import functools
 import json
+import threading
 from dataclasses import dataclass
 
 import pytest
@@ -9,6 +10,7 @@ from steertui.cli.main import run
 from steertui.engine.hooks import load_steerable
 from steertui.model import hardware
 from steertui.model.setup import Choice
+from steertui.studio.conversation import Conversation
 from tests import support, tiny
 
 settings.register_profile(
@@ -103,3 +105,29 @@ def cli(capsys):
         return Result(status, *capsys.readouterr())
 
     return call
+
+
+class Gate:
+    """Holds the worker before a token, so that a key can be pressed at a known place."""
+
+    def __init__(self):
+        self._changed = threading.Condition()
+        self._at = None
+
+    def hold_at(self, token):
+        with self._changed:
+            self._at = token
+            self._changed.notify_all()
+
+    def passes(self, token):
+        with self._changed:
+            return self._changed.wait_for(lambda: token != self._at, timeout=0.02)
+
+
+@pytest.fixture
+def gate(monkeypatch):
+    gate, step = Gate(), Conversation.step
+    monkeypatch.setattr(
+        Conversation, "step", lambda it: step(it) if gate.passes(len(it.transcript.replies[-1].tokens)) else None
+    )
+    return gate

@@ -1,7 +1,11 @@
 """`steertui` and `steertui chat`"""
 
 import sys
-from typing import TYPE_CHECKING
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from steertui.cli import flags
 from steertui.engine.options import Options
@@ -9,6 +13,7 @@ from steertui.errors import UserError
 
 if TYPE_CHECKING:
     from steertui.ui.launch import Launch
+    from steertui.web.server import Server
 
 
 def chat(
@@ -19,22 +24,34 @@ def chat(
     control: flags.Control = None,
     sae: flags.Sae = "",
     labels: flags.Labels = None,
+    serve: Annotated[bool, Parameter(help="Serve the visitor's page too, with this app as its desk.")] = False,
+    host: flags.Host = flags.HOST,
+    port: flags.Port = flags.PORT,
     loading: flags.Loading = flags.AUTO,
 ) -> int:
     """Chat with a model and steer it. Without --model, pick one in the app."""
     from steertui.ui.launch import Launch
 
-    choice = loading.of(model)
-    return open_app(
-        Launch(choice, Options(system=system), flags.extra_faders(direction), control, sae=sae, labels=labels)
+    launch = Launch(
+        loading.of(model), Options(system=system), flags.extra_faders(direction), control, sae=sae, labels=labels
     )
+    if not serve:
+        if (host, port) != (flags.HOST, flags.PORT):
+            raise UserError("--host and --port go with --serve.")
+        return open_app(launch)
+    from steertui.web.server import Server
+
+    with closing(Server(host, port)) as server:
+        return open_app(replace(launch, links=server.links()), server)
 
 
-def open_app(launch: "Launch") -> int:
+def open_app(launch: "Launch", server: "Server | None" = None) -> int:
     from steertui.ui.app import SteerApp
 
     app = SteerApp(launch)
     if not sys.stdin.isatty():
         raise UserError("The app needs a terminal. In a script, use `steertui generate` or `replay --export`.")
+    if server and app.live:
+        server.start(app.live.studio)
     app.run()
     return app.return_code or 0

@@ -28,6 +28,9 @@ Labels: TypeAlias = Annotated[Path | None, Parameter(help="The SAE's labels, as 
 ScoredBy: TypeAlias = Annotated[
     str | None, Parameter(help="A concept that scores its replies, so that it gets a verdict.")
 ]
+Host: TypeAlias = Annotated[str, Parameter(help="The address to listen on. 0.0.0.0 lets your network in.")]
+Port: TypeAlias = Annotated[int, Parameter(help="The port to listen on. 0 is any free one.")]
+HOST, PORT = "127.0.0.1", 8765
 Json: TypeAlias = Annotated[bool, Parameter(help="Print one JSON object.", show_default=False)]
 
 

@@ -10,7 +10,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from steertui import __version__, environment
-from steertui.cli import chat, control, directions, doctor, features, generate, goals, probe, replay
+from steertui.cli import chat, control, directions, doctor, features, generate, goals, probe, replay, serve
 from steertui.errors import UserError, explain
 from steertui.text import printable
 
@@ -27,6 +27,7 @@ for command in (
     chat.chat,
     generate.generate,
     replay.replay,
+    serve.serve,
     goals.tune,
     goals.confirm,
     probe.probe,

@@ -1,6 +1,6 @@
 """Keeps one model's faders supplied with directions, a forward pass at a time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from steertui import tables
@@ -37,9 +37,11 @@ class Library:
         except UserError as error:
             self._fail(name, error)
 
-    def needed(self) -> str | None:
-        """A fader that is set but has no direction. The next token has to wait for it."""
-        for name in self._steering.state.unbuilt():
+    def needed(self, own: Mapping[str, Setting] | None = None) -> str | None:
+        """A fader that is set but has no direction. The next token has to wait for it. `own` stands in for the
+        faders, for a request that brings its own."""
+        state = self._steering.state
+        for name in (state if own is None else SteeringState(own, state.directions)).unbuilt():
             if name not in self._builds:
                 self.add(name)
             if name in self._builds:

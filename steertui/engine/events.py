@@ -56,6 +56,8 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     lanes: Annotated[tuple[Lane, ...], Meta(min_length=1, max_length=64)] = LANES
     sweep: str | None = None
     fork: Fork | None = None
+    history: tuple[tuple[str, str], ...] = ()
+    """The messages and replies that came with a first turn, through the API."""
     reused: Count = 0
     """How many of the prompt's tokens came from an earlier shadow's cache."""
 

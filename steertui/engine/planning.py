@@ -13,6 +13,10 @@ from steertui.model.load import Model
 _MAX_CHARACTERS_PER_TOKEN = 32
 
 
+class TooLongError(UserError):
+    pass
+
+
 def plan(model: Model, transcript: Transcript, request: Request) -> ReplyStarted:
     earlier = request.reply if isinstance(request, Rewind) else request.parent
     if earlier is not None and earlier >= len(transcript.replies):
@@ -36,6 +40,7 @@ def plan(model: Model, transcript: Transcript, request: Request) -> ReplyStarted
         starts_thinking=model.chat.opens_thinking(prompt),
         lanes=lanes,
         sweep=request.sweep.name if request.sweep else None,
+        history=request.history,
     )
 
 
@@ -68,17 +73,18 @@ def _fit(model: Model, transcript: Transcript, ask: Ask) -> tuple[tuple[int, ...
         raise UserError("The message is not valid Unicode text.") from None
     too_long = f"and the model reads {model.context:,} tokens at most, reply included. Shorten it."
     if typed > model.context * _MAX_CHARACTERS_PER_TOKEN:
-        raise UserError(f"The prompt is too long for the context: it has {typed:,} bytes, {too_long}")
+        raise TooLongError(f"The prompt is too long for the context: it has {typed:,} bytes, {too_long}")
 
     turns = transcript.path(None if ask.parent is None else transcript.replies[ask.parent])
-    history = [(turn.started.message, turn.thinking_and_answer()[1]) for turn in turns]
+    given = turns[0].started.history if turns else ask.history
+    history = [*given, *((turn.started.message, turn.thinking_and_answer()[1]) for turn in turns)]
     most = model.context - min(options.max_tokens, model.context // 4)
     left_out = turns[-1].started.left_out if turns else 0
     while True:
         prompt = model.chat.prompt(ask.message, options.system, history[left_out:], options.thinking)
-        if len(prompt) <= most or left_out >= len(history):
+        if len(prompt) <= most or left_out >= len(history) or ask.history:
             break
         left_out += 1
     if len(prompt) >= model.context:
-        raise UserError(f"The prompt is too long for the context: it has {len(prompt):,} tokens, {too_long}")
+        raise TooLongError(f"The prompt is too long for the context: it has {len(prompt):,} tokens, {too_long}")
     return prompt, left_out

@@ -23,6 +23,8 @@ class Ask:
     moves: Mapping[int, Mapping[str, Setting]] = field(default_factory=dict)
     """Fader moves to make just before the token of each index."""
     sweep: Sweep | None = None
+    history: tuple[tuple[str, str], ...] = ()
+    """Messages and replies that a first turn is said to follow. They must all fit."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,12 @@ class ChatFormat:
     def encode(self, text: str, special: bool = False) -> tuple[int, ...]:
         return tuple(self.tokenizer.encode(text, add_special_tokens=special, verbose=False))
 
+    def inert(self, text: str) -> str:
+        """A stranger's text, with a space in whatever would be read as one of the template's own tokens."""
+        for mark in (it.content for it in self.tokenizer.added_tokens_decoder.values() if it.special):
+            text = text.replace(mark, f"{mark[0]} {mark[1:]}")
+        return text
+
     def opening(self) -> tuple[int]:
         """A token to put before a text that is no chat, since the first token's activation is enormous."""
         marks = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id, self._anchor)

@@ -121,6 +121,8 @@ def _facts(reply: Reply) -> Iterator[str]:
     )
     if options.system:
         yield f"System prompt: {options.system}"
+    for asked, replied in reply.started.history:
+        yield from (f"Earlier message: {asked}", f"Earlier reply: {replied}")
     if reply.started.sweep:
         yield f"Swept direction: {reply.started.sweep}"
     if reply.started.left_out:

@@ -22,7 +22,12 @@ from steertui.sessions.writer import LogError, Writer
 
 class Conversation:
     def __init__(
-        self, model: Model, steering: Steering, show: Callable[[Event], None], resume: Path | None = None
+        self,
+        model: Model,
+        steering: Steering,
+        show: Callable[[Event], None],
+        resume: Path | None = None,
+        memory: Memory | None = None,
     ) -> None:
         self._model = model
         self._steering = steering
@@ -30,7 +35,7 @@ class Conversation:
         self._steps: Iterator[float | None] | None = None
         self._writer: Writer | None = None
         self._title = ""
-        self._memory = Memory()
+        self._memory = memory or Memory()
         self.transcript = Transcript()
         if resume:
             self._writer, session = Writer.reopen(resume)

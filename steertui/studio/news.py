@@ -60,9 +60,24 @@ class Switched:
 
 @dataclass(frozen=True)
 class Logged:
-    """The open session's file has changed enough to list it again."""
+    """A session's file has changed enough to list it again."""
 
     path: Path
+    own: bool = True
+    """The presenter's open one, not a guest's."""
+
+
+@dataclass(frozen=True)
+class Arrived:
+    """A guest's turn begins. What is overheard from here on belongs to this transcript, which the receiver may keep."""
+
+    who: str
+    transcript: Transcript
+
+
+@dataclass(frozen=True)
+class Overheard:
+    event: Event
 
 
 @dataclass(frozen=True)
@@ -126,6 +141,8 @@ News: TypeAlias = (
     | LoadFailed
     | Switched
     | Logged
+    | Arrived
+    | Overheard
     | Refused
     | Failed
     | Checking

@@ -20,4 +20,4 @@ def requests(transcript: Transcript) -> Iterator[Ask]:
         }
         strengths = tuple(lane.strength or 0.0 for lane in started.lanes if lane.kind == "steered")
         sweep = Sweep(started.sweep, strengths) if started.sweep else None
-        yield Ask(started.message, started.options, started.parent, moves, sweep)
+        yield Ask(started.message, started.options, started.parent, moves, sweep, started.history)

@@ -9,16 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from steertui.directions import concepts
+from steertui.directions.status import Status
 from steertui.engine.options import Options
 from steertui.engine.requests import Ask, Request
 from steertui.engine.state import Steering, SteeringState
 from steertui.engine.transcript import Transcript
 from steertui.engine.worker import Worker
 from steertui.errors import UserError, explain
-from steertui.model.setup import Choice
+from steertui.model.setup import Choice, Setup
 from steertui.sessions import reader
 from steertui.sessions.writer import LogError
+from steertui.studio.lobby import Lobby
 from steertui.studio.news import (
+    Arrived,
     Checked,
     Checking,
     Failed,
@@ -32,11 +35,13 @@ from steertui.studio.news import (
     Refused,
     Switched,
 )
+from steertui.studio.visits import TurnedAway
 from steertui.work import Work
 
 if TYPE_CHECKING:
     from steertui.studio.bench import Bench
     from steertui.studio.explore import Explorer
+    from steertui.studio.host import Host
 
 
 class _AbandonedError(Exception):
@@ -44,9 +49,9 @@ class _AbandonedError(Exception):
 
 
 class Studio:
-    def __init__(self, tell: Callable[[News], None], extra: Mapping[str, Path | None]) -> None:
+    def __init__(self, tell: Callable[[News], None], extra: Mapping[str, Path | None], options: Options) -> None:
         """`tell` is called from other threads. `extra` holds the faders that `--direction` names."""
-        self._tell = tell
+        self._listener = tell
         self._extra = extra
         self._worker = Worker(self._step, self._failed)
         self._wanted: Choice | None = None
@@ -56,6 +61,13 @@ class Studio:
         self._query: Work[Found] | None = None
         self._selected = concepts.FIRST
         self.steering = Steering(changed=self._worker.wake)
+        self.lobby = Lobby(self._worker.wake)
+        self._host: Host | None = None
+        # What every front end shares, besides the steering state.
+        self.options = options
+        self.setup: Setup | None = None
+        self.statuses: dict[str, Status] = {}
+        self.problem = ""
 
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self._extra, *concepts.available(), *self.steering.state.directions]))
@@ -147,10 +159,26 @@ class Studio:
 
         self._on_bench(task)
 
+    def warn(self, problem: str) -> None:
+        self._tell(Failed(problem))
+
     def close(self, timeout: float | None = None) -> None:
         self._wanted = None
+        self.lobby.close()
         self._worker.submit(self._unload)
         self._worker.close(timeout)
+
+    def _tell(self, news: News) -> None:
+        match news:
+            case Loaded(setup):
+                self.setup, self.statuses = setup, {}
+            case Status(name, problem=problem):
+                self.statuses[name], self.problem = news, problem or self.problem
+            case Failed(problem):
+                self.problem = problem
+            case Arrived():
+                self.problem = ""
+        self._listener(news)
 
     def _on_bench(self, task: Callable[["Bench"], None]) -> None:
         self._worker.submit(lambda: task(self._bench) if self._bench else None)
@@ -182,7 +210,9 @@ class Studio:
 
     def _unload(self) -> None:
         self._drop_check()
-        self._explorer = self._query = None
+        if self._host:
+            self._host.close(TurnedAway("The chat was interrupted. Please send it again in a moment."))
+        self._explorer = self._query = self._host = self.setup = None
         if self._bench:
             self._bench.conversation.close()
             self._bench = None
@@ -201,6 +231,7 @@ class Studio:
             report("Starting PyTorch", None)
             from steertui.engine.hooks import load_steerable
             from steertui.studio.bench import Bench
+            from steertui.studio.host import Host
 
             model = load_steerable(choice, report)
         except _AbandonedError:
@@ -209,6 +240,7 @@ class Studio:
             self._tell(LoadFailed(explain(error)))
             return
         self._bench = Bench(model, self.steering, self._tell, self._tell, hurry=True)
+        self._host = Host(self._bench, self.lobby, lambda: self.options, self._tell)
         # A full collection over torch's million objects would stall the screen for a quarter of a second.
         gc.freeze()
         self._tell(Loaded(model.setup))
@@ -231,10 +263,20 @@ class Studio:
                 self._tell(Failed("", logging=False))
 
     def _step(self) -> bool:
-        if not (bench := self._bench):
+        """A reply is written to its end. Then come the presenter, the guests, side lanes, and background work."""
+        if not (bench := self._bench) or not (host := self._host):
             return False
-        if self._query and not (bench.conversation.busy and bench.conversation.transcript.replies[-1].writing):
+        writing = bench.conversation.busy and bench.conversation.transcript.replies[-1].writing
+        if host.answering:
+            return host.step()
+        if writing:
+            host.rest()
+        elif self._query:
             self._step_query(self._query)
+            return True
+        elif self.lobby.wanted and bench.conversation.busy:
+            self._end(bench)
+        elif host.step():
             return True
         if bench.conversation.busy:
             if (share := bench.step()) is not None:

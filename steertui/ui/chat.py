@@ -69,7 +69,7 @@ class ChatPane(Pane):
         shown = min(view.count, len(view.reply.ids[STEERED])) if view.reply else 0
         reading = view.reply and view.reply.reading(shown - 1 if view.cursor is None else view.cursor)
         warning = _BREAKDOWNS[reading.breakdown] if reading and reading.breakdown else ""
-        self.caption("Chat · tinted by divergence" if view.tint == "divergence" else "Chat", warning)
+        self.caption(view.title + " · tinted by divergence" * (view.tint == "divergence"), warning)
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
@@ -113,6 +113,8 @@ class ChatPane(Pane):
             if started.left_out:
                 full = f"The context is full: the model no longer sees the first {counted(started.left_out, 'turn')}."
                 lines += paragraph(full, width, look.warning)
+            for asked, replied in started.history:
+                lines += [*said("you", asked, width, look), *said("given", replied, width, look)]
             lines += said("you", started.message, width, look)
             branches, note = view.transcript.branches(reply), ""
             if len(branches) > 1 and reply in branches:

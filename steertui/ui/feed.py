@@ -10,7 +10,18 @@ from steertui.engine.events import LaneEnded, ReplyStarted, StateChanged, TokenW
 from steertui.engine.requests import Request
 from steertui.engine.transcript import Reply, Transcript
 from steertui.model.setup import Setup
-from steertui.studio.news import Failed, Loaded, LoadFailed, Logged, News, Progressed, Refused, Switched
+from steertui.studio.news import (
+    Arrived,
+    Failed,
+    Loaded,
+    LoadFailed,
+    Logged,
+    News,
+    Overheard,
+    Progressed,
+    Refused,
+    Switched,
+)
 
 
 class Feed:
@@ -27,6 +38,11 @@ class Feed:
         self.statuses: dict[str, Status] = {}
         self.path: Path | None = None
         self.logging = True
+        self.guest: tuple[str, Transcript] | None = None
+        """The guest whose chat is shown in place of the user's own."""
+        self.following = False
+        """Stay with that guest when others are answered."""
+        self._overheard = Transcript()
         self._open: Reply | None = None
         self._switches = 0
 
@@ -41,7 +57,7 @@ class Feed:
         """Show another session at once. Events of the old one are ignored until the worker has switched too."""
         self._switches += 1
         self.transcript, self.head, self.shown = transcript, head, head
-        self._open = self.pending = self.path = None
+        self._open = self.pending = self.path = self.guest = None
 
     def drain(self) -> Iterator[News]:
         """Take in all the news there is, so that a backlog never builds up."""
@@ -57,14 +73,20 @@ class Feed:
                 if isinstance(news, ReplyStarted):
                     self.shown = self._open = self.transcript.replies[-1]
                     self.head = self.head if news.sweep else self.shown
-                    self.pending, self.logging = None, True
+                    self.pending, self.logging, self.guest = None, True, None
             case Switched(transcript):
                 self._switches -= 1
                 if not self._switches:
                     kept = self.head and self.head.id < len(transcript.replies)
                     self.transcript = transcript
                     self.head = self.shown = transcript.replies[self.head.id] if self.head and kept else None
-            case Logged(path) if not self._switches:
+            case Arrived(who, transcript):
+                self._overheard = transcript
+                if not (self.following and self.guest and self.guest[0] != who):
+                    self.guest = who, transcript
+            case Overheard(event):
+                self._overheard.apply(event)
+            case Logged(path, own=True) if not self._switches:
                 self.path = path
             case Status(name):
                 self.statuses[name] = news

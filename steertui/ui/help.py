@@ -14,6 +14,7 @@ _KEYS = {
     "Chat": (keys.Command("enter", "", "Send"), keys.Command("ctrl+j", "", "New line"), *keys.CHAT),
     "Panes": keys.PANES,
     "With the token cursor": keys.CURSOR,
+    "With --serve": keys.DESK,
     "Replay": keys.REPLAY,
     "Anywhere": (keys.Command("ctrl+p", "", "Command palette"), *keys.APP),
 }

@@ -108,6 +108,11 @@ REPLAY = (
     Command("r", "resume", "Resume as a live chat, from this reply"),
     Command("escape,q", "leave", "Leave the replay"),
 )
+DESK = (
+    Command("ctrl+s", "pause", "Pause or resume the visitors' queue"),
+    Command("ctrl+l", "follow", "Follow the visitor in view, or everyone again"),
+    Command("f12", "links", "Show the links to the pages"),
+)
 SESSIONS = (
     Command("slash", "sessions", "Search"),
     Command("escape,q", "leave", "Leave the list"),
@@ -128,6 +133,10 @@ CHAT_HINTS: Hints = (
 CURSOR_HINTS = (
     ("←→", "token"), ("- +", "strength"), ("enter", "write on"), ("esc", "leave"), ("↑↓", "direction"),
     ("ctrl+f", "features"), ("[ ]", "ten tokens"), ("ctrl+b", "branch"), ("ctrl+g", "tint"),
+)  # fmt: skip
+DESK_HINTS = (
+    ("↑↓", "direction"), ("←→", "strength"), (")", "zero all"), ("ctrl+s", "pause"), ("ctrl+l", "follow"),
+    ("f3", "system prompt"), ("f12", "links"),
 )  # fmt: skip
 SWEEP_HINTS = (("esc", "stop, then back"), ("↑↓", "direction"), ("f5", "sweep again"), ("pgup pgdn", "scroll"))
 SESSION_HINTS = (("enter", "replay"), ("r", "rename"), ("d", "delete"), ("/", "search"), ("esc", "back"))

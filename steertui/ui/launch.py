@@ -21,3 +21,5 @@ class Launch:
     session: Session | None = None
     sae: str = ""
     labels: Path | None = None
+    links: str = ""
+    """Where the visitor's page and the desk are, if they are served."""

@@ -27,6 +27,7 @@ from steertui.studio.news import (
     LoadFailed,
     Logged,
     News,
+    Overheard,
     Progressed,
     Query,
     Refused,
@@ -52,24 +53,25 @@ _SWEEP_TOKENS = 64
 
 
 class LiveScreen(Stage):
-    PALETTE = (*keys.CHAT, *keys.PANES, *keys.FADERS)
-    BINDINGS = keys.bindings(keys.CHAT, priority=True)
+    PALETTE: tuple[keys.Command, ...] = (*keys.CHAT, *keys.PANES, *keys.FADERS)
+    BINDINGS = keys.bindings((*keys.CHAT, *keys.DESK), priority=True)
     AUTO_FOCUS = "#prompt"
 
     def __init__(self, launch: Launch) -> None:
         super().__init__(("control", "plain", "sessions"))
-        self.choice, self.options = launch.choice, launch.options
+        self.choice, self._links = launch.choice, launch.links
         self.feed = Feed()
-        self.studio = Studio(self.feed.queue.put, launch.extra)
+        if launch.links:
+            self.PALETTE = (*self.PALETTE, *keys.DESK)
+        self.studio = Studio(self.feed.queue.put, launch.extra, launch.options)
         self.steering = self.studio.steering
         self.mixer, self.cursor = Mixer(self.studio, chosen=bool(launch.extra)), Cursor(self.feed)
         self.prompt, self.sessions = Prompt(self._press, self._enter), SessionsPane()
-        self._watcher = Watcher(
-            launch.control, self.steering, self.studio.settable, lambda problem: self.feed.queue.put(Failed(problem))
-        )
+        self._watcher = Watcher(launch.control, self.steering, self.studio.settable, self.studio.warn)
         self._drawn = self.steering.state
         self._pace, self._behind = Pace(), False
         self._on_survey: Callable[[Surveyed], None] = lambda surveyed: None
+        self._queue = 0, False
         self._query = Query(launch.sae, str(launch.labels or ""))
         self._resuming = launch.browse
 
@@ -102,22 +104,35 @@ class LiveScreen(Stage):
 
     def view(self) -> View:
         feed, reply = self.feed, self.feed.shown
+        if feed.guest and feed.guest[1].replies and self.cursor.token is None:
+            (who, transcript), reply = feed.guest, feed.guest[1].replies[-1]
+            title = who + " · followed" * feed.following
+            return View(transcript, reply, len(reply.tokens), not all(reply.endings), None, self.tint, self.look, title)
         count = len(reply.tokens) if reply else 0
         return View(feed.transcript, reply, count, feed.running(reply), self.cursor.token, self.tint, self.look)
 
     def draw(self) -> None:
         view, feed, look = self.view(), self.feed, self.look
         self._pace.begin()
-        self.draw_panes(view, welcome.below(feed, self.steering.state.unbuilt(), max(10, self.chat.room), look))
+        unbuilt, width = self.steering.state.unbuilt(), max(10, self.chat.room)
+        self.draw_panes(view, welcome.below(feed, unbuilt, self._links, width, look))
         self._draw_faders()
         self._behind = False
         log = Text("● logging", look.good) if feed.logging else Text("○ not logging", look.bad)
+        if self._links:
+            waiting, paused = self._queue = len(self.studio.lobby.waiting), self.studio.lobby.paused
+            log = Text.assemble(
+                (f"{'paused' if paused else 'serving'} · {waiting} waiting   ", look.warning if paused else look.muted),
+                log,
+            )
         self.header.show(feed.setup, view.reply.tokens_per_second() if view.reply else 0, log, look)
         hints, placeholder = keys.CHAT_HINTS, "Type a message"
         if view.cursor is not None:
             hints, placeholder = keys.CURSOR_HINTS, "Set the faders; enter writes on from the cursor"
         elif self.has_class("sweeping"):
             hints = keys.SWEEP_HINTS
+        elif self._links:
+            hints = keys.DESK_HINTS
         self.hints.show(keys.SESSION_HINTS if self.focused is self.sessions else hints, look)
         self.prompt.label(placeholder, f"Strength of {self.mixer.selected}" * self.prompt.text.startswith("="))
 
@@ -132,8 +147,8 @@ class LiveScreen(Stage):
         news = list(self.feed.drain())
         for it in news:
             self._react(it)
-        self._behind |= bool(news)
-        urgent = not all(isinstance(it, TokenWritten | StateChanged | Progressed | Status) for it in news)
+        self._behind |= bool(news) or self._queue != (len(self.studio.lobby.waiting), self.studio.lobby.paused)
+        urgent = not all(isinstance(it, TokenWritten | Overheard | StateChanged | Progressed | Status) for it in news)
         if urgent or (self._behind and self._pace.due()):
             self.draw()
         elif self.steering.state is not self._drawn:
@@ -179,7 +194,7 @@ class LiveScreen(Stage):
         """Run the command of a plain key, if it has one now."""
         inspecting = self.cursor.token is not None
         # With nothing to zero, a 0 begins a message, as does a * on a fader that was never tuned.
-        typed = key == "0" and not (self.feed.writing or self.mixer.setting.moved or inspecting)
+        typed = key == "0" and not (self.view().running or self.feed.writing or self.mixer.setting.moved or inspecting)
         typed |= key == "asterisk" and not self.mixer.tuned
         if not empty or (typed and self.focused is self.prompt):
             return False
@@ -212,11 +227,11 @@ class LiveScreen(Stage):
             else:
                 self.prompt.clear()
         elif text.strip():
-            if self._request(Ask(text.strip(), self.options, self.feed.head.id if self.feed.head else None)):
+            if self._request(Ask(text.strip(), self.studio.options, self.feed.head.id if self.feed.head else None)):
                 self.prompt.clear()
         elif self.cursor.token is not None:
             self.action_rewind()
-        elif not self.feed.shown and not self.feed.pending:
+        elif not (self.feed.shown or self.feed.pending or self._links):
             self.action_suggest(0)
 
     # Faders
@@ -279,11 +294,11 @@ class LiveScreen(Stage):
         return True
 
     def action_suggest(self, number: int) -> None:
-        self._request(Ask(welcome.SUGGESTIONS[number], self.options))
+        self._request(Ask(welcome.SUGGESTIONS[number], self.studio.options))
 
     def action_regenerate(self) -> None:
         if head := self.feed.head:
-            self._request(Ask(head.started.message, self.options, head.started.parent), interrupt=True)
+            self._request(Ask(head.started.message, self.studio.options, head.started.parent), interrupt=True)
 
     def action_rewind(self) -> None:
         if self.feed.shown and self.cursor.token is not None:
@@ -295,7 +310,7 @@ class LiveScreen(Stage):
             message, parent = typed or welcome.SUGGESTIONS[0], head.id if head else None
         else:
             message, parent = head.started.message, head.started.parent
-        options = replace(self.options, max_tokens=min(_SWEEP_TOKENS, self.options.max_tokens))
+        options = replace(self.studio.options, max_tokens=min(_SWEEP_TOKENS, self.studio.options.max_tokens))
         self._request(Ask(message, options, parent, sweep=self.mixer.sweep()), interrupt=True)
 
     def action_back(self) -> None:
@@ -313,6 +328,22 @@ class LiveScreen(Stage):
         self.studio.switch()
         self.cursor.leave()
         self.draw()
+
+    # Visitors
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return bool(self._links) or action not in {it.action for it in keys.DESK}
+
+    def action_pause(self) -> None:
+        self.studio.lobby.pause(not self.studio.lobby.paused)
+        self.draw()
+
+    def action_follow(self) -> None:
+        self.feed.following = not self.feed.following
+        self.draw()
+
+    def action_links(self) -> None:
+        self.notify(self._links, timeout=30, markup=False)
 
     # The token cursor
 
@@ -349,7 +380,7 @@ class LiveScreen(Stage):
         if not self.feed.setup or self.feed.setup.model != last.started.setup.model:
             self._open(last.started.setup.model)
         if head:
-            self.options = head.started.options
+            self.studio.options = head.started.options
         self.steering.update(lambda state: state.zeroed().with_settings(last.state_at(len(last.tokens)).settings))
         self.feed.switch(session.transcript, head)
         self.studio.switch(session.path)
@@ -368,9 +399,9 @@ class LiveScreen(Stage):
         from steertui.ui.forms import SettingsForm
 
         def take(options: Options) -> None:
-            self.options = options
+            self.studio.options = options
 
-        self.app.push_screen(SettingsForm(self.options, take))
+        self.app.push_screen(SettingsForm(self.studio.options, take))
 
     def action_new_direction(self) -> None:
         from steertui.ui.forms import NewDirectionForm
@@ -397,7 +428,7 @@ class LiveScreen(Stage):
     async def action_check(self) -> None:
         name = self.mixer.selected
         await self.app.push_screen(CheckScreen(name))
-        self.studio.check(name, self.options)
+        self.studio.check(name, self.studio.options)
 
     def action_sessions(self) -> None:
         from steertui.ui.browse import BrowseScreen

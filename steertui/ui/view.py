@@ -20,3 +20,4 @@ class View:
     cursor: int | None
     tint: Tint
     look: Look
+    title: str = "Chat"

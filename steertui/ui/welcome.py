@@ -18,12 +18,13 @@ SUGGESTIONS = (
 )
 
 
-def below(feed: Feed, unbuilt: list[str], width: int, look: Look) -> list[Strip]:
+def below(feed: Feed, unbuilt: list[str], links: str, width: int, look: Look) -> list[Strip]:
     lines: list[Strip] = []
     if isinstance(feed.pending, Ask) and not feed.setup:
         lines += [*said("you", feed.pending.message, width, look), Strip([])]
-    elif not feed.shown:
-        lines += _beginning(width, look)
+    elif not feed.shown and not feed.guest:
+        serving = f"Visitors' replies appear here, and your faders steer them.\n\n{links}\n"
+        lines += paragraph(serving, width) if links else _beginning(width, look)
     if progress := feed.progress:
         lines += paragraph(f"{progress.doing}…", width, look.warning)
         if progress.share is not None:

@@ -1,4 +1,3 @@
-import threading
 from contextlib import asynccontextmanager
 
 import pytest
@@ -6,36 +5,9 @@ import pytest
 from steertui.directions.library import Library
 from steertui.engine.options import Options
 from steertui.model.setup import Choice
-from steertui.studio.conversation import Conversation
 from steertui.ui.app import SteerApp
 from steertui.ui.launch import Launch
 from tests.support import until
-
-
-class Gate:
-    """Holds the worker before a token, so that a key can be pressed at a known place."""
-
-    def __init__(self):
-        self._changed = threading.Condition()
-        self._at = None
-
-    def hold_at(self, token):
-        with self._changed:
-            self._at = token
-            self._changed.notify_all()
-
-    def passes(self, token):
-        with self._changed:
-            return self._changed.wait_for(lambda: token != self._at, timeout=0.02)
-
-
-@pytest.fixture
-def gate(monkeypatch):
-    gate, step = Gate(), Conversation.step
-    monkeypatch.setattr(
-        Conversation, "step", lambda it: step(it) if gate.passes(len(it.transcript.replies[-1].tokens)) else None
-    )
-    return gate
 
 
 @pytest.fixture

@@ -1,0 +1,126 @@
+"""The presenter's desk. It keeps no state: each open one is sent what has changed in the studio's."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from typing import Annotated
+
+import msgspec
+from fastapi import APIRouter, Depends, Request
+from fastapi.responses import Response, StreamingResponse
+
+from steertui.directions.direction import PROVISIONAL_RANGE
+from steertui.engine import steps, tint
+from steertui.engine.state import Setting
+from steertui.engine.transcript import Reply, describe
+from steertui.errors import unknown
+from steertui.model.catalog import short
+from steertui.studio.studio import Studio
+from steertui.web.guard import RefusalError, read_json, require_key
+
+_FRAME = 0.05
+
+
+class _Change(msgspec.Struct, forbid_unknown_fields=True):
+    faders: dict[str, Setting] = {}
+    zero: bool = False
+    system: Annotated[str, msgspec.Meta(max_length=20_000)] | None = None
+    paused: bool | None = None
+
+
+def routes(studio: Studio, key: str) -> APIRouter:
+    async def keyed(request: Request) -> None:
+        require_key(request, key)
+
+    router = APIRouter(prefix="/admin", dependencies=[Depends(keyed)])
+
+    @router.post("/change")
+    async def change(request: Request) -> Response:
+        asked = await read_json(request, _Change)
+        if strange := asked.faders.keys() - set(studio.names()):
+            raise RefusalError(400, str(unknown("direction", min(strange), studio.names())))
+        studio.steering.update(lambda state: (state.zeroed() if asked.zero else state).with_settings(asked.faders))
+        for name in asked.faders:
+            studio.select(name)
+        if asked.system is not None:
+            studio.options = msgspec.structs.replace(studio.options, system=asked.system.strip())
+        if asked.paused is not None:
+            studio.lobby.pause(asked.paused)
+        return Response(status_code=204)
+
+    @router.get("/watch")
+    async def watch(follow: int | None = None) -> StreamingResponse:
+        async def lines() -> AsyncIterator[bytes]:
+            view = _View(studio, follow)
+            while True:
+                if changes := dict(view.changes()):
+                    yield msgspec.json.encode(changes) + b"\n"
+                await asyncio.sleep(_FRAME)
+
+        return StreamingResponse(lines(), media_type="application/x-ndjson")
+
+    return router
+
+
+class _View:
+    """What one desk has been sent."""
+
+    def __init__(self, studio: Studio, follow: int | None) -> None:
+        self._studio, self._follow = studio, follow
+        self._sent: dict[str, object] = {}
+        self._reply: Reply | None = None
+        self._counts: list[int] = []
+
+    def changes(self) -> Iterator[tuple[str, object]]:
+        studio, setup = self._studio, self._studio.setup
+        guests = [it for it in studio.lobby.recent if it.reply and self._follow in (None, it.number)]
+        replies = [(guest, reply) for guest in guests if (reply := guest.reply)]
+        if replies and (newest := max(replies, key=lambda it: it[1].started.time))[1] is not self._reply:
+            guest, self._reply = newest
+            self._counts = [0] * len(self._reply.ids)
+            yield "reply", {"who": str(guest), "message": self._reply.started.message}
+        now = {
+            "model": f"{short(setup.model)} · {setup.device} · {setup.precision}" if setup else "No model is loaded",
+            "faders": [self._fader(name) for name in studio.names()],
+            "system": studio.options.system,
+            "paused": studio.lobby.paused,
+            "guests": self._guests(),
+            "problem": studio.problem,
+            "endings": [describe(it) if it else "…" for it in self._reply.endings] if self._reply else [],
+        }
+        yield from ((name, it) for name, it in now.items() if it != self._sent.get(name))
+        self._sent = dict(now)
+        if (reply := self._reply) and any(tokens := [self._tokens(reply, lane) for lane in range(len(reply.ids))]):
+            yield "tokens", tokens
+
+    def _tokens(self, reply: Reply, lane: int) -> list[object]:
+        """The worker only ever appends, and a token's text comes last."""
+        first, end = self._counts[lane], len(reply.texts[lane])
+        self._counts[lane] = end
+        return [(reply.texts[lane][index], tint.tint(reply, lane, index)) for index in range(first, end)]
+
+    def _fader(self, name: str) -> dict[str, object]:
+        state, status = self._studio.steering.state, self._studio.statuses.get(name)
+        direction = state.directions.get(name)
+        low, high = direction.range if direction else PROVISIONAL_RANGE
+        about: str
+        if not direction:
+            about = status.stage if status and status.stage != "waiting" else "not built yet"
+        elif status and status.stage == "held":
+            about = "updates at 0"
+        else:
+            about = direction.verdict if direction.calibrated else "provisional"
+        shown = {"name": name, "colour": tint.colour(name), "status": about, "setting": state.setting(name)}
+        return shown | {
+            "range": (low, high),
+            "step": steps.fine_step(min(-low, high)),
+            "poles": direction and direction.poles,
+        }
+
+    def _guests(self) -> list[object]:
+        lobby = self._studio.lobby
+        doing = {it.guest: f"waiting ({place})" for place, it in enumerate(lobby.waiting, 1)}
+        doing |= {current.guest: "writing"} if (current := lobby.current) else {}
+        return [
+            {"number": it.number, "who": str(it), "message": it.message[:120], "doing": doing.get(it, "")}
+            for it in reversed(lobby.recent)
+        ]

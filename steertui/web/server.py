@@ -1,0 +1,103 @@
+"""Put the routes together, and serve them from a thread."""
+
+import secrets
+import socket
+import threading
+from pathlib import Path
+
+import psutil
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse, Response
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from steertui.errors import UserError
+from steertui.studio.studio import Studio
+from steertui.web import desk, v1, visitor
+from steertui.web.guard import Guard, RefusalError, require_key
+
+_STATIC = Path(__file__).with_name("static")
+_MOST_CONNECTIONS = 500
+
+
+def _application(studio: Studio, key: str) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    for router in (visitor.routes(studio), desk.routes(studio, key), v1.routes(studio, key)):
+        app.include_router(router)
+    app.mount("/static", StaticFiles(directory=_STATIC))
+
+    @app.get("/")
+    async def chat_page() -> Response:
+        return FileResponse(_STATIC.with_name("chat.html"))
+
+    @app.get("/admin")
+    async def desk_page(request: Request) -> Response:
+        require_key(request, key, request.query_params.get("key"))
+        return FileResponse(_STATIC.with_name("desk.html"))
+
+    async def refuse(request: Request, error: Exception) -> Response:
+        if isinstance(error, HTTPException):
+            error = RefusalError(error.status_code, f"{error.detail}.")
+        return (error if isinstance(error, RefusalError) else RefusalError(400, "The address is malformed.")).response()
+
+    for kind in (RefusalError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, refuse)
+    return app
+
+
+class Server:
+    def __init__(self, host: str, port: int) -> None:
+        """It takes its address at once, so that a taken one is refused before any model loads."""
+        if not host.strip() or not 0 <= port < 2**16:
+            raise UserError("--host is an address such as 0.0.0.0, and --port is from 0 (any free one) to 65535.")
+        try:
+            self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        except (OSError, TypeError) as error:
+            raise UserError(f"Can't listen on {host}, port {port}: {error}. Try another --port or --host.") from None
+        self._host, self.key = host, secrets.token_urlsafe(18)
+        self._running: tuple[uvicorn.Server, threading.Thread] | None = None
+
+    @property
+    def addresses(self) -> list[str]:
+        """Where it can be reached, the most useful first."""
+        hosts = [self._host]
+        if self._host in ("0.0.0.0", "::"):
+            every = (it for cards in psutil.net_if_addrs().values() for it in cards if it.family == self._socket.family)
+            hosts = sorted(
+                (it.address for it in every if "%" not in it.address), key=lambda it: it in ("127.0.0.1", "::1")
+            )
+        return [f"http://{f'[{it}]' if ':' in it else it}:{self._socket.getsockname()[1]}" for it in hosts]
+
+    def links(self) -> str:
+        first, *others = self.addresses
+        lines = [f"Visitors  {first}/", f"Desk      {first}/admin?key={self.key}", f"API       {first}/v1"]
+        return "\n".join(lines + [f"Also at   {', '.join(others)}"] * bool(others))
+
+    def start(self, studio: Studio) -> None:
+        app = Guard(_application(studio, self.key), self._host)
+        # No log: it would tear the screen, and hold the key.
+        config = uvicorn.Config(
+            app,
+            ws="none",
+            lifespan="off",
+            proxy_headers=False,
+            limit_concurrency=_MOST_CONNECTIONS,
+            timeout_graceful_shutdown=0,
+            log_config=None,
+            log_level="critical",
+            access_log=False,
+        )
+        server = uvicorn.Server(config)
+        self._running = (
+            server,
+            threading.Thread(target=server.run, args=([self._socket],), name="steertui-web", daemon=True),
+        )
+        self._running[1].start()
+
+    def close(self) -> None:
+        if self._running:
+            self._running[0].should_exit = True
+            self._running[1].join(0.6)
+        self._socket.close()

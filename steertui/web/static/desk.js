@@ -1,0 +1,160 @@
+import { Refusal, following, lines, request } from "./stream.js";
+
+const OVERHANG = 1.3;
+const LIMIT = 100;
+const headers = { authorization: `Bearer ${new URLSearchParams(location.search).get("key")}` };
+const find = (id) => document.getElementById(id);
+const lanes = [...document.querySelectorAll(".lane")];
+const rows = new Map();
+let state = {};
+let follow = null;
+let watching = null;
+
+// Changes go one at a time, so that they land in order. Those that pile up meanwhile become one.
+let unsent = null;
+let sending = false;
+
+async function change({ faders = {}, ...rest }) {
+  unsent = { ...unsent, ...rest, faders: { ...(rest.zero ? {} : unsent?.faders), ...faders } };
+  if (sending) return;
+  sending = true;
+  while (unsent) {
+    const body = unsent;
+    unsent = null;
+    await request("/admin/change", { body, headers }).catch(complain);
+  }
+  sending = false;
+  // By then the server's word on these changes has come. Until then a fader stays where the hand left it.
+  clearTimeout(change.settling);
+  change.settling = setTimeout(() => {
+    if (sending) return;
+    for (const row of rows.values()) row.touched = false;
+    show.faders(state.faders);
+  }, 250);
+}
+
+function complain(error) {
+  find("problem").textContent = error instanceof Refusal ? error.message : "The connection is lost. Trying again…";
+}
+
+function makeRow(name) {
+  const element = find("fader").content.firstElementChild.cloneNode(true);
+  const [slider, mode, zero] = ["input", "select", "button"].map((it) => element.querySelector(it));
+  const row = { element, slider, mode, touched: false };
+  const set = (setting) => {
+    row.touched = true;
+    place(row, setting);
+    change({ faders: { [name]: setting } });
+  };
+  element.querySelector("b").textContent = slider.ariaLabel = name;
+  mode.ariaLabel = `Mode of ${name}`;
+  zero.ariaLabel = `Zero ${name}`;
+  slider.oninput = () => set({ value: slider.valueAsNumber, on: true, mode: mode.value === "clamp" ? "clamp" : "add" });
+  mode.onchange = () => set({ value: row.setting.value, on: true, mode: mode.value });
+  zero.onclick = () => set({ value: 0, on: true, mode: "add" });
+  slider.onkeydown = (event) => {
+    if (event.key === "0") zero.click();
+    if (event.key !== "ArrowUp" && event.key !== "ArrowDown") return;
+    event.preventDefault();
+    element[event.key === "ArrowUp" ? "previousElementSibling" : "nextElementSibling"]?.querySelector("input").focus();
+  };
+  find("faders").append(element);
+  rows.set(name, row);
+  return row;
+}
+
+function place(row, setting) {
+  const { value, on, mode } = (row.setting = setting);
+  const number = `${value > 0 ? "+" : ""}${Number(value.toPrecision(4))}`;
+  row.slider.value = mode === "ablate" ? 0 : value;
+  row.mode.value = mode;
+  row.element.querySelector("output").value = !on ? "muted" : mode === "ablate" ? "" : number;
+  row.element.classList.toggle("active", on && (value !== 0 || mode !== "add"));
+}
+
+const show = {
+  model: (text) => (find("model").textContent = text),
+  problem: (text) => (find("problem").textContent = text),
+  paused(paused) {
+    find("pause").ariaPressed = paused;
+    find("pause").textContent = paused ? "Resume queue" : "Pause queue";
+  },
+  system(text) {
+    if (document.activeElement !== find("system") || !document.hasFocus()) find("system").value = text;
+  },
+  faders(faders) {
+    for (const { name, colour, status, setting, range, step, poles } of faders) {
+      const row = rows.get(name) ?? makeRow(name);
+      if (row.touched) continue;
+      // Both ends are whole steps from 0, so that the slider can land on it.
+      const reach = (end) => Math.min(LIMIT, Math.ceil((Math.abs(end) * OVERHANG) / step) * step).toFixed(4);
+      const [min, max] = [-reach(range[0]), +reach(range[1])];
+      Object.assign(row.slider, { min, max, step });
+      for (const [what, at] of Object.entries({ zero: 0, low: range[0], high: range[1] }))
+        row.element.style.setProperty(`--${what}`, (at - min) / (max - min));
+      row.element.style.setProperty("--colour", colour);
+      for (const [what, text] of Object.entries({ status, low: poles?.[0], high: poles?.[1] }))
+        row.element.querySelector(`.${what}`).textContent = text ?? "";
+      place(row, setting);
+    }
+  },
+  guests(guests) {
+    // Buttons are kept, so that a press isn't lost to an update.
+    const list = find("guests");
+    const every = [{ number: null, who: "Whoever is being answered" }, ...guests.toSorted((a, b) => b.number - a.number)];
+    const buttons = every.map(({ number, who, doing, message }) => {
+      const button = find(`guest-${number}`) ?? Object.assign(document.createElement("button"), { id: `guest-${number}` });
+      button.textContent = [who, doing, message].filter(Boolean).join(" · ");
+      button.ariaPressed = number === follow;
+      button.onclick = () => {
+        follow = number;
+        show.reply({ who: "", message: "No reply yet." });
+        watching.abort();
+      };
+      return button;
+    });
+    for (const old of [...list.children]) if (!buttons.includes(old)) old.remove();
+    buttons.forEach((button, at) => list.children[at] === button || list.insertBefore(button, list.children[at]));
+  },
+  reply({ who, message }) {
+    find("who").textContent = who;
+    find("message").textContent = message;
+    for (const lane of lanes) lane.replaceChildren();
+  },
+  endings: (endings) => document.querySelectorAll(".ending").forEach((it, lane) => (it.textContent = endings[lane] ?? "")),
+  tokens(byLane) {
+    lanes.forEach((lane, number) =>
+      following(lane, () => {
+        for (const [text, tint] of byLane[number]) {
+          const span = Object.assign(document.createElement("span"), { textContent: text, className: tint ? "pushed" : "" });
+          if (tint) span.style.background = `color-mix(in srgb, ${tint[0]} ${100 * tint[1]}%, transparent)`;
+          lane.append(span);
+        }
+      }),
+    );
+  },
+};
+
+find("zero").onclick = () => {
+  for (const row of rows.values()) row.touched = false;
+  change({ zero: true });
+};
+find("pause").onclick = () => change({ paused: !state.paused });
+find("system").oninput = () => change({ system: find("system").value });
+find("system").onblur = () => sending || show.system(state.system);
+
+for (;;) {
+  watching = new AbortController();
+  try {
+    const response = await request(`/admin/watch${follow ? `?follow=${follow}` : ""}`, { headers, signal: watching.signal });
+    for await (const changes of lines(response)) {
+      state = { ...state, ...changes };
+      for (const [what, value] of Object.entries(changes)) show[what](value);
+    }
+    throw new Error("The server has stopped.");
+  } catch (error) {
+    if (error.name === "AbortError") continue;
+    complain(error);
+    await new Promise((resume) => setTimeout(resume, 1000));
+  }
+}
