@@ -1,5 +1,6 @@
 import functools
 import json
+import os
 import threading
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+os.environ.setdefault("STEERTUI_FUSED_CUDA", "1")
 
 EXACT = {name: {"name": name} for name in tiny.ARCHITECTURES} | {"stock llama": {"stock": True}}
 ROUNDED = {

@@ -11,8 +11,6 @@ from steertui.model.fused.devices import kernels_for
 from steertui.model.fused.matrix import INT4, INT8, Matrix, pack
 from steertui.model.fused.steps import Project, activations
 
-_ROWS_AT_ONCE = 4096
-
 
 class QuantizedLinear(nn.Module):
     def __init__(self, matrix: Matrix, dtype: torch.dtype) -> None:
@@ -40,9 +38,7 @@ class QuantizedLinear(nn.Module):
             kernels.prepare([[Project(source, matrix, target)]], often=False)(0, 1)
             result = target[:, : matrix.outputs]
         else:
-            blocks = torch.arange(matrix.outputs, device=device).split(_ROWS_AT_ONCE)
-            result = torch.cat([flat.float() @ matrix.rows(block).T for block in blocks], dim=1)
-            result = result if matrix.bias is None else result + matrix.bias[: matrix.outputs]
+            result = matrix.times(flat)
         return result.to(hidden.dtype).contiguous().view(*hidden.shape[:-1], -1)
 
 

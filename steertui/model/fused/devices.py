@@ -1,6 +1,7 @@
 """Which kernels a device has."""
 
 import functools
+import os
 from typing import TYPE_CHECKING
 
 import torch
@@ -15,7 +16,10 @@ def kernels_for(device: torch.device) -> "Kernels | None":
         from steertui.model.fused import cpu
 
         return cpu
-    if device.type != "cuda" or torch.version.hip or torch.cuda.get_device_capability(device)[0] < 8:
+    # These have yet to run on a GPU, so they wait to be asked for.
+    if device.type != "cuda" or os.environ.get("STEERTUI_FUSED_CUDA") != "1":
+        return None
+    if torch.version.hip or torch.cuda.get_device_capability(device)[0] < 8:
         return None
     try:
         from steertui.model.fused import cuda

@@ -14,6 +14,7 @@ GROUP = 64
 """How many quantized weights share a step and a lowest value."""
 
 _WEIGHTS_AT_ONCE = {"cpu": 1 << 19}  # On the CPU, few enough to stay in its cache.
+_SPREAD_AT_ONCE = 1 << 25
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 FLOAT32, BFLOAT16, FLOAT16, INT8, INT4 = KINDS = range(5)
 
@@ -62,6 +63,20 @@ class Matrix:
             step, lowest = self.ranges[tile, :, :, column].float().split(1, dim=-1)
             values = torch.addcmul(lowest, values.reshape(len(index), -1, GROUP), step).flatten(1)
         return values[:, : self.inputs].float()
+
+    def times(self, source: Tensor) -> Tensor:
+        """For a quantized matrix on a device without kernels: spread it out a part at a time, in plain PyTorch."""
+        assert self.ranges is not None and self.values.shape[-1] == 1
+        source, products, groups = pad(source, (0, padded(self.inputs) - self.inputs)), [], self.ranges.shape[1]
+        stride = max(1, _SPREAD_AT_ONCE // (groups * GROUP * TILE))
+        for values, ranges in zip(self.values.split(stride), self.ranges.split(stride), strict=True):
+            levels = values.view(len(values), groups, -1, TILE)
+            levels = torch.cat((levels & 15, levels >> 4), dim=2) if self.kind == INT4 else levels
+            step, lowest = ranges.to(source.dtype).split(1, dim=2)
+            weights = torch.addcmul(lowest, levels.to(source.dtype), step)  # [tiles, groups, GROUP, TILE]
+            products.append(source @ weights.permute(1, 2, 0, 3).reshape(groups * GROUP, -1))
+        result = torch.cat(products, dim=1)
+        return (result if self.bias is None else result + self.bias)[:, : self.outputs]
 
 
 def pack(

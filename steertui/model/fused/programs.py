@@ -188,7 +188,7 @@ def attend(
         scores = tl.dot(query, keys, input_precision="ieee") * scale
         if CAP > 0:
             scores = (2 * tl.sigmoid(2 * scores / CAP) - 1) * CAP
-        at = (page * PAGE + slot)[None, :]
+        at = slot[None, :] + page * PAGE
         scores = tl.where((at >= first) & (at <= position), scores, -float("inf"))
         before, top = top, tl.maximum(top, tl.max(scores, 1))
         shares, kept = tl.exp(scores - top[:, None]), tl.exp(before - top)
