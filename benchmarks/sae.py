@@ -1,6 +1,6 @@
-"""Fit a small top-k SAE on the model's reading of the shipped concepts' replies, and steer with one of its features.
+"""Fit a small top-k SAE on the model's reading of three concepts' replies, and steer with its features.
 
-The feature is the one with the highest median over a French sentence that the SAE never saw.
+For each concept it takes the feature whose mean differs most between the two sides, and calibrates it.
 """
 
 import json
@@ -11,24 +11,17 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 
-from benchmarks.common import PROMPTS, write
 from steertui.directions import prepare, report, store
 from steertui.directions.saes.features import Features
 from steertui.directions.source import find_concept
 from steertui.engine.hooks import load_steerable
-from steertui.engine.options import Options
-from steertui.engine.requests import Ask
-from steertui.engine.state import Setting, Steering, SteeringState
-from steertui.evaluate import scorers
-from steertui.evaluate.statistics import estimate
 from steertui.model.capture import each_token
 from steertui.model.setup import Choice
-from steertui.studio.bench import Bench
 from steertui.work import finish
 
 FEATURES, TOP, STEPS = 256, 8, 1000
-CONCEPTS = ("joy", "french", "chinese", "pirate", "poetic", "formal")
-SENTENCE = "Nous irons demain au bord du lac, si le temps le permet et que les enfants sont sages."
+CONCEPTS = ("french", "chinese", "pirate")
+DEPTH = 0.4
 
 
 def _fit(hidden: torch.Tensor) -> dict[str, torch.Tensor]:
@@ -50,34 +43,23 @@ def _fit(hidden: torch.Tensor) -> dict[str, torch.Tensor]:
 
 
 def run(model: str) -> None:
-    loaded, french = load_steerable(Choice(model)), find_concept("french")[0]
-    layer, chat = french.first_layer(len(loaded.layers)), loaded.chat
-    texts = [text for name in CONCEPTS for side in find_concept(name)[0].sides() for text in side]
-    hidden = [finish(each_token(loaded, (*chat.opening(), *chat.encode(it)), [layer]))[0, 1:] for it in texts]
-    # A few tokens soak up attention, and are hundreds of times as long as the rest.
-    every = np.concatenate(hidden)
-    lengths = np.linalg.norm(every, axis=1)
-    with tempfile.TemporaryDirectory() as folder:
-        save_file(
-            _fit(torch.from_numpy(every[lengths < 5 * np.median(lengths)])), Path(folder, "sae_weights.safetensors")
+    loaded, concepts = load_steerable(Choice(model)), {name: find_concept(name)[0] for name in CONCEPTS}
+    layer, chat = int(DEPTH * len(loaded.layers)), loaded.chat
+
+    def read(texts: list[str]) -> np.ndarray:
+        return np.concatenate(
+            [finish(each_token(loaded, (*chat.opening(), *chat.encode(it)), [layer]))[0, 1:] for it in texts]
         )
+
+    sides = {name: [read(side) for side in it.sides()] for name, it in concepts.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        every = torch.from_numpy(np.concatenate([side for both in sides.values() for side in both]))
+        save_file(_fit(every), Path(folder, "sae_weights.safetensors"))
         settings = {"architecture": "topk", "k": TOP, "metadata": {"hook_name": f"blocks.{layer}.hook_resid_post"}}
         Path(folder, "cfg.json").write_text(json.dumps(settings))
         features = Features.open(loaded, folder, None, lambda doing, share: None)
-    sentence = finish(each_token(loaded, (*chat.opening(), *chat.encode(SENTENCE)), [layer]))[0, 1:]
-    record = finish(features.add(int(np.median(features.sae.encode(sentence), axis=0).argmax()), concept=french))
-    record = finish(prepare.calibrated(loaded, french, record))
-    print(report.overview(record, store.path_of(record)))
-
-    direction = record.direction()
-    clamp = Setting(direction.range[1], mode="clamp")
-    bench = Bench(
-        loaded,
-        Steering(SteeringState({direction.name: clamp}, {direction.name: direction})),
-        lambda event: None,
-        lambda status: None,
-    )
-    replies = [write(bench, Ask(it, Options(max_tokens=32, seed=seed))) for seed, it in enumerate(PROMPTS)]
-    for lane, about in enumerate(replies[0].started.lanes):
-        scores = scorers.named(scorers.ScorerSpec(language="fr"))([it.text(lane) for it in replies])
-        print(f"{clamp}, {about}: {estimate(scores)}  {replies[0].text(lane)!r}")
+    for name, concept in concepts.items():
+        high, low = (features.sae.encode(side).mean(0) for side in sides[name])
+        record = finish(features.add(int((high - low).argmax()), f"sae_{name}", concept))
+        record = finish(prepare.calibrated(loaded, concept, record))
+        print(report.overview(record, store.path_of(record)), end="\n\n", flush=True)
