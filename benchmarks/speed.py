@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -51,7 +52,7 @@ CONTESTANTS = (
 
 
 def run(model: str) -> None:
-    """ONLY=TEXT,TEXT in the environment keeps the contestants whose name holds one of the texts."""
+    """ONLY in the environment is a regular expression for the contestants to keep."""
     folder, machine = folder_of(model), hardware.inspect()
     parameters = folders.count_parameters(folder, folders.tensors(folder))
     prompt = ChatFormat(transformers.AutoTokenizer.from_pretrained(folder)).prompt(PROMPTS[0])
@@ -81,15 +82,17 @@ def run(model: str) -> None:
 
 def _heats(parameters: int, machine: hardware.Machine) -> Iterator[Sequence[Contestant]]:
     """As many at once as the memory holds. Those of one precision stay together if they can."""
-    wanted = os.environ.get("ONLY", "").split(",")
+    wanted = os.environ.get("ONLY", "")
     heat: list[Contestant] = []
 
     def fit(some: Sequence[Contestant]) -> bool:
-        return sum(parameters * (it.bits + 1) / 8 + 0.5e9 for it in some) < machine.free
+        # On the CPU, those that run transformers in bfloat16 map one file.
+        weights = {("" if it.module == "generate" and machine.device == "cpu" else it.name, it.bits) for it in some}
+        return sum(parameters * (bits + 1) / 8 for _, bits in weights) + 0.7e9 * len(some) < machine.free
 
     for bits in (16, 32, 8, 4):
         alike = []
-        for it in (it for it in CONTESTANTS if it.bits == bits and any(text in it.name for text in wanted)):
+        for it in (it for it in CONTESTANTS if it.bits == bits and re.search(wanted, it.name)):
             if not fit([it]):
                 print(f"left out: {it.name} doesn't fit")
             elif it.environment and not (machine.device == "cpu" and Path(".peers", it.environment).exists()):

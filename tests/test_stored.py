@@ -1,11 +1,14 @@
 """What an earlier release stored still opens. The shipped recordings are in session format 1."""
 
 import hashlib
+import json
 import shutil
 from contextlib import closing
 
 import msgspec
 import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
 
 from steertui.directions import store
 from steertui.model.setup import Setup
@@ -46,3 +49,17 @@ def test_directions_and_runs_stay_in_their_folder_and_quantized_ones_get_another
     key = hashlib.sha256(repr((old["model"], old["revision"], "float32", old["template"])).encode()).hexdigest()[:12]
     folders = [store.path_for(msgspec.convert(old | it, Setup), "joy").parent.name for it in ({}, {"quantize": "int4"})]
     assert folders == [f"SmolLM2-360M-Instruct-float32-{key}", f"SmolLM2-360M-Instruct-int4-{key}"]
+
+
+def test_a_format_1_direction_is_used_as_it_is(cli, folder, concept_file):
+    command = ("directions", "build", "--model", folder, "--concept", concept_file, "--layer", 1, "--json")
+    built = cli(*command).json
+    with safe_open(built["path"], "np") as file:
+        about = json.loads(file.metadata()["steertui"])
+    made = about["provenance"]
+    del about["span"], made["origin"], made["setup"]["quantize"], made["setup"]["context"]
+    tensors = {name: it.copy() for name, it in load_file(built["path"]).items()}
+    save_file(tensors, built["path"], {"format": "1", "steertui": json.dumps(about)})
+    assert cli(*command).json == built
+    with safe_open(built["path"], "np") as file:
+        assert file.metadata()["format"] == "1"

@@ -28,6 +28,8 @@ class Library:
         self._uncalibrated: dict[str, Record] = {}
         self._calibrating: tuple[str, Work[Record]] | None = None
         self._held: dict[str, Direction] = {}
+        self._failed: set[str] = set()
+        """A failure sets its fader back to 0. Nothing does that for a request's own, so these aren't tried again."""
         self._records: dict[str, Record] = {}
 
     def add(self, name: str, path: Path | None = None) -> None:
@@ -42,7 +44,7 @@ class Library:
         faders, for a request that brings its own."""
         state = self._steering.state
         for name in (state if own is None else SteeringState(own, state.directions)).unbuilt():
-            if name not in self._builds:
+            if name not in self._builds and (own is None or name not in self._failed):
                 self.add(name)
             if name in self._builds:
                 return name
@@ -146,6 +148,7 @@ class Library:
 
     def _fail(self, name: str, error: Exception) -> None:
         self._forget(name)
+        self._failed.add(name)
         if name not in self._steering.state.directions:
             self._steering.set({name: Setting()})
         self._report(Status(name, "failed", problem=explain(error)))

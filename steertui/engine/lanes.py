@@ -42,7 +42,7 @@ def run_lanes(
                 latest[lane] = pushes.control(seen, started.options.seed, latest[lane - 1])
         return list(latest)
 
-    keeper = None if started.sweep else memory
+    keeper = memory if model.setup.fused and not started.sweep else None
     for step in write(model, rows, started.options, steer, started.chunk, start, stride, begun, keeper):
         ended.update(step.ended if isinstance(step, Step) else ())
         yield step

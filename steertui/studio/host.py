@@ -76,7 +76,7 @@ class Host:
     def _answer(self, visit: Visit) -> None:
         library, conversation = self._bench.library, self._conversation
         if visit.gone:
-            self.close(TurnedAway("Stopped."))
+            self.close(TurnedAway("The reply was stopped."))
         elif name := library.needed(visit.settings):
             library.step(name)
         elif not conversation:

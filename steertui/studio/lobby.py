@@ -51,6 +51,11 @@ class Lobby:
             self._remove(visit)
         self._wake()
 
+    def stop(self) -> None:
+        """End the reply that is being written."""
+        if visit := self.current:
+            self.leave(visit)
+
     def pause(self, paused: bool) -> None:
         """The reply that is being written goes on."""
         self.paused = paused

@@ -26,6 +26,7 @@ class FeaturesScreen(ModalScreen[None]):
         """`query` has the SAE, and the tokens up to the cursor if there is one. `token` is the text of that one."""
         super().__init__(classes="dialog")
         self._query, self._token, self._ask = query, token, ask
+        self._sent = query
         self._sae = Input(printable(query.sae), "a folder, or owner/name:layer on the hub", compact=True)
         self._labels = Input(printable(query.labels), "a Neuronpedia export, if you have one", compact=True)
         self._search = Input(placeholder="words of a label, or a feature's number", compact=True)

@@ -318,6 +318,8 @@ class LiveScreen(Stage):
             self.prompt.clear()
         elif self.cursor.token is None and (self.feed.pending or self.feed.running(self.feed.shown)):
             self.studio.stop()
+        elif self.cursor.token is None and self.feed.guest and self.view().running:
+            self.studio.lobby.stop()
         else:
             self.cursor.leave()
         self.set_focus(self.prompt)

@@ -23,6 +23,7 @@ _FRAME = 0.05
 class _Change(msgspec.Struct, forbid_unknown_fields=True):
     faders: dict[str, Setting] = {}
     zero: bool = False
+    stop: bool = False
     system: Annotated[str, msgspec.Meta(max_length=20_000)] | None = None
     paused: bool | None = None
 
@@ -45,6 +46,8 @@ def routes(studio: Studio, key: str) -> APIRouter:
             studio.options = msgspec.structs.replace(studio.options, system=asked.system.strip())
         if asked.paused is not None:
             studio.lobby.pause(asked.paused)
+        if asked.stop:
+            studio.lobby.stop()
         return Response(status_code=204)
 
     @router.get("/watch")

@@ -1,7 +1,13 @@
 import json
 
+import numpy as np
+
+from steertui.directions import bring
+from steertui.directions.record import Origin
+from steertui.directions.saes.features import Features
 from steertui.engine.state import Setting
 from steertui.ui.features import FeaturesScreen
+from steertui.work import finish
 from tests import sae_files
 from tests.support import shows, until
 
@@ -25,9 +31,6 @@ async def test_a_feature_is_found_by_its_label_and_becomes_a_fader(running, tmp_
 
 
 async def test_with_the_cursor_it_lists_what_fires_on_that_token(running, tmp_path, model):
-    from steertui.directions.saes.features import Features
-    from steertui.work import finish
-
     typed, *_ = sae_files.goodfire(tmp_path)
     async with running() as (app, pilot):
         await pilot.press("enter")
@@ -37,3 +40,15 @@ async def test_with_the_cursor_it_lists_what_fires_on_that_token(running, tmp_pa
         ids = (*reply.started.prompt_ids, *reply.ids[0][:-1])
         best = finish(Features.open(model, typed, None, lambda *_: None).on_tokens(ids, len(ids) - 1))[0]
         await shows(app, f"{best.index} {best.activation:>8.4g} on")
+
+
+async def test_a_probe_is_a_fader_at_the_next_start_and_can_be_checked(running, model):
+    brought = bring.Brought(
+        "lying", Origin("probe", "a test"), {1: np.ones(32, np.float32)}, sides=(["a lie"], ["so true"])
+    )
+    finish(bring.keep(model, brought))
+    async with running() as (app, pilot):
+        await until(lambda: "lying" in app.live.mixer.names)
+        await pilot.press("up", "f7")
+        await shows(app, "Is lying real?")
+        await shows(app, "unseen prompts")

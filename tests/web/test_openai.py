@@ -132,3 +132,10 @@ def test_what_cant_be_honoured_is_refused_by_name(create, how, param):
     with pytest.raises(openai.BadRequestError) as refused:
         create(**how)
     assert (refused.value.param, refused.value.type) == (param, "invalid_request_error")
+
+
+def test_a_direction_that_cant_be_built_fails_its_request_and_frees_the_queue(served, create, monkeypatch):
+    monkeypatch.setattr("steertui.directions.build.summarise", lambda *_: 1 / 0)
+    with pytest.raises(openai.InternalServerError):
+        create(extra_body={"strengths": {"joy": 1}}, extra_headers={"Authorization": f"Bearer {served.key}"})
+    assert create().usage.completion_tokens == 20

@@ -78,6 +78,14 @@ def test_those_who_wait_see_their_place_and_one_who_leaves_frees_the_model_at_on
     )
 
 
+def test_the_desk_stops_a_reply(served, gate):
+    gate.hold_at(3)
+    _, lines = served.send()
+    until_line(lines, lambda it: "text" in it)
+    served.change(stop=True)
+    assert list(lines)[-1] == {"problem": "The reply was stopped."}
+
+
 def test_limits_are_refused_at_once(served, monkeypatch):
     monkeypatch.setattr(lobby, "MOST_WAITING", 2)
     monkeypatch.setattr(visitor, "MAX_TURNS", 1)

@@ -114,8 +114,10 @@ def _data(path: Path, rows: Sequence[tables.Row], labels: Sequence[str], names: 
         chat: tuple[str, tuple[tuple[str, str], ...], str, str]
         if row.get("messages"):
             chat = _chat(f"{path}, example {number}", row["messages"])
+        elif row.get("text"):
+            chat = "", (), "", row["text"]
         else:
-            chat = row.get("system", ""), (), row.get("prompt", ""), row.get("text") or row.get("reply", "")
+            chat = row.get("system", ""), (), row["prompt"], row.get("reply", "")
         items.append(Item(*chat, label == names[1], row.get("group", "").casefold()))
     # In a fixed order, so that sorting the file changes nothing.
     return Data(path, tuple(sorted(items, key=lambda it: (it.words, it.positive, it.group))), names)

@@ -15,7 +15,8 @@ from steertui.model.fused.matrix import GROUP, INT4, TILE, padded
 from steertui.model.fused.steps import Attend, Gate, Norm, Project, Run, Step
 
 NAME, SIDE = "fused triton", 1
-TUNE = {"block": 256, "stages": 4, "warps": 4}
+_BLOCK, _STAGES = 256, 4
+"""With these, a projection fits the shared memory of every card since Ampere."""
 
 
 def start() -> None:
@@ -64,20 +65,12 @@ def _launch(step: Step) -> None:
             block = triton.next_power_of_2(width)
             programs.norm[tokens,](*ends, step.weight, step.epsilon, width, block, step.add, num_warps=8)
         case Project(matrix=matrix):
-            depth, block = padded(matrix.inputs), GROUP if step.source.dtype == torch.float32 else TUNE["block"]
+            depth, block = padded(matrix.inputs), GROUP if step.source.dtype == torch.float32 else _BLOCK
             while depth % block:
                 block //= 2
             weights, halves = (matrix.values, matrix.ranges, matrix.bias), 2 if matrix.kind == INT4 else 1
             programs.project[triton.cdiv(tokens, programs.ROWS.value), matrix.tiles](
-                *ends,
-                *weights,
-                tokens,
-                depth,
-                block,
-                halves,
-                step.add,
-                num_stages=TUNE["stages"],
-                num_warps=TUNE["warps"],
+                *ends, *weights, tokens, depth, block, halves, step.add, num_stages=_STAGES
             )
         case Gate():
             programs.gate[tokens, triton.cdiv(step.inner, 512)](*ends, step.inner, 512, step.gelu)

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-import llvmlite.binding as llvm
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 
 from steertui.model.fused.instructions import F32, I8, I16, I32, I64, call, instruction
 from steertui.model.fused.matrix import BFLOAT16, FLOAT16, FLOAT32, GROUP, INT4, INT8, KINDS, TILE
 
-_FEATURES = (llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 _WIDE = "+avx512f" in _FEATURES
 # As many sums as stay in registers: rows × span.
 MOST_ROWS, _SPAN = (8, TILE) if _WIDE else (4, TILE // 2)

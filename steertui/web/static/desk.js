@@ -139,6 +139,7 @@ find("zero").onclick = () => {
   for (const row of rows.values()) row.touched = false;
   change({ zero: true });
 };
+find("stop").onclick = () => change({ stop: true });
 find("pause").onclick = () => change({ paused: !state.paused });
 find("system").oninput = () => change({ system: find("system").value });
 find("system").onblur = () => sending || show.system(state.system);
