@@ -111,7 +111,7 @@ REPLAY = (
 DESK = (
     Command("ctrl+s", "pause", "Pause or resume the visitors' queue"),
     Command("ctrl+l", "follow", "Follow the visitor in view, or everyone again"),
-    Command("f12", "links", "Show the links to the pages"),
+    Command("f12", "links", "Show and copy the links to the pages"),
 )
 SESSIONS = (
     Command("slash", "sessions", "Search"),

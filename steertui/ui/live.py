@@ -122,7 +122,10 @@ class LiveScreen(Stage):
         if self._links:
             waiting, paused = self._queue = len(self.studio.lobby.waiting), self.studio.lobby.paused
             log = Text.assemble(
-                (f"{'paused' if paused else 'serving'} · {waiting} waiting   ", look.warning if paused else look.muted),
+                (
+                    f"{'paused' if paused else 'serving'}{f' · {waiting} waiting' * bool(waiting)}   ",
+                    look.warning if paused else look.muted,
+                ),
                 log,
             )
         self.header.show(feed.setup, view.reply.tokens_per_second() if view.reply else 0, log, look)
@@ -345,7 +348,8 @@ class LiveScreen(Stage):
         self.draw()
 
     def action_links(self) -> None:
-        self.notify(self._links, timeout=30, markup=False)
+        self.app.copy_to_clipboard(self._links)
+        self.notify(f"Copied:\n{self._links}", timeout=30, markup=False)
 
     # The token cursor
 
