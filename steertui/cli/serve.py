@@ -1,5 +1,6 @@
 """`steertui serve`"""
 
+import signal
 from contextlib import closing, suppress
 from queue import SimpleQueue
 
@@ -35,6 +36,8 @@ def serve(
     studio = Studio(news.put, flags.extra_faders(direction), Options(system=system, max_tokens=max_tokens))
     watcher = Watcher(control, studio.steering, studio.settable, studio.warn)
     with closing(Server(host, port)) as server, closing(watcher), suppress(KeyboardInterrupt):
+        # A server that a script has put in the background would otherwise ignore the one, and not tidy up on the other.
+        before = {it: signal.signal(it, signal.default_int_handler) for it in (signal.SIGINT, signal.SIGTERM)}
         try:
             watcher.start()
             server.start(studio)
@@ -52,5 +55,7 @@ def serve(
                     case Failed(problem) | Status(problem=problem) if problem:
                         progress.say(problem)
         finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
             progress.clear()
             studio.close(timeout=1.0)

@@ -204,6 +204,7 @@ def test_the_command_prints_its_links_refuses_a_taken_port_and_stops_on_ctrl_c(f
             answer = httpx2.post(f"{page}chat", json={"message": "Hi"}, trust_env=False, timeout=60)
             assert json.loads(answer.text.splitlines()[-1]) == {"end": "length"}
             assert "Try another --port" in cli("serve", "--model", folder, "--port", httpx2.URL(page).port).err
-        finally:
             process.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.communicate(timeout=30)[1] and process.returncode == 0
+            assert "Traceback" not in process.communicate(timeout=30)[1] and process.returncode == 0
+        finally:
+            process.kill()
