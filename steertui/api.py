@@ -16,7 +16,7 @@ from steertui.engine import transcript
 from steertui.engine.events import STEERED
 from steertui.engine.options import Options
 from steertui.engine.requests import Ask
-from steertui.engine.state import Setting, Steering, parse_setting
+from steertui.engine.state import Steering, parse_settings
 from steertui.errors import UserError, unknown
 from steertui.model.setup import Choice, Dtype, Quantize
 from steertui.sessions import reader, shelf
@@ -94,7 +94,7 @@ class Model:
             type(it) is int and it >= 0 for it in at or ()
         ):
             raise UserError("`scope` is 'generated' or 'all', and the keys of `at` are tokens, counted from 0.")
-        first, moves = _settings(strengths or {}), {token: _settings(it) for token, it in (at or {}).items()}
+        first, moves = parse_settings(strengths or {}), {token: parse_settings(it) for token, it in (at or {}).items()}
         for name in dict.fromkeys(name for it in (first, *moves.values()) for name in it):
             self._library.require(name)
         self._steering.update(lambda state: state.zeroed().with_settings(first))
@@ -141,10 +141,6 @@ def read_session(session: str | os.PathLike[str]) -> list[Reply]:
     """A file, or any name that `steertui replay` takes. It needs no model."""
     opened = reader.read(shelf.find(os.fspath(session)))
     return [_reply(it, opened.path) for it in opened.transcript.replies]
-
-
-def _settings(strengths: Strengths) -> dict[str, Setting]:
-    return {name.strip().lower(): parse_setting(str(it)) for name, it in strengths.items()}
 
 
 def _raise_failure(status: Status) -> None:

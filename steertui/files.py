@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from steertui.errors import UserError
@@ -18,6 +19,21 @@ def read_text(path: Path, limit: int) -> str:
         raise UserError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
     except OSError as error:
         raise UserError(f"Can't read {path}: {error.strerror}.") from None
+
+
+def set_aside(path: Path, name: str) -> None:
+    """Copy a file that is about to be replaced into `replaced/` beside it, as `name` with the time it was saved."""
+    stem, _, suffix = name.rpartition(".")
+    replace(path.parent / "replaced" / f"{stem}-{path.stat().st_mtime_ns}.{suffix}", path.read_bytes())
+
+
+def check_report_folder(folder: Path, names: Sequence[str], ours: Callable[[bytes], bool], kind: str) -> None:
+    """An earlier report may be replaced, but nothing else. `ours` tells one by the first of its files."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file. A report is a folder: name another.")
+    earlier = (first := folder / names[0]).is_file() and ours(first.read_bytes())
+    if not earlier and (taken := [name for name in names if (folder / name).exists()]):
+        raise UserError(f"{folder / taken[0]} exists, and is not from an earlier {kind}. Name another folder.")
 
 
 def replace(path: Path, data: bytes) -> None:

@@ -84,9 +84,7 @@ def keep(model: Model, brought: Brought) -> Work[Record]:
         provenance, Built(vectors, gaps, midpoints, unknown, unknown, tuple(positive), tuple(negative), span)
     )
     if (path := store.path_of(record)).exists():
-        files.replace(
-            path.parent / "replaced" / f"{path.stem}-{path.stat().st_mtime_ns}{path.suffix}", path.read_bytes()
-        )
+        files.set_aside(path, path.name)
     store.write(record)
     concepts.remember(brought.name)
     return record

@@ -35,7 +35,7 @@ def keep(name: str, text: bytes) -> Path:
     if path and path.read_bytes() == text:
         return path
     if path and path.parent == own_folder():
-        files.replace(own_folder() / "replaced" / f"{name}-{path.stat().st_mtime_ns}.yaml", path.read_bytes())
+        files.set_aside(path, f"{name}.yaml")
     else:
         path = own_folder() / f"{name}.yaml"
     files.replace(path, text)

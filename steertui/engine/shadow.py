@@ -52,10 +52,8 @@ class Shadow:
         (own, kl), logs, tokens, rest = np.split(numbers, np.cumsum([2, 2 * _ALTERNATIVES, 2 * _ALTERNATIVES]))
         if np.isnan(own):
             return None
-        surprise, by_layer = (
-            round(min(99.0, -float(own)), 3),
-            dict(zip(hidden, rest.reshape(-1, self._model.width), strict=True)),
-        )
+        surprise = round(min(99.0, -float(own)), 3)
+        by_layer = dict(zip(hidden, rest.reshape(-1, self._model.width), strict=True))
         likeliest = tuple(
             (self._model.chat.piece(int(it)), round(math.exp(log), 4)) for it, log in zip(tokens, logs, strict=True)
         )

@@ -107,6 +107,10 @@ def parse_setting(typed: str) -> Setting:
     return Setting(parse_strength(typed))
 
 
+def parse_settings(given: Mapping[str, float | str]) -> dict[str, Setting]:
+    return {name.strip().lower(): parse_setting(str(it)) for name, it in given.items()}
+
+
 def parse_assignment(typed: str) -> tuple[str, Setting]:
     name, equals, value = typed.partition("=")
     if not equals or not name.strip():

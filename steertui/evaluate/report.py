@@ -6,7 +6,6 @@ from pathlib import Path
 import msgspec
 
 from steertui import files
-from steertui.errors import UserError
 from steertui.evaluate import figures, summary
 from steertui.evaluate.confirm import Confirmation
 from steertui.evaluate.lab import Outcome
@@ -18,14 +17,8 @@ TITLE = "# steertui confirmation"
 
 
 def check_free(folder: Path) -> None:
-    """An earlier report may be replaced, but nothing else."""
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file. A report is a folder: name another.")
-    report = folder / "report.md"
-    ours = report.is_file() and report.read_bytes().startswith(TITLE.encode())
     names = ("report.md", "replies.jsonl", "confirmation.png", "tuning.png")
-    if not ours and (taken := [name for name in names if (folder / name).exists()]):
-        raise UserError(f"{folder / taken[0]} exists, and is not from an earlier report. Name another folder.")
+    files.check_report_folder(folder, names, lambda text: text.startswith(TITLE.encode()), "report")
 
 
 def write_report(found: Confirmation, tuning: Tuning, folder: Path) -> Path:

@@ -31,11 +31,8 @@ class Download:
 
 def cached(repo: str, revision: str | None = None) -> Path | None:
     """The folder of a whole cached model. This never asks the network, so a cached model never changes."""
-    with _explained(repo):
-        config = hub.try_to_load_from_cache(repo, "config.json", revision=revision)
-    if isinstance(config, str) and not folders.missing(Path(config).parent):
-        return Path(config).parent
-    return None
+    config = cached_file(repo, "config.json", revision)
+    return config.parent if config and not folders.missing(config.parent) else None
 
 
 def cached_models() -> dict[str, int]:
@@ -70,9 +67,9 @@ def plan(repo: str, revision: str | None = None) -> Download:
     return Download(repo, revision, needed, parameters)
 
 
-def cached_file(repo: str, name: str) -> Path | None:
+def cached_file(repo: str, name: str, revision: str | None = None) -> Path | None:
     with _explained(repo):
-        found = hub.try_to_load_from_cache(repo, name)
+        found = hub.try_to_load_from_cache(repo, name, revision=revision)
     return Path(found) if isinstance(found, str) else None
 
 

@@ -188,25 +188,21 @@ class Studio:
             self._check[1].close()
             self._check = None
 
-    def _step_check(self, name: str, job: Work[Checked]) -> None:
+    def _advance(self, job: Work[News], failed: Callable[[str], News]) -> float | None:
+        """One step of a job. Gives the share done, or None once its result has been told."""
         try:
-            self._tell(Checking(name, next(job)))
-            return
+            return next(job)
         except StopIteration as stop:
             self._tell(stop.value)
         except Exception as error:  # The chat goes on, whatever went wrong here.
-            self._tell(Checked(name, explain(error)))
-        self._check = None
+            self._tell(failed(explain(error)))
+        return None
 
-    def _step_query(self, job: Work[Found]) -> None:
-        try:
-            next(job)
-            return
-        except StopIteration as stop:
-            self._tell(stop.value)
-        except Exception as error:  # The chat goes on, whatever went wrong here.
-            self._tell(Found(explain(error), failed=True))
-        self._query = None
+    def _step_check(self, name: str, job: Work[Checked]) -> None:
+        if (share := self._advance(job, lambda problem: Checked(name, problem))) is None:
+            self._check = None
+        else:
+            self._tell(Checking(name, share))
 
     def _unload(self) -> None:
         self._drop_check()
@@ -272,7 +268,8 @@ class Studio:
         if writing:
             host.rest()
         elif self._query:
-            self._step_query(self._query)
+            if self._advance(self._query, lambda problem: Found(problem, failed=True)) is None:
+                self._query = None
             return True
         elif self.lobby.wanted and bench.conversation.busy:
             self._end(bench)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from steertui.engine.state import Setting, parse_setting
+from steertui.engine.state import Setting, parse_settings
 from steertui.errors import UserError
 from steertui.web.guard import RefusalError
 
@@ -85,7 +85,7 @@ def parse(body: dict[str, Any]) -> Completion:
         options["seed"] = given.get("seed", secrets.randbits(32)) % 2**32
     try:
         strengths = given.get("strengths")
-        settings = strengths and {name.strip().lower(): parse_setting(str(it)) for name, it in strengths.items()}
+        settings = strengths and parse_settings(strengths)
     except UserError as error:
         raise RefusalError(400, str(error), "invalid_value", "strengths") from None
     stops = [stop] if isinstance(stop := given.get("stop", []), str) else stop

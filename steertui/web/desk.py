@@ -75,8 +75,9 @@ class _View:
 
     def changes(self) -> Iterator[tuple[str, object]]:
         studio, setup = self._studio, self._studio.setup
-        guests = [it for it in studio.lobby.recent if it.reply and self._follow in (None, it.number)]
-        replies = [(guest, reply) for guest in guests if (reply := guest.reply)]
+        replies = [
+            (it, reply) for it in studio.lobby.recent if self._follow in (None, it.number) and (reply := it.reply)
+        ]
         if replies and (newest := max(replies, key=lambda it: it[1].started.time))[1] is not self._reply:
             guest, self._reply = newest
             self._counts = [0] * len(self._reply.ids)

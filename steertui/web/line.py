@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import Request
 
+from steertui.model.setup import Setup
 from steertui.studio.lobby import BusyError
 from steertui.studio.studio import Studio
 from steertui.studio.visits import Ended, Guest, TurnedAway, Update, Visit
@@ -16,10 +17,15 @@ _WATCHERS: set["asyncio.Task[None]"] = set()
 """The event loop holds its tasks only weakly."""
 
 
+def require_model(studio: Studio) -> Setup:
+    if not (setup := studio.setup):
+        raise RefusalError(503, "The model is still loading. Try again in a moment.")
+    return setup
+
+
 def join(studio: Studio, request: Request, guest: Guest, message: str, **more: Any) -> AsyncIterator[Update]:
     """The updates, up to an `Ended` or a `TurnedAway`. A client that disconnects leaves the lobby at once."""
-    if not studio.setup:
-        raise RefusalError(503, "The model is still loading. Try again in a moment.")
+    require_model(studio)
     loop, queue = asyncio.get_running_loop(), asyncio.Queue[Update]()
 
     def tell(update: Update) -> None:

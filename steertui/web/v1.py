@@ -22,9 +22,7 @@ def routes(studio: Studio, key: str) -> APIRouter:
 
     def served(asked: str | None = None) -> dict[str, Any]:
         """A folder's model is named without its path."""
-        if not (setup := studio.setup):
-            raise RefusalError(503, "The model is still loading. Try again in a moment.")
-        name, alias = short(setup.model), ALIASES.get((asked or "").lower())
+        name, alias = short(line.require_model(studio).model), ALIASES.get((asked or "").lower())
         if asked is not None and short(alias.repo if alias else asked).lower() != name.lower():
             raise RefusalError(404, f"The model {asked!r} isn't served here. {name!r} is.", "model_not_found", "model")
         return {"id": name, "object": "model", "created": began, "owned_by": "steertui"}

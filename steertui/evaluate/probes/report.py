@@ -7,7 +7,6 @@ import msgspec
 from matplotlib.figure import Figure
 
 from steertui import files
-from steertui.errors import UserError
 from steertui.evaluate import figures
 from steertui.evaluate.probes.data import Data
 from steertui.evaluate.probes.fit import KEYWORDS, SHUFFLED, WORDS, Probe, Test
@@ -34,12 +33,7 @@ def verdict(test: Test) -> str:
 
 
 def check_free(folder: Path) -> None:
-    """An earlier probe's report may be replaced, but nothing else."""
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file. A report is a folder: name another.")
-    ours = (first := folder / _FILES[0]).is_file() and b'"held_out"' in first.read_bytes()
-    if not ours and (taken := [name for name in _FILES if (folder / name).exists()]):
-        raise UserError(f"{folder / taken[0]} exists, and is not from an earlier probe. Name another folder.")
+    files.check_report_folder(folder, _FILES, lambda text: b'"held_out"' in text, "probe")
 
 
 @dataclass(frozen=True)
