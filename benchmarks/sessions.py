@@ -30,10 +30,11 @@ RUNS = 15
 def _long_session() -> Path:
     """Each step has three lanes and a reading. No two turns have the same text, so no drawing is cached."""
     demo = reader.read(shelf.find("demo")).transcript
-    source, writer, chance = demo.replies[0], Writer.create(), random.Random(0)
+    first, *others = demo.directions.values()
+    source, writer, chance = demo.replies[0], Writer.create(first), random.Random(0)
     steps = zip(zip(*source.ids, strict=False), zip(*source.texts, strict=False), source.tokens, strict=False)
     whole = [TokenWritten(0, 0, ids, texts, moment.reading) for ids, texts, moment in steps]
-    for direction in demo.directions.values():
+    for direction in others:
         writer.append(direction)
     for turn in range(TURNS):
         writer.append(replace(source.started, id=turn, parent=turn - 1 if turn else None))
@@ -77,8 +78,8 @@ async def _open(path: Path, steps: dict[str, list[float]]) -> float:
         opened = time.perf_counter() - began
         screen = app.screen
         assert isinstance(screen, ReplayScreen)
-        screen.action_step(0)
-        moves = {"scrub": partial(screen.action_scrub, 1), "step": partial(screen.action_step, -1)}
+        screen.player.step(0)
+        moves = {"scrub": partial(screen.action_run, "scrub_on"), "step": partial(screen.action_run, "step_back")}
         for name, move in moves.items():
             for _ in range(39):
                 began = time.perf_counter()

@@ -97,7 +97,7 @@ class Model:
         first, moves = parse_settings(strengths or {}), {token: parse_settings(it) for token, it in (at or {}).items()}
         for name in dict.fromkeys(name for it in (first, *moves.values()) for name in it):
             self._library.require(name)
-        self._steering.update(lambda state: state.zeroed().with_settings(first))
+        self._steering.set_all(first)
         with closing(Conversation(self._model, self._steering, lambda event: None)) as conversation:
             reply = conversation.start(Ask(prompt, Options(**options), moves=moves))
             while conversation.busy:

@@ -11,6 +11,14 @@ def home() -> Path:
     return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("steertui")
 
 
+def config() -> Path:
+    return home() / "config.yaml"
+
+
+def shipped_goals() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(shipped("experiments").glob("*/*.yaml"))}
+
+
 def shipped(folder: str) -> Path:
     """A data folder: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent

@@ -1,7 +1,8 @@
-"""Read the prompt sets and contrast pairs that users keep in YAML, JSON lines, CSV or plain text."""
+"""Read the prompt sets and contrast pairs that users keep in a workbook, CSV, YAML, JSON lines or plain text."""
 
 import csv
 import io
+import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
@@ -10,7 +11,8 @@ from typing import Any
 
 from steertui.errors import UserError
 from steertui.files import read_text
-from steertui.yamlfile import MAX_BYTES, read_tree
+from steertui.workbook import Unclear, read_sheets
+from steertui.yamlfile import MAX_BYTES, plain_key, read_tree
 
 Row = dict[str, str]
 """Cells by column name, in lower case."""
@@ -27,9 +29,11 @@ _TEXT = {"parse_int": str, "parse_float": str, "parse_constant": str}
 def read_rows(path: Path, columns: Sequence[str], optional: Sequence[str] = ()) -> list[Row]:
     """Rows that have all of `columns`, and each `optional` column either all or none. Empty rows are skipped."""
     suffix = path.suffix.lower()
-    if suffix in (".xlsx", ".xls", ".ods", ".numbers"):
-        raise UserError(f"{path} is a workbook. Save its sheet as CSV UTF-8.")
-    if suffix in (".yaml", ".yml"):
+    if suffix in (".xls", ".xlsb", ".xlsm", ".ods", ".numbers"):
+        raise UserError(f"{path} is a kind of workbook that steertui can't read. Save it as .xlsx, or as CSV UTF-8.")
+    if suffix == ".xlsx":
+        items = _sheet(path, columns, optional)
+    elif suffix in (".yaml", ".yml"):
         items = _listed(path, read_tree(path))
     elif suffix in (".json", ".jsonl", ".ndjson"):
         items = _json(path, read_text(path, MAX_BYTES))
@@ -67,8 +71,8 @@ def checked_rows(
 
 
 def _name(typed: str, known: Sequence[str]) -> str:
-    name = typed.strip().lower()
-    return name[:-1] if name.endswith("s") and name[:-1] in known else name
+    key = plain_key(typed)
+    return next((name for spelt in (key, key.removesuffix("s")) for name in known if plain_key(name) == spelt), key)
 
 
 def _listed(path: Path, tree: Any) -> Iterator[tuple[str, object]]:
@@ -98,6 +102,39 @@ def _json(path: Path, text: str) -> Iterator[tuple[str, object]]:
         at, line = end, line + text.count("\n", at, end)
 
 
+def _sheet(path: Path, columns: Sequence[str], optional: Sequence[str]) -> Iterator[tuple[str, object]]:
+    """The one sheet that has a header for the columns."""
+    known, sheets, headers = [*columns, *optional], read_sheets(path), {}
+    for title, rows in sheets.items():
+        for number, cells in itertools.islice(rows.items(), _TITLE_ROWS):
+            if set(columns) <= set(header := [_name(it, known) if isinstance(it, str) else "" for it in cells]):
+                headers[title] = number, header
+                break
+    if not headers:
+        raise _no_header(path, columns)
+    if len(headers) > 1:
+        raise UserError(f"{path} has such a table on each of {', '.join(headers)}. Hide all sheets but one.")
+    ((title, (top, header)),) = headers.items()
+    _check_header(f"{path}, row {top}", header, known)
+    for number, cells in (it for it in sheets[title].items() if it[0] > top):
+        row = {name: it for name, it in zip(header, cells, strict=False) if name in known or isinstance(it, str)}
+        if unclear := next((it for it in row.values() if isinstance(it, Unclear)), None):
+            raise UserError(f"{path}, cell {unclear.cell} holds {unclear.kind}. Type it as text, after a '.")
+        yield f"row {number}", row
+
+
+def _no_header(path: Path, columns: Sequence[str]) -> UserError:
+    return UserError(
+        f"{path} has no header row that names {' and '.join(f'`{it}`' for it in columns)}. Add one"
+        + (", or save a plain list of prompts as .txt." if list(columns) == ["prompt"] else ".")
+    )
+
+
+def _check_header(place: str, header: Sequence[str], known: Sequence[str]) -> None:
+    if twice := [name for name in known if header.count(name) > 1]:
+        raise UserError(f"{place}: two columns are called `{twice[0]}`.")
+
+
 def _delimited(path: Path, text: str, columns: Sequence[str], optional: Sequence[str]) -> Iterator[tuple[str, object]]:
     """The header is the first row that names the columns. It decides the separator, and what is above it goes."""
     lines = io.StringIO(text).readlines()
@@ -110,12 +147,8 @@ def _delimited(path: Path, text: str, columns: Sequence[str], optional: Sequence
     else:
         if not text.strip():
             return
-        raise UserError(
-            f"{path} has no header row that names {' and '.join(f'`{it}`' for it in columns)}. Add one"
-            + (", or save a plain list of prompts as .txt." if list(columns) == ["prompt"] else ".")
-        )
-    if twice := [name for name in (*columns, *optional) if header.count(name) > 1]:
-        raise UserError(f"{path}, line {above + 1}: two columns are called `{twice[0]}`.")
+        raise _no_header(path, columns)
+    _check_header(f"{path}, line {above + 1}", header, [*columns, *optional])
     # With one column nothing is separated, so a comma needs no quotes.
     reader = csv.reader(
         lines[above + 1 :], delimiter=separator if len(header) > 1 else "\x1f", skipinitialspace=True, strict=True

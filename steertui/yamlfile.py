@@ -1,11 +1,12 @@
 """Read a YAML file that a user wrote into a validated model, naming the line of any fault."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from steertui.errors import UserError
 from steertui.files import read_text
@@ -13,16 +14,24 @@ from steertui.files import read_text
 M = TypeVar("M", bound=BaseModel)
 
 MAX_BYTES = 4_000_000
+MAX_DEPTH = 32
+MAX_VALUES = 200_000
+
+AnyCase = BeforeValidator(lambda typed: typed.strip().lower() if isinstance(typed, str) else typed)
 
 
-class _TextLoader(yaml.BaseLoader):
-    """Leaves every scalar as typed (`no`, `1.10`), ignores the case of keys, and refuses a key given twice."""
+def plain_key(typed: str) -> str:
+    return re.sub(r"[\s-]", "_", typed.strip().lower())
+
+
+class _TextLoader(yaml.CBaseLoader):
+    """Leaves scalars as typed (`no`, `1.10`), reads `Max-Tokens` as `max_tokens`, and refuses a key given twice."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
-                key.value = key.value.lower()
+                key.value = plain_key(key.value)
                 if key.value in seen:
                     raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
                 seen.add(key.value)
@@ -34,8 +43,8 @@ def read_tree(path: Path) -> Any:
     return _load(path)[1]
 
 
-def read_yaml(path: Path, model: type[M]) -> M:
-    root, tree = _load(path)
+def read_yaml(path: Path, model: type[M], may_be_empty: bool = False) -> M:
+    root, tree = _load(path, may_be_empty)
     try:
         return model.model_validate(tree)
     except ValidationError as error:
@@ -51,25 +60,56 @@ def first_fault(error: ValidationError) -> tuple[Sequence[int | str], str]:
     return fault["loc"], f"{keys}: {problem}" if keys else problem
 
 
-def _load(path: Path) -> tuple[yaml.Node, Any]:
+def _load(path: Path, may_be_empty: bool = False) -> tuple[yaml.Node, Any]:
     text = read_text(path, MAX_BYTES)
     try:
+        _check_size(path, text)
         loader = _TextLoader(text)
         root = loader.get_single_node()
-        if root is None:
+        if root is not None and root.value:
+            return root, loader.construct_document(root)
+        if not may_be_empty:
             raise UserError(f"{path} is empty.")
-        return root, loader.construct_document(root)
+        return yaml.MappingNode("", []), {}
     except yaml.MarkedYAMLError as error:
+        if "nesting" in str(error.problem):  # The scanner reads ahead, and has a limit of its own.
+            raise _too_deep(path) from None
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         begun = f" ({error.context} on line {error.context_mark.line + 1})" if error.context_mark else ""
         raise UserError(
             f"{path}, line {line}: {error.problem}{begun}. Indent with spaces, and put text in quotes."
         ) from None
+    except RecursionError:  # Through aliases.
+        raise _too_deep(path) from None
     except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position) + 1
+        line = text.encode().count(b"\n", 0, error.position) + 1
         raise UserError(f"{path}, line {line}: YAML allows no control characters. Save it as UTF-8 text.") from None
-    except RecursionError:
-        raise UserError(f"{path} is nested too deeply.") from None
+
+
+def _too_deep(path: Path) -> UserError:
+    return UserError(f"{path} is nested too deeply. The limit is {MAX_DEPTH} levels.")
+
+
+def _check_size(path: Path, text: str) -> None:
+    """Before anything is built. An alias counts as all that it stands for, so a short file can't grow without end."""
+    values = characters = 0
+    opened: list[tuple[str | None, int, int]] = []
+    anchored: dict[str | None, tuple[int, int]] = {}
+    for event in yaml.parse(text, _TextLoader):
+        if isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before, characters_before = opened.pop()
+            anchored[anchor] = values - values_before, characters - characters_before
+        elif isinstance(event, yaml.NodeEvent):
+            size = anchored.get(event.anchor, (1, 0)) if isinstance(event, yaml.AliasEvent) else (1, 0)
+            if isinstance(event, yaml.ScalarEvent):
+                size = anchored[event.anchor] = 1, len(event.value)
+            elif isinstance(event, yaml.CollectionStartEvent):
+                opened.append((event.anchor, values, characters))
+            values, characters = values + size[0], characters + size[1]
+        if len(opened) > MAX_DEPTH:
+            raise _too_deep(path)
+        if values > MAX_VALUES or characters > MAX_BYTES:
+            raise UserError(f"{path} holds more than the limit of {MAX_VALUES:,} values or {MAX_BYTES:,} characters.")
 
 
 _PLAIN = {
@@ -78,6 +118,10 @@ _PLAIN = {
     "model_type": "expected keys with values, such as `name: joy`.",
     "tuple_type": "expected a list, with each item on a line that starts with `- `.",
     "string_type": "expected text. Put it in quotes.",
+    "dict_type": "expected keys with values, each on an indented line of its own.",
+    "int_parsing": "expected a whole number, such as 512, with no other sign in it.",
+    "float_parsing": "expected a number with a decimal point, such as 0.5.",
+    "bool_parsing": "expected yes or no.",
     "string_too_short": "this text is empty.",
 }
 

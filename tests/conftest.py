@@ -33,6 +33,9 @@ ROUNDED = {
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("STEERTUI_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLORTERM", "truecolor")
+    monkeypatch.setenv("TERM", "xterm-256color")
+    monkeypatch.delenv("NO_COLOR", raising=False)
     return tmp_path / "home"
 
 

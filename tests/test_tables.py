@@ -44,7 +44,8 @@ def test_every_way_of_saving_prompts_gives_the_same(name, tmp_path):
         ("a.yaml", "- Answer this: why?\n", "item 1: there is no text"),
         ("a.txt", "a\n" * 5001, "limit of 5,000"),
         ("a.jsonl", '"cut \\ud83d"', "half a character"),
-        ("a.xlsx", "PK", "Save its sheet as CSV"),
+        ("a.xlsx", "PK", "is no .xlsx file"),
+        ("a.ods", "PK", "Save it as .xlsx"),
     ],
 )
 def test_a_bad_file_gets_a_message_that_names_the_cause(name, text, message, tmp_path):

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from steertui.cli import flags
-from steertui.engine.options import Options
+from steertui.cli import config, flags
 from steertui.errors import UserError
 
 if TYPE_CHECKING:
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 def chat(
     *,
     model: flags.AnyModel = None,
-    system: flags.System = "",
     direction: flags.Directions = (),
     control: flags.Control = None,
     sae: flags.Sae = "",
@@ -27,13 +25,14 @@ def chat(
     serve: Annotated[bool, Parameter(help="Serve the visitor's page too, with this app as its desk.")] = False,
     host: flags.Host = flags.HOST,
     port: flags.Port = flags.PORT,
+    writing: flags.Writing = flags.USUAL,
     loading: flags.Loading = flags.AUTO,
 ) -> int:
     """Chat with a model and steer it. Without --model, pick one in the app."""
     from steertui.ui.launch import Launch
 
     launch = Launch(
-        loading.of(model), Options(system=system), flags.extra_faders(direction), control, sae=sae, labels=labels
+        loading.of(model), writing.options(), flags.extra_faders(direction), control, sae=sae, labels=labels
     )
     if not serve:
         if (host, port) != (flags.HOST, flags.PORT):
@@ -48,7 +47,7 @@ def chat(
 def open_app(launch: "Launch", server: "Server | None" = None) -> int:
     from steertui.ui.app import SteerApp
 
-    app = SteerApp(launch)
+    app = SteerApp(launch, *config.keys_and_theme())
     if not sys.stdin.isatty():
         raise UserError("The app needs a terminal. In a script, use `steertui generate` or `replay --export`.")
     if server and app.live:

@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import App
 
@@ -26,7 +26,7 @@ app = App(name="directions", help="Build, list, show, export and import directio
 def build(
     *,
     model: flags.Model,
-    concept: str,
+    concept: Annotated[str, flags.A_CONCEPT],
     layer: str | None = None,
     json: flags.Json = False,
     loading: flags.Loading = flags.AUTO,
@@ -86,7 +86,13 @@ def import_(
 
 @app.command
 def export(
-    name: str, /, *, model: flags.Model, to: Path, strength: float = 1.0, loading: flags.Loading = flags.AUTO
+    name: Annotated[str, flags.A_FADER],
+    /,
+    *,
+    model: flags.Model,
+    to: Path,
+    strength: float = 1.0,
+    loading: flags.Loading = flags.AUTO,
 ) -> None:
     """Write a direction's push for llama.cpp, repeng or your own code.
 
@@ -153,7 +159,7 @@ def list_(
 
 
 @app.command
-def show(name: str, /, *, model: flags.Model, loading: flags.Loading = flags.AUTO) -> None:
+def show(name: Annotated[str, flags.A_FADER], /, *, model: flags.Model, loading: flags.Loading = flags.AUTO) -> None:
     """Show a direction's provenance, its verdict, and a plot by layer.
 
     Args:

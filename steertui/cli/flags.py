@@ -1,32 +1,56 @@
 """Flags that several commands share."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+import glob
+import os
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from cyclopts import Parameter
 
 from steertui.directions import concepts
 from steertui.directions.direction import checked_name
+from steertui.engine.options import Options, Scope
 from steertui.engine.state import Setting, parse_assignment
 from steertui.errors import UserError, unknown
 from steertui.model import setup
+from steertui.model.catalog import ALIASES
+
+if TYPE_CHECKING:
+    from cyclopts.completion import CompletionContext
+
+
+def names_or_paths(names: Callable[[], Iterable[str]], folders_only: bool = False) -> Parameter:
+    """Shell completion for a value that is one of some names, or a path."""
+
+    def complete(context: "CompletionContext") -> list[str]:
+        found = glob.glob(glob.escape(context.incomplete) + "*" + os.sep * folders_only)  # noqa: PTH207 (as typed)
+        return [*names(), *found]
+
+    return Parameter(completer=complete)
+
+
+A_MODEL = names_or_paths(lambda: ALIASES, folders_only=True)
+A_CONCEPT = names_or_paths(concepts.available)
+A_FADER = Parameter(completer=lambda _: sorted(concepts.fader_names()))
 
 _MODEL = Parameter(help="An alias (tiny, smol, qwen8b, ...), a hub id or a folder.")
-Model: TypeAlias = Annotated[str, _MODEL]
-AnyModel: TypeAlias = Annotated[str | None, _MODEL]
-System: TypeAlias = Annotated[str, Parameter(help="The system prompt.", show_default=False)]
+Model: TypeAlias = Annotated[str, _MODEL, A_MODEL]
+AnyModel: TypeAlias = Annotated[str | None, _MODEL, A_MODEL]
+Assignment: TypeAlias = Annotated[str, Parameter(help="Such as joy=1.5, joy=clamp:0.5 or joy=ablate."), A_FADER]
 Directions: TypeAlias = Annotated[
     Sequence[str],
     Parameter(help="NAME, or NAME=PATH for a direction or concept file. Repeatable.", show_default=False),
+    A_FADER,
 ]
+ControlFile: TypeAlias = Annotated[Path | None, Parameter(help="The file that was given to --control, if any was.")]
 Control: TypeAlias = Annotated[Path | None, Parameter(help="A control file to apply and watch.")]
 _SAE = Parameter(help="A sparse autoencoder: a file, a folder or a hub id, perhaps with :LAYER.", show_default=False)
 Sae: TypeAlias = Annotated[str, _SAE]
 Labels: TypeAlias = Annotated[Path | None, Parameter(help="The SAE's labels, as Neuronpedia exports them.")]
 ScoredBy: TypeAlias = Annotated[
-    str | None, Parameter(help="A concept that scores its replies, so that it gets a verdict.")
+    str | None, Parameter(help="A concept that scores its replies, so that it gets a verdict."), A_CONCEPT
 ]
 Host: TypeAlias = Annotated[str, Parameter(help="The address to listen on. 0.0.0.0 lets your network in.")]
 Port: TypeAlias = Annotated[int, Parameter(help="The port to listen on. 0 is any free one.")]
@@ -51,6 +75,27 @@ class Loading:
 
 
 AUTO = Loading()
+_OPTIONS = Options()
+
+
+@Parameter(name="*")
+@dataclass(frozen=True)
+class Writing:
+    """The flags that say how replies are written."""
+
+    system: Annotated[str, Parameter(help="The system prompt.", show_default=False)] = _OPTIONS.system
+    scope: Annotated[Scope, Parameter(help="`all` steers the prompt too.")] = _OPTIONS.scope
+    thinking: Annotated[bool, Parameter(help="Let a reasoning model think aloud.")] = _OPTIONS.thinking
+    max_tokens: Annotated[int, Parameter(help="The longest reply.")] = _OPTIONS.max_tokens
+    temperature: Annotated[float, Parameter(help="0 is greedy.")] = _OPTIONS.temperature
+    seed: Annotated[int, Parameter(help="Seeds the draws and the random control.")] = _OPTIONS.seed
+    repetition_penalty: Annotated[float, Parameter(help="1 is none.")] = _OPTIONS.repetition_penalty
+
+    def options(self) -> Options:
+        return Options(**asdict(self))
+
+
+USUAL = Writing()
 
 
 def extra_faders(typed: Sequence[str]) -> dict[str, Path | None]:

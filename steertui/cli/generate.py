@@ -8,11 +8,8 @@ from cyclopts import Parameter
 
 from steertui.cli import flags
 from steertui.directions import concepts
-from steertui.engine.options import Options, Scope
 from steertui.engine.state import Setting, Steering
 from steertui.errors import UserError
-
-_DEFAULT = Options()
 
 
 def generate(
@@ -20,18 +17,12 @@ def generate(
     /,
     *,
     model: flags.Model,
-    system: flags.System = "",
     direction: flags.Directions = (),
-    set_: Annotated[Sequence[str], Parameter(name="--set", show_default=False)] = (),
+    set_: Annotated[Sequence[str], Parameter(name="--set", show_default=False), flags.A_FADER] = (),
     at: Annotated[Sequence[str], Parameter(show_default=False)] = (),
     control: flags.Control = None,
-    scope: Scope = _DEFAULT.scope,
-    thinking: bool = False,
-    max_tokens: int = _DEFAULT.max_tokens,
-    temperature: float = _DEFAULT.temperature,
-    seed: int = _DEFAULT.seed,
-    repetition_penalty: float = _DEFAULT.repetition_penalty,
     json: flags.Json = False,
+    writing: flags.Writing = flags.USUAL,
     loading: flags.Loading = flags.AUTO,
 ) -> None:
     """Write one steered reply to stdout, and log it with its control and plain lanes.
@@ -40,12 +31,6 @@ def generate(
         prompt: The message to send.
         set_: NAME=X, NAME=clamp:X or NAME=ablate sets a fader from the start. Repeatable.
         at: TOKEN:NAME=X moves a fader; that token is the first that may differ. Repeatable.
-        scope: `all` steers the prompt too.
-        thinking: Let a reasoning model think aloud, on stderr.
-        max_tokens: The longest reply.
-        temperature: 0 is greedy.
-        seed: Seeds the draws and the random control.
-        repetition_penalty: 1 is none.
     """
     from steertui.cli.headless import Headless, Progress, print_json
     from steertui.engine.events import CONTROL, STEERED
@@ -55,7 +40,7 @@ def generate(
 
     if not prompt.strip():
         raise UserError("The prompt is empty.")
-    options = Options(system, scope, thinking, max_tokens, temperature, seed, repetition_penalty)
+    options = writing.options()
     extra = flags.extra_faders(direction)
 
     def known() -> set[str]:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
+from steertui import paths
 from steertui.cli import flags
-from steertui.errors import UserError
+from steertui.errors import UserError, unknown
 from steertui.model.setup import Choice
 from steertui.text import printable, signed
 from steertui.work import finish
@@ -16,9 +17,11 @@ if TYPE_CHECKING:
     from steertui.directions.record import Record
     from steertui.evaluate.lab import Lab
 
+GoalName: TypeAlias = Annotated[str, flags.names_or_paths(paths.shipped_goals)]
+
 
 def tune(
-    goal: Path,
+    goal: GoalName,
     /,
     *,
     model: flags.Model,
@@ -29,7 +32,7 @@ def tune(
     """Search for the layer and strength that serve a goal best. After an interruption it resumes.
 
     Args:
-        goal: A goal file.
+        goal: A goal file, or a shipped goal's name, such as pirate.
         save: Make the winner the fader's layer and its tuned strength.
     """
     from steertui.cli.headless import Progress, print_json
@@ -56,7 +59,7 @@ def tune(
 
 
 def confirm(
-    goal: Path,
+    goal: GoalName,
     /,
     *,
     model: flags.Model,
@@ -68,7 +71,7 @@ def confirm(
     """Test a goal's tuned winner on its confirmation prompts. Exits with 1 if the goal is missed.
 
     Args:
-        goal: A goal file that `steertui tune` has run on this model.
+        goal: A goal that `steertui tune` has run on this model.
         random: How many random directions it must outrank: 19 or more.
         report: The folder for the Markdown report, its figures and every reply. By default it is in your data folder.
     """
@@ -102,10 +105,15 @@ def confirm(
 
 
 @contextmanager
-def _lab(path: Path, choice: Choice, progress: "Progress") -> Iterator[tuple["Lab", "Record"]]:
+def _lab(typed: str, choice: Choice, progress: "Progress") -> Iterator[tuple["Lab", "Record"]]:
     from steertui.cli.headless import load
     from steertui.evaluate.goal import read_goal
 
+    path, shipped = Path(typed).expanduser(), paths.shipped_goals()
+    if not path.suffix and not path.is_file():
+        if typed.lower() not in shipped:
+            raise UserError(f"{unknown('goal', typed, shipped)} A goal file's path works too.")
+        path = shipped[typed.lower()]
     goal = read_goal(path)
     model = load(choice, progress)
 

@@ -1,16 +1,26 @@
-"""The `steertui` command."""
+"""The `steertui` command: its subcommands, and what an error becomes."""
 
-import io
-import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
-from typing import NoReturn
+from typing import Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
 from steertui import __version__, environment
-from steertui.cli import chat, control, directions, doctor, features, generate, goals, probe, replay, serve
+from steertui.cli import (
+    chat,
+    config,
+    control,
+    directions,
+    doctor,
+    features,
+    generate,
+    goals,
+    presets,
+    probe,
+    replay,
+    serve,
+)
 from steertui.errors import UserError, explain
 from steertui.text import printable
 
@@ -21,7 +31,20 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
+    config=config.fill_in,
 )
+
+
+def completion(shell: Literal["bash", "zsh", "fish", "powershell"], /) -> None:
+    """Print a shell's completion script. In bash: eval "$(steertui completion bash)"
+
+    Args:
+        shell: The shell.
+    """
+    print(app.generate_completion(shell=shell))
+
+
 app.default(chat.chat)
 for command in (
     chat.chat,
@@ -33,10 +56,12 @@ for command in (
     probe.probe,
     features.features,
     doctor.doctor,
+    config.config,
+    completion,
 ):
     app.command(command)
-app.command(control.app)
-app.command(directions.app)
+for group in (control.app, directions.app, presets.app):
+    app.command(group)
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -52,15 +77,3 @@ def run(arguments: Sequence[str]) -> int:
         problem = explain(error)
     print(f"steertui: {printable(problem)}", file=sys.stderr)
     return 2
-
-
-def main() -> NoReturn:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A reply may hold characters that the locale lacks.
-    status = run(sys.argv[1:])
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(BrokenPipeError):
-            stream.flush()
-    # The worker may be inside an import, a download or a forward pass, none of which can be interrupted.
-    # Every file is whole at every moment, so there is nothing to wait for.
-    os._exit(status)

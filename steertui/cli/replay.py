@@ -18,14 +18,20 @@ if TYPE_CHECKING:
     from steertui.engine.transcript import Transcript
 
 
+def _names() -> list[str]:
+    from steertui.sessions import shelf
+
+    return ["last", *shelf.by_name()]
+
+
 def replay(
-    session: str | None = None,
+    session: Annotated[str | None, flags.names_or_paths(_names)] = None,
     /,
     *,
     verify: bool = False,
     export: Path | None = None,
     list_: Annotated[bool, Parameter(name="--list")] = False,
-    model: str | None = None,
+    model: Annotated[str | None, flags.A_MODEL] = None,
     loading: flags.Loading = flags.AUTO,
 ) -> int:
     """Play a logged session without its model. Try `steertui replay demo`.

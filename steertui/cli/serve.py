@@ -1,11 +1,9 @@
 """`steertui serve`"""
 
-import signal
 from contextlib import closing, suppress
 from queue import SimpleQueue
 
 from steertui.cli import flags
-from steertui.engine.options import Options
 from steertui.errors import UserError
 
 
@@ -14,17 +12,12 @@ def serve(
     model: flags.Model,
     host: flags.Host = flags.HOST,
     port: flags.Port = flags.PORT,
-    system: flags.System = "",
     direction: flags.Directions = (),
     control: flags.Control = None,
-    max_tokens: int = Options().max_tokens,
+    writing: flags.Writing = flags.USUAL,
     loading: flags.Loading = flags.AUTO,
 ) -> None:
-    """Serve a chat page for visitors, a desk to steer it from, and an OpenAI-compatible API.
-
-    Args:
-        max_tokens: The longest reply that a visitor gets.
-    """
+    """Serve a chat page for visitors, a desk to steer it from, and an OpenAI-compatible API."""
     from steertui.cli.headless import Progress
     from steertui.directions.status import Status
     from steertui.engine.watcher import Watcher
@@ -33,11 +26,9 @@ def serve(
     from steertui.web.server import Server
 
     news, progress, choice = SimpleQueue[News](), Progress(), loading.of(model)
-    studio = Studio(news.put, flags.extra_faders(direction), Options(system=system, max_tokens=max_tokens))
+    studio = Studio(news.put, flags.extra_faders(direction), writing.options())
     watcher = Watcher(control, studio.steering, studio.settable, studio.warn)
     with closing(Server(host, port)) as server, closing(watcher), suppress(KeyboardInterrupt):
-        # A server that a script has put in the background would otherwise ignore the one, and not tidy up on the other.
-        before = {it: signal.signal(it, signal.default_int_handler) for it in (signal.SIGINT, signal.SIGTERM)}
         try:
             watcher.start()
             server.start(studio)
@@ -55,7 +46,5 @@ def serve(
                     case Failed(problem) | Status(problem=problem) if problem:
                         progress.say(problem)
         finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
             progress.clear()
-            studio.close(timeout=1.0)
+            studio.close(timeout=0.5)

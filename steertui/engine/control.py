@@ -62,16 +62,11 @@ def check_names(path: Path, text: str, names: Collection[str], known: Collection
                 raise unknown("direction", name, known)
 
 
-def write(path: Path, changes: Mapping[str, Setting] | None) -> None:
-    """Add `changes` to the file, or with None set every fader to 0."""
-    from filelock import FileLock
-
+def write(path: Path, changes: Mapping[str, Setting], zero_others: bool = False) -> None:
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(f".{path.name}.lock")):
-        settings = {} if changes is None else parse(path, read_text(path)) | dict(changes)
-        text = dump(settings) + "\n"
-        files.replace(_receipt_path(path), msgspec.json.encode(Receipt(text, (changes and list(changes)) or None)))
+    with files.locked(path):
+        text = dump(changes if zero_others else parse(path, read_text(path)) | dict(changes)) + "\n"
+        files.replace(_receipt_path(path), msgspec.json.encode(Receipt(text, None if zero_others else list(changes))))
         files.replace(path, text.encode())
 
 
@@ -84,7 +79,7 @@ def receipt(path: Path, text: str) -> Receipt | None:
     """The receipt for this content, if `steertui control` wrote it."""
     try:
         found = msgspec.json.decode(_receipt_path(path).read_bytes(), type=Receipt)
-    except (OSError, msgspec.DecodeError):
+    except (OSError, ValueError):
         return None
     return found if found.text == text else None
 

@@ -15,6 +15,9 @@ class Memory:
         """That row has read these tokens, and has never been pushed."""
         self._held, self._tokens = (batch, row), list(tokens)
 
+    def forget(self) -> None:
+        self._held, self._tokens = None, []
+
     def extend(self, tokens: Sequence[int]) -> None:
         self._tokens += tokens
 

@@ -85,6 +85,10 @@ class Steering:
     def set(self, changes: Mapping[str, Setting]) -> None:
         self.update(lambda state: state.with_settings(changes))
 
+    def set_all(self, settings: Mapping[str, Setting]) -> None:
+        """In one swap, these faders take their settings and all others go to 0."""
+        self.update(lambda state: state.zeroed().with_settings(settings))
+
 
 def parse_strength(typed: str) -> float:
     try:

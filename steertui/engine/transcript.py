@@ -127,7 +127,8 @@ class Transcript:
         if isinstance(event, TokenWritten):
             self._token(self._last(), event)
         elif isinstance(event, Direction):
-            widths = {len(it.vector) for known in (*self.directions.values(), event) for it in known.parts()}
+            earlier = next(iter(self.directions.values()), event)
+            widths = {len(it.vector) for known in (earlier, event) for it in known.parts()}
             widths |= {len(event.feature.encoder)} if event.feature else set()
             if not event.vector or len(event.vector) % 4 or len(widths) > 1:
                 raise ValueError(f"the vector of {event.name} has the wrong length")

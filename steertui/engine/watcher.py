@@ -85,7 +85,7 @@ class Watcher:
             moved = {name: it for name, it in settings.items() if name in receipt.names or it != self._last.get(name)}
         control.check_names(self._path, text, moved, self._known())
         if receipt and receipt.names is None:
-            self._steering.update(lambda state: state.zeroed())
+            self._steering.set_all(settings)
         else:
             self._steering.set(dict.fromkeys(self._last.keys() - settings.keys(), Setting()) | moved)
         self._last = settings

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from steertui import tables
 from steertui.directions.concept import Concept
@@ -15,12 +15,11 @@ from steertui.engine.options import Options, Scope
 from steertui.errors import UserError
 from steertui.evaluate.judges import JudgeSpec
 from steertui.tables import Row
-from steertui.yamlfile import read_yaml
+from steertui.yamlfile import AnyCase, read_yaml
 
 STRENGTHS = (0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 FEWEST_PROMPTS = 5
 
-_AnyCase = BeforeValidator(lambda typed: typed.strip().lower() if isinstance(typed, str) else typed)
 _Strength = Annotated[float, Field(gt=0, le=100)]
 
 
@@ -34,9 +33,9 @@ class _File(BaseModel):
     """Each of these three is a list of prompts, or a file of them."""
     target: Annotated[float, Field(ge=0, le=1)]
     system: str = ""
-    scope: Annotated[Scope, _AnyCase] = "generated"
+    scope: Annotated[Scope, AnyCase] = "generated"
     scorer: JudgeSpec | None = None
-    toward: Annotated[Literal["positive", "negative"], _AnyCase] = "positive"
+    toward: Annotated[Literal["positive", "negative"], AnyCase] = "positive"
     ask: str = ""
     max_tokens: int = 48
     repetition_penalty: float = Options().repetition_penalty

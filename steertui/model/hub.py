@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub as hub
+import psutil
 from huggingface_hub import errors
 
 from steertui.errors import UserError, explain, unknown
@@ -98,6 +99,13 @@ def fetch(repo: str, names: Sequence[str], report: Callable[[float], None]) -> P
 def download(planned: Download, report: Callable[[int], None]) -> Path:
     """Fetch the files, calling `report` with the bytes so far. An error raised there ends the download."""
     return _get(planned, "config.json", report).parent
+
+
+def discard_downloads() -> None:
+    """Before the process ends: delete what it is downloading. The client never takes up such a file again."""
+    for file in psutil.Process().open_files():
+        if file.path.endswith(".incomplete"):
+            Path(file.path).unlink(missing_ok=True)
 
 
 def _get(planned: Download, wanted: str, report: Callable[[int], None]) -> Path:

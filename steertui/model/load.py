@@ -1,9 +1,12 @@
 """Load a model: find it, check that it fits, download it, and make it ready to run."""
 
 import logging
+import shlex
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +30,8 @@ from steertui.model.fused.network import FusedNetwork
 from steertui.model.network import Network
 from steertui.model.setup import Choice, Setup
 from steertui.text import size
+
+_TOKENIZERS_EXTRA = ("protobuf", "sentencepiece", "tiktoken")
 
 Report = Callable[[str, float | None], None]
 """Gets what is happening, and the share done if that is known."""
@@ -83,9 +88,9 @@ def load(choice: Choice, report: Report = lambda doing, share: None) -> Model:
     report(f"Loading {short(name)}", None)
     with _explained(name):
         config = transformers.AutoConfig.from_pretrained(folder, **SAFELY)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)
-        bulk = _bulk(config, folder, stored)
-        ends = _end_tokens(config, folder) | {tokenizer.eos_token_id}
+        bulk, ends = _bulk(config, folder, stored), _end_tokens(config, folder)
+    tokenizer = _tokenizer(name, folder)
+    ends.add(tokenizer.eos_token_id)
     fit = fitting.require(machine, bulk, choice, short(name))
     network = _network(name, folder, config, stored, fit, report)
     chat = ChatFormat(tokenizer)
@@ -117,6 +122,21 @@ def _download(repo: str, choice: Choice, machine: hardware.Machine, report: Repo
     )
     report(doing, 0.0)
     return hub.download(planned, lambda done: report(doing, min(1.0, done / max(1, planned.size))))
+
+
+def _tokenizer(name: str, folder: Path) -> Any:
+    try:
+        with _explained(name):
+            return transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)
+    except UserError:
+        # transformers asks for tiktoken, whichever of these it lacks.
+        unconverted = any(folder.glob("*.model")) and not (folder / "tokenizer.json").exists()
+        if unconverted and (lacking := [it for it in _TOKENIZERS_EXTRA if not any(distributions(name=it))]):
+            command = shlex.join([sys.executable, "-m", "pip", "install", *lacking])
+            raise UserError(
+                f"{name} has no tokenizer.json, so it needs the `tokenizers` extra. Run: {command}"
+            ) from None
+        raise
 
 
 def _bulk(config: Any, folder: Path, stored: Mapping[str, Stored]) -> Bulk:

@@ -2,15 +2,21 @@
 
 import gc
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
+from steertui.engine.events import ReplyStarted
 from steertui.engine.transcript import Transcript
 from steertui.errors import UserError
 from steertui.sessions.format import VERSION, Header, Record, Summary
 
 MAX_BYTES = 2_000_000_000
+MAX_LINE = 100_000_000
+MAX_DIRECTIONS = 2000
+MAX_KEPT = 20_000_000
+"""Tokens that branches keep of other replies, over all lanes. They take memory, but no room in the file."""
 
 _DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 
@@ -47,12 +53,14 @@ def read(path: Path) -> Session:
 def _read(path: Path) -> Session:
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes.")
-    transcript, title, notice = Transcript(), "", ""
+    transcript, title, notice, kept = Transcript(), "", "", 0
     with path.open("rb", buffering=1 << 20) as file:
         first = file.readline(4096)
         version = check_version(path, first)
         length = len(first)
-        for number, line in enumerate(file, 2):
+        for number, line in enumerate(iter(partial(file.readline, MAX_LINE + 1), b""), 2):
+            if len(line) > MAX_LINE:
+                raise UserError(f"{path}, line {number} is longer than the limit of {MAX_LINE:,} bytes.")
             try:
                 record = None if line.isspace() else _DECODER.decode(line)
                 if isinstance(record, Summary):
@@ -70,6 +78,13 @@ def _read(path: Path) -> Session:
                 notice = f"The last line of {path.name} (line {number}) was torn, and is left out."
                 break
             length += len(line)
+            if isinstance(record, ReplyStarted) and record.fork:
+                kept += record.fork.token * len(record.lanes)
+            if kept > MAX_KEPT or len(transcript.directions) > MAX_DIRECTIONS:
+                raise UserError(
+                    f"{path}, line {number}: this is past the limit of {MAX_DIRECTIONS:,} directions, or of "
+                    f"{MAX_KEPT:,} tokens that branches share. A copy that ends before that line will open."
+                )
     if not transcript.replies:
         raise UserError(f"{path} holds no reply.")
     return Session(path, transcript, title, length, notice, version)

@@ -41,14 +41,17 @@ def entries() -> list[Entry]:
     return own + [Entry(path, _summary(path), shipped=True) for path in _files(paths.shipped("sessions"))]
 
 
+def by_name() -> dict[str, Path]:
+    return {path.stem: path for where in (paths.shipped("sessions"), folder()) for path in _files(where)}
+
+
 def find(name: str) -> Path:
     """A session by its path, its name, the start of its name, its title, or `last`."""
     if Path(name).is_file():
         return Path(name)
-    own = _files(folder())
-    by_stem = {path.stem: path for path in (*_files(paths.shipped("sessions")), *own)}
-    if name == "last" and own:
+    if name == "last" and (own := _files(folder())):
         return max(own, key=lambda path: path.stat().st_mtime_ns)
+    by_stem = by_name()
     if path := by_stem.get(name.removesuffix(".jsonl")):
         return path
     titles = {it.path: it.summary.title for it in entries() if it.summary and it.summary.title}

@@ -4,7 +4,7 @@ import hashlib
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -31,22 +31,26 @@ class Writer:
         self._lock = lock
         self._length = length
         self._torn = True
-        flags = os.O_RDWR | os.O_CREAT | os.O_APPEND | getattr(os, "O_BINARY", 0)
-        self._file = os.open(path, flags, 0o600)
+        flags = os.O_RDWR | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        self._file = os.open(path, flags)
 
     @classmethod
-    def create(cls, content: bytes | None = None) -> "Writer":
-        """A new file, with a header or with the `content` of another session."""
+    def create(cls, first: Record) -> "Writer":
+        return cls._holding(_line(Header(VERSION, __version__)) + _line(first))
+
+    @classmethod
+    def _holding(cls, content: bytes) -> "Writer":
+        """A new file, which is there with all of this or not at all."""
         path = folder() / f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(4)}.jsonl"
-        with _logging(path):
+        with _logging(path), ExitStack() as undo:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            writer = cls(path, hold(path), 0)
-        try:
-            writer._write(content or _line(Header(VERSION, __version__)))
-        except LogError:
-            writer.close()
-            path.unlink()
-            raise
+            undo.callback((lock := hold(path)).release)
+            try:
+                files.replace(path, content)
+            except UserError as error:
+                raise LogError(f"{error} Make room and send again.") from None
+            writer = cls(path, lock, len(content))
+            undo.pop_all()
         return writer
 
     @classmethod
@@ -54,7 +58,7 @@ class Writer:
         """Go on with a session. One that lies elsewhere, such as a colleague's, is copied and left as it is."""
         if path.resolve().parent != folder().resolve():
             session = read(path)
-            return cls.create(_upgraded(session)), session
+            return cls._holding(_upgraded(session)), session
         lock = hold(path)
         try:
             session = read(path)

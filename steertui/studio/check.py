@@ -26,7 +26,7 @@ def check(bench: Bench, name: str, strength: float, options: Options) -> Work[Ch
     if not (concept.scorer or record.built.positive):
         raise UserError(f"Nothing says what {name} should do to a reply. Bring it in again with --concept to score it.")
     if bench.steering.state.setting(name).mode != "add":
-        raise UserError(f"This test is of adding. Press / until {name} adds, and ask again.")
+        raise UserError(f"This test is of adding. Set the mode of {name} to add, and ask again.")
     strength = strength or direction.tuned or direction.range[1]
     seen = runs.read(runs.path_for(model.setup, name)).tuned_on
     prompts = [{"prompt": it} for it in concept.verdict_prompts() if gist(it) not in seen][:_PROMPTS]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from steertui.engine.events import Ending, Event, LaneEnded
+from steertui.engine.events import STEERED, Ending, Event, LaneEnded
 from steertui.engine.memory import Memory
 from steertui.engine.planning import plan
 from steertui.engine.reply import write_reply
@@ -77,13 +77,14 @@ class Conversation:
         try:
             share = next(self._steps)
         except Exception:
+            self._memory.forget()  # If memory ran out, the cache is what fills it.
             self.end("error")
             raise
-        endings = self.transcript.replies[-1].endings
-        if all(endings):
-            self.end("end")
-            if "error" in endings:
-                raise UserError("The model's output overflowed. Lower the strength, or try --dtype float32.")
+        reply = self.transcript.replies[-1]
+        if all(reply.endings) or (reply.endings[STEERED] == "error" and not reply.writing):
+            self.end("cut")
+            if "error" in reply.endings:
+                raise UserError("The model's output overflowed to NaN. Lower the strength, or try --dtype float32.")
         return share
 
     def end(self, reason: Ending) -> None:
@@ -115,10 +116,13 @@ class Conversation:
             self._writer = None
 
     def _log(self) -> Writer:
-        self._writer = self._writer or Writer.create()
+        assert self._writer, "no reply has started"
         return self._writer
 
     def _emit(self, event: Event) -> None:
-        self._log().append(event)
+        if self._writer:
+            self._writer.append(event)
+        else:
+            self._writer = Writer.create(event)
         self.transcript.apply(event)
         self._show(event)

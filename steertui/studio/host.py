@@ -115,8 +115,6 @@ class Host:
             self._sent = len(text)
         if stopped:
             conversation.end("stopped")
-        if reply.endings[STEERED] == "error":
-            raise UserError("The model's output overflowed. Lower the strength.")
         if not reply.writing:
             counts = len(reply.started.prompt_ids), len(reply.ids[STEERED])
             self.close(Ended("stop" if stopped or reply.endings[STEERED] == "end" else "length", *counts))

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 
 from steertui.directions import concepts
 from steertui.directions.status import Status
+from steertui.engine import presets
 from steertui.engine.options import Options
-from steertui.engine.requests import Ask, Request
+from steertui.engine.requests import Request
 from steertui.engine.state import Steering, SteeringState
 from steertui.engine.transcript import Transcript
 from steertui.engine.worker import Worker
-from steertui.errors import UserError, explain
+from steertui.errors import explain
 from steertui.model.setup import Choice, Setup
 from steertui.sessions import reader
 from steertui.sessions.writer import LogError
@@ -23,25 +24,21 @@ from steertui.studio.lobby import Lobby
 from steertui.studio.news import (
     Arrived,
     Checked,
-    Checking,
     Failed,
     Found,
     Loaded,
     LoadFailed,
-    Logged,
     News,
     Progressed,
     Query,
     Refused,
     Switched,
 )
-from steertui.studio.visits import TurnedAway
-from steertui.work import Work
 
 if TYPE_CHECKING:
-    from steertui.studio.bench import Bench
-    from steertui.studio.explore import Explorer
-    from steertui.studio.host import Host
+    from steertui.studio.agenda import Agenda
+
+_NO_MODEL = "No model is loaded. Pick one first."
 
 
 class _AbandonedError(Exception):
@@ -53,17 +50,13 @@ class Studio:
         """`tell` is called from other threads. `extra` holds the faders that `--direction` names."""
         self._listener = tell
         self._extra = extra
-        self._worker = Worker(self._step, self._failed)
+        self._worker = Worker(lambda: bool(self._agenda and self._agenda.step(self._selected)), self._failed)
         self._wanted: Choice | None = None
-        self._bench: Bench | None = None
-        self._check: tuple[str, Work[Checked]] | None = None
-        self._explorer: Explorer | None = None
-        self._query: Work[Found] | None = None
+        self._agenda: Agenda | None = None
         self._selected = concepts.FIRST
+        # What every front end shares.
         self.steering = Steering(changed=self._worker.wake)
         self.lobby = Lobby(self._worker.wake)
-        self._host: Host | None = None
-        # What every front end shares, besides the steering state.
         self.options = options
         self.setup: Setup | None = None
         self.statuses: dict[str, Status] = {}
@@ -75,6 +68,12 @@ class Studio:
     def settable(self) -> set[str]:
         """With those that have been brought in since the model loaded."""
         return {*self.names(), *concepts.fader_names()}
+
+    def keep_preset(self, name: str, replace: bool = False) -> presets.Preset:
+        return presets.save(name, self.steering.state.settings, self.setup.model if self.setup else "", replace)
+
+    def recall(self, preset: presets.Preset) -> None:
+        self.steering.set_all(preset.checked(self.settable()).faders)
 
     def survey(self, choice: Choice) -> None:
         def task() -> None:
@@ -93,71 +92,50 @@ class Studio:
         self._selected = name
 
     def add(self, name: str) -> None:
-        self._on_bench(lambda bench: bench.library.add(name))
+        self._submit(lambda agenda: agenda.bench.library.add(name))
 
     def ask(self, request: Request) -> None:
         sent = self.steering.state
-        self._worker.submit(lambda: self._start(request, sent))
 
-    def check(self, name: str, options: Options) -> None:
-        """Test a fader as it stands. It takes the place of any earlier test, whose replies are kept."""
-        strength = self.steering.state.setting(name).value
+        def task(agenda: "Agenda") -> None:
+            try:
+                agenda.start(request, sent)
+            except Exception as error:  # The user must get their message back, whatever went wrong.
+                self._tell(Refused(request, explain(error)))
+                if isinstance(error, LogError):
+                    self._tell(Failed("", logging=False))
 
-        def task() -> None:
-            self._drop_check()
-            if not self._bench:
-                self._tell(Checked(name, "No model is loaded. Pick one first."))
-                return
-            from steertui.studio.check import check
+        self._submit(task, Refused(request, _NO_MODEL))
 
-            self._check = name, check(self._bench, name, strength, options)
-
-        self._worker.submit(task)
+    def check(self, name: str) -> None:
+        """Test a fader as it stands."""
+        strength, options = self.steering.state.setting(name).value, self.options
+        self._submit(lambda agenda: agenda.check(name, strength, options), Checked(name, _NO_MODEL))
 
     def explore(self, query: Query) -> None:
-        """It takes the place of any earlier query."""
-
-        def report(doing: str, share: float | None) -> None:
-            self._tell(Found(f"{doing}…" + ("" if share is None else f" {share:.0%}")))
-
-        def task() -> None:
-            if not self._bench:
-                self._tell(Found("No model is loaded. Pick one first.", failed=True))
-                return
-            from steertui.studio.explore import Explorer
-
-            self._explorer = self._explorer or Explorer(self._bench)
-            self._query = self._explorer.answer(query, report)
-
-        self._worker.submit(task)
+        self._submit(lambda agenda: agenda.explore(query), Found(_NO_MODEL, failed=True))
 
     def stop(self) -> None:
-        self._on_bench(self._end)
+        self._submit(lambda agenda: agenda.stop())
+
+    def retitle(self, title: str) -> None:
+        self._submit(lambda agenda: agenda.retitle(title))
 
     def switch(self, resume: Path | None = None) -> None:
         """Start a new session, or go on with an old one. Always answers with `Switched`."""
 
-        def task() -> None:
+        def task(agenda: "Agenda") -> None:
             transcript = Transcript()
             try:
-                if self._bench:
-                    self._end(self._bench)
-                    self._bench.switch(resume)
-                    if path := self._bench.conversation.path:
-                        transcript = reader.read(path).transcript
+                agenda.stop()
+                agenda.bench.switch(resume)
+                if path := agenda.bench.conversation.path:
+                    transcript = reader.read(path).transcript
             finally:
                 self._tell(Switched(transcript))
-            if self._bench:
-                self._listed(self._bench)
+            agenda.tell_logged()
 
-        self._worker.submit(task)
-
-    def retitle(self, title: str) -> None:
-        def task(bench: "Bench") -> None:
-            bench.conversation.retitle(title)
-            self._listed(bench)
-
-        self._on_bench(task)
+        self._submit(task, Switched(Transcript()))
 
     def warn(self, problem: str) -> None:
         self._tell(Failed(problem))
@@ -168,10 +146,19 @@ class Studio:
         self._worker.submit(self._unload)
         self._worker.close(timeout)
 
+    def _submit(self, task: Callable[["Agenda"], None], without_model: News | None = None) -> None:
+        def run() -> None:
+            if self._agenda:
+                task(self._agenda)
+            elif without_model:
+                self._tell(without_model)
+
+        self._worker.submit(run)
+
     def _tell(self, news: News) -> None:
         match news:
             case Loaded(setup):
-                self.setup, self.statuses = setup, {}
+                self.setup = setup
             case Status(name, problem=problem):
                 self.statuses[name], self.problem = news, problem or self.problem
             case Failed(problem):
@@ -180,41 +167,15 @@ class Studio:
                 self.problem = ""
         self._listener(news)
 
-    def _on_bench(self, task: Callable[["Bench"], None]) -> None:
-        self._worker.submit(lambda: task(self._bench) if self._bench else None)
-
-    def _drop_check(self) -> None:
-        if self._check:
-            self._check[1].close()
-            self._check = None
-
-    def _advance(self, job: Work[News], failed: Callable[[str], News]) -> float | None:
-        """One step of a job. Gives the share done, or None once its result has been told."""
-        try:
-            return next(job)
-        except StopIteration as stop:
-            self._tell(stop.value)
-        except Exception as error:  # The chat goes on, whatever went wrong here.
-            self._tell(failed(explain(error)))
-        return None
-
-    def _step_check(self, name: str, job: Work[Checked]) -> None:
-        if (share := self._advance(job, lambda problem: Checked(name, problem))) is None:
-            self._check = None
-        else:
-            self._tell(Checking(name, share))
+    def _failed(self, error: Exception) -> None:
+        self._tell(Failed(explain(error), logging=not isinstance(error, LogError)))
 
     def _unload(self) -> None:
-        self._drop_check()
-        if self._host:
-            self._host.close(TurnedAway("The chat was interrupted. Please send it again in a moment."))
-        self._explorer = self._query = self._host = self.setup = None
-        if self._bench:
-            self._bench.conversation.close()
-            self._bench = None
-            gc.unfreeze()
-            gc.collect()
+        if self._agenda:
+            self._agenda.close()
+            self._agenda, self.setup, self.statuses = None, None, {}
             self.steering.update(lambda state: SteeringState(state.settings))
+            gc.unfreeze()
 
     def _open(self, choice: Choice) -> None:
         def report(doing: str, share: float | None) -> None:
@@ -222,12 +183,14 @@ class Studio:
                 raise _AbandonedError
             self._tell(Progressed(doing, share))
 
-        self._unload()
+        if self._agenda:
+            self._unload()
+            gc.collect()
         try:
             report("Starting PyTorch", None)
             from steertui.engine.hooks import load_steerable
+            from steertui.studio.agenda import Agenda
             from steertui.studio.bench import Bench
-            from steertui.studio.host import Host
 
             model = load_steerable(choice, report)
         except _AbandonedError:
@@ -235,67 +198,10 @@ class Studio:
         except Exception as error:  # Whatever it was, the user can pick another model.
             self._tell(LoadFailed(explain(error)))
             return
-        self._bench = Bench(model, self.steering, self._tell, self._tell, hurry=True)
-        self._host = Host(self._bench, self.lobby, lambda: self.options, self._tell)
+        bench = Bench(model, self.steering, self._tell, self._tell, hurry=True)
+        self._agenda = Agenda(bench, self.lobby, lambda: self.options, self._tell)
         # A full collection over torch's million objects would stall the screen for a quarter of a second.
         gc.freeze()
         self._tell(Loaded(model.setup))
-        for name in dict.fromkeys([*self.names(), *self._bench.library.brought()]):
-            self._bench.library.add(name, self._extra.get(name))
-
-    def _start(self, request: Request, sent: SteeringState) -> None:
-        try:
-            if not self._bench:
-                raise UserError("No model is loaded. Pick one first.")
-            if isinstance(request, Ask) and request.sweep and request.sweep.name not in sent.directions:
-                raise UserError(f"{request.sweep.name} has no direction yet, so it can't be swept.")
-            self._bench.conversation.end("cut")
-            self._bench.library.settle()
-            self._bench.conversation.start(request, sent)
-            self._listed(self._bench)
-        except Exception as error:  # The user must get their message back, whatever went wrong.
-            self._tell(Refused(request, explain(error)))
-            if isinstance(error, LogError):
-                self._tell(Failed("", logging=False))
-
-    def _step(self) -> bool:
-        """A reply is written to its end. Then come the presenter, the guests, side lanes, and background work."""
-        if not (bench := self._bench) or not (host := self._host):
-            return False
-        writing = bench.conversation.busy and bench.conversation.transcript.replies[-1].writing
-        if host.answering:
-            return host.step()
-        if writing:
-            host.rest()
-        elif self._query:
-            if self._advance(self._query, lambda problem: Found(problem, failed=True)) is None:
-                self._query = None
-            return True
-        elif self.lobby.wanted and bench.conversation.busy:
-            self._end(bench)
-        elif host.step():
-            return True
-        if bench.conversation.busy:
-            if (share := bench.step()) is not None:
-                self._tell(Progressed("Reading", share))
-            if not bench.conversation.busy:
-                self._listed(bench)
-            return True
-        bench.library.settle()
-        if self._check and not bench.library.needed():
-            self._step_check(*self._check)
-            return True
-        if name := bench.library.needed() or bench.library.next(self._selected):
-            bench.library.step(name)
-        return name is not None
-
-    def _end(self, bench: "Bench") -> None:
-        bench.conversation.end("stopped")
-        self._listed(bench)
-
-    def _listed(self, bench: "Bench") -> None:
-        if path := bench.conversation.path:
-            self._tell(Logged(path))
-
-    def _failed(self, error: Exception) -> None:
-        self._tell(Failed(explain(error), logging=not isinstance(error, LogError)))
+        for name in dict.fromkeys([*self.names(), *bench.library.brought()]):
+            bench.library.add(name, self._extra.get(name))

@@ -1,12 +1,14 @@
 """The app: opens screens and routes between them."""
 
 import gc
+import os
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from textual.app import App, SystemCommand
+from textual.binding import Binding
 from textual.screen import Screen
 
 from steertui.errors import UserError
@@ -14,9 +16,10 @@ from steertui.sessions import reader, shelf
 from steertui.text import printable
 from steertui.ui import keys
 from steertui.ui.dialogs import Confirm, TextDialog
+from steertui.ui.keymap import Keymap
 from steertui.ui.launch import Launch
 from steertui.ui.live import LiveScreen
-from steertui.ui.look import DARK, LIGHT
+from steertui.ui.look import DARK, TERMINAL, THEMES
 from steertui.ui.replay import ReplayScreen
 from steertui.ui.sessions import SessionsPane
 
@@ -24,28 +27,35 @@ from steertui.ui.sessions import SessionsPane
 class SteerApp(App[None]):
     TITLE = "steertui"
     CSS_PATH = "style.tcss"
-    BINDINGS = keys.bindings(keys.APP, priority=True)
+    BINDINGS = [
+        *(Binding(it.keys, it.name, priority=True, id=it.name) for it in keys.APP),
+        Binding("ctrl+c", "quit", priority=True),
+    ]
 
-    def __init__(self, launch: Launch) -> None:
-        super().__init__()
-        self._launch = launch
+    def __init__(self, launch: Launch, keymap: Keymap | None = None, theme: str = "auto") -> None:
+        # Otherwise Textual answers NO_COLOR with shades of grey, in which the terminal's own colours are all black.
+        super().__init__(ansi_color="NO_COLOR" in os.environ or None)
+        self._launch, self._keys = launch, keymap or Keymap()
         # Made here, so that a bad control file is refused before the terminal is taken over.
-        self.live = None if launch.browse else LiveScreen(launch)
-        self.register_theme(DARK)
-        self.register_theme(LIGHT)
-        self.theme = DARK.name
+        self.live = None if launch.browse else LiveScreen(launch, self._keys)
+        for it in THEMES.values():
+            self.register_theme(it)
+        if theme == "auto":
+            theme = DARK.name if self.console.color_system in ("truecolor", "256") else TERMINAL.name
+        self.theme = TERMINAL.name if self.no_color else theme
 
     def on_mount(self) -> None:
         # Drawing makes many objects, and by default every dozenth frame would wait for a full collection.
         gc.set_threshold(*gc.get_threshold()[:2], 200)
+        self.set_keymap({name: ",".join(it) for name, it in self._keys.changed.items()})
         if self.live:
             self.push_screen(self.live)
         elif self._launch.session:
-            self.push_screen(ReplayScreen(self._launch.session), self._quit_if_last)
+            self.push_screen(ReplayScreen(self._launch.session, self._keys), self._quit_if_last)
         else:
             from steertui.ui.browse import BrowseScreen
 
-            self.push_screen(BrowseScreen(), self._quit_if_last)
+            self.push_screen(BrowseScreen(self._keys), self._quit_if_last)
 
     def on_unmount(self) -> None:
         if self.live:
@@ -56,9 +66,11 @@ class SteerApp(App[None]):
             self.exit()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        for command in (*getattr(screen, "PALETTE", ()), *keys.APP):
-            run = partial(self.run_action, command.action, self if command in keys.APP else screen)
-            yield SystemCommand(command.title, keys.shown(command.keys), run)
+        actions = {it: (f"run({it.name!r})", screen) for it in getattr(screen, "PALETTE", ())}
+        for command, action in (actions | {it: (it.name, self) for it in keys.APP[1:]}).items():
+            yield SystemCommand(
+                command.title, "  ".join(self._keys.every(command.name)), partial(self.run_action, *action)
+            )
 
     def action_help(self) -> None:
         from steertui.ui.help import HelpScreen
@@ -66,19 +78,20 @@ class SteerApp(App[None]):
         if isinstance(self.screen, HelpScreen):
             self.pop_screen()
         else:
-            self.push_screen(HelpScreen())
+            self.push_screen(HelpScreen(self._keys))
 
-    def action_switch_theme(self) -> None:
-        self.theme = LIGHT.name if self.current_theme.dark else DARK.name
+    def action_theme(self) -> None:
+        names = [TERMINAL.name] if self.no_color else list(THEMES)
+        self.theme = names[(names.index(self.theme) + 1) % len(names)]
 
     def on_sessions_pane_chosen(self, chosen: SessionsPane.Chosen) -> None:
         path, summary = chosen.entry.path, chosen.entry.summary
         try:
-            if chosen.action == "open":
-                self.push_screen(ReplayScreen(reader.read(path)))
+            if chosen.command == "open":
+                self.push_screen(ReplayScreen(reader.read(path), self._keys))
             elif chosen.entry.shipped:
                 raise UserError("A shipped recording can't be renamed or deleted.")
-            elif chosen.action == "rename":
+            elif chosen.command == "rename":
                 self.push_screen(
                     TextDialog("Rename the session", summary.title if summary else "", partial(self._rename, path))
                 )
@@ -95,7 +108,7 @@ class SteerApp(App[None]):
 
     async def on_replay_screen_resumed(self, resumed: ReplayScreen.Resumed) -> None:
         fresh = not self.live
-        self.live = self.live or LiveScreen(self._launch)
+        self.live = self.live or LiveScreen(self._launch, self._keys)
         while len(self.screen_stack) > 1 and self.screen is not self.live:
             self.pop_screen()
         if fresh:
@@ -112,6 +125,6 @@ class SteerApp(App[None]):
 
     def _delete(self, path: Path) -> None:
         if self.live and self.live.feed.path == path:
-            raise UserError("This is the open chat. Start a new one with ctrl+n, then delete it.")
+            raise UserError(f"This is the open chat. Start a new one with {self._keys['new_chat']}, then delete it.")
         shelf.delete(path)
         self.post_message(SessionsPane.Changed(path))

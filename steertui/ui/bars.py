@@ -15,6 +15,8 @@ from steertui.model.catalog import short
 from steertui.model.setup import Setup
 from steertui.sessions.player import Player
 from steertui.text import one_line
+from steertui.ui import keys
+from steertui.ui.keymap import Keymap
 from steertui.ui.look import Look
 from steertui.ui.markdown import strips
 
@@ -37,43 +39,45 @@ class Bar(Widget):
 class Header(Bar):
     def show(self, setup: Setup | None, speed: float, state: Text, look: Look) -> None:
         left = Text.assemble(("steertui", look.accent + Style(bold=True)))
-        if setup:
-            left.append(f"   {one_line(short(setup.model))}")
-            precision = _DTYPES.get(str(setup.precision), setup.precision)
-            left.append(f" · {one_line(setup.device)} · {precision}", look.muted)
-            if context := setup.context:
-                left.append(f" · {f'{context // 1024}k' if context % 1024 == 0 else context} context", look.muted)
         right = Text.assemble((f" {speed:.{int(speed < 20)}f} tok/s   " if speed else " ", look.muted), state)
-        left.truncate(max(1, self.size.width - right.cell_len), overflow="ellipsis", pad=True)
+        room = max(1, self.size.width - right.cell_len)
+        if setup:
+            facts = f" · {one_line(setup.device)} · {_DTYPES.get(str(setup.precision), setup.precision)}"
+            if context := setup.context:
+                facts += f" · {f'{context // 1024}k' if context % 1024 == 0 else context} context"
+            name = f"   {one_line(short(setup.model))}"
+            left.append(name if len(left) + len(name + facts) <= room else name.removesuffix("-Instruct"))
+            left.append(facts, look.muted)
+        left.truncate(room, overflow="ellipsis", pad=True)
         self.put(left + right)
 
 
 class Hints(Bar):
-    def show(self, hints: Sequence[tuple[str, str]], look: Look) -> None:
-        self.put(_hints(tuple(hints), self.size.width, look))
+    def show(self, hints: keys.Hints, keymap: Keymap, look: Look) -> None:
+        self.put(_hints(hints, keymap, self.size.width, look))
 
 
 @lru_cache(maxsize=8)
-def _hints(hints: tuple[tuple[str, str], ...], width: int, look: Look) -> Text:
+def _hints(hints: keys.Hints, keymap: Keymap, width: int, look: Look) -> Text:
     """As many as fit, and always the way to the rest."""
 
-    def hint(keys: str, does: str) -> Text:
-        return Text.assemble((keys, look.accent + Style(bold=True)), (f" {does}  ", look.muted))
+    def hint(names: str, does: str) -> Text:
+        return Text.assemble((keymap.hint(names), look.accent + Style(bold=True)), (f" {does}  ", look.muted))
 
-    line, last = Text(), hint("ctrl+p", "commands") + hint("f1", "help")
-    for keys, does in hints:
-        if len(line) + len(hint(keys, does)) + len(last) - 2 <= width:
-            line += hint(keys, does)
+    line, last = Text(), hint("command_palette", "commands") + hint("help", "help")
+    for names, does in hints:
+        if len(line) + len(hint(names, does)) + len(last) - 2 <= width:
+            line += hint(names, does)
     return line + last
 
 
 class Tabs(Bar):
-    def show(self, tabs: Sequence[str], chosen: str, look: Look) -> None:
+    def show(self, tabs: Sequence[str], chosen: str, key: str, look: Look) -> None:
         line = Text()
         for tab in tabs:
             style = look.accent + Style(bold=True, reverse=True) if tab == chosen else look.muted
             line.append(f" {tab.title()} ", style + Style(meta={"@click": f"screen.tab({tab!r})"}))
-        self.put(line.append(" f6", look.faint))
+        self.put(line.append(f" {key}", look.faint))
 
 
 class Timeline(Bar):

@@ -7,19 +7,21 @@ from textual.widgets import Input
 
 from steertui.ui import keys
 from steertui.ui.bars import Header, Hints
+from steertui.ui.keymap import Keymap
 from steertui.ui.look import Look
 from steertui.ui.sessions import SessionsPane
 
 
 class BrowseScreen(Screen[None]):
-    PALETTE = keys.SESSIONS
-    BINDINGS = [*keys.bindings(keys.SESSIONS), ("down", "focus_list")]
+    BINDINGS = [("escape,q", "leave"), ("down", "focus_list")]
     AUTO_FOCUS = "#sessions"
 
-    def __init__(self) -> None:
+    def __init__(self, keymap: Keymap) -> None:
         super().__init__()
+        self._keymap = keymap
         self.sessions = SessionsPane().add_class("alone")
-        self._search = Input(placeholder="/ to search by title, first prompt, model, direction or date", id="search")
+        about = f"{keymap['search']} to search by title, first prompt, model, direction or date"
+        self._search = Input(placeholder=about, id="search")
 
     def compose(self) -> ComposeResult:
         yield from (Header(), self._search, self.sessions, Hints())
@@ -29,9 +31,9 @@ class BrowseScreen(Screen[None]):
         self.app.theme_changed_signal.subscribe(self, lambda theme: self.on_pane_resized())
 
     def on_pane_resized(self) -> None:
-        look = Look(self.app.current_theme.dark)
-        self.query_one(Header).show(None, 0, Text("sessions", look.accent), look)
-        self.query_one(Hints).show(keys.SESSION_HINTS, look)
+        look = Look(self.app.theme)
+        self.query_one(Header).show(None, 0, Text("sessions · esc back", look.accent), look)
+        self.query_one(Hints).show(keys.LIST_HINTS, self._keymap, look)
 
     def on_input_changed(self, changed: Input.Changed) -> None:
         self.sessions.search(changed.value)
@@ -42,7 +44,7 @@ class BrowseScreen(Screen[None]):
     def action_focus_list(self) -> None:
         self.set_focus(self.sessions)
 
-    def action_sessions(self) -> None:
+    def on_sessions_pane_searched(self) -> None:
         self.set_focus(self._search)
 
     def action_leave(self) -> None:

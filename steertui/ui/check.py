@@ -17,7 +17,7 @@ _WAITING = (
 
 
 class CheckScreen(ModalScreen[None]):
-    BINDINGS = [Binding("escape,q,enter,f7", "dismiss")]
+    BINDINGS = [Binding("escape,q,enter", "dismiss")]
 
     def __init__(self, direction: str) -> None:
         super().__init__(classes="dialog")

@@ -73,6 +73,7 @@ class FadersPane(Pane, can_focus=True):
         names: Sequence[str],
         selected: str | None,
         statuses: Mapping[str, Status],
+        preset: str = "",
     ) -> None:
         if not self.room:
             return
@@ -95,7 +96,10 @@ class FadersPane(Pane, can_focus=True):
             self.reveal(names.index(selected))
         self._names, self._state, self._selected = names, state, selected
         more = f" · {len(names)} faders" * (len(names) > self.size.height)
-        self.caption(f"Directions{more}", "░ not fluent · meter: how far the text lies along it")
+        self.caption(
+            f"Directions{more}" + f" · preset: {preset}" * bool(preset),
+            "░ not fluent · meter: how far the text lies along it",
+        )
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         at = event.get_content_offset(self)

@@ -5,7 +5,6 @@ from pathlib import Path
 from queue import SimpleQueue
 
 from steertui.directions.direction import Direction
-from steertui.directions.status import Status
 from steertui.engine.events import LaneEnded, ReplyStarted, StateChanged, TokenWritten
 from steertui.engine.requests import Request
 from steertui.engine.transcript import Reply, Transcript
@@ -35,7 +34,6 @@ class Feed:
         self.pending: Request | None = None
         self.setup: Setup | None = None
         self.progress: Progressed | None = None
-        self.statuses: dict[str, Status] = {}
         self.path: Path | None = None
         self.logging = True
         self.guest: tuple[str, Transcript] | None = None
@@ -52,6 +50,9 @@ class Feed:
 
     def running(self, reply: Reply | None) -> bool:
         return reply is not None and reply is self._open and not all(reply.endings)
+
+    def toggle_following(self) -> None:
+        self.following = not self.following
 
     def switch(self, transcript: Transcript, head: Reply | None) -> None:
         """Show another session at once. Events of the old one are ignored until the worker has switched too."""
@@ -88,12 +89,10 @@ class Feed:
                 self._overheard.apply(event)
             case Logged(path, own=True) if not self._switches:
                 self.path = path
-            case Status(name):
-                self.statuses[name] = news
             case Progressed():
                 self.progress = news
             case Loaded(setup):
-                self.setup, self.progress, self.statuses = setup, None, {}
+                self.setup, self.progress = setup, None
             case LoadFailed():
                 self.progress = None
             case Refused():

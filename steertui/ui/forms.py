@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
+from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Checkbox, Input, Label, TextArea
 
@@ -22,6 +23,16 @@ def _field(label: str, widget: Widget) -> Horizontal:
     return Horizontal(Label(label), widget, classes="field")
 
 
+class _Box(Checkbox):
+    """Textual's shows an X either way, and only its colour says whether it is on."""
+
+    def __init__(self, label: str, value: bool) -> None:
+        super().__init__(label, value, compact=True)
+
+    def render(self) -> Content:
+        return Content.assemble("[x] " if self.value else "[ ] ", (self.label.plain, "reverse" * self.has_focus))
+
+
 class SettingsForm(Form):
     def __init__(self, options: Options, take: Callable[[Options], None]) -> None:
         super().__init__("Settings, from the next reply on", _HINT)
@@ -33,8 +44,8 @@ class SettingsForm(Form):
             "Seed": Input(str(options.seed), compact=True),
             "Repetition penalty": Input(f"{options.repetition_penalty:g}", compact=True),
         }
-        self._all = Checkbox("all: steer the prompt too", options.scope == "all", compact=True)
-        self._thinking = Checkbox("let a reasoning model think aloud", options.thinking, compact=True)
+        self._all = _Box("all: steer the prompt too", options.scope == "all")
+        self._thinking = _Box("let a reasoning model think aloud", options.thinking)
 
     def fields(self) -> ComposeResult:
         yield _field("System prompt", self._system)
@@ -72,7 +83,7 @@ class NewDirectionForm(Form):
             "Name": Input(placeholder="anger", compact=True),
             "Toward": Input(placeholder="furious, shouting and rude", compact=True),
             "Away from": Input(placeholder="calm, gentle and kind", compact=True),
-            "Or a concept file": Input(placeholder="concept.yaml, or pairs.csv", compact=True),
+            "Or a concept file": Input(placeholder="concept.yaml, pairs.xlsx or pairs.csv", compact=True),
         }
 
     def fields(self) -> ComposeResult:

@@ -1,146 +1,144 @@
-"""Every command and its keys. The bindings, the footer, the help and the palette all come from here."""
+"""Every command and its usual keys. The bindings, the footer, the help, the palette and docs/keys.md follow this."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 from textual.binding import Binding, BindingType
 
 
 @dataclass(frozen=True)
 class Command:
+    name: str
+    """What the config file calls it."""
     keys: str
     """As Textual names them, with commas between."""
-    action: str
     title: str
 
 
-def bindings(commands: Iterable[Command], priority: bool = False) -> list[BindingType]:
-    return [Binding(it.keys, it.action, it.title, priority=priority, id=it.action) for it in commands]
-
-
-_SIGNS = {
-    "up": "↑",
-    "down": "↓",
-    "left": "←",
-    "right": "→",
-    "shift+left": "shift+←",
-    "shift+right": "shift+→",
-    "asterisk": "*",
-    "comma": ",",
-    "full_stop": ".",
-    "semicolon": ";",
-    "right_parenthesis": ")",
-    "equals_sign": "=",
-    "minus": "-",
-    "plus": "+",
-    "slash": "/",
-    "left_square_bracket": "[",
-    "right_square_bracket": "]",
-    "escape": "esc",
-}
-
-
-def shown(keys: str) -> str:
-    return "  ".join(_SIGNS.get(key, key) for key in keys.split(","))
+def bindings(commands: Iterable[Command], priority: bool = True) -> list[BindingType]:
+    return [Binding(it.keys, f"run({it.name!r})", it.title, priority=priority, id=it.name) for it in commands]
 
 
 FADERS = (
-    Command("up", "select(-1)", "Select the fader above"),
-    Command("down", "select(1)", "Select the fader below"),
-    Command("left", "nudge(-1, False)", "Lower the strength a little"),
-    Command("right", "nudge(1, False)", "Raise the strength a little"),
-    Command("comma,shift+left", "nudge(-1, True)", "Lower it by half its fluent range"),
-    Command("full_stop,shift+right", "nudge(1, True)", "Raise it by half its fluent range"),
-    Command("equals_sign", "type_value", "Type a strength: =1.5, then enter"),
-    Command("asterisk", "tuned", "Set the strength that `steertui tune` saved"),
-    Command("0", "zero", "Zero this fader, back to adding"),
-    Command("right_parenthesis", "zero_all", "Zero all faders"),
-    Command("slash", "mode", "Add, clamp or ablate"),
-    Command("semicolon", "mute", "Mute or unmute this fader"),
-)
-PANES = (
-    Command("pageup", "page(-1)", "Scroll up"),
-    Command("pagedown", "page(1)", "Scroll down"),
-    Command("ctrl+t", "inspect", "Inspect tokens with a cursor"),
-    Command("ctrl+g", "tint", "Tint by strength or by divergence"),
-    Command("ctrl+y", "copy", "Copy the reply"),
-    Command("f6", "next_tab", "Next tab, on a narrow screen"),
-    Command("f8", "export", "Export the session"),
+    Command("fader_above", "up", "Select the fader above"),
+    Command("fader_below", "down", "Select the fader below"),
+    Command("lower", "left", "Lower the strength a little"),
+    Command("raise", "right", "Raise the strength a little"),
+    Command("lower_more", "comma,shift+left", "Lower it by half its fluent range"),
+    Command("raise_more", "full_stop,shift+right", "Raise it by half its fluent range"),
+    Command("type_strength", "equals_sign", "Type a strength, up to ±100"),
+    Command("tuned", "asterisk", "Set the strength that tuning saved"),
+    Command("zero", "0", "Zero this fader, back to adding"),
+    Command("zero_all", "right_parenthesis", "Zero all faders"),
+    Command("mode", "slash", "Add, clamp or ablate"),
+    Command("mute", "semicolon", "Mute or unmute this fader"),
+    Command("previous_preset", "less_than_sign", "Previous preset"),
+    Command("next_preset", "greater_than_sign", "Next preset"),
 )
 CHAT = (
-    Command("escape", "back", "Stop the reply, or leave the cursor or sweep"),
-    Command("ctrl+r", "regenerate", "Regenerate the reply"),
-    Command("ctrl+n", "new_chat", "New chat"),
-    Command("ctrl+b", "branch", "Switch to the reply's next branch"),
-    Command("ctrl+o", "sessions", "Sessions: replay, search, rename, delete"),
-    Command("f2", "new_direction", "New direction"),
-    Command("ctrl+f", "features", "SAE features: by label, on a text, or on the token under the cursor"),
-    Command("f3", "settings", "Settings: system prompt, sampling, scope, thinking"),
-    Command("f4", "pick_model", "Pick a model"),
-    Command("f5", "sweep", "Sweep: the last prompt at five strengths"),
-    Command("f7", "check", "Is this real? Test the fader against 19 random directions"),
+    Command("stop", "escape", "Stop the reply, or leave the cursor or sweep"),
+    Command("regenerate", "ctrl+r", "Regenerate the reply"),
+    Command("new_chat", "ctrl+n", "New chat"),
+    Command("branch", "ctrl+b", "Switch to the reply's next branch"),
+    Command("sessions", "ctrl+o", "Sessions: replay, search, rename, delete"),
+    Command("presets", "ctrl+k", "Presets: keep the faders under a name, or recall them"),
+    Command("new_direction", "f2", "New direction"),
+    Command("features", "ctrl+f", "SAE features: by label, on a text, or on a token"),
+    Command("settings", "f3", "Settings: system prompt, sampling, scope, thinking"),
+    Command("pick_model", "f4", "Pick a model"),
+    Command("sweep", "f5", "Sweep: the last prompt at five strengths"),
+    Command("check", "f7", "Is this real? Test against 19 random directions"),
+)
+PANES = (
+    Command("scroll_up", "pageup", "Scroll up"),
+    Command("scroll_down", "pagedown", "Scroll down"),
+    Command("inspect", "ctrl+t", "Inspect tokens with a cursor"),
+    Command("tint", "ctrl+g", "Tint by strength or by divergence"),
+    Command("copy", "ctrl+y", "Copy the reply"),
+    Command("next_tab", "f6", "Next tab, on a narrow screen"),
+    Command("export", "f8", "Export the session"),
 )
 CURSOR = (
-    Command("left", "cursor(-1)", "Previous token"),
-    Command("right", "cursor(1)", "Next token"),
-    Command("left_square_bracket", "cursor(-10)", "Ten tokens back"),
-    Command("right_square_bracket", "cursor(10)", "Ten tokens on"),
-    Command("home", "cursor_to_edge(False)", "First token"),
-    Command("end", "cursor_to_edge(True)", "Last token"),
-    Command("minus", "nudge(-1, False)", "Lower the strength a little"),
-    Command("plus", "nudge(1, False)", "Raise the strength a little"),
-    Command("enter", "rewind", "Write on from this token, as a new branch"),
-)
-REPLAY = (
-    Command("space", "play", "Play or pause"),
-    Command("left", "step(-1)", "One token back"),
-    Command("right", "step(1)", "One token on"),
-    Command("comma,shift+left", "scrub(-1)", "Scrub back"),
-    Command("full_stop,shift+right", "scrub(1)", "Scrub on"),
-    Command("home", "scrub(-100)", "Go to the start"),
-    Command("end", "scrub(100)", "Go to the end"),
-    Command("p", "change(False)", "Previous steering change"),
-    Command("n", "change(True)", "Next steering change"),
-    Command("left_square_bracket", "turn(False)", "Previous turn"),
-    Command("right_square_bracket", "turn(True)", "Next turn"),
-    Command("minus,down", "speed(-1)", "Slower"),
-    Command("plus,equals_sign,up", "speed(1)", "Faster"),
-    Command("r", "resume", "Resume as a live chat, from this reply"),
-    Command("escape,q", "leave", "Leave the replay"),
+    Command("previous_token", "left", "Previous token"),
+    Command("next_token", "right", "Next token"),
+    Command("ten_back", "left_square_bracket", "Ten tokens back"),
+    Command("ten_on", "right_square_bracket", "Ten tokens on"),
+    Command("first_token", "home", "First token"),
+    Command("last_token", "end", "Last token"),
+    Command("cursor_lower", "minus", "Lower the strength a little"),
+    Command("cursor_raise", "plus", "Raise the strength a little"),
+    Command("rewind", "enter", "Write on from this token, as a new branch"),
 )
 DESK = (
-    Command("ctrl+s", "pause", "Pause or resume the visitors' queue"),
-    Command("ctrl+l", "follow", "Follow the visitor in view, or everyone again"),
-    Command("f12", "links", "Show and copy the links to the pages"),
+    Command("pause_queue", "ctrl+s", "Pause or resume the visitors' queue"),
+    Command("follow", "ctrl+l", "Follow the visitor in view, or everyone again"),
+    Command("links", "f12", "Show and copy the links to the pages"),
 )
-SESSIONS = (
-    Command("slash", "sessions", "Search"),
-    Command("escape,q", "leave", "Leave the list"),
+REPLAY = (
+    Command("play", "space", "Play or pause"),
+    Command("step_back", "left", "One token back"),
+    Command("step_on", "right", "One token on"),
+    Command("scrub_back", "comma,shift+left", "Scrub back"),
+    Command("scrub_on", "full_stop,shift+right", "Scrub on"),
+    Command("to_start", "home", "Go to the start"),
+    Command("to_end", "end", "Go to the end"),
+    Command("previous_change", "p", "Previous steering change"),
+    Command("next_change", "n", "Next steering change"),
+    Command("previous_turn", "left_square_bracket", "Previous turn"),
+    Command("next_turn", "right_square_bracket", "Next turn"),
+    Command("slower", "minus,down", "Slower"),
+    Command("faster", "plus,equals_sign,up", "Faster"),
+    Command("resume", "r", "Resume as a live chat, from this reply"),
+    Command("leave", "escape,q", "Leave the replay"),
+)
+LIST = (
+    Command("open", "enter", "Replay the session"),
+    Command("search", "slash", "Search"),
+    Command("rename", "r", "Rename the session"),
+    Command("delete", "d,delete", "Delete the session"),
 )
 APP = (
-    Command("f1", "help", "Help"),
-    Command("f9", "switch_theme", "Light or dark theme"),
-    Command("ctrl+q,ctrl+c", "quit", "Quit"),
+    Command("command_palette", "ctrl+p", "Search the commands"),
+    Command("help", "f1", "Help"),
+    Command("theme", "f9", "Next theme: dark, light, or the terminal's colours"),
+    Command("quit", "ctrl+q", "Quit"),
 )
+GROUPS = {
+    "Faders": FADERS,
+    "Chat": CHAT,
+    "Panes": PANES,
+    "With the token cursor": CURSOR,
+    "With --serve": DESK,
+    "In a replay": REPLAY,
+    "In the list of sessions": LIST,
+    "Anywhere": APP,
+}
 
-# The footer shows as many of these as fit, from the first on.
-Hints = tuple[tuple[str, str], ...]
+Hints: TypeAlias = tuple[tuple[str, str], ...]
+"""Names of commands, and what they do. The footer shows as many as fit, from the first on."""
+
+_DIRECTION, _STRENGTH = ("fader_above fader_below", "direction"), ("lower raise", "strength")
 CHAT_HINTS: Hints = (
-    ("↑↓", "direction"), ("←→", "strength"), ("0", "zero"), ("esc", "stop"), (", .", "big steps"),
-    ("ctrl+t", "inspect"), ("f5", "sweep"), ("f7", "is it real?"), ("ctrl+r", "regenerate"), ("f2", "new direction"),
-    ("ctrl+o", "sessions"),
+    _DIRECTION, _STRENGTH, ("zero", "zero"), ("stop", "stop"), ("lower_more raise_more", "big steps"),
+    ("inspect", "inspect"), ("sweep", "sweep"), ("check", "is it real?"), ("presets", "presets"),
+    ("regenerate", "regenerate"), ("new_direction", "new direction"), ("sessions", "sessions"),
 )  # fmt: skip
-CURSOR_HINTS = (
-    ("←→", "token"), ("- +", "strength"), ("enter", "write on"), ("esc", "leave"), ("↑↓", "direction"),
-    ("ctrl+f", "features"), ("[ ]", "ten tokens"), ("ctrl+b", "branch"), ("ctrl+g", "tint"),
+CURSOR_HINTS: Hints = (
+    ("previous_token next_token", "token"), ("cursor_lower cursor_raise", "strength"), ("rewind", "write on"),
+    ("stop", "leave"), _DIRECTION, ("features", "features"), ("ten_back ten_on", "ten tokens"), ("branch", "branch"),
+    ("tint", "tint"),
 )  # fmt: skip
-DESK_HINTS = (
-    ("↑↓", "direction"), ("←→", "strength"), (")", "zero all"), ("ctrl+s", "pause"), ("ctrl+l", "follow"),
-    ("f3", "system prompt"), ("f12", "links"),
+DESK_HINTS: Hints = (
+    _DIRECTION, _STRENGTH, ("zero_all", "zero all"), ("pause_queue", "pause"), ("presets", "presets"),
+    ("follow", "follow"), ("settings", "system prompt"), ("links", "links"),
 )  # fmt: skip
-SWEEP_HINTS = (("esc", "stop, then back"), ("↑↓", "direction"), ("f5", "sweep again"), ("pgup pgdn", "scroll"))
-SESSION_HINTS = (("enter", "replay"), ("r", "rename"), ("d", "delete"), ("/", "search"), ("esc", "back"))
-REPLAY_HINTS = (
-    ("space", "play"), ("←→", "step"), ("n", "next change"), ("esc", "leave"), (", .", "scrub"), ("- +", "speed"),
-    ("ctrl+t", "inspect"), ("r", "resume"), ("[ ]", "turn"), ("ctrl+g", "tint"), ("f8", "export"),
+SWEEP_HINTS: Hints = (
+    ("stop", "stop, then back"), _DIRECTION, ("sweep", "sweep again"), ("scroll_up scroll_down", "scroll"),
+)  # fmt: skip
+LIST_HINTS: Hints = (("open", "replay"), ("rename", "rename"), ("delete", "delete"), ("search", "search"))
+REPLAY_HINTS: Hints = (
+    ("play", "play"), ("step_back step_on", "step"), ("next_change", "next change"), ("leave", "leave"),
+    ("scrub_back scrub_on", "scrub"), ("slower faster", "speed"), ("inspect", "inspect"), ("resume", "resume"),
+    ("previous_turn next_turn", "turn"), ("tint", "tint"), ("export", "export"),
 )  # fmt: skip

@@ -159,10 +159,9 @@ class _Drawing:
 
         if node.type == "fence" and node.map:
             self._at = self._lines[node.map[0] + 1]
-        theme = "github-dark" if self._look.dark else "friendly"
         code = node.content.removesuffix("\n")
         language = node.info.strip().partition(" ")[0] or "text"
-        coloured = Syntax(code, language, theme=theme, tab_size=0).highlight(code)
+        coloured = Syntax(code, language, theme=self._look.code_theme, tab_size=0).highlight(code)
         # Only the letters' colours are kept. The background is the tint's.
         spans = [
             Span(it.start, it.end, Style(color=it.style.color)) for it in coloured.spans if isinstance(it.style, Style)

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable
 from msgspec.structs import replace
 
 from steertui.directions.direction import PROVISIONAL_RANGE, Direction
-from steertui.engine import steps
+from steertui.engine import presets, steps, tint
 from steertui.engine.requests import Sweep
-from steertui.engine.state import Mode, Setting
+from steertui.engine.state import Mode, Setting, parse_setting
+from steertui.errors import UserError
 from steertui.studio.studio import Studio
 
 _NEXT_MODE: dict[Mode, Mode] = {"add": "clamp", "clamp": "ablate", "ablate": "add"}
@@ -24,6 +25,8 @@ class Mixer:
         self.names = studio.names()
         self.select(self.names[0])
         self.chosen = chosen
+        self.preset: presets.Preset | None = None
+        """The last one that was recalled or saved."""
 
     @property
     def setting(self) -> Setting:
@@ -33,10 +36,27 @@ class Mixer:
     def tuned(self) -> float | None:
         return self._direction.tuned if self._direction else None
 
+    @property
+    def pushing(self) -> dict[str, Setting]:
+        return {name: it for name, it in self._studio.steering.state.settings.items() if it.active}
+
+    @property
+    def reach(self) -> float:
+        return tint.reach(self._direction, self.setting) if self._direction else 0.0
+
+    @property
+    def has_presets(self) -> bool:
+        return presets.path().exists()
+
+    @property
+    def preset_in_force(self) -> str:
+        return self.preset.name if self.preset and self.preset.faders == self._studio.steering.state.settings else ""
+
     def include(self, names: Iterable[str]) -> None:
         self.names += [name for name in dict.fromkeys(names) if name not in self.names]
 
     def select(self, name: str) -> None:
+        self.include([name])
         self.selected, self.chosen = name, True
         self._studio.select(name)
 
@@ -57,6 +77,11 @@ class Mixer:
     def put(self, new: Setting) -> None:
         self._move(lambda setting: new)
 
+    def type(self, typed: str) -> None:
+        """A bare number leaves the fader's mode as it is."""
+        setting = parse_setting(typed)
+        self.put(setting) if typed.strip()[0].isalpha() else self.set(setting.value)
+
     def next_mode(self) -> None:
         self._move(lambda setting: Setting(setting.value, mode=_NEXT_MODE[setting.mode]))
 
@@ -66,8 +91,17 @@ class Mixer:
     def mute(self) -> None:
         self._move(lambda setting: replace(setting, on=not setting.on))
 
-    def zero_all(self) -> None:
-        self._studio.steering.update(lambda state: state.zeroed())
+    def recall(self, preset: presets.Preset) -> None:
+        self.preset = preset  # Even if it is refused, so that stepping gets past it.
+        self._studio.recall(preset)
+        self.select(next(iter(preset.faders), self.selected))
+
+    def step_preset(self, places: int) -> None:
+        if not (every := presets.read()):
+            raise UserError("There are no presets yet.")
+        names = [it.name for it in every]
+        at = names.index(self.preset.name) if self.preset and self.preset.name in names else -(places > 0)
+        self.recall(every[(at + places) % len(every)])
 
     def sweep(self) -> Sweep:
         return Sweep(self.selected, steps.sweep(self._range, bool(self._direction and self._direction.poles)))

@@ -1,7 +1,9 @@
 """The replay screen: a logged session in the same panes, under a playhead."""
 
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -15,6 +17,7 @@ from steertui.sessions.reader import Session
 from steertui.text import one_line
 from steertui.ui import keys
 from steertui.ui.bars import Timeline
+from steertui.ui.keymap import Keymap
 from steertui.ui.stage import FRAME, Stage
 from steertui.ui.view import View
 
@@ -23,7 +26,7 @@ _SCRUB_STEPS = 40
 
 class ReplayScreen(Stage):
     PALETTE = (*keys.REPLAY, *keys.PANES)
-    BINDINGS = keys.bindings(keys.REPLAY, priority=True)
+    BINDINGS = keys.bindings(keys.REPLAY)
     AUTO_FOCUS = ""
 
     @dataclass
@@ -31,8 +34,8 @@ class ReplayScreen(Stage):
         session: Session
         head: Reply | None
 
-    def __init__(self, session: Session) -> None:
-        super().__init__(("control", "plain"))
+    def __init__(self, session: Session, keymap: Keymap) -> None:
+        super().__init__(("control", "plain"), keymap)
         self.session = session
         self.player = Player(session.transcript)
         self.timeline = Timeline()
@@ -40,6 +43,29 @@ class ReplayScreen(Stage):
         self._clock = time.monotonic()
         used = (name for reply in session.transcript.replies for name in reply.used())
         self._names = list(dict.fromkeys([*used, *session.transcript.directions]))
+
+    @cached_property
+    def commands(self) -> Mapping[str, Callable[[], object]]:
+        player, stride = self.player, max(5, self.player.last // _SCRUB_STEPS)
+        return {
+            **self.pane_commands(),
+            "play": player.toggle,
+            "step_back": partial(player.step, -1),
+            "step_on": partial(player.step, 1),
+            "scrub_back": lambda: player.seek(player.position - stride),
+            "scrub_on": lambda: player.seek(player.position + stride),
+            "to_start": partial(player.seek, 0),
+            "to_end": partial(player.seek, player.last),
+            "previous_change": partial(player.jump, player.changes, forward=False),
+            "next_change": partial(player.jump, player.changes, forward=True),
+            "previous_turn": partial(player.jump, player.turns, forward=False),
+            "next_turn": partial(player.jump, player.turns, forward=True),
+            "slower": partial(player.change_speed, -1),
+            "faster": partial(player.change_speed, 1),
+            "inspect": self._inspect,
+            "resume": self._resume,
+            "leave": self._leave,
+        }
 
     def compose(self) -> ComposeResult:
         yield from self.compose_top()
@@ -71,7 +97,7 @@ class ReplayScreen(Stage):
             view.look,
         )
         self.timeline.show(self.player, view.look)
-        self.hints.show(keys.REPLAY_HINTS, view.look)
+        self.hints.show(keys.REPLAY_HINTS, self.keymap, view.look)
 
     def _tick(self) -> None:
         now, before = time.monotonic(), self.player.position
@@ -84,40 +110,16 @@ class ReplayScreen(Stage):
         self.player.seek(round(scrubbed.share * self.player.last))
         self.draw()
 
-    def action_play(self) -> None:
-        self.player.toggle()
-        self.draw()
-
-    def action_step(self, tokens: int) -> None:
-        self.player.step(tokens)
-        self.draw()
-
-    def action_scrub(self, steps: int) -> None:
-        self.player.seek(self.player.position + steps * max(5, self.player.last // _SCRUB_STEPS))
-        self.draw()
-
-    def action_change(self, forward: bool) -> None:
-        self.player.jump(self.player.changes, forward)
-        self.draw()
-
-    def action_turn(self, forward: bool) -> None:
-        self.player.jump(self.player.turns, forward)
-        self.draw()
-
-    def action_speed(self, steps: int) -> None:
-        self.player.change_speed(steps)
-        self.draw()
-
-    def action_inspect(self) -> None:
+    def _inspect(self) -> None:
         self._inspecting = not self._inspecting
         self.player.playing &= not self._inspecting
-        self.action_tab("token" if self._inspecting else "control")
+        self.tab = "token" if self._inspecting else "control"
 
-    def action_resume(self) -> None:
+    def _resume(self) -> None:
         reply = self.player.reply
         self.post_message(
             self.Resumed(self.session, self.session.transcript.parent(reply) if reply.started.sweep else reply)
         )
 
-    def action_leave(self) -> None:
+    def _leave(self) -> None:
         self.dismiss()

@@ -1,5 +1,6 @@
 """The sessions pane: a list to open, search, rename and delete from."""
 
+import threading
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -15,6 +16,7 @@ from steertui.model.catalog import short
 from steertui.sessions import shelf
 from steertui.sessions.shelf import Entry
 from steertui.text import one_line
+from steertui.ui import keys
 from steertui.ui.look import Look
 from steertui.ui.markdown import strips
 from steertui.ui.pane import Pane
@@ -26,16 +28,16 @@ class SessionsPane(Pane, can_focus=True):
         Binding("down", "move(1)"),
         Binding("pageup", "move(-10)"),
         Binding("pagedown", "move(10)"),
-        Binding("slash", "screen.sessions"),
-        Binding("enter", "choose('open')"),
-        Binding("r,f2", "choose('rename')"),
-        Binding("d,delete", "choose('delete')"),
+        *keys.bindings(keys.LIST, priority=False),
     ]
 
     @dataclass
     class Chosen(Message):
         entry: Entry
-        action: str
+        command: str
+
+    class Searched(Message):
+        pass
 
     @dataclass
     class Changed(Message):
@@ -51,7 +53,8 @@ class SessionsPane(Pane, can_focus=True):
         self.entries: list[Entry] = []
 
     def reload(self) -> None:
-        self.run_worker(lambda: self.post_message(_Listed(shelf.entries())), thread=True, exclusive=True)
+        # Not one of Textual's workers, since quitting would wait for that.
+        threading.Thread(target=lambda: self.post_message(_Listed(shelf.entries())), daemon=True).start()
 
     def update(self, path: Path) -> None:
         """List one session again, which is much quicker than all."""
@@ -76,17 +79,19 @@ class SessionsPane(Pane, can_focus=True):
         self.caption(f"Sessions · {len(self.entries):,}" if self.entries else "Sessions")
         self.refresh()
 
-    def action_choose(self, action: str) -> None:
-        if self.entries:
-            self.post_message(self.Chosen(self.entries[self._cursor], action))
+    def action_run(self, command: str) -> None:
+        if command == "search":
+            self.post_message(self.Searched())
+        elif self.entries:
+            self.post_message(self.Chosen(self.entries[self._cursor], command))
 
     def on_click(self, event: events.Click) -> None:
         if (at := event.get_content_offset(self)) and at.y + self.scroll_offset.y < len(self.entries):
             self.action_move(at.y + self.scroll_offset.y - self._cursor)
-            self.action_choose("open")
+            self.action_run("open")
 
     def line(self, number: int) -> Strip:
-        look, row = Look(self.app.current_theme.dark), Text()
+        look, row = Look(self.app.theme), Text()
         if number < len(self.entries):
             marked = number == self._cursor and (self.has_focus or self.has_class("alone"))
             row = Text.assemble(("▸" if marked else " ", look.accent), _row(self.entries[number], self.room, look))

@@ -9,9 +9,11 @@ from steertui.ui.view import View
 _ABOUT = {
     CONTROL: (
         "Random control",
-        "The same reply under a random push of the same size. If it turns too, the direction isn't the cause.",
+        "Any big push changes a reply. So here the same reply gets a push of the same size in a random direction."
+        "\n\nIf only the chat turns, the direction is the likely cause.",
+        "a push of the same size",
     ),
-    PLAIN: ("Plain", "The same reply with no push at all."),
+    PLAIN: ("Plain", "The same reply with no push at all.", "no push"),
 }
 
 
@@ -24,9 +26,12 @@ class SidePane(Pane):
     def show(self, view: View) -> None:
         if not (width := self.room):
             return
+        title, about, brief = _ABOUT[self._lane]
         if not view.reply or view.reply.started.sweep:
-            self.put(paragraph(_ABOUT[self._lane][1], width, view.look.muted))
+            self.caption(title)
+            self.put(paragraph(about, width, view.look.muted))
             return
+        self.caption(title, brief if self._lane == PLAIN or view.reply.used() else "no push yet, so the same")
         if not self._drawing or self._drawing[0] is not view.reply:
             self._drawing = view.reply, LaneDrawing(view.reply, self._lane)
             self.put([])

@@ -1,7 +1,8 @@
 """The screen that live chat and replay share: the same panes, fed with a view."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from textual.app import ComposeResult
@@ -10,7 +11,7 @@ from textual.screen import Screen
 from textual.strip import Strip
 
 from steertui.engine.events import CONTROL, PLAIN
-from steertui.errors import UserError
+from steertui.errors import UserError, explain
 from steertui.text import printable
 from steertui.ui import keys
 from steertui.ui.bars import Header, Hints, Tabs
@@ -18,6 +19,7 @@ from steertui.ui.chat import ChatPane
 from steertui.ui.dialogs import TextDialog
 from steertui.ui.faders import FadersPane
 from steertui.ui.inspector import InspectorPane
+from steertui.ui.keymap import Keymap
 from steertui.ui.look import Look
 from steertui.ui.side import SidePane
 from steertui.ui.sweep import SweepPane
@@ -27,20 +29,25 @@ FRAME = 1 / 30
 
 
 class Stage(Screen[None]):
-    BINDINGS = keys.bindings(keys.PANES, priority=True)
+    BINDINGS = keys.bindings(keys.PANES)
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-medium"), (170, "-wide")]
     VERTICAL_BREAKPOINTS = [(0, "-short"), (32, "-tall")]
     ALLOW_SELECT = False
 
-    def __init__(self, tabs: Sequence[str]) -> None:
+    def __init__(self, tabs: Sequence[str], keymap: Keymap) -> None:
         super().__init__()
-        self._tabs = tabs
+        self._tabs, self.keymap = tabs, keymap
         self.tab = tabs[0]
         self.tint: Tint = "strength"
         self.header, self.hints, self.tab_bar = Header(), Hints(), Tabs()
         self.chat, self.sweep, self.faders = ChatPane(), SweepPane(), FadersPane()
         self.control, self.plain = SidePane(CONTROL, "control"), SidePane(PLAIN, "plain")
         self.inspector = InspectorPane()
+
+    @property
+    @abstractmethod
+    def commands(self) -> Mapping[str, Callable[[], object]]:
+        """What each of the screen's commands does, by its name in `keys`."""
 
     @abstractmethod
     def view(self) -> View: ...
@@ -50,7 +57,7 @@ class Stage(Screen[None]):
 
     @property
     def look(self) -> Look:
-        return Look(self.app.current_theme.dark)
+        return Look(self.app.theme)
 
     def compose_top(self) -> ComposeResult:
         yield self.header
@@ -73,13 +80,36 @@ class Stage(Screen[None]):
         self.set_class(bool(view.reply and view.reply.started.sweep), "sweeping")
         for tab in (*self._tabs, "token"):
             self.set_class(tab == self.tab, f"tab-{tab}")
-        self.tab_bar.show(self._open_tabs(view), self.tab, view.look)
+        self.tab_bar.show(self._open_tabs(view), self.tab, self.keymap["next_tab"], view.look)
         if self.has_class("sweeping"):
             self.sweep.show(view)
             return
         self.chat.show(view, after)
         for pane in (self.control, self.plain, self.inspector):
             pane.show(view)
+
+    def pane_commands(self) -> dict[str, Callable[[], object]]:
+        return {
+            "scroll_up": partial(self._page, -1),
+            "scroll_down": partial(self._page, 1),
+            "tint": self._switch_tint,
+            "copy": self._copy,
+            "next_tab": self._next_tab,
+            "export": self._export,
+        }
+
+    def action_run(self, command: str) -> None:
+        self.attempt(self.commands[command])
+        self.draw_after(command)
+
+    def draw_after(self, command: str) -> None:
+        self.draw()
+
+    def attempt(self, action: Callable[[], object]) -> None:
+        try:
+            action()
+        except (UserError, OSError) as error:
+            self.warn(explain(error))
 
     def warn(self, problem: str) -> None:
         self.notify(printable(problem), severity="error", timeout=10, markup=False)
@@ -88,25 +118,24 @@ class Stage(Screen[None]):
         self.tab = tab
         self.draw()
 
-    def action_next_tab(self) -> None:
+    def _next_tab(self) -> None:
         tabs = self._open_tabs(self.view())
-        self.action_tab(tabs[(tabs.index(self.tab) + 1) % len(tabs)])
+        self.tab = tabs[(tabs.index(self.tab) + 1) % len(tabs)] if self.tab in tabs else tabs[0]
 
-    def action_tint(self) -> None:
+    def _switch_tint(self) -> None:
         self.tint = "divergence" if self.tint == "strength" else "strength"
-        self.draw()
 
-    def action_page(self, pages: int) -> None:
+    def _page(self, pages: int) -> None:
         lanes = (self.chat, self.control, self.plain, self.inspector)
         for pane in (self.sweep,) if self.has_class("sweeping") else lanes:
             pane.page(pages)
 
-    def action_copy(self) -> None:
+    def _copy(self) -> None:
         if reply := self.view().reply:
             self.app.copy_to_clipboard(printable(reply.thinking_and_answer()[1]))
             self.notify("Copied the reply.", timeout=2)
 
-    def action_export(self) -> None:
+    def _export(self) -> None:
         from steertui.sessions.export import export
 
         def write(typed: str) -> None:

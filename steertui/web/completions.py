@@ -9,6 +9,7 @@ from msgspec import Meta
 
 from steertui.engine.state import Setting, parse_settings
 from steertui.errors import UserError
+from steertui.model.roles import ROLES
 from steertui.web.guard import RefusalError
 
 MAX_MESSAGES = 200
@@ -43,7 +44,6 @@ _NEUTRAL: dict[str, tuple[object, ...]] = {
     "response_format": ({"type": "text"},),
     "modalities": (["text"],),
 }
-_ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,8 @@ def _messages(messages: list[dict[str, Any]]) -> tuple[str, list[str]]:
     turns: list[list[str]] = [[]]
     for number, message in enumerate(messages):
         place = f"messages[{number}]"
-        if not (role := _ROLES.get(str(message.get("role")))):
-            raise RefusalError(400, f"`{place}.role` is one of {', '.join(_ROLES)}.", "invalid_value", f"{place}.role")
+        if not (role := ROLES.get(str(message.get("role")))):
+            raise RefusalError(400, f"`{place}.role` is one of {', '.join(ROLES)}.", "invalid_value", f"{place}.role")
         if strange := [name for name, it in message.items() if it and name not in ("role", "content")]:
             raise _unsupported(f"{place}.{strange[0]}")
         text = _text(message.get("content"), f"{place}.content")

@@ -1,7 +1,10 @@
 """The presenter's desk. It keeps no state: each open one is sent what has changed in the studio's."""
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 import msgspec
@@ -9,15 +12,17 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import Response, StreamingResponse
 
 from steertui.directions.direction import PROVISIONAL_RANGE
-from steertui.engine import steps, tint
+from steertui.engine import presets, steps, tint
 from steertui.engine.state import Setting
 from steertui.engine.transcript import Reply, describe
-from steertui.errors import unknown
+from steertui.errors import UserError, unknown
 from steertui.model.catalog import short
 from steertui.studio.studio import Studio
 from steertui.web.guard import RefusalError, read_json, require_key
 
 _FRAME = 0.05
+_RESCAN = 0.5
+"""Seconds between looks at the files that say which faders and presets there are."""
 
 
 class _Change(msgspec.Struct, forbid_unknown_fields=True):
@@ -26,6 +31,9 @@ class _Change(msgspec.Struct, forbid_unknown_fields=True):
     stop: bool = False
     system: Annotated[str, msgspec.Meta(max_length=20_000)] | None = None
     paused: bool | None = None
+    recall: str | None = None
+    keep: str | None = None
+    """These two name a preset."""
 
 
 def routes(studio: Studio, key: str) -> APIRouter:
@@ -39,6 +47,9 @@ def routes(studio: Studio, key: str) -> APIRouter:
         asked = await read_json(request, _Change)
         if strange := asked.faders.keys() - set(studio.names()):
             raise RefusalError(400, str(unknown("direction", min(strange), studio.names())))
+        if asked.recall is not None:
+            with _refusing():
+                studio.recall(presets.find(asked.recall))
         studio.steering.update(lambda state: (state.zeroed() if asked.zero else state).with_settings(asked.faders))
         for name in asked.faders:
             studio.select(name)
@@ -48,6 +59,9 @@ def routes(studio: Studio, key: str) -> APIRouter:
             studio.lobby.pause(asked.paused)
         if asked.stop:
             studio.lobby.stop()
+        if asked.keep is not None:
+            with _refusing():
+                studio.keep_preset(asked.keep)
         return Response(status_code=204)
 
     @router.get("/watch")
@@ -64,6 +78,14 @@ def routes(studio: Studio, key: str) -> APIRouter:
     return router
 
 
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise RefusalError(400, str(error)) from None
+
+
 class _View:
     """What one desk has been sent."""
 
@@ -72,9 +94,16 @@ class _View:
         self._sent: dict[str, object] = {}
         self._reply: Reply | None = None
         self._counts: list[int] = []
+        self._names: list[str] = []
+        self._presets: list[presets.Preset] = []
+        self._scanned = -math.inf
 
     def changes(self) -> Iterator[tuple[str, object]]:
         studio, setup = self._studio, self._studio.setup
+        if time.monotonic() - self._scanned > _RESCAN:
+            self._names, self._scanned = studio.names(), time.monotonic()
+            with suppress(UserError):  # Saving or recalling one says what is wrong.
+                self._presets = presets.read()
         replies = [
             (it, reply) for it in studio.lobby.recent if self._follow in (None, it.number) and (reply := it.reply)
         ]
@@ -84,7 +113,8 @@ class _View:
             yield "reply", {"who": str(guest), "message": self._reply.started.message}
         now = {
             "model": f"{short(setup.model)} · {setup.device} · {setup.precision}" if setup else "No model is loaded",
-            "faders": [self._fader(name) for name in studio.names()],
+            "faders": [self._fader(name) for name in self._names],
+            "presets": [(it.name, str(it), it.faders == studio.steering.state.settings) for it in self._presets],
             "system": studio.options.system,
             "paused": studio.lobby.paused,
             "guests": self._guests(),

@@ -6,7 +6,7 @@ from rich.text import Span
 from steertui.ui.look import Look
 from steertui.ui.markdown import Markdown
 
-LOOK = Look(dark=True)
+LOOK = Look("dark")
 TINT = Style(bgcolor="red")
 SAMPLE = "# Title\n\nSome **bold** and `code`.\n\n1. one\n2. two\n\n```python\nx = [1]\n```\n\n"
 SAMPLE += "| a | b |\n|---|---|\n| 1 | 2 |"

@@ -52,7 +52,7 @@ def test_streamed_or_not_it_is_the_logged_reply_under_the_desks_faders(served, c
 
 def test_a_reply_that_ends_by_itself_stops(served, create):
     create()
-    model = served.studio._bench.model
+    model = served.studio._agenda.bench.model
     object.__setattr__(
         model, "end_tokens", frozenset(served.sessions()["Hello"].transcript.replies[0].ids[STEERED][5:6])
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from steertui import tables
 from steertui.directions.questions import gist
 from steertui.errors import UserError
+from steertui.model.roles import ROLES
 
 FEWEST = 10
 """Groups that each label must be in. With fewer, a quarter of them is no test."""
@@ -15,7 +16,6 @@ FEWEST = 10
 _TRUTHS = {"1": "1", "1.0": "1", "true": "1", "yes": "1", "positive": "1"}
 _TRUTHS |= {"0": "0", "0.0": "0", "false": "0", "no": "0", "negative": "0"}
 _COLUMNS = ("text", "prompt", "reply", "messages", "group")
-_ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def _data(path: Path, rows: Sequence[tables.Row], labels: Sequence[str], names: 
 
 def _chat(place: str, typed: str) -> tuple[str, tuple[tuple[str, str], ...], str, str]:
     try:
-        turns = [(_ROLES[it["role"].lower()], it["content"].strip()) for it in json.loads(typed)]
+        turns = [(ROLES[it["role"].lower()], it["content"].strip()) for it in json.loads(typed)]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise UserError(f"{place}: `messages` is a list of objects with a `role` and a text as `content`.") from None
     system = turns.pop(0)[1] if turns and turns[0][0] == "system" else ""

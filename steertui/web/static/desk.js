@@ -15,7 +15,9 @@ let unsent = null;
 let sending = false;
 
 async function change({ faders = {}, ...rest }) {
-  unsent = { ...unsent, ...rest, faders: { ...(rest.zero ? {} : unsent?.faders), ...faders } };
+  // Zeroing and a preset set every fader, so they void what came before them.
+  const voided = rest.zero || rest.recall ? { zero: false, recall: null, faders: {} } : {};
+  unsent = { ...unsent, ...voided, ...rest, faders: { ...(voided.faders ?? unsent?.faders), ...faders } };
   if (sending) return;
   sending = true;
   while (unsent) {
@@ -98,6 +100,14 @@ const show = {
       place(row, setting);
     }
   },
+  presets(presets) {
+    const list = find("presets").firstElementChild;
+    while (list.children.length > presets.length) list.lastElementChild.remove();
+    presets.forEach(([name, faders, inForce], at) => {
+      const button = list.children[at] ?? list.appendChild(document.createElement("button"));
+      Object.assign(button, { textContent: name, title: faders, ariaPressed: inForce, onclick: () => setAll({ recall: name }) });
+    });
+  },
   guests(guests) {
     // Buttons are kept, so that a press isn't lost to an update.
     const list = find("guests");
@@ -135,10 +145,18 @@ const show = {
   },
 };
 
-find("zero").onclick = () => {
+function setAll(how) {
   for (const row of rows.values()) row.touched = false;
-  change({ zero: true });
+  change(how);
+}
+
+find("zero").onclick = () => setAll({ zero: true });
+find("keep").onclick = () => {
+  show.problem("");
+  change({ keep: find("preset").value });
+  find("preset").value = "";
 };
+find("preset").onkeydown = (event) => event.key !== "Enter" || find("keep").click();
 find("stop").onclick = () => change({ stop: true });
 find("pause").onclick = () => change({ paused: !state.paused });
 find("system").oninput = () => change({ system: find("system").value });

@@ -1,0 +1,84 @@
+"""`steertui config`, and the config file's part in the other commands."""
+
+from typing import TYPE_CHECKING
+
+from cyclopts import App, ArgumentCollection
+from cyclopts.config import Dict
+
+from steertui import files, paths
+from steertui.errors import UserError
+
+if TYPE_CHECKING:
+    from steertui.ui.keymap import Keymap
+
+_TEMPLATE = """\
+# Defaults for steertui. Remove the # from a line to use it. A flag on the command line wins.
+
+# model: smol
+# device: auto
+# dtype: auto
+# quantize: auto
+# context: 4096
+
+# system: Keep your answers short.
+# scope: generated
+# thinking: no
+# max_tokens: 512
+# temperature: 0
+# seed: 0
+# repetition_penalty: 1.15
+
+# theme: auto  # dark, light or terminal
+
+# A command takes one key, or a list of keys.
+keys:
+"""
+
+
+def config() -> None:
+    """Print the config file's path, and check the file. If there is none, start one that lists every setting."""
+    if not (path := paths.config()).exists():
+        files.replace(path, _template().encode())
+    print(path, flush=True)
+    keys_and_theme()
+
+
+def fill_in(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
+    """Give the file's values to the flags that a command has, where the command line leaves them out."""
+    names = {argument.name: argument for argument in arguments}
+    # A listing shows every model's, and verifying follows the log.
+    if "--model" not in names or "list" in commands or not paths.config().exists():
+        return
+    from steertui.config import read
+
+    values = read().flags()
+    if commands == ("replay",):
+        values = {} if names["--verify"].tokens else {key: it for key, it in values.items() if key != "model"}
+    Dict(values, source=str(paths.config()), allow_unknown=True, use_commands_as_keys=False)(app, commands, arguments)
+
+
+def keys_and_theme() -> tuple["Keymap", str]:
+    from steertui.ui.keymap import Keymap
+
+    if not paths.config().exists():  # Its reader takes a tenth of a second to import.
+        return Keymap(), "auto"
+    from steertui.config import read
+
+    found = read()
+    try:
+        return Keymap(found.keys), found.theme
+    except UserError as error:
+        raise UserError(f"{paths.config()}, under `keys`: {error}") from None
+
+
+def _template() -> str:
+    from steertui.ui.keymap import Keymap
+    from steertui.ui.keys import GROUPS
+
+    keymap, lines = Keymap(), []
+    for title, commands in GROUPS.items():
+        lines.append(f"\n  ## {title}")
+        for command in commands:
+            keys = ", ".join(repr(key) if len(key) == 1 else key for key in keymap.every(command.name))
+            lines.append(f"  # {f'{command.name}: [{keys}]':<32} # {command.title}")
+    return _TEMPLATE + "\n".join(lines) + "\n"

@@ -1,0 +1,53 @@
+"""The config file: defaults for the commands' flags, the theme, and keys."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+
+from steertui import paths
+from steertui.engine.options import Options, Scope
+from steertui.errors import UserError
+from steertui.model.setup import Dtype, Quantize
+from steertui.yamlfile import AnyCase, read_yaml
+
+
+def _several(typed: object) -> object:
+    return re.split(r",?\s+|,(?=.)", typed.strip()) if isinstance(typed, str) else typed
+
+
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+_Keys = Annotated[tuple[_Text, ...], Field(min_length=1), BeforeValidator(_several)]
+_USUAL = Options()
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    model: _Text = ""
+    device: Annotated[_Text, AnyCase] = "auto"
+    dtype: Annotated[Dtype, AnyCase] = "auto"
+    quantize: Annotated[Quantize, AnyCase] = "auto"
+    context: Annotated[int, Field(ge=16)] | None = None
+    system: Annotated[str, StringConstraints(strip_whitespace=True)] = _USUAL.system
+    scope: Annotated[Scope, AnyCase] = _USUAL.scope
+    thinking: bool = _USUAL.thinking
+    max_tokens: int = _USUAL.max_tokens
+    temperature: float = _USUAL.temperature
+    seed: int = _USUAL.seed
+    repetition_penalty: float = _USUAL.repetition_penalty
+    theme: Annotated[Literal["auto", "dark", "light", "terminal"], AnyCase] = "auto"
+    keys: Annotated[dict[str, _Keys], BeforeValidator(lambda typed: typed or {})] = {}
+
+    def flags(self) -> dict[str, Any]:
+        """Only those that the file sets."""
+        return self.model_dump(exclude_unset=True, exclude={"theme", "keys"})
+
+
+def read() -> Config:
+    config = read_yaml(paths.config(), Config, may_be_empty=True)
+    try:
+        Options(**config.model_dump(include=set(Options.__struct_fields__)))
+    except UserError as error:
+        raise UserError(f"{paths.config()}: {error}") from None
+    return config

@@ -1,0 +1,128 @@
+"""Random keys, pastes, clicks, resizes and saves of the control file. `make monkey` takes 10,000 steps."""
+
+import asyncio
+import json
+import os
+import random
+import time
+from collections import Counter
+
+from textual import events
+from textual.geometry import Size
+
+from steertui.engine import hooks
+from steertui.engine.options import Options
+from steertui.sessions import reader, writer
+from steertui.sessions.verify import verify
+from steertui.ui import keys
+from steertui.ui.replay import ReplayScreen
+from steertui.work import finish
+from tests.support import until
+
+STEPS, SEED = int(os.environ.get("STEPS", 300)), int(os.environ.get("SEED", 0))
+STEPS_A_START = 500
+QUITS = ("ctrl+q", "ctrl+c")
+KEYS = [key for group in keys.GROUPS.values() for it in group for key in it.keys.split(",") if key not in QUITS]
+KEYS += ["tab", "shift+tab", "backspace", "ctrl+j", "ctrl+z", "ctrl+w", "ctrl+u", *"suyn12a"]
+PASTES = (
+    "Hi",
+    "[/INST] [b]x[/",
+    "\x1b[2J\x00\r\n",
+    "空气 🙂 é",
+    "=1e9",
+    "=-2",
+    "=ablate",
+    "x y " * 400,
+    "a.csv",
+    "joy",
+    "\n",
+)
+SAVES = ("", "{", '{"joy": NaN}', '{"nobody": 1}', "[1]", '{"joy": "clamp:1", "pirate": {"value": 3, "on": false}}')
+
+
+def resize(app, width, height):
+    app._driver._size = width, height
+    app.post_message(events.Resize(Size(width, height), Size(width, height)))
+
+
+def click(app, chance):
+    x, y = chance.randrange(app.size.width), chance.randrange(app.size.height)
+    button = chance.choice((1, 1, 3))
+    for kind in chance.choice(((events.MouseDown, events.MouseMove, events.MouseUp), (events.MouseScrollUp,))):
+        app.post_message(kind(None, x, y, 0, 0, button, False, False, False))
+
+
+def step(app, chance, control):
+    match chance.choices(
+        ("key", "leave", "send", "replay", "paste", "click", "resize", "save"), (60, 12, 4, 1, 6, 6, 3, 5)
+    )[0]:
+        case "key":
+            app.simulate_key(chance.choice(KEYS))
+        case "leave":
+            app.simulate_key("escape")
+        case "send":
+            for key in ("ctrl+u", "H", "enter"):
+                app.simulate_key(key)
+        case "replay":
+            app.simulate_key("ctrl+o")
+            app.set_timer(0.3, lambda: app.simulate_key("enter"))
+        case "paste":
+            app.post_message(events.Paste(chance.choice(PASTES)))
+        case "click":
+            click(app, chance)
+        case "resize":
+            resize(
+                app, *chance.choice(((80, 24), (200, 50), (120, 36), (chance.randint(1, 130), chance.randint(1, 40))))
+            )
+        case "save":
+            sound = json.dumps({chance.choice(("joy", "pirate", "code")): chance.choice((0, 1.5, -100, 100))})
+            control.write_text(chance.choice((sound, sound, chance.choice(SAVES))))
+
+
+def doing(app):
+    live = app.live
+    if isinstance(app.screen, ReplayScreen):
+        return "replay"
+    building = any(it.stage in ("building", "calibrating") for it in list(live.studio.statuses.values()))
+    return "loading" if not live.feed.setup else "writing" if live.feed.writing else "building" if building else "idle"
+
+
+async def answers(app):
+    """The screen draws again, and the model's thread takes a task."""
+    drawn, done = asyncio.Event(), []
+    app.call_after_refresh(drawn.set)
+    app.live.studio._worker.submit(lambda: done.append(True))
+    await asyncio.wait_for(drawn.wait(), 60)
+    await until(lambda: done)
+
+
+async def test_a_monkey_breaks_nothing_and_every_session_verifies(running, model, home, monkeypatch):
+    def load(choice, report):
+        """Whichever model is picked, it is the tiny one, and takes a while."""
+        for share in range(20):
+            report("Loading", share / 20)
+            time.sleep(0.03)
+        return model
+
+    monkeypatch.setattr(hooks, "load", load)
+    chance, states, told = random.Random(SEED), Counter(), set()
+    for start in range(0, STEPS, STEPS_A_START):
+        monkeypatch.setenv("STEERTUI_HOME", str(data := home / str(start // (3 * STEPS_A_START))))
+        async with running(background=True, loaded=False, options=Options(max_tokens=120)) as (app, _):
+            monkeypatch.setattr(app, "exit", lambda *_, **__: None)  # The palette offers to quit.
+            for number in range(min(STEPS_A_START, STEPS - start)):
+                step(app, chance, data / "control.json")
+                await asyncio.sleep(chance.choice((0, 0.005, 0.05)))
+                states[doing(app)] += 1
+                told |= {it.message for it in app._notifications}
+                assert app.is_running and not app._exception
+                if number % 20 == 19:
+                    await answers(app)
+            await answers(app)
+        app.live.studio.close(60)
+    paths = sorted(home.glob(f"*/{writer.folder().name}/*.jsonl"))
+    replies = [reply for path in paths for reply in reader.read(path).transcript.replies]
+    print(f"{dict(states)}; {len(replies)} replies in {len(paths)} sessions")
+    assert replies and not [finding for reply in replies for finding in finish(verify(model, reply))]
+    assert not [it for it in told if "Error" in it]
+    assert not list(home.rglob(".draft-*"))
