@@ -1,5 +1,6 @@
 """Run a command in a pseudo-terminal of 120 × 36, and watch what it draws."""
 
+import fcntl
 import os
 import pty
 import re
@@ -9,45 +10,74 @@ import sys
 import termios
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 _PATIENCE = 1800
 
 
 class Terminal:
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-        self._seen = b""
+    def __init__(self, process: "subprocess.Popen[bytes]", descriptor: int, modes: object) -> None:
+        self.process, self._descriptor, self._modes = process, descriptor, modes
+        self._seen = self._all = b""
 
     def type(self, keys: str) -> None:
         self._seen = b""
         os.write(self._descriptor, keys.encode())
 
-    def until(self, pattern: str) -> None:
+    def until(self, pattern: str, patience: float = _PATIENCE) -> None:
+        end = time.perf_counter() + patience
         while not re.search(pattern.encode(), self._seen):
-            if not self._read(_PATIENCE):
-                raise TimeoutError(f"The app never showed {pattern!r}.")
+            if time.perf_counter() > end or (not self._read(0.5) and self.process.poll() is not None):
+                raise TimeoutError(f"It never showed {pattern!r}. Last: {self._all[-2000:]!r}")
 
     def wait(self, seconds: float) -> None:
         end = time.perf_counter() + seconds
         while (left := end - time.perf_counter()) > 0:
             self._read(left)
 
+    def end(self, patience: float = 60) -> int:
+        """Wait for the command's exit status."""
+        end = time.perf_counter() + patience
+        while self._read(0.01) or self.process.poll() is None:
+            if time.perf_counter() > end:
+                raise TimeoutError("It never ended.")
+        return self.process.returncode
+
+    @property
+    def restored(self) -> bool:
+        """Whether the terminal is as the shell had it, and shows no traceback."""
+        on_own_screen = self._all.rfind(b"\x1b[?1049h") > self._all.rfind(b"\x1b[?1049l")
+        return (
+            termios.tcgetattr(self._descriptor) == self._modes and not on_own_screen and b"Traceback" not in self._all
+        )
+
     def _read(self, seconds: float) -> bool:
         if ready := bool(select.select([self._descriptor], [], [], seconds)[0]):
-            self._seen = self._seen[-100:] + os.read(self._descriptor, 1 << 16)
+            data = os.read(self._descriptor, 1 << 16)
+            self._seen, self._all = self._seen[-100:] + data, self._all[-(1 << 18) :] + data
         return ready
 
 
 @contextmanager
-def python_module(*arguments: str) -> Iterator[Terminal]:
+def command(*arguments: str) -> Iterator[Terminal]:
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (36, 120))
-    command = [sys.executable, "-m", *arguments]
-    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True) as process:
-        os.close(theirs)
+    modes = termios.tcgetattr(ours)
+    with subprocess.Popen(
+        arguments,
+        stdin=theirs,
+        stdout=theirs,
+        stderr=theirs,
+        start_new_session=True,
+        preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),  # So that Ctrl+C becomes a signal.
+    ) as process:
         try:
-            yield Terminal(ours)
+            yield Terminal(process, ours, modes)
         finally:
             process.kill()
             os.close(ours)
+            os.close(theirs)
+
+
+def python_module(*arguments: str) -> AbstractContextManager[Terminal]:
+    return command(sys.executable, "-m", *arguments)

@@ -67,7 +67,8 @@ async def record() -> list[tuple[float, list[Strip]]]:
             await asyncio.sleep(pause)
 
     async with app.run_test(size=SIZE):
-        assert (live := app.live)
+        live = app.live
+        assert live
         await until(
             lambda: sum(it.calibrated for it in live.steering.state.directions.values()) == len(live.mixer.names)
         )

@@ -13,7 +13,10 @@ from steertui.yamlfile import AnyCase, read_yaml
 
 
 def _several(typed: object) -> object:
-    return re.split(r",?\s+|,(?=.)", typed.strip()) if isinstance(typed, str) else typed
+    """`l, right` and `l right` are two keys, but `ctrl + e` is one."""
+    if not isinstance(typed, str):
+        return typed
+    return re.split(r",?\s+|,(?=.)", re.sub(r"(?i)(ctrl|control|alt|option|shift)\s*\+\s*", r"\1+", typed.strip()))
 
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

@@ -5,10 +5,19 @@ from pathlib import Path
 
 import platformdirs
 
+from steertui.errors import UserError
+
+
+def typed(text: str) -> Path:
+    """A path as a user gives it. A `~` that names nobody's home stays as it is."""
+    if "\0" in text:
+        raise UserError(f"{text!r} can't be a path.")
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises)
+
 
 def home() -> Path:
     chosen = os.environ.get("STEERTUI_HOME")
-    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("steertui")
+    return typed(chosen).absolute() if chosen else platformdirs.user_data_path("steertui")
 
 
 def config() -> Path:

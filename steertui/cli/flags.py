@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from cyclopts import Parameter
 
+from steertui import paths
 from steertui.directions import concepts
 from steertui.directions.direction import checked_name
 from steertui.engine.options import Options, Scope
@@ -103,7 +104,7 @@ def extra_faders(typed: Sequence[str]) -> dict[str, Path | None]:
     faders: dict[str, Path | None] = {}
     for it in typed:
         name, equals, where = it.partition("=")
-        name, path = checked_name(name), Path(where).expanduser() if equals else None
+        name, path = checked_name(name), paths.typed(where) if equals else None
         if path and not path.is_file():
             raise UserError(f"--direction {it}: {path} is not a file.")
         if path:

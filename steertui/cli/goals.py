@@ -109,7 +109,7 @@ def _lab(typed: str, choice: Choice, progress: "Progress") -> Iterator[tuple["La
     from steertui.cli.headless import load
     from steertui.evaluate.goal import read_goal
 
-    path, shipped = Path(typed).expanduser(), paths.shipped_goals()
+    path, shipped = paths.typed(typed), paths.shipped_goals()
     if not path.suffix and not path.is_file():
         if typed.lower() not in shipped:
             raise UserError(f"{unknown('goal', typed, shipped)} A goal file's path works too.")

@@ -1,9 +1,8 @@
 """Make a new concept from what a user types into the app."""
 
-from pathlib import Path
-
 import yaml
 
+from steertui import paths
 from steertui.directions import concepts
 from steertui.directions.direction import checked_name
 from steertui.directions.source import read_concept
@@ -16,7 +15,7 @@ _MAX_POLE = 10
 def create(name: str, positive: str, negative: str, file: str) -> str:
     """Save a concept of the user's, from a concept file or else from two descriptions. Gives its name."""
     if file.strip():
-        path = Path(file.strip().strip("'\"")).expanduser()
+        path = paths.typed(file.strip().strip("'\""))
         concept, text = read_concept(path, name.strip())
         name = checked_name(name.strip() or concept.name)
     else:

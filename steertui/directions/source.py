@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 from pydantic import ValidationError
 
-from steertui import tables
+from steertui import paths, tables
 from steertui.directions import concepts
 from steertui.directions.concept import Concept
 from steertui.errors import UserError, unknown
@@ -14,7 +14,7 @@ from steertui.yamlfile import first_fault, read_tree, read_yaml
 
 def find_concept(typed: str, folder: Path = Path()) -> tuple[Concept, bytes]:
     """The concept that a user names, and the YAML that would keep it. A relative path starts at `folder`."""
-    known, name, path = concepts.available(), typed.strip().lower(), folder / Path(typed.strip()).expanduser()
+    known, name, path = concepts.available(), typed.strip().lower(), folder / paths.typed(typed.strip())
     if name in known and not path.is_file():
         return read_yaml(known[name], Concept).model_copy(update={"name": name}), known[name].read_bytes()
     if not path.suffix and not path.is_file():

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from steertui import tables
+from steertui import paths, tables
 from steertui.directions.concept import Concept
 from steertui.directions.questions import gist
 from steertui.directions.source import find_concept
@@ -120,7 +120,7 @@ def one_token_error(cause: str) -> UserError:
 
 def _rows(path: Path, key: str, given: object, columns: Sequence[str]) -> list[Row]:
     if isinstance(given, str) and given.strip():
-        return tables.read_rows(path.parent / Path(given.strip()).expanduser(), columns)
+        return tables.read_rows(path.parent / paths.typed(given.strip()), columns)
     if isinstance(given, dict):
         raise UserError(f"{path}: `{key}` is a list of prompts, or the name of a file of them.")
     items = enumerate(given if isinstance(given, list) else [], 1)

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from steertui import paths
 from steertui.errors import UserError, explain, unknown
 from steertui.evaluate import scorers
 from steertui.evaluate.scorers import ScorerSpec
@@ -91,7 +92,7 @@ def _bare(text: str) -> str:
 
 
 def _function_file(typed: str, folder: Path) -> Path:
-    path = folder / Path(typed.rpartition(":")[0]).expanduser()
+    path = folder / paths.typed(typed.rpartition(":")[0])
     if not path.is_file():
         raise UserError(f"The scorer's file {path} doesn't exist.")
     return path

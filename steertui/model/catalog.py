@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from steertui import paths
+
 
 @dataclass(frozen=True)
 class Listed:
@@ -34,7 +36,7 @@ def resolve(model: str) -> str:
     model = model.strip()
     if listed := ALIASES.get(model.lower()):
         return listed.repo
-    folder = Path(model).expanduser()
+    folder = paths.typed(model)
     return str(folder.resolve()) if model and folder.is_dir() else model
 
 

@@ -1,7 +1,6 @@
 """Answer the app's questions about an SAE. The last one opened is kept."""
 
-from pathlib import Path
-
+from steertui import paths
 from steertui.directions.saes.features import Features
 from steertui.model.load import Report
 from steertui.studio.bench import Bench
@@ -16,7 +15,7 @@ class Explorer:
 
     def answer(self, query: Query, report: Report) -> Work[Found]:
         if not self._open or self._open[0] != (query.sae, query.labels):
-            self._open, labels = None, Path(query.labels).expanduser() if query.labels else None
+            self._open, labels = None, paths.typed(query.labels) if query.labels else None
             self._open = (query.sae, query.labels), Features.open(self._bench.model, query.sae, labels, report)
         features = self._open[1]
         if query.add is not None:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from textual import events
 from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
@@ -22,6 +23,8 @@ from steertui.ui.live import LiveScreen
 from steertui.ui.look import DARK, TERMINAL, THEMES
 from steertui.ui.replay import ReplayScreen
 from steertui.ui.sessions import SessionsPane
+
+MAX_PASTE = 500_000
 
 
 class SteerApp(App[None]):
@@ -56,6 +59,14 @@ class SteerApp(App[None]):
             from steertui.ui.browse import BrowseScreen
 
             self.push_screen(BrowseScreen(self._keys), self._quit_if_last)
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Paste):  # Before any field gets it.
+            if len(event.text) > MAX_PASTE:
+                self.notify(f"A paste has {MAX_PASTE:,} characters at most.", severity="error")
+                return
+            event.text = printable(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+        await super().on_event(event)
 
     def on_unmount(self) -> None:
         if self.live:

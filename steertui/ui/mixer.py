@@ -46,7 +46,10 @@ class Mixer:
 
     @property
     def has_presets(self) -> bool:
-        return presets.path().exists()
+        try:
+            return bool(presets.read())
+        except UserError:  # Stepping to one will say what is wrong.
+            return True
 
     @property
     def preset_in_force(self) -> str:

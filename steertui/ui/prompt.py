@@ -6,8 +6,6 @@ from textual import events
 from textual.content import Content
 from textual.widgets import TextArea
 
-from steertui.text import printable
-
 _NEW_LINE = ("ctrl+j", "shift+enter", "alt+enter")
 
 
@@ -26,7 +24,7 @@ class Prompt(TextArea):
     def label(self, placeholder: str, title: str) -> None:
         if (placeholder, title) != self._labels:
             self._labels = placeholder, title
-            self.placeholder, self.border_title = placeholder, Content(title)
+            self.placeholder, self.border_title = Content(placeholder), Content(title)
 
     def on_key(self, event: events.Key) -> None:
         if event.key == "enter":
@@ -39,7 +37,3 @@ class Prompt(TextArea):
             return
         event.stop()
         event.prevent_default()
-
-    def on_paste(self, event: events.Paste) -> None:
-        # This runs before TextArea's own handler, which inserts the text.
-        event.text = printable(event.text.replace("\r\n", "\n").replace("\r", "\n"))

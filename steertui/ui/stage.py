@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.screen import Screen
 from textual.strip import Strip
 
+from steertui import paths
 from steertui.engine.events import CONTROL, PLAIN
 from steertui.errors import UserError, explain
 from steertui.text import printable
@@ -139,7 +139,7 @@ class Stage(Screen[None]):
         from steertui.sessions.export import export
 
         def write(typed: str) -> None:
-            path = Path(typed.strip()).expanduser().absolute()
+            path = paths.typed(typed.strip()).absolute()
             if path.exists():
                 raise UserError(f"{path} exists. Choose another name.")
             export(transcript, path)

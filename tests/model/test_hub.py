@@ -11,7 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from benchmarks.terminal import python_module
 from tests import sae_files
+from tests.support import wait
 
 SHA = "a" * 40
 # The client reads its settings when it is imported, so each run needs a process of its own.
@@ -62,7 +64,10 @@ def endpoint(folder, tmp_path):
             for name, value in {**headers, "ETag": hashlib.sha1(body).hexdigest(), "Content-Length": len(body)}.items():
                 self.send_header(name, str(value))
             self.end_headers()
-            if self.command == "GET":
+            if self.command == "GET" and "/stalled/" in self.path and self.path.endswith(".safetensors"):
+                self.wfile.write(body[:1000])
+                self.rfile.read()
+            elif self.command == "GET":
                 self.wfile.write(body)
 
         do_HEAD = do_GET
@@ -76,9 +81,13 @@ def endpoint(folder, tmp_path):
         server.shutdown()
 
 
+def settings(endpoint, tmp_path):
+    places = {"HF_ENDPOINT": endpoint, "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "hub")}
+    return places | {"HF_HUB_OFFLINE": "0", "NO_PROXY": "127.0.0.1"}
+
+
 def fetch(endpoint, tmp_path, *repos, **more):
-    env = {**os.environ, "HF_ENDPOINT": endpoint, "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path / "hub")}
-    env |= {"HF_HUB_OFFLINE": "0", "NO_PROXY": "127.0.0.1", **more}
+    env = {**os.environ, **settings(endpoint, tmp_path), **more}
     done = subprocess.run([sys.executable, "-c", SCRIPT, *repos], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
@@ -110,3 +119,17 @@ def test_only_the_layer_of_an_sae_that_is_needed_is_fetched_and_it_then_loads_of
     assert fetch(endpoint, tmp_path, "a/scope:1") == [source]
     assert sorted(it.name for it in tmp_path.glob("hub/*/snapshots/**/*.*")) == ["config.json", "params.safetensors"]
     assert fetch(endpoint, tmp_path, "a/scope:1", source, HF_HUB_OFFLINE="1") == [source] * 2
+
+
+def test_quitting_in_a_stalled_download_gives_the_terminal_back_and_leaves_no_part(
+    endpoint, folder, tmp_path, monkeypatch
+):
+    for name, value in settings(endpoint, tmp_path).items():
+        monkeypatch.setenv(name, value)
+    with python_module("steertui", "--model", "stalled/model") as terminal:
+        terminal.until("Downloading")
+        weights = hashlib.sha1((folder / "model.safetensors").read_bytes()).hexdigest()
+        wait(lambda: terminal.wait(0.1) or any(tmp_path.rglob(f"{weights}*.incomplete")))
+        terminal.type("\x03")
+        assert terminal.end() == 0 and terminal.restored
+    assert not any(tmp_path.rglob("*.incomplete"))

@@ -1,12 +1,14 @@
 import threading
 
 import pytest
+import torch
 from textual import events
 
 from steertui.directions import prepare
 from steertui.directions.source import find_concept
 from steertui.engine import hooks
 from steertui.engine.state import Setting
+from steertui.model.layers import visiting
 from steertui.model.setup import Choice
 from steertui.sessions import reader
 from steertui.ui.picker import Picker
@@ -252,3 +254,61 @@ async def test_a_saved_tuning_is_one_key_away(running, model):
         await shows(app, "* tuned -1.75")
         await pilot.press("asterisk")
         assert (strengths(app), app.live.steering.state.directions["joy"].layer) == ({"joy": -1.75}, 1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (lambda hidden: torch.empty(2**60, dtype=torch.uint8), "Out of memory"),
+        (lambda hidden: bytearray(2**60), "Out of memory"),
+        (lambda hidden: torch.cat([hidden[:1] * torch.nan, hidden[1:]]), "overflowed"),
+    ],
+    ids=["torch's memory", "Python's memory", "NaN"],
+)
+async def test_a_fault_in_mid_reply_ends_that_reply_and_the_chat_goes_on(running, gate, cli, fault, message):
+    async with running() as (app, pilot):
+        gate.hold_at(6)
+        await pilot.press("full_stop", "enter")
+        await written(app, 6)
+        with visiting(app.live.studio._agenda.bench.model.layers, [0], lambda _, hidden: fault(hidden)):
+            gate.hold_at(None)
+            await shows(app, message)
+        await shows(app, "ended by an error")
+        await pilot.press("H", "enter")
+        await written(app, replies=2)
+        path = app.live.feed.path
+    replies = reader.read(path).transcript.replies
+    assert [(len(it.ids[0]), it.endings[0]) for it in replies] == [(6, "error"), (20, "limit")]
+    assert cli("replay", path, "--verify").status == 0
+
+
+async def test_the_message_box_says_what_to_try_next(running, gate):
+    async with running() as (app, pilot):
+        gate.hold_at(3)
+        for key, advice in {"enter": "push this reply toward joy", "right": "for more", "escape": "ctrl+r"}.items():
+            await pilot.press(key)
+            await shows(app, advice)
+            await written(app, 3)
+
+
+async def test_no_screen_fails_in_a_tiny_window(running):
+    async with running((3, 3)) as (app, pilot):
+        for key in ("f1", "f2", "f3", "f4", "ctrl+f", "ctrl+k", "ctrl+o", "ctrl+p"):
+            await pilot.press(key)
+            assert app.screen is not app.live
+            await pilot.press("escape")
+        await pilot.resize_terminal(80, 24)
+        await shows(app, "Type a message")
+
+
+async def test_a_paste_is_undone_and_stays_text_in_any_field(running):
+    async with running() as (app, pilot):
+        for text in ("x" * 500_001, "line\n" * 30):
+            app.post_message(events.Paste(text))
+        await shows(app, "line")
+        assert app.live.prompt.text == "line\n" * 30
+        await pilot.press("ctrl+z", "f2", "tab", "tab", "tab")
+        app.post_message(events.Paste("~nobody/\x1b[2J.csv"))
+        await pilot.press("enter")
+        await shows(app, "Can't read ~nobody/␛[2J.csv")
+        assert app.live.prompt.text == ""

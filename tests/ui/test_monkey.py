@@ -34,6 +34,7 @@ PASTES = (
     "=ablate",
     "x y " * 400,
     "a.csv",
+    "~nobody/a.md",
     "joy",
     "\n",
 )
@@ -89,11 +90,10 @@ def doing(app):
 
 async def answers(app):
     """The screen draws again, and the model's thread takes a task."""
-    drawn, done = asyncio.Event(), []
-    app.call_after_refresh(drawn.set)
+    drawn, done = [], []
     app.live.studio._worker.submit(lambda: done.append(True))
-    await asyncio.wait_for(drawn.wait(), 60)
-    await until(lambda: done)
+    # It is asked again and again, since a screen that closes drops what it was asked.
+    await until(lambda: app._exception or (app.screen.call_after_refresh(drawn.append, True) and drawn and done))
 
 
 async def test_a_monkey_breaks_nothing_and_every_session_verifies(running, model, home, monkeypatch):

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from steertui.engine.events import PLAIN, STEERED
-from tests.support import wait
+from tests.support import values_of, wait
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="it needs Chromium on the PATH")
@@ -78,3 +78,18 @@ def test_on_a_phone_the_desk_takes_touch_and_a_paused_visitor_sees_their_place(s
         assert page.locator("img").count() == 0 and page.title() != "ran"
         assert page.locator("html").evaluate("it => it.scrollWidth") <= 360
     assert served.studio.options.system == "Be brief."
+
+
+def test_the_desk_keeps_and_recalls_presets(served, open_page):
+    desk = open_page(f"/admin?key={served.key}")
+    served.change(faders={"joy": {"value": 2}})
+    desk.get_by_label("New preset's name").fill("<b>Sunny</b>")
+    desk.get_by_role("button", name="Save").click()
+    expect(sunny := desk.get_by_role("button", name="<b>Sunny</b>")).to_have_attribute("aria-pressed", "true")
+    desk.get_by_role("slider", name="pirate").press("End")
+    expect(sunny).to_have_attribute("aria-pressed", "false")
+    sunny.click()
+    expect(desk.locator("output").nth(1)).to_have_text("0")
+    assert values_of(served.studio.steering.state.settings) == {"joy": 2}
+    desk.get_by_role("button", name="Save").click()
+    expect(desk.get_by_role("alert")).to_contain_text("1 to 40 characters")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from steertui import paths
 from steertui.errors import UserError
 
 Report = Callable[[str, float | None], None]
@@ -21,10 +22,10 @@ def layer_in(name: str) -> int | None:
 def locate(typed: str, report: Report) -> tuple[Path, str]:
     """The file, and a source that names just it. `typed` is a file, folder or hub id, perhaps with `:WHICH`."""
     place, which = typed.strip(), ""
-    if not Path(place).expanduser().exists() and ":" in place:
+    if not paths.typed(place).exists() and ":" in place:
         place, _, which = place.rpartition(":")
     # Not resolved: the hub's cache links each file to one without a name, and the name holds the layer.
-    path = Path(place).expanduser().absolute()
+    path = paths.typed(place).absolute()
     if place and path.is_dir():
         path /= _choose(place, (it.relative_to(path).as_posix() for it in path.rglob("*")), which)
     if place and path.is_file():
