@@ -71,7 +71,7 @@ SPLICES = [
     "1e999",
     "9" * 5000,
 ]
-SPLICES += ["null", "true", "[]", "{}", "\\ud83d", "\\x00", "\ufeff", "\u2028", "../", "~", "~nobody/", "(", "-1"]
+SPLICES += ["null", "true", "[]", "{}", "\\ud83d", "\\x00", "\ufeff", "\u2028", "../", "~", "~no_such_user/", "(", "-1"]
 
 
 @pytest.mark.parametrize("name", READERS)

@@ -66,6 +66,9 @@ class SteerApp(App[None]):
                 self.notify(f"A paste has {MAX_PASTE:,} characters at most.", severity="error")
                 return
             event.text = printable(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+        paging = isinstance(event, events.Key) and event.key in ("pageup", "pagedown")
+        if paging and not all(it.scrollable_content_region for it in self.screen.query("OptionList")):
+            return  # Textual fails to turn the page of a list that has no room.
         await super().on_event(event)
 
     def on_unmount(self) -> None:

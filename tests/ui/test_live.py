@@ -294,7 +294,7 @@ async def test_the_message_box_says_what_to_try_next(running, gate):
 async def test_no_screen_fails_in_a_tiny_window(running):
     async with running((3, 3)) as (app, pilot):
         for key in ("f1", "f2", "f3", "f4", "ctrl+f", "ctrl+k", "ctrl+o", "ctrl+p"):
-            await pilot.press(key)
+            await pilot.press(key, "down", "pagedown")
             assert app.screen is not app.live
             await pilot.press("escape")
         await pilot.resize_terminal(80, 24)
@@ -308,7 +308,7 @@ async def test_a_paste_is_undone_and_stays_text_in_any_field(running):
         await shows(app, "line")
         assert app.live.prompt.text == "line\n" * 30
         await pilot.press("ctrl+z", "f2", "tab", "tab", "tab")
-        app.post_message(events.Paste("~nobody/\x1b[2J.csv"))
+        app.post_message(events.Paste("~no_such_user/\x1b[2J.csv"))
         await pilot.press("enter")
-        await shows(app, "Can't read ~nobody/␛[2J.csv")
+        await shows(app, "Can't read ~no_such_user/␛[2J.csv")
         assert app.live.prompt.text == ""

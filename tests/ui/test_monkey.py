@@ -34,7 +34,7 @@ PASTES = (
     "=ablate",
     "x y " * 400,
     "a.csv",
-    "~nobody/a.md",
+    "~no_such_user/a.md",
     "joy",
     "\n",
 )
