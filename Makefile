@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run demo test lint bench styles english_only golden_gate code_ecosystems told_to_lie peers
+.PHONY: run demo test monkey lint bench styles english_only golden_gate code_ecosystems told_to_lie peers
 
 run: $(READY)
 	$(BIN)/steertui --model $(MODEL)
@@ -15,6 +15,9 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest
+
+monkey: $(READY)
+	STEPS=10000 $(BIN)/pytest -s tests/ui/test_monkey.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

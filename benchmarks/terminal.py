@@ -24,11 +24,12 @@ class Terminal:
         self._seen = b""
         os.write(self._descriptor, keys.encode())
 
-    def until(self, pattern: str, patience: float = _PATIENCE) -> None:
+    def until(self, pattern: str, patience: float = _PATIENCE) -> re.Match[bytes]:
         end = time.perf_counter() + patience
-        while not re.search(pattern.encode(), self._seen):
+        while not (found := re.search(pattern.encode(), self._seen)):
             if time.perf_counter() > end or (not self._read(0.5) and self.process.poll() is not None):
                 raise TimeoutError(f"It never showed {pattern!r}. Last: {self._all[-2000:]!r}")
+        return found
 
     def wait(self, seconds: float) -> None:
         end = time.perf_counter() + seconds

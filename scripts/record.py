@@ -1,10 +1,9 @@
-"""Record the shipped sessions, and the README's picture, by pressing keys in the real app on `smol`.
+"""Record the shipped sessions by pressing keys in the real app on `smol`.
 
 Run it from the repository's root: .venv/bin/python scripts/record.py
 """
 
 import asyncio
-import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -34,7 +33,6 @@ RECORDINGS: dict[str, list[Turn]] = {
         ("Tell me a story about a cat on a train.", {16: ("french", ["full_stop", "full_stop"])}),
     ],
 }
-PICTURE = Path("docs/app.svg")
 
 
 async def until(condition: Callable[[], object]) -> None:
@@ -72,9 +70,6 @@ async def record() -> None:
                 await converse(live, pilot, turn)
             assert live.feed.path
             shutil.copyfile(live.feed.path, Path("sessions") / f"{name}.jsonl")
-            if name == "demo":
-                picture = app.export_screenshot(title="steertui --model smol")
-                PICTURE.write_text(re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL))  # They load from a CDN.
 
 
 asyncio.run(record())

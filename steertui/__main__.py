@@ -3,33 +3,57 @@
 import io
 import os
 import signal
+import socket
 import sys
+import threading
+import time
 from contextlib import suppress
 from typing import NoReturn
 
 from steertui import files
+
+_STOPS = (signal.SIGINT, signal.SIGTERM)
+_GRACE = 1.0
+"""Seconds that a command gets to stop by itself."""
 
 
 def main() -> NoReturn:
     try:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # A reply may hold characters that the locale lacks.
-        for number in (signal.SIGINT, signal.SIGTERM):  # A script's background job starts with the first ignored.
-            signal.signal(number, signal.default_int_handler)
+        _watch_for_stops()
         from steertui.cli.main import run
 
         status = run(sys.argv[1:])
     except KeyboardInterrupt:
         status = 130
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, KeyboardInterrupt):
+            stream.flush()
     _leave(status)
+
+
+def _watch_for_stops() -> None:
+    """Python handles a signal only between calls, and one pass of a large model takes seconds. A thread that is
+    woken by the signal itself doesn't have to wait for that."""
+    for number in _STOPS:  # A script's background job starts with the first one ignored.
+        signal.signal(number, signal.default_int_handler)
+    waking, woken = socket.socketpair()
+    waking.setblocking(False)
+    signal.set_wakeup_fd(waking.detach(), warn_on_full_buffer=False)
+
+    def watch() -> None:
+        while woken.recv(1)[0] not in _STOPS:
+            pass
+        time.sleep(_GRACE)
+        _leave(130)
+
+    threading.Thread(target=watch, name="steertui-stop", daemon=True).start()
 
 
 def _leave(status: int) -> NoReturn:
     """The worker may be inside an import, a download or a forward pass. None can be interrupted, or needs to end."""
     try:
-        for stream in (sys.stdout, sys.stderr):
-            with suppress(OSError):
-                stream.flush()
         files.stop_replacing(timeout=0.5)
         if hub := sys.modules.get("steertui.model.hub"):
             hub.discard_downloads()

@@ -7,6 +7,8 @@ T = TypeVar("T")
 
 Work: TypeAlias = Generator[float, None, T]
 """Yields the share that is done, from 0 to 1, and returns its result."""
+Report: TypeAlias = Callable[[str, float | None], None]
+"""Gets what is happening, and the share done if that is known."""
 
 
 def finish(work: Work[T], report: Callable[[float], object] = lambda share: None) -> T:

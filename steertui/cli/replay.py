@@ -39,7 +39,7 @@ def replay(
     Args:
         session: A file, a name from the list, a title, or `last`. Without one, choose from the list.
         verify: Compute every lane again, and exit with 1 unless every token matches.
-        export: Write the session to a .md, .html or .csv file.
+        export: Write a .html, .md or .csv file, or as .jsonl the session itself, to replay and verify elsewhere.
         list_: Print the sessions. With SESSION, only those that match its words.
         model: Write the same prompts and schedule with this model, as a new session. With --verify: where
             the session's model is, if its folder has moved.
@@ -63,7 +63,7 @@ def replay(
     if export:
         from steertui.sessions.export import export as write
 
-        write(opened.transcript, export)
+        write(opened.transcript, opened.path, export)
         print(printable(f"Wrote {export}"), file=sys.stderr)
     if verify:
         from steertui.cli.verify import verify_session

@@ -11,8 +11,9 @@ from steertui.engine.holds import Echo, Hold
 from steertui.engine.pushes import Push
 from steertui.errors import UserError, explain
 from steertui.model.layers import visiting
-from steertui.model.load import Model, Report, load
+from steertui.model.load import Model, load
 from steertui.model.setup import Choice
+from steertui.work import Report
 
 
 def pushing(model: Model, pushes: Sequence[Sequence[Push]]) -> AbstractContextManager[None]:

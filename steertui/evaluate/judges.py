@@ -19,7 +19,8 @@ from steertui.evaluate.scorers import ScorerSpec
 from steertui.tables import Row
 
 if TYPE_CHECKING:
-    from steertui.model.load import Model, Report
+    from steertui.model.load import Model
+    from steertui.work import Report
 
 Judge = Callable[[Row, str], float]
 """Scores a reply to a row's `prompt`, from 0 to 1. When it can't, it raises: a failure is never a score."""

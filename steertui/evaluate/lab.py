@@ -18,8 +18,8 @@ from steertui.evaluate import judges, runs, scorers
 from steertui.evaluate.fluency import breakdown
 from steertui.evaluate.goal import Goal, one_token_error
 from steertui.evaluate.runs import Note, Run
-from steertui.model.load import Model, Report
-from steertui.work import Work, part
+from steertui.model.load import Model
+from steertui.work import Report, Work, part
 
 ROWS = 64
 """For a batch that no chat has to wait behind."""

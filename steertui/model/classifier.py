@@ -11,8 +11,8 @@ from steertui.errors import UserError, explain
 from steertui.model import hub
 from steertui.model.catalog import resolve
 from steertui.model.folder import SAFELY
-from steertui.model.load import Report
 from steertui.text import size
+from steertui.work import Report
 
 
 def load_classifier(model: str, device: str, report: Report) -> tuple[list[str], Callable[[str], list[float]]]:

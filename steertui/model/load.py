@@ -3,7 +3,7 @@
 import logging
 import shlex
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import distributions
@@ -30,11 +30,9 @@ from steertui.model.fused.network import FusedNetwork
 from steertui.model.network import Network
 from steertui.model.setup import Choice, Setup
 from steertui.text import size
+from steertui.work import Report
 
 _TOKENIZERS_EXTRA = ("protobuf", "sentencepiece", "tiktoken")
-
-Report = Callable[[str, float | None], None]
-"""Gets what is happening, and the share done if that is known."""
 
 
 @dataclass(frozen=True)

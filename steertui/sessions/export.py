@@ -1,4 +1,4 @@
-"""Write a session as Markdown, as one HTML page, or as a CSV of tokens. In each, text stays text."""
+"""Write a session as Markdown, one HTML page or a CSV of tokens, in which text stays text. Or copy its log."""
 
 import csv
 import io
@@ -12,6 +12,7 @@ from steertui.engine.events import STEERED
 from steertui.engine.state import Setting
 from steertui.engine.transcript import Reply, Transcript, describe
 from steertui.errors import UserError
+from steertui.sessions import reader
 from steertui.text import counted, fenced, one_line, printable, signed
 
 _LANE_TITLES = {"steered": "Steered", "control": "Random control", "plain": "Plain"}
@@ -29,12 +30,25 @@ span[title] { border-bottom: 1px dotted }
 """
 
 
-def export(transcript: Transcript, path: Path) -> None:
+def export(transcript: Transcript, log: Path | None, path: Path) -> None:
+    """`log` is the session's own file."""
+    if path.suffix.lower() == ".jsonl":
+        _copy(log, path)
+        return
     writers: dict[str, Callable[[Transcript], str]] = {".md": markdown, ".html": page, ".csv": table}
     if not (writer := writers.get(path.suffix.lower())):
-        raise UserError(f"Can't tell the format from {path.name!r}. End the name in .md, .html or .csv.")
+        raise UserError(f"Can't tell the format from {path.name!r}. End the name in .jsonl, .html, .md or .csv.")
     # Excel reads a CSV as UTF-8 only if it starts with a byte order mark.
     files.replace(path, writer(transcript).encode("utf-8-sig" if writer is table else "utf-8"))
+
+
+def _copy(log: Path | None, path: Path) -> None:
+    if not log:
+        raise UserError("To copy this session's log, open it from the list of sessions.")
+    if path.exists():
+        raise UserError(f"{path} exists, and may be another session. Choose another name.")
+    length = reader.read(log).length  # A reply may be under way.
+    files.replace(path, log.read_bytes()[:length])
 
 
 def markdown(transcript: Transcript) -> str:

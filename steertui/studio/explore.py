@@ -2,10 +2,9 @@
 
 from steertui import paths
 from steertui.directions.saes.features import Features
-from steertui.model.load import Report
 from steertui.studio.bench import Bench
 from steertui.studio.news import Found, Query
-from steertui.work import Work
+from steertui.work import Report, Work
 
 
 class Explorer:

@@ -61,6 +61,8 @@ class SteerApp(App[None]):
             self.push_screen(BrowseScreen(self._keys), self._quit_if_last)
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.InputEvent) and not self.screen_stack:
+            return  # The app is closing.
         if isinstance(event, events.Paste):  # Before any field gets it.
             if len(event.text) > MAX_PASTE:
                 self.notify(f"A paste has {MAX_PASTE:,} characters at most.", severity="error")

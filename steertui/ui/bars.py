@@ -17,8 +17,8 @@ from steertui.sessions.player import Player
 from steertui.text import one_line
 from steertui.ui import keys
 from steertui.ui.keymap import Keymap
+from steertui.ui.lines import strips
 from steertui.ui.look import Look
-from steertui.ui.markdown import strips
 
 _DTYPES = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
 

@@ -3,27 +3,19 @@
 from collections.abc import Sequence
 
 from rich.style import Style
-from rich.text import Text
 from textual.strip import Strip
 
 from steertui.engine.events import STEERED
 from steertui.engine.transcript import Reply
-from steertui.text import counted, printable
-from steertui.ui.lane import CURSOR, LaneDrawing, paragraph
+from steertui.text import counted
+from steertui.ui.lane import CURSOR, LaneDrawing
+from steertui.ui.lines import paragraph, said
 from steertui.ui.look import Look
-from steertui.ui.markdown import strips, wrapped
 from steertui.ui.pane import Pane
 from steertui.ui.view import View
 
 _MORE_LINES = 200
 _BREAKDOWNS = {"loop": "⚠ the reply is looping", "salad": "⚠ the reply is breaking up"}
-
-
-def said(who: str, text: str, width: int, look: Look) -> list[Strip]:
-    """A message, with its speaker in the margin."""
-    lines = wrapped(Text(printable(text), Style(bold=who == "you")), width - len(who) - 2)
-    margins = [Text(f"{who}  ", look.accent), *[Text(" " * (len(who) + 2))] * len(lines)]
-    return strips([Text.assemble(margin, line) for margin, line in zip(margins, lines, strict=False)])
 
 
 class ChatPane(Pane):

@@ -5,13 +5,18 @@ from collections.abc import Callable
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import VerticalScroll
+from textual.containers import Horizontal, VerticalScroll
 from textual.content import Content
 from textual.screen import ModalScreen
+from textual.widget import Widget
 from textual.widgets import Input, Label
 
 from steertui.errors import UserError, explain
 from steertui.text import printable
+
+
+def labelled(label: str, widget: Widget) -> Horizontal:
+    return Horizontal(Label(label), widget, classes="field")
 
 
 class Form(ModalScreen[None]):

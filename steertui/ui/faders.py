@@ -1,50 +1,20 @@
-"""The faders pane: a slider, a meter and a verdict for each direction."""
+"""The faders pane: a line for each direction, which the mouse can move."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from statistics import fmean
 
-from rich.style import Style
-from rich.text import Text
 from textual import events
 from textual.message import Message
-from textual.strip import Strip
 
-from steertui.directions.direction import PROVISIONAL_RANGE, Direction
 from steertui.directions.status import Status
-from steertui.engine import steps, tint
 from steertui.engine.events import STEERED
-from steertui.engine.state import Setting, SteeringState
-from steertui.text import bar, one_line, signed
-from steertui.ui.look import Look
-from steertui.ui.markdown import joined, strips
+from steertui.engine.state import SteeringState
+from steertui.ui.fader_line import Columns, fader_line
 from steertui.ui.pane import Pane
 from steertui.ui.view import View
 
-_OVERHANG = 1.3
 _METER_TOKENS = 8
-_NAME, _VALUE, _STATUS = 12, 6, 16
-
-
-@dataclass(frozen=True)
-class _Columns:
-    half: int
-    """Cells on each side of the track's centre."""
-    layer: int
-    meter: int
-    """Cells on each side of the meter's centre. With 0 it is only a number."""
-    pole: int
-
-    @property
-    def start(self) -> int:
-        return 1 + _NAME + self.pole + 1
-
-    @classmethod
-    def fitting(cls, width: int) -> "_Columns":
-        layer, meter, pole = (9, 5, 10) if width >= 110 else (4, 2, 7) if width >= 84 else (4, 0, 7)
-        rest = 1 + _NAME + 2 * (pole + 1) + _VALUE + 1 + layer + 1 + (meter and 2 * meter + 1) + 5 + 1 + _STATUS
-        return cls(max(3, min(30, (width - rest - 1) // 2)), layer, meter, pole)
 
 
 class FadersPane(Pane, can_focus=True):
@@ -79,7 +49,7 @@ class FadersPane(Pane, can_focus=True):
             return
         self.put(
             [
-                _line(
+                fader_line(
                     name,
                     state.directions.get(name),
                     state.setting(name),
@@ -105,7 +75,7 @@ class FadersPane(Pane, can_focus=True):
         at = event.get_content_offset(self)
         if not at or at.y + self.scroll_offset.y >= len(self._names):
             return
-        name, columns = self._names[at.y + self.scroll_offset.y], _Columns.fitting(self.room)
+        name, columns = self._names[at.y + self.scroll_offset.y], Columns.fitting(self.room)
         if event.button == 1 and 0 <= at.x - columns.start <= 2 * columns.half:
             self._dragged = name
             self.capture_mouse()
@@ -116,95 +86,14 @@ class FadersPane(Pane, can_focus=True):
     def on_mouse_move(self, event: events.MouseEvent) -> None:
         if not self._dragged:
             return
-        columns, direction = _Columns.fitting(self.room), self._state.directions.get(self._dragged)
-        cell = event.get_content_offset_capture(self).x - columns.start - columns.half
-        end = abs(_range(direction)[cell > 0])
-        value, step = max(-1.0, min(1.0, cell / columns.half)) * end * _OVERHANG, steps.fine_step(end) / 2
-        self.post_message(self.Touched(self._dragged, round(round(value / step) * step, 4) or 0.0))
+        columns, direction = Columns.fitting(self.room), self._state.directions.get(self._dragged)
+        self.post_message(
+            self.Touched(self._dragged, columns.strength_at(event.get_content_offset_capture(self).x, direction))
+        )
 
     def on_mouse_up(self) -> None:
         self._dragged = None
         self.release_mouse()
-
-
-@lru_cache(maxsize=512)
-def _line(
-    name: str,
-    direction: Direction | None,
-    setting: Setting,
-    status: Status | None,
-    along: float | None,
-    selected: bool,
-    width: int,
-    look: Look,
-) -> Strip:
-    columns = _Columns.fitting(width)
-    row = _row(name, direction, setting, selected, columns, look)
-    row += _meter(along, columns.meter, look.ink(tint.colour(name)), look)
-    row += Text(" ") + _status(direction, setting, status, look)
-    if selected:
-        row.truncate(width, pad=True)
-        row.stylize_before(look.raised)
-    return strips([row])[0]
-
-
-def _range(direction: Direction | None) -> steps.Range:
-    return direction.range if direction else PROVISIONAL_RANGE
-
-
-def _cell(text: str, width: int, style: Style, right: bool = False) -> Text:
-    cell = Text(one_line(text), style)
-    cell.truncate(width, overflow="ellipsis")
-    cell.align("right" if right else "left", width)
-    return Text.assemble(cell)
-
-
-def _row(
-    name: str, direction: Direction | None, setting: Setting, selected: bool, columns: _Columns, look: Look
-) -> Text:
-    ink = look.ink(tint.colour(name))
-    low, high = direction.poles if direction and direction.poles else ("", "")
-    layer = (
-        f"{'layer ' if columns.layer > 4 else 'L'}{direction.layer}{'+' * bool(direction.others)}" if direction else ""
-    )
-    value = Style(bold=True) if setting.active else look.muted + Style(strike=not setting.on)
-    return Text.assemble(
-        ("▸" if selected else " ", look.accent),
-        _cell(name, _NAME, ink + Style(bold=selected)),
-        _cell(low, columns.pole, look.muted, right=True),
-        " ",
-        _track(setting, _range(direction), columns.half, ink if setting.on else look.muted, look),
-        " ",
-        _cell(high, columns.pole, look.muted),
-        _cell(
-            {"add": "", "clamp": "="}[setting.mode] + signed(setting.value) if setting.mode != "ablate" else "ablate",
-            _VALUE,
-            value,
-            right=True,
-        ),
-        " ",
-        _cell(layer, columns.layer, look.muted, right=True),
-        " ",
-    )
-
-
-def _track(setting: Setting, fluent: steps.Range, half: int, ink: Style, look: Look) -> Text:
-    """Each half is scaled to its own end of the fluent range."""
-    value = 0.0 if setting.mode == "ablate" else setting.value
-    far = value / max(0.01, abs(fluent[value > 0])) / _OVERHANG
-    edge = round(half / _OVERHANG)
-    knob = round(far * half) or (value > 0) - (value < 0)
-    cells = []
-    for cell in range(-half, half + 1):
-        if cell == max(-half, min(half, knob)):
-            cells.append(("▶" if knob > half else "◀" if knob < -half else "●" if setting.on else "○", ink))
-        elif cell == 0:
-            cells.append(("┼", look.muted))
-        elif abs(cell) > edge:
-            cells.append(("░", look.faint))
-        else:
-            cells.append(("━", ink) if min(0, knob) < cell < max(0, knob) else ("─", look.faint))
-    return joined(cells)
 
 
 def _along(view: View, name: str) -> float | None:
@@ -216,31 +105,3 @@ def _along(view: View, name: str) -> float | None:
     values = [view.reply.along(index).get(name) for index in range(max(0, end - _METER_TOKENS), end)]
     known = [value for value in values if value is not None]
     return round(fmean(known), 1) if known else None
-
-
-def _meter(along: float | None, half: int, ink: Style, look: Look) -> Text:
-    """Its ends are the two sides' means, half a class gap from the midpoint."""
-    meter = Text()
-    needle = None if along is None else round(max(-1.0, min(1.0, 2 * along)) * half)
-    for cell in range(-half, half + 1) if half else ():
-        meter.append(*(("◆", ink) if cell == needle else ("·" if cell else "╎", look.faint)))
-    return meter + _cell("" if along is None else f"{along or 0.0:+.1f}", 5, look.muted, right=True)
-
-
-def _status(direction: Direction | None, setting: Setting, status: Status | None, look: Look) -> Text:
-    stage, share = (status.stage, f" {status.share:.0%}") if status else ("", "")
-    if not direction:
-        if stage == "building" and status:
-            return Text.assemble(("building ", look.warning), (bar(status.share, 7), look.warning))
-        return Text("failed", look.bad) if stage == "failed" else Text("not built yet", look.muted)
-    if not setting.on:
-        return Text("muted", look.muted)
-    if setting.mode != "add":  # The verdict and the range are those of adding.
-        return Text("clamped" if setting.mode == "clamp" else "ablated", look.accent)
-    if stage == "held":
-        return Text("updates at 0", look.warning)
-    if direction.tuned is not None:
-        return Text(f"* tuned {signed(direction.tuned)}", look.accent)
-    if not direction.calibrated:
-        return Text(f"provisional{share * (stage == 'calibrating')}", look.warning)
-    return Text("✓ works", look.good) if direction.verdict == "works" else Text(direction.verdict, look.muted)

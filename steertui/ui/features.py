@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal, VerticalScroll
+from textual.containers import VerticalScroll
 from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label, OptionList
@@ -13,6 +13,7 @@ from textual.widgets.option_list import Option
 
 from steertui.studio.news import Found, Query
 from steertui.text import one_line, printable
+from steertui.ui.dialogs import labelled
 
 
 class FeaturesScreen(ModalScreen[None]):
@@ -38,7 +39,7 @@ class FeaturesScreen(ModalScreen[None]):
         with VerticalScroll(can_focus=False, id="features") as box:
             box.border_title, box.border_subtitle = "SAE features", "tab next field · enter look, or add · esc close"
             fields = {"SAE": self._sae, "Labels": self._labels, "Search": self._search, "Or a text": self._text}
-            yield from (Horizontal(Label(label), it, classes="field") for label, it in fields.items())
+            yield from (labelled(label, it) for label, it in fields.items())
             yield from (self._note, self._list)
 
     def on_mount(self) -> None:

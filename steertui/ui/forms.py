@@ -4,23 +4,17 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal
 from textual.content import Content
-from textual.widget import Widget
 from textual.widgets import Checkbox, Input, Label, TextArea
 
 from steertui.engine.options import Options
 from steertui.errors import UserError
 from steertui.text import printable
-from steertui.ui.dialogs import Form
+from steertui.ui.dialogs import Form, labelled
 
 N = TypeVar("N", int, float)
 
 _HINT = "tab next field · enter confirm · esc cancel"
-
-
-def _field(label: str, widget: Widget) -> Horizontal:
-    return Horizontal(Label(label), widget, classes="field")
 
 
 class _Box(Checkbox):
@@ -48,10 +42,10 @@ class SettingsForm(Form):
         self._thinking = _Box("let a reasoning model think aloud", options.thinking)
 
     def fields(self) -> ComposeResult:
-        yield _field("System prompt", self._system)
-        yield from (_field(label, box) for label, box in self._numbers.items())
-        yield _field("Scope", self._all)
-        yield _field("Thinking", self._thinking)
+        yield labelled("System prompt", self._system)
+        yield from (labelled(label, box) for label, box in self._numbers.items())
+        yield labelled("Scope", self._all)
+        yield labelled("Thinking", self._thinking)
         yield Label("Temperature 0 is greedy. The seed sets the draws and the random control.", classes="note")
 
     def submit(self) -> None:
@@ -87,7 +81,7 @@ class NewDirectionForm(Form):
         }
 
     def fields(self) -> ComposeResult:
-        yield from (_field(label, box) for label, box in self._boxes.items())
+        yield from (labelled(label, box) for label, box in self._boxes.items())
         yield Label("The model answers some questions in both ways, and the direction lies between.", classes="note")
 
     def submit(self) -> None:

@@ -10,8 +10,8 @@ from steertui.engine import tint
 from steertui.engine.events import STEERED
 from steertui.engine.transcript import Reply
 from steertui.text import printable
+from steertui.ui.lines import strips, wrapped
 from steertui.ui.look import Look
-from steertui.ui.markdown import strips, wrapped
 from steertui.ui.pane import Pane
 from steertui.ui.view import View
 

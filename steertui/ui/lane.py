@@ -12,18 +12,15 @@ from steertui.engine import tint
 from steertui.engine.events import STEERED
 from steertui.engine.transcript import Reply, describe
 from steertui.text import printable, signed
+from steertui.ui.lines import joined, paragraph, strips, wrapped
 from steertui.ui.look import Look
-from steertui.ui.markdown import Markdown, clip, joined, strips, wrapped
+from steertui.ui.markdown import Markdown, clip
 from steertui.ui.view import View
 
 CURSOR = Style(reverse=True, bold=True, meta={"cursor": True})
 
 _DIVERGENCE = "#e5569c"
 _RISING, _HANGING = "▂▃▄▅▆▇█", "⠉⠛⠿⣿"
-
-
-def paragraph(text: str | Text, width: int, style: Style | str = "") -> list[Strip]:
-    return strips(wrapped(text if isinstance(text, Text) else Text(printable(text), style), width))
 
 
 class LaneDrawing:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 
 from rich.text import Text
 from textual import events
@@ -148,6 +149,10 @@ class LiveScreen(Stage):
         self.studio.close(timeout=0.5)
 
     # From the studio to the panes
+
+    @property
+    def log_file(self) -> Path | None:
+        return self.feed.path if self.view().transcript is self.feed.transcript else None
 
     def view(self) -> View:
         feed, reply = self.feed, self.feed.shown

@@ -1,18 +1,16 @@
 """Draw Markdown while keeping each character's place in the source, so that tokens keep their tint."""
 
 import bisect
-import io
-import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, TypeAlias
 
-from rich.console import Console
 from rich.style import Style
 from rich.text import Span, Text
 from textual.strip import Strip
 
+from steertui.ui.lines import strips, wrapped
 from steertui.ui.look import Look
 
 if TYPE_CHECKING:
@@ -22,7 +20,6 @@ if TYPE_CHECKING:
 Paint: TypeAlias = Sequence[Span]
 """Styles over stretches of the source, in order and without overlap."""
 
-_CONSOLE = Console(file=io.StringIO())
 _INLINE = {
     "strong": Style(bold=True),
     "em": Style(italic=True),
@@ -38,20 +35,6 @@ def _parser(inline: bool) -> "MarkdownIt":
     # HTML is off in this preset. The rules left out would hide text that the model wrote.
     parser = MarkdownIt("js-default").disable(["reference", "image", "entity"])
     return parser if inline else parser.disable("inline")
-
-
-def strips(lines: Sequence[Text]) -> list[Strip]:
-    return [Strip(Text.assemble(line).render(_CONSOLE)) for line in lines]
-
-
-def joined(cells: Iterable[tuple[str, Style]]) -> Text:
-    """One span for each run of a style, since drawing takes time by the span."""
-    runs = itertools.groupby(cells, key=lambda cell: cell[1])
-    return Text.assemble(*(("".join(sign for sign, _ in run), style) for style, run in runs))
-
-
-def wrapped(text: Text, width: int) -> list[Text]:
-    return list(text.wrap(_CONSOLE, max(1, width), overflow="fold", tab_size=4))
 
 
 def clip(paint: Paint, start: int, end: int) -> tuple[Span, ...]:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from pathlib import Path
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -78,6 +79,10 @@ class ReplayScreen(Stage):
         self.set_interval(FRAME, self._tick)
         if self.session.notice:
             self.notify(one_line(self.session.notice), severity="warning", timeout=10, markup=False)
+
+    @property
+    def log_file(self) -> Path:
+        return self.session.path
 
     def view(self) -> View:
         reply, count = self.player.reply, self.player.count

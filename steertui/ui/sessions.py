@@ -17,8 +17,8 @@ from steertui.sessions import shelf
 from steertui.sessions.shelf import Entry
 from steertui.text import one_line
 from steertui.ui import keys
+from steertui.ui.lines import strips
 from steertui.ui.look import Look
-from steertui.ui.markdown import strips
 from steertui.ui.pane import Pane
 
 

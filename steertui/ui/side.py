@@ -2,7 +2,8 @@
 
 from steertui.engine.events import CONTROL, PLAIN
 from steertui.engine.transcript import Reply
-from steertui.ui.lane import LaneDrawing, paragraph
+from steertui.ui.lane import LaneDrawing
+from steertui.ui.lines import paragraph
 from steertui.ui.pane import Pane
 from steertui.ui.view import View
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
@@ -48,6 +49,11 @@ class Stage(Screen[None]):
     @abstractmethod
     def commands(self) -> Mapping[str, Callable[[], object]]:
         """What each of the screen's commands does, by its name in `keys`."""
+
+    @property
+    @abstractmethod
+    def log_file(self) -> Path | None:
+        """Of the session in view, if that is known."""
 
     @abstractmethod
     def view(self) -> View: ...
@@ -142,12 +148,12 @@ class Stage(Screen[None]):
             path = paths.typed(typed.strip()).absolute()
             if path.exists():
                 raise UserError(f"{path} exists. Choose another name.")
-            export(transcript, path)
+            export(transcript, self.log_file, path)
             self.notify(printable(f"Wrote {path}"), markup=False)
 
         if (transcript := self.view().transcript).replies:
             name = f"steertui-{transcript.replies[0].started.time.astimezone():%Y%m%d-%H%M%S}.html"
-            self.app.push_screen(TextDialog("Export to a .html, .md or .csv file", name, write))
+            self.app.push_screen(TextDialog("Export: .html, .md or .csv to read, .jsonl to replay", name, write))
         else:
             self.warn("There is nothing to export yet.")
 

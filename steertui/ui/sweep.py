@@ -10,7 +10,8 @@ from textual.strip import Strip
 from steertui.engine import tint
 from steertui.engine.transcript import Reply
 from steertui.text import signed
-from steertui.ui.lane import LaneDrawing, paragraph
+from steertui.ui.lane import LaneDrawing
+from steertui.ui.lines import paragraph
 from steertui.ui.pane import Pane
 from steertui.ui.view import View
 

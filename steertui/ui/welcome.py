@@ -7,10 +7,9 @@ from textual.strip import Strip
 from steertui.engine.events import STEERED
 from steertui.engine.requests import Ask
 from steertui.text import bar, one_line
-from steertui.ui.chat import said
 from steertui.ui.feed import Feed
 from steertui.ui.keymap import Keymap
-from steertui.ui.lane import paragraph
+from steertui.ui.lines import paragraph, said
 from steertui.ui.look import Look
 from steertui.ui.mixer import Mixer
 from steertui.ui.view import View

@@ -89,3 +89,11 @@ def test_a_model_too_large_for_one_cuda_device_spreads_over_all(folder, model, m
     spread = load_steerable(Choice(str(folder), "cuda", "float32", quantize=quantize))
     assert "GPUs" in spread.setup.kernel
     assert (logits_of(spread) - logits_of(model)).norm() < 0.1 * logits_of(model).norm()
+
+
+def test_a_tokenizer_that_needs_the_extra_names_the_command_that_installs_it(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr("steertui.model.load.distributions", lambda name: [True] * (name == "protobuf"))
+    shutil.copytree(folder, tmp_path / "old")
+    (tmp_path / "old/tokenizer.json").rename(tmp_path / "old/tokenizer.model")
+    with pytest.raises(UserError, match=r"`tokenizers` extra. Run: .*python.* -m pip install sentencepiece tiktoken$"):
+        load_steerable(Choice(str(tmp_path / "old")))

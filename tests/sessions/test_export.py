@@ -63,3 +63,12 @@ def test_the_csv_has_a_row_per_token_and_no_formula(exported):
     assert [float(row["strength_a"]) for row in rows] == [0, 0, 1.5, 1.5, 1.5, 1.5] * 2 + [0] * 6
     assert rows[0]["text"] == "'=cmd()"
     assert not any(row[it].lstrip().startswith(tuple("=+-@")) for row in rows for it in ("text", "message"))
+
+
+def test_the_log_is_one_file_that_verifies_in_another_data_folder(cli, folder, concept_file, monkeypatch, tmp_path):
+    cli("generate", "Hi", "--model", folder, "--direction", f"m={concept_file}", "--at", "2:m=9", "--max-tokens", 6)
+    assert cli("replay", "last", "--export", "sent.jsonl").status == 0
+    assert "exists" in cli("replay", "demo", "--export", "sent.jsonl").err
+    concept_file.unlink()
+    monkeypatch.setenv("STEERTUI_HOME", str(tmp_path / "colleague"))
+    assert cli("replay", "sent.jsonl", "--verify").out == "Verified: all 18 tokens match, in every lane of 1 reply.\n"

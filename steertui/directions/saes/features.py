@@ -13,8 +13,8 @@ from steertui.directions.record import Origin, Record
 from steertui.directions.saes import labels as labelling
 from steertui.errors import UserError
 from steertui.model.capture import each_token
-from steertui.model.load import Model, Report
-from steertui.work import Work
+from steertui.model.load import Model
+from steertui.work import Report, Work
 
 SHOWN = 30
 _POSITIONS_AT_ONCE = 64

@@ -13,9 +13,10 @@ from steertui import files
 from steertui.directions import tensors
 from steertui.directions.direction import Feature, Scaling
 from steertui.directions.record import Floats
-from steertui.directions.saes.locate import Report, layer_in, locate
+from steertui.directions.saes.locate import layer_in, locate
 from steertui.directions.saes.sae import Sae
 from steertui.errors import UserError
+from steertui.work import Report
 
 MAX_BYTES = 20_000_000_000
 

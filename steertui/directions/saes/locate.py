@@ -1,13 +1,12 @@
 """From what a user types to one SAE's file, on disk or from the hub. Only that one is fetched."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from steertui import paths
 from steertui.errors import UserError
-
-Report = Callable[[str, float | None], None]
+from steertui.work import Report
 
 _WEIGHTS = re.compile(r"(^|/)(layer\d+\.sae\.pt|params\.safetensors|sae_weights\.safetensors|[^/]*-l\d+\.pth?)$")
 _SETTINGS = {"params.safetensors": "config.json", "sae_weights.safetensors": "cfg.json"}

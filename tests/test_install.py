@@ -1,0 +1,86 @@
+"""The wheel, in an environment of its own outside the checkout. It borrows the dependencies that are installed here."""
+
+import ast
+import json
+import re
+import subprocess
+import sys
+import sysconfig
+import tomllib
+import venv
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import httpx2
+import pytest
+from hatchling.builders.wheel import WheelBuilder
+
+from benchmarks.terminal import command
+from steertui import paths
+from steertui.directions import concepts
+from steertui.model import hub
+from steertui.model.catalog import resolve
+
+ROOT = Path(__file__).parents[1]
+SHIPPED = """
+import json, steertui
+from steertui import paths
+from steertui.directions import concepts, source
+from steertui.evaluate.goal import read_goal
+
+goals = [read_goal(it).name for it in paths.shipped_goals().values()]
+print(json.dumps([steertui.__file__, goals, [source.find_concept(it)[0].name for it in concepts.available()]]))
+"""
+
+
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    place = tmp_path_factory.mktemp("installed")
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(place), versions=["standard"])
+    venv.create(place, symlinks=True)
+    install = ["--python", place / "bin/python", "install", "--no-deps", "--no-index", "--no-compile", wheel]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
+    (next(place.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    return place / "bin"
+
+
+def test_the_wheel_has_the_concepts_and_the_goals(programs):
+    said = subprocess.run([programs / "python", "-c", SHIPPED], check=True, capture_output=True).stdout
+    package, goals, names = json.loads(said)
+    assert Path(package).is_relative_to(programs.parent)
+    assert (goals, names) == (list(paths.shipped_goals()), list(concepts.available())) and "gloom" in goals
+
+
+def test_the_wheel_plays_the_demo_and_gives_the_terminal_back(programs):
+    with command(str(programs / "steertui"), "replay", "demo") as terminal:
+        terminal.until("╭─.*Chat", 60)
+        terminal.until("pirate", 60)
+        terminal.type("q")
+        assert terminal.end() == 0 and terminal.restored
+
+
+@pytest.mark.real
+def test_the_wheel_steers_a_cached_model_and_serves_its_pages_offline(programs, monkeypatch):
+    hub.cached(resolve("tiny")) or hub.download(hub.plan(resolve("tiny")), lambda done: None)
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    with command(str(programs / "steertui"), "--model", "tiny", "--serve", "--port", "0") as terminal:
+        address = terminal.until(r"(http://[\d.:]+)/v1", 60)[1].decode()
+        with httpx2.Client(base_url=address, trust_env=False) as http:
+            linked = re.findall(r'"(/static/\S+)"', http.get("/").text)
+            assert linked and all(http.get(it).status_code == 200 for it in linked)
+        terminal.type(".Hello\r")
+        terminal.until(r" joy \+\d", 240)
+        terminal.type("\x11")
+        assert terminal.end() == 0 and terminal.restored
+
+
+def test_whatever_the_package_imports_is_a_dependency():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    declared = {re.split("[<>=]", it)[0].replace("-", "_") for it in listed}
+    nodes = [node for path in ROOT.glob("steertui/**/*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
+    modules = {it.module for it in nodes if isinstance(it, ast.ImportFrom)}
+    modules |= {name.name for it in nodes if isinstance(it, ast.Import) for name in it.names}
+    # Triton comes with PyTorch's CUDA build, and Starlette with FastAPI.
+    outside = {it.partition(".")[0] for it in modules} - {*sys.stdlib_module_names, "steertui", "triton", "starlette"}
+    makers = packages_distributions()
+    assert [it for it in outside if not declared & {name.lower().replace("-", "_") for name in makers[it]}] == []
