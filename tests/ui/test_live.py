@@ -225,7 +225,7 @@ async def test_the_control_is_in_sight_at_every_size(running, size, plain):
         await shows(app, "─ Plain")
         assert not app.current_theme.dark
         await pilot.press("f1")
-        await shows(app, "Zero all faders")
+        await shows(app, "Select the fader above")
 
 
 async def test_the_palette_runs_a_command(running):
