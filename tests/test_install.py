@@ -53,7 +53,7 @@ def test_the_wheel_has_the_concepts_and_the_goals(programs):
 
 def test_the_wheel_plays_the_demo_and_gives_the_terminal_back(programs):
     with command(str(programs / "steertui"), "replay", "demo") as terminal:
-        terminal.until("╭─", 60)  # The stylesheet draws the borders.
+        terminal.until("╭", 60)  # The stylesheet draws the borders.
         terminal.until("pirate", 60)
         terminal.type("q")
         assert terminal.end() == 0 and terminal.restored

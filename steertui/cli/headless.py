@@ -26,12 +26,12 @@ class Progress:
     """Names each stage once. On a terminal, a bar under it follows the share done."""
 
     def __init__(self) -> None:
-        self._doing = ""
+        self._named: set[str] = set()
         self._drawn = False
 
     def __call__(self, doing: str, share: float | None = None) -> None:
-        if doing != self._doing:
-            self._doing = doing
+        if doing not in self._named:
+            self._named.add(doing)
             self.say(doing)
         if share is not None and sys.stderr.isatty():
             print(f"\r{bar(share, 30)} {share:4.0%}", end="", file=sys.stderr, flush=True)

@@ -32,7 +32,7 @@ FRAME = 1 / 30
 class Stage(Screen[None]):
     BINDINGS = keys.bindings(keys.PANES)
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-medium"), (170, "-wide")]
-    VERTICAL_BREAKPOINTS = [(0, "-short"), (32, "-tall")]
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (32, "-usual"), (46, "-tall")]
     ALLOW_SELECT = False
 
     def __init__(self, tabs: Sequence[str], keymap: Keymap) -> None:
@@ -146,6 +146,8 @@ class Stage(Screen[None]):
 
         def write(typed: str) -> None:
             path = paths.typed(typed.strip()).absolute()
+            if path.is_dir():
+                raise UserError("Type a file's name, such as chat.html.")
             if path.exists():
                 raise UserError(f"{path} exists. Choose another name.")
             export(transcript, self.log_file, path)
