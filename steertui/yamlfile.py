@@ -76,9 +76,11 @@ def _load(path: Path, may_be_empty: bool = False) -> tuple[yaml.Node, Any]:
             raise _too_deep(path) from None
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         begun = f" ({error.context} on line {error.context_mark.line + 1})" if error.context_mark else ""
-        raise UserError(
-            f"{path}, line {line}: {error.problem}{begun}. Indent with spaces, and put text in quotes."
-        ) from None
+        near = "".join(text.split("\n")[max(0, line - 2) : line])
+        advice = next(
+            (it for sign, it in _CAUSES.items() if sign in near), "Indent with spaces, and put text in quotes."
+        )
+        raise UserError(f"{path}, line {line}: {error.problem}{begun}. {advice}") from None
     except RecursionError:  # Through aliases.
         raise _too_deep(path) from None
     except yaml.reader.ReaderError as error:
@@ -112,6 +114,11 @@ def _check_size(path: Path, text: str) -> None:
             raise UserError(f"{path} holds more than the limit of {MAX_VALUES:,} values or {MAX_BYTES:,} characters.")
 
 
+_CAUSES = {
+    "```": "Remove the ``` lines around it.",
+    "\xa0": "There is a no-break space here, as web pages have. Retype the spaces.",
+    "\t": "There is a tab here. Indent with spaces.",
+}
 _PLAIN = {
     "missing": "this key is missing.",
     "extra_forbidden": "no such key. Check its spelling and its indentation.",

@@ -101,11 +101,14 @@ def test_a_key_may_serve_screens_that_never_meet():
         ("steertui generate Hi --dtype b", ["bfloat16"]),
         ("steertui replay de", ["demo"]),
         ("steertui tune g", ["gloom", "golden_gate", "goal.yaml"]),
+        ("steertui tune di", ["dir/", "dir/a.yaml"]),
         ("steertui directions build --concept pi", ["pirate"]),
     ],
 )
-def test_bash_completes_commands_flags_and_names(line, offered, monkeypatch):
-    Path("goal.yaml").touch()
+def test_bash_completes_commands_flags_and_names(line, offered):
+    Path("dir").mkdir()
+    for name in ("goal.yaml", "dir/a.yaml"):
+        Path(name).touch()
     script = f"""
         PATH={Path(sys.executable).parent}:$PATH
         eval "$(steertui completion bash)"

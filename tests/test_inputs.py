@@ -176,3 +176,25 @@ def test_input_past_a_limit_is_refused_within_400_mb():
     lines += ["replay line.jsonl --export a.md", "control show --file endless.csv"]
     said = subprocess.run([sys.executable, "-c", CAPPED, *lines], capture_output=True, text=True).stderr.splitlines()
     assert len(said) == len(lines) and all("limit" in it or "too deeply" in it for it in said), said
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.csv", "Question,positive,negative\na,b,c\nd,e,f\n", "rename it to `prompt`"),
+        ("a.yaml", CONCEPT.replace("description: ", "description:\xa0"), "no-break space"),
+        ("a.yaml", CONCEPT.replace("  - ", "\t- "), "a tab"),
+        ("a.yaml", f"```yaml\n{CONCEPT}```", "Remove the ```"),
+    ],
+    ids=range(4),
+)
+def test_a_common_slip_is_named(name, text, cause):
+    Path(name).write_text(text, "utf-8")
+    with pytest.raises(UserError, match=cause):
+        read_concept(Path(name))
+
+
+def test_a_label_is_the_same_however_a_spreadsheet_shows_it():
+    spellings = ["0", "1", "0.00", "1,0", "0E+00", "1.00E+00", "０", "TRUE"] * 3
+    Path("a.tsv").write_text("text\tlabel\n" + "".join(f"t{at:02}\t{it}\n" for at, it in enumerate(spellings)), "utf-8")
+    assert [it.positive for it in data.read(Path("a.tsv")).items] == [False, True] * 12

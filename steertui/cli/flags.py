@@ -1,7 +1,6 @@
 """Flags that several commands share."""
 
 import glob
-import os
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -22,11 +21,19 @@ if TYPE_CHECKING:
     from cyclopts.completion import CompletionContext
 
 
+def _paths_from(typed: str, folders_only: bool) -> list[str]:
+    folder, slash, start = typed.rpartition("/")
+    found = paths.typed(folder + slash).glob(f"{glob.escape(start) or '[!.]'}*")
+    return [folder + slash + it.name + "/" * it.is_dir() for it in found if it.is_dir() or not folders_only]
+
+
 def names_or_paths(names: Callable[[], Iterable[str]], folders_only: bool = False) -> Parameter:
     """Shell completion for a value that is one of some names, or a path."""
 
     def complete(context: "CompletionContext") -> list[str]:
-        found = glob.glob(glob.escape(context.incomplete) + "*" + os.sep * folders_only)  # noqa: PTH207 (as typed)
+        found = _paths_from(context.incomplete, folders_only)
+        if len(found) == 1 and found[0].endswith("/"):  # With one choice alone, a shell would end the word.
+            found += _paths_from(found[0], folders_only)
         return [*names(), *found]
 
     return Parameter(completer=complete)

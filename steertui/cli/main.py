@@ -43,6 +43,8 @@ def completion(shell: Literal["bash", "zsh", "fish", "powershell"], /) -> None:
         shell: The shell.
     """
     print(app.generate_completion(shell=shell))
+    if shell == "zsh":  # By itself the script works only as a file on zsh's fpath.
+        print("compdef _cyclopts_steertui steertui")
 
 
 app.default(chat.chat)

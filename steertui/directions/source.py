@@ -11,6 +11,8 @@ from steertui.directions.concept import Concept
 from steertui.errors import UserError, unknown
 from steertui.yamlfile import first_fault, read_tree, read_yaml
 
+_LIKE_PROMPT = ("question", "questions", "instruction", "input", "query", "message", "user")
+
 
 def find_concept(typed: str, folder: Path = Path()) -> tuple[Concept, bytes]:
     """The concept that a user names, and the YAML that would keep it. A relative path starts at `folder`."""
@@ -31,6 +33,11 @@ def read_concept(path: Path, name: str = "") -> tuple[Concept, bytes]:
     tree: dict[str, object] = {"name": name or path.stem}
     if rows[0].get("prompt"):
         tree["pairs"] = [{key: row[key] for key in ("prompt", *sides)} for row in rows]
+    elif asking := [it for it in _LIKE_PROMPT if rows[0].get(it)]:
+        raise UserError(
+            f"{path} has a column `{asking[0]}`, and none called `prompt`. If the two sides reply to it, rename it to "
+            "`prompt`. If they are prompts themselves, remove it."
+        )
     else:
         tree["prompts"] = {side: [row[side] for row in rows] for side in sides}
     try:

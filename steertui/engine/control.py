@@ -41,7 +41,8 @@ def parse(path: Path, text: str) -> dict[str, Setting]:
         # Objects become tuples of pairs, so that a name given twice isn't lost.
         entries = json.loads((text.strip() and text) or "{}", object_pairs_hook=tuple, parse_int=float)
     except json.JSONDecodeError as error:
-        raise UserError(f"{path}, line {error.lineno}: {error.msg}. Write JSON such as {_EXAMPLE}.") from None
+        advice = f"Write JSON such as {_EXAMPLE}, with no comments and no comma at the end."
+        raise UserError(f"{path}, line {error.lineno}: {error.msg}. {advice}") from None
     except RecursionError:
         raise UserError(f"{path} is nested too deeply. Write JSON such as {_EXAMPLE}.") from None
     if not isinstance(entries, tuple):

@@ -1,6 +1,7 @@
 """Labelled texts or chats, from a table."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,7 @@ from steertui.model.roles import ROLES
 FEWEST = 10
 """Groups that each label must be in. With fewer, a quarter of them is no test."""
 
-_TRUTHS = {"1": "1", "1.0": "1", "true": "1", "yes": "1", "positive": "1"}
-_TRUTHS |= {"0": "0", "0.0": "0", "false": "0", "no": "0", "negative": "0"}
+_TRUTHS = {"true": "1", "yes": "1", "positive": "1", "false": "0", "no": "0", "negative": "0"}
 _COLUMNS = ("text", "prompt", "reply", "messages", "group")
 
 
@@ -98,7 +98,10 @@ def read_other(path: Path, first: Data) -> tuple[Data, int]:
 
 
 def _label(typed: str) -> str:
-    return _TRUTHS.get(label := " ".join(typed.casefold().split()), label)
+    label = " ".join(typed.casefold().split())
+    if number := re.fullmatch(r"([01０１])(?:[.,]0+)?(?:e\+?0+)?", label):  # As a spreadsheet may show 0 and 1.
+        return str(int(number[1]))
+    return _TRUTHS.get(label, label)
 
 
 def _rows(path: Path) -> tuple[list[tables.Row], list[str]]:
