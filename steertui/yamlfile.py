@@ -57,6 +57,8 @@ def first_fault(error: ValidationError) -> tuple[Sequence[int | str], str]:
     fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     keys = ".".join(str(step) for step in fault["loc"] if isinstance(step, str))
     problem = _PLAIN.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
+    if fault["type"] == "too_short":
+        problem = f"this list needs {fault['ctx']['min_length']} or more."
     return fault["loc"], f"{keys}: {problem}" if keys else problem
 
 

@@ -73,6 +73,8 @@ def test_every_spelling_gives_the_same(write, text):
         ("keys:\n  raise: '.'", ". would run both `raise` and `raise_more`"),
         ("keys:\n  sweep: s", "works while you type"),
         ("keys:\n  help: '?'", "works while you type"),
+        ("keys:\n  raise: space", "lets a message begin"),
+        ("keys: {sweep: []}", "needs 1 or more"),
         ("keys:\n  stop: ctrl+c", "always quits"),
         ("keys:\n  sweep: hyper+x", "'hyper+x' is no key"),
         ("keys:\n  sweep:", "line 2: keys.sweep"),

@@ -1,5 +1,6 @@
 """`steertui config`, and the config file's part in the other commands."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from cyclopts import App, ArgumentCollection
@@ -37,10 +38,11 @@ keys:
 
 def config() -> None:
     """Print the config file's path, and check the file. If there is none, start one that lists every setting."""
-    if not (path := paths.config()).exists():
+    if new := not (path := paths.config()).exists():
         files.replace(path, _template().encode())
     print(path, flush=True)
     keys_and_theme()
+    print("Started it, with every setting behind a #." if new else "No fault found in it.", file=sys.stderr)
 
 
 def fill_in(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:

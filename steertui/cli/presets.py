@@ -7,6 +7,7 @@ from cyclopts import App, Parameter
 from steertui.cli import flags
 from steertui.directions import concepts
 from steertui.engine import control, presets
+from steertui.errors import UserError
 from steertui.model.catalog import short
 from steertui.text import aligned, printable
 
@@ -30,7 +31,10 @@ def save(name: str, /, *assignments: flags.Assignment, replace: bool = False) ->
         name: The preset's name.
         replace: Change the preset of this name, if there is one.
     """
-    presets.save(name, flags.settings(assignments, concepts.fader_names()), replace=replace)
+    try:
+        presets.save(name, flags.settings(assignments, concepts.fader_names()), replace=replace)
+    except presets.TakenError as error:
+        raise UserError(f"{error} --replace changes it.") from None
 
 
 @app.command

@@ -16,6 +16,10 @@ _MAX_BYTES = 10_000_000
 _MAX_NAME = 40
 
 
+class TakenError(UserError):
+    pass
+
+
 class Preset(msgspec.Struct, frozen=True):
     name: str
     faders: dict[str, Setting]
@@ -75,7 +79,7 @@ def save(name: str, faders: Mapping[str, Setting], model: str = "", replace: boo
     def put(every: list[Preset]) -> list[Preset]:
         if any(_same(it, name) for it in every):
             if not replace:
-                raise UserError(f"There is a preset called {new.name!r} already.")
+                raise TakenError(f"There is a preset called {new.name!r} already.")
             return [new if _same(it, name) else it for it in every]
         if len(every) >= MOST:
             raise UserError(f"There are {MOST} presets, which is the limit. Delete one.")

@@ -77,7 +77,7 @@ class Tabs(Bar):
         for tab in tabs:
             style = look.accent + Style(bold=True, reverse=True) if tab == chosen else look.muted
             line.append(f" {tab.title()} ", style + Style(meta={"@click": f"screen.tab({tab!r})"}))
-        self.put(line.append(f" {key}", look.faint))
+        self.put(line.append(f" {key}" * (len(line) + len(key) < self.size.width), look.faint))
 
 
 class Timeline(Bar):

@@ -30,7 +30,7 @@ class FadersPane(Pane, can_focus=True):
         super().__init__("Directions", "faders")
         self._names: Sequence[str] = ()
         self._state = SteeringState()
-        self._selected: str | None = None
+        self._revealed: object = None
         self._dragged: str | None = None
 
     def focus_on_click(self) -> bool:
@@ -62,9 +62,10 @@ class FadersPane(Pane, can_focus=True):
                 for name in names
             ]
         )
-        if selected in names and (selected, len(names)) != (self._selected, len(self._names)):
+        if selected in names and (place := (selected, len(names), self.size.height)) != self._revealed:
             self.reveal(names.index(selected))
-        self._names, self._state, self._selected = names, state, selected
+            self._revealed = place
+        self._names, self._state = names, state
         more = f" · {len(names)} faders" * (len(names) > self.size.height)
         self.caption(
             f"Directions{more}" + f" · preset: {preset}" * bool(preset),

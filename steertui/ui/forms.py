@@ -77,12 +77,12 @@ class NewDirectionForm(Form):
             "Name": Input(placeholder="anger", compact=True),
             "Toward": Input(placeholder="furious, shouting and rude", compact=True),
             "Away from": Input(placeholder="calm, gentle and kind", compact=True),
-            "Or a concept file": Input(placeholder="concept.yaml, pairs.xlsx or pairs.csv", compact=True),
+            "Or a file of pairs": Input(placeholder="concept.yaml, pairs.xlsx or pairs.csv", compact=True),
         }
 
     def fields(self) -> ComposeResult:
         yield from (labelled(label, box) for label, box in self._boxes.items())
-        yield Label("The model answers some questions in both ways, and the direction lies between.", classes="note")
+        yield Label("Without a file, the model writes the pairs, from the two descriptions.", classes="note")
 
     def submit(self) -> None:
         from steertui.directions.new import create

@@ -18,7 +18,7 @@ _IDEAS = {
     "On a fader": "░ marks strengths at which replies broke down. The meter ◆ says how far the last tokens lie "
     "along the direction when the unsteered model reads them: −0.5 and +0.5 are the two sides' means. "
     "“works” means that it beat the control on unseen prompts. Click or drag a track; right-click to mute.",
-    "Modes": "A fader adds its direction. Or it clamps (=): holds the activation along it at the fader's value, on "
+    "Modes": "A fader adds its direction. Or it clamps: holds the activation along it at the fader's value, on "
     "the meter's scale. Or it ablates: removes that component. Clamping to 0 is not off; zeroing the fader is.",
     "Divergence": "How far the next-token choice is from the unsteered model's, given the same text. Any push "
     "causes it, so it is no sign of an effect. Earlier pushes carry over in what the model has read, so divergence "

@@ -72,6 +72,8 @@ def _checked(name: str, typed: Sequence[str]) -> tuple[str, ...]:
     for key in (it for it in found if it not in _USUAL[name]):
         if key in _FIXED:
             raise UserError(f"`{name}` can't have {key}, which {_FIXED[key]}.")
+        if key == "space" and any(it.name == name for it in (*keys.FADERS, *keys.CURSOR)):
+            raise UserError(f"`{name}` can't have space, which lets a message begin with a fader's key.")
         if any(it.name == name for it in _WHILE_TYPING) and (key in _EDITING or _types(key)):
             raise UserError(f"`{name}` works while you type, so {_shown(key)} won't do. Use ctrl or a function key.")
     return found

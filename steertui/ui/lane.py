@@ -58,14 +58,16 @@ class LaneDrawing:
             after = (span.move(end) for span in clip(paint, end, offsets[-1]))
             paint = [*clip(paint, 0, start), Span(start, end, CURSOR), *after]
         source = printable("".join(texts))
-        thinking, answer = reply.parts(source)
-        lines: list[Strip] = []
+        # The tokens before a branch were the steered lane's, so a side lane mustn't seem to have written them.
+        own = 0 if self._lane == STEERED else offsets[min(count, reply.first)]
+        thinking, answer = (slice(max(own, it.start), max(own, it.stop)) for it in reply.parts(source))
+        lines = paragraph(f"‹ after the chat's first {reply.first} tokens ›", width, look.muted) if own else []
         if source[thinking].strip():
             start = thinking.stop - len(source[thinking].lstrip())
             thought = Text(source[start : thinking.stop].rstrip(), look.muted + Style(italic=True))
             thought.spans = list(clip(paint, start, start + len(thought)))
-            lines = strips([Text.assemble(("┊ ", look.faint), it) for it in wrapped(thought, width - 2)])
-            lines = [*paragraph("thinking", width, look.muted), *lines, Strip([])]
+            quoted = strips([Text.assemble(("┊ ", look.faint), it) for it in wrapped(thought, width - 2)])
+            lines += [*paragraph("thinking", width, look.muted), *quoted, Strip([])]
         return lines + self._markdown.draw(source[answer], clip(paint, answer.start, answer.stop), width, look)
 
     def _tints(self, count: int, by_divergence: bool, look: Look) -> Iterator[tuple[int, int, Style]]:

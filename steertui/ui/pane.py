@@ -23,6 +23,8 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
         self.lines: Sequence[Strip] = []
         self._follow = follow
         self._base, self._width = Style(), 0
+        self._height = 0
+        """When the lines were last put. An end that was in sight then stays so in a smaller window."""
         self._captions = ("", "")
         self.caption(title)
 
@@ -37,9 +39,10 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
             self.border_title, self.border_subtitle = Content(one_line(title)), Content(one_line(subtitle))
 
     def put(self, lines: Sequence[Strip]) -> None:
-        if lines == self.lines:
+        if lines == self.lines and self.size.height == self._height:
             return
-        following = self._follow and self.scroll_y >= len(self.lines) - self.size.height
+        following = self._follow and self.scroll_y >= len(self.lines) - max(self._height, self.size.height)
+        self._height = self.size.height
         top, visible = self.scroll_offset.y, range(self.size.height)
         before, resized = [self.line(top + y) for y in visible], len(lines) != len(self.lines)
         self.lines = lines

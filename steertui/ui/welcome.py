@@ -20,7 +20,7 @@ SUGGESTIONS = (
     "Tell me a story about a cat on a train.",
 )
 _WIDE = 60
-_STRONG = 0.7
+_STRONG = 0.6
 """The share of its fluent range from which a push usually shows."""
 
 
@@ -57,7 +57,7 @@ def advice(view: View, mixer: Mixer, keymap: Keymap) -> str:
         if (reading := reply.reading(view.count - 1)) and reading.breakdown:
             return f"Too strong. Ease off with {less}, or press {keymap['zero']}"
         if setting.active and setting.mode == "add" and mixer.reach < _STRONG:
-            return f"Tinted text is steered. Nothing yet? Tap {more} for more, up to the ░"
+            return f"Tinted text is steered. Nothing yet? Tap {more} for more"
         return "Does the control turn too? If not, the direction is the likely cause"
     if mixer.pushing != reply.active_at(len(reply.ids[STEERED])):
         return f"Type a message, or press {keymap['regenerate']} to write the last reply under these faders"
@@ -71,7 +71,7 @@ def _beginning(keymap: Keymap, width: int, look: Look) -> list[Strip]:
     steps = Text.assemble(
         "Each fader below pushes the model toward a trait, from inside, as it writes.\n\n",
         *("1. Press ", key("enter"), " to ask the question here.\n"),
-        *("2. In mid-reply, tap ", key(keymap["raise"]), " up to the ░.\n"),
+        *("2. In mid-reply, tap ", key(keymap["raise"]), " five times or so.\n"),
         "3. Compare with the random control.\n",
     )
     lines = paragraph(steps, width)

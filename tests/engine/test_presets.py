@@ -30,7 +30,7 @@ def test_format_1_is_written_and_read():
 def test_a_preset_is_replaced_only_when_asked_and_keeps_its_place(cli):
     for name in ("first", "second"):
         assert cli("presets", "save", name, "joy=1").status == 0
-    assert "already" in cli("presets", "save", "First", "pirate=2").err
+    assert "already. --replace" in cli("presets", "save", "First", "pirate=2").err
     assert "Did you mean 'joy'" in cli("presets", "save", "third", "jy=2").err
     assert cli("presets", "save", "first", "pirate=ablate", "--replace").status == 0
     assert cli("presets", "list").out == "first   pirate ablate\nsecond  joy +1.0\n"

@@ -7,10 +7,12 @@ from textual import events
 from steertui.directions import prepare
 from steertui.directions.source import find_concept
 from steertui.engine import hooks
+from steertui.engine.options import Options
 from steertui.engine.state import Setting
 from steertui.model.layers import visiting
 from steertui.model.setup import Choice
 from steertui.sessions import reader
+from steertui.text import printable
 from steertui.ui.picker import Picker
 from steertui.work import finish
 from tests.support import records, screen_text, shows, until, values_of
@@ -195,7 +197,11 @@ async def test_the_cursor_inspects_rewinds_and_switches_branches(running):
         await pilot.press("enter")
         await written(app, replies=2)
         await shows(app, "branch 2 of 2 › from token 8")
+        await shows(app, "after the chat's first 8 tokens")
         first, branch = app.live.feed.transcript.replies
+        shared = "".join(printable(branch.text(count=8)).split())
+        panes = (app.live.chat, app.live.control)
+        assert [shared in "".join("".join(it.text for it in pane.lines).split()) for pane in panes] == [True, False]
         assert branch.ids[0][:8] == first.ids[0][:8] and branch.ids[0][8] != first.ids[0][8]
         await pilot.press("ctrl+g")
         await shows(app, " divergence")
@@ -312,3 +318,13 @@ async def test_a_paste_is_undone_and_stays_text_in_any_field(running):
         await pilot.press("enter")
         await shows(app, "Can't read ~no_such_user/␛[2J.csv")
         assert app.live.prompt.text == ""
+
+
+async def test_a_smaller_window_keeps_the_end_and_the_selected_fader_in_sight(running):
+    async with running((200, 50), options=Options(max_tokens=400)) as (app, pilot):
+        await pilot.press("up", "enter")
+        await written(app)
+        await shows(app, "token limit")
+        await pilot.resize_terminal(80, 24)
+        await until(lambda: app.live.has_class("-narrow") and screen_text(app).count("■ reached the token") == 2)
+        await shows(app, "▸stl")

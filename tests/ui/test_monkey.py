@@ -55,7 +55,7 @@ def click(app, chance):
 
 def step(app, chance, control):
     match chance.choices(
-        ("key", "leave", "send", "replay", "paste", "click", "resize", "save"), (60, 12, 4, 1, 6, 6, 3, 5)
+        ("key", "leave", "send", "replay", "paste", "click", "resize", "save"), (60, 12, 4, 3, 6, 6, 3, 5)
     )[0]:
         case "key":
             app.simulate_key(chance.choice(KEYS))
@@ -110,6 +110,7 @@ async def test_a_monkey_breaks_nothing_and_every_session_verifies(running, model
         monkeypatch.setenv("STEERTUI_HOME", str(data := home / str(start // (3 * STEPS_A_START))))
         async with running(background=True, loaded=False, options=Options(max_tokens=120)) as (app, _):
             monkeypatch.setattr(app, "exit", lambda *_, **__: None)  # The palette offers to quit.
+            app.live.action_suggest(0)
             for number in range(min(STEPS_A_START, STEPS - start)):
                 step(app, chance, data / "control.json")
                 await asyncio.sleep(chance.choice((0, 0.005, 0.05)))

@@ -6,6 +6,7 @@ A snapshot is the screen's text, and a digest of its styles. A failure leaves a 
 import hashlib
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,15 @@ SCREENS = {
 }
 
 
+def styles(app):
+    return [str(it.style) for line in app.screen._compositor.render_strips() for it in line for _ in it.text]
+
+
+def taken(app):
+    digest = hashlib.sha256("".join(styles(app)).encode()).hexdigest()[:16]
+    return "".join(f"{line.rstrip()}\n" for line in screen_text(app).split("\n")) + f"\nstyles {digest}\n"
+
+
 @pytest.fixture(autouse=True)
 def utc():
     with pytest.MonkeyPatch.context() as patch:
@@ -62,15 +72,13 @@ async def test_the_screen_is_as_it_was(name, running, monkeypatch, tmp_path):
             live.steering.update(lambda _: reply.state_at(len(reply.tokens)))
             live.draw()
         await pilot.press(*keys)
-        await pilot.pause(0.3)
-        cells = [(sign, it.style) for line in app.screen._compositor.render_strips() for it in line for sign in it.text]
-        styles = {str(style) for _, style in cells}
-        digest = hashlib.sha256("".join(str(style) for _, style in cells).encode()).hexdigest()[:16]
-        seen = "".join(f"{line.rstrip()}\n" for line in screen_text(app).split("\n")) + f"\nstyles {digest}\n"
+        snapshot = Path(__file__).with_name("snapshots") / f"{name}.txt"
+        if os.environ.get("UPDATE"):
+            await pilot.pause(1)
+            snapshot.write_text(taken(app), "utf-8")
+        with suppress(AssertionError):
+            await until(lambda: taken(app) == snapshot.read_text("utf-8"), 10)
         (picture := tmp_path / f"{name}.svg").write_text(app.export_screenshot(), "utf-8")
-    snapshot = Path(__file__).with_name("snapshots") / f"{name}.txt"
-    if os.environ.get("UPDATE"):
-        snapshot.write_text(seen, "utf-8")
-    assert seen == snapshot.read_text("utf-8"), f"See {picture}"
-    if environment:
-        assert not any("#" in it for it in styles) and any("underline" in it for it in styles)
+        assert taken(app) == snapshot.read_text("utf-8"), f"See {picture}"
+        if environment:
+            assert not any("#" in it for it in styles(app)) and any("underline" in it for it in styles(app))
