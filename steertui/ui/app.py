@@ -7,16 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from textual import events
-from textual.app import App, SystemCommand
+from textual.app import SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
 from steertui.errors import UserError
 from steertui.sessions import reader, shelf
-from steertui.text import printable
 from steertui.ui import keys
 from steertui.ui.dialogs import Confirm, TextDialog
+from steertui.ui.guarded import GuardedApp
 from steertui.ui.keymap import Keymap
 from steertui.ui.launch import Launch
 from steertui.ui.live import LiveScreen
@@ -24,10 +23,8 @@ from steertui.ui.look import DARK, TERMINAL, THEMES
 from steertui.ui.replay import ReplayScreen
 from steertui.ui.sessions import SessionsPane
 
-MAX_PASTE = 500_000
 
-
-class SteerApp(App[None]):
+class SteerApp(GuardedApp):
     TITLE = "steertui"
     CSS_PATH = "style.tcss"
     BINDINGS = [
@@ -59,19 +56,6 @@ class SteerApp(App[None]):
             from steertui.ui.browse import BrowseScreen
 
             self.push_screen(BrowseScreen(self._keys), self._quit_if_last)
-
-    async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.InputEvent) and not self.screen_stack:
-            return  # The app is closing.
-        if isinstance(event, events.Paste):  # Before any field gets it.
-            if len(event.text) > MAX_PASTE:
-                self.notify(f"A paste has {MAX_PASTE:,} characters at most.", severity="error")
-                return
-            event.text = printable(event.text.replace("\r\n", "\n").replace("\r", "\n"))
-        paging = isinstance(event, events.Key) and event.key in ("pageup", "pagedown")
-        if paging and not all(it.scrollable_content_region for it in self.screen.query("OptionList")):
-            return  # Textual fails to turn the page of a list that has no room.
-        await super().on_event(event)
 
     def on_unmount(self) -> None:
         if self.live:
@@ -115,7 +99,7 @@ class SteerApp(App[None]):
                 question = f"Delete “{summary.label[:80] if summary else path.name}” for good?"
                 self.push_screen(Confirm("Delete the session", question, partial(self._delete, path)))
         except UserError as error:
-            self.notify(printable(str(error)), severity="error", timeout=10, markup=False)
+            self.notify(str(error), severity="error", timeout=10)
 
     def on_sessions_pane_changed(self, changed: SessionsPane.Changed) -> None:
         for screen in self.screen_stack:

@@ -78,7 +78,7 @@ class ReplayScreen(Stage):
         self._clock = time.monotonic()
         self.set_interval(FRAME, self._tick)
         if self.session.notice:
-            self.notify(one_line(self.session.notice), severity="warning", timeout=10, markup=False)
+            self.notify(one_line(self.session.notice), severity="warning", timeout=10)
 
     @property
     def log_file(self) -> Path:

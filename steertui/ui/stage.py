@@ -118,7 +118,7 @@ class Stage(Screen[None]):
             self.warn(explain(error))
 
     def warn(self, problem: str) -> None:
-        self.notify(printable(problem), severity="error", timeout=10, markup=False)
+        self.notify(problem, severity="error", timeout=10)
 
     def action_tab(self, tab: str) -> None:
         self.tab = tab
@@ -151,7 +151,7 @@ class Stage(Screen[None]):
             if path.exists():
                 raise UserError(f"{path} exists. Choose another name.")
             export(transcript, self.log_file, path)
-            self.notify(printable(f"Wrote {path}"), markup=False)
+            self.notify(f"Wrote {path}")
 
         if (transcript := self.view().transcript).replies:
             name = f"steertui-{transcript.replies[0].started.time.astimezone():%Y%m%d-%H%M%S}.html"

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from steertui.engine.events import STEERED
 from steertui.engine.options import Options
 from steertui.studio.news import Checked, Checking, Found, LoadFailed, News, Query, Surveyed
-from steertui.text import printable
 
 if TYPE_CHECKING:
     from steertui.ui.check import CheckScreen
@@ -42,7 +41,7 @@ class Tools:
                     self._check.show(news)
                 elif isinstance(news, Checked):
                     told = f"{name}: {news.verdict} {live.keymap['check']} shows more."
-                    live.notify(printable(told), timeout=15, markup=False)
+                    live.notify(told, timeout=15)
 
     def pick_model(self, problem: str = "") -> None:
         from steertui.ui.picker import Picker
@@ -102,4 +101,4 @@ class Tools:
 
     def links(self) -> None:
         self._live.app.copy_to_clipboard(self._live.links)
-        self._live.notify(f"Copied:\n{self._live.links}", timeout=30, markup=False)
+        self._live.notify(f"Copied:\n{self._live.links}", timeout=30)

@@ -301,7 +301,7 @@ async def test_no_screen_fails_in_a_tiny_window(running):
     async with running((3, 3)) as (app, pilot):
         for key in ("f1", "f2", "f3", "f4", "ctrl+f", "ctrl+k", "ctrl+o", "ctrl+p"):
             await pilot.press(key, "down", "pagedown")
-            assert app.screen is not app.live
+            assert app.screen is not app.live and app.screen.size == (40, 16)
             await pilot.press("escape")
         await pilot.resize_terminal(80, 24)
         await shows(app, "Type a message")
@@ -328,3 +328,12 @@ async def test_a_smaller_window_keeps_the_end_and_the_selected_fader_in_sight(ru
         await pilot.resize_terminal(80, 24)
         await until(lambda: app.live.has_class("-narrow") and screen_text(app).count("■ reached the token") == 2)
         await shows(app, "▸stl")
+
+
+async def test_a_message_stays_text_and_never_gives_its_toast_a_time_below_zero(running):
+    async with running() as (app, _):
+        app.live.notify("[/b] \x1b[2J")
+        await shows(app, "[/b] ␛[2J")
+        (note,) = app._notifications
+        note.raised_at -= 60
+        assert note.has_expired and note.time_left > 0

@@ -1,9 +1,11 @@
 """Random keys, pastes, clicks, resizes and saves of the control file. `make monkey` takes 10,000 steps."""
 
 import asyncio
+import faulthandler
 import json
 import os
 import random
+import sys
 import time
 from collections import Counter
 
@@ -96,7 +98,9 @@ async def answers(app):
     await until(lambda: app._exception or (app.screen.call_after_refresh(drawn.append, True) and drawn and done))
 
 
-async def test_a_monkey_breaks_nothing_and_every_session_verifies(running, model, home, monkeypatch):
+async def test_a_monkey_breaks_nothing_and_every_session_verifies(running, model, home, monkeypatch, request):
+    request.addfinalizer(faulthandler.cancel_dump_traceback_later)
+
     def load(choice, report):
         """Whichever model is picked, it is the tiny one, and takes a while."""
         for share in range(20):
@@ -112,6 +116,7 @@ async def test_a_monkey_breaks_nothing_and_every_session_verifies(running, model
             monkeypatch.setattr(app, "exit", lambda *_, **__: None)  # The palette offers to quit.
             app.live.action_suggest(0)
             for number in range(min(STEPS_A_START, STEPS - start)):
+                faulthandler.dump_traceback_later(180, exit=True, file=sys.__stderr__)  # If the event loop hangs.
                 step(app, chance, data / "control.json")
                 await asyncio.sleep(chance.choice((0, 0.005, 0.05)))
                 states[doing(app)] += 1
