@@ -13,7 +13,7 @@ from typing import NoReturn
 from steertui import files
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)
-_GRACE = 1.0
+_GRACE = 1.3
 """Seconds that a command gets to stop by itself."""
 
 
@@ -42,6 +42,9 @@ def _watch_for_stops() -> None:
     waking.setblocking(False)
     signal.set_wakeup_fd(waking.detach(), warn_on_full_buffer=False)
 
+    if sys.platform != "win32":  # A scorer may fork workers. Their signals are not ours.
+        os.register_at_fork(after_in_child=_leave_signals_alone)
+
     def watch() -> None:
         while woken.recv(1)[0] not in _STOPS:
             pass
@@ -49,6 +52,11 @@ def _watch_for_stops() -> None:
         _leave(130)
 
     threading.Thread(target=watch, name="steertui-stop", daemon=True).start()
+
+
+def _leave_signals_alone() -> None:
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _leave(status: int) -> NoReturn:

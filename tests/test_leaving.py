@@ -8,7 +8,7 @@ from benchmarks.terminal import python_module
 
 # The real entry point, around a command that is busy in a way that Python can't interrupt.
 SCRIPT = """
-import hashlib, os, threading, time
+import hashlib, multiprocessing, os, threading, time
 from pathlib import Path
 import steertui.cli.main
 from steertui import __main__, files
@@ -21,6 +21,13 @@ def saving(arguments):
     os.fsync = stuck
     threading.Thread(target=files.replace, args=(Path("kept.txt"), b"new"), daemon=True).start()
     time.sleep(600)
+
+def forking(arguments):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply_async(time.sleep, [60])
+        time.sleep(0.3)
+    time.sleep(2)
+    return 0
 
 steertui.cli.main.run = {}
 __main__.main()
@@ -47,3 +54,8 @@ def test_a_signal_gives_the_terminal_back(number):
         terminal.process.send_signal(number)
         terminal.end()
         assert terminal.restored
+
+
+def test_ending_a_forked_worker_does_not_end_the_command():
+    done = subprocess.run([sys.executable, "-c", SCRIPT.format("forking")], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")

@@ -18,7 +18,7 @@ from steertui.engine.transcript import Reply, Transcript
 from steertui.engine.watcher import Watcher
 from steertui.errors import UserError
 from steertui.sessions.reader import Session
-from steertui.studio.news import Failed, Logged, News, Overheard, Progressed, Query, Refused
+from steertui.studio.news import Failed, Loaded, Logged, News, Overheard, Progressed, Query, Refused
 from steertui.studio.studio import Studio
 from steertui.ui import keys, welcome
 from steertui.ui.asker import Asker
@@ -220,6 +220,8 @@ class LiveScreen(Stage):
                 self.warn(problem)
                 if isinstance(request, Ask) and not request.sweep and request.message not in self.prompt.text:
                     self.prompt.insert(request.message, (0, 0))
+            case Loaded():
+                self.mixer.relist()
             case Logged(path):
                 self.app.post_message(SessionsPane.Changed(path))
             case _:

@@ -58,6 +58,12 @@ class Mixer:
     def include(self, names: Iterable[str]) -> None:
         self.names += [name for name in dict.fromkeys(names) if name not in self.names]
 
+    def relist(self) -> None:
+        """For another model, which lacks the faders that were brought in for the last one."""
+        self.names = self._studio.names()
+        if self.selected not in self.names:
+            self.select(self.names[0])
+
     def select(self, name: str) -> None:
         self.include([name])
         self.selected, self.chosen = name, True

@@ -68,6 +68,7 @@ class Server:
             hosts = sorted(
                 (it.address for it in every if "%" not in it.address), key=lambda it: it in ("127.0.0.1", "::1")
             )
+            hosts = hosts or [self._host]  # No network is up yet.
         return [f"http://{f'[{it}]' if ':' in it else it}:{self._socket.getsockname()[1]}" for it in hosts]
 
     def links(self) -> str:

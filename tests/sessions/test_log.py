@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steertui.engine.events import TokenWritten
+from steertui.engine.requests import Rewind
 from steertui.errors import UserError
 from steertui.sessions import reader, shelf
 from steertui.sessions.player import Player
@@ -172,3 +173,15 @@ def test_after_kill_9_the_session_has_every_token_that_was_shown(folder_of, char
     assert reply.endings == [None] * 3
     assert shelf.entries()[0].summary.prompt == "Hi"
     shelf.delete(path)  # The dead process holds no lock.
+
+
+@pytest.mark.parametrize(("limit", "most"), [("MAX_KEPT", 30), ("MAX_DIRECTIONS", 3)])
+def test_a_session_opens_up_to_a_limit_and_names_the_line_past_it(model, monkeypatch, limit, most):
+    with closing(Chat(model)) as chat:
+        chat.write(ask())
+        chat.write(Rewind(0, 10))
+        monkeypatch.setattr(reader, limit, most)
+        assert len(reader.read(chat.path).transcript.replies) == 2
+        monkeypatch.setattr(reader, limit, most - 1)
+        with pytest.raises(UserError, match=r"line \d+: this is past the limit"):
+            reader.read(chat.path)

@@ -42,7 +42,7 @@ async def test_with_the_cursor_it_lists_what_fires_on_that_token(running, tmp_pa
         await shows(app, f"{best.index} {best.activation:>8.4g} on")
 
 
-async def test_a_probe_is_a_fader_at_the_next_start_and_can_be_checked(running, model):
+async def test_a_probe_is_a_fader_at_the_next_start_and_can_be_checked(running, model, folder_of):
     brought = bring.Brought(
         "lying", Origin("probe", "a test"), {1: np.ones(32, np.float32)}, sides=(["a lie"], ["so true"])
     )
@@ -52,3 +52,7 @@ async def test_a_probe_is_a_fader_at_the_next_start_and_can_be_checked(running, 
         await pilot.press("up", "f7")
         await shows(app, "Is lying real?")
         await shows(app, "unseen prompts")
+        await pilot.press("escape")
+        app.live.open(str(folder_of(seed=1)))
+        await until(lambda: app.live.feed.setup)
+        assert "lying" not in app.live.mixer.names and app.live.mixer.selected == "joy"

@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import closing
 
 import httpx2
 import pytest
@@ -15,6 +16,7 @@ from steertui.studio import lobby
 from steertui.studio.visits import released
 from steertui.web import visitor
 from steertui.web.guard import Guard
+from steertui.web.server import Server
 from tests.support import wait
 
 
@@ -208,3 +210,12 @@ def test_the_command_prints_its_links_refuses_a_taken_port_and_stops_on_ctrl_c(f
             assert "Traceback" not in process.communicate(timeout=30)[1] and process.returncode == 0
         finally:
             process.kill()
+
+
+def test_with_no_network_up_the_links_name_the_host_as_given(monkeypatch):
+    monkeypatch.setattr("psutil.net_if_addrs", dict)
+    monkeypatch.setattr(
+        "socket.create_server", lambda address, family, real=socket.create_server: real(("127.0.0.1", 0))
+    )
+    with closing(Server("0.0.0.0", 0)) as server:
+        assert server.links().startswith("Visitors  http://0.0.0.0:")
