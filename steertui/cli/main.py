@@ -26,7 +26,8 @@ from steertui.text import printable
 
 app = App(
     name="steertui",
-    help="Steer a language model while it writes, beside a random control.",
+    help="Steer a language model while it writes, beside a random control.\n\n"
+    "`steertui --model smol` opens the app. `steertui chat --help` lists its flags.",
     version=__version__,
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
@@ -70,6 +71,8 @@ def run(arguments: Sequence[str]) -> int:
     """Gives the exit status: 0 for success, 1 for a check that failed, 2 for bad input."""
     try:
         environment.prepare()
+        # Working out the bare command's flags would take a third of the time of the first help page.
+        app.default_command = None if list(arguments) in (["--help"], ["-h"]) else chat.chat
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         problem = f"{error} See `steertui --help`."
