@@ -80,7 +80,7 @@ def receipt(path: Path, text: str) -> Receipt | None:
     """The receipt for this content, if `steertui control` wrote it."""
     try:
         found = msgspec.json.decode(_receipt_path(path).read_bytes(), type=Receipt)
-    except (OSError, ValueError):
+    except (OSError, ValueError, msgspec.DecodeError):
         return None
     return found if found.text == text else None
 
