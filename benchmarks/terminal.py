@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 _PATIENCE = 1800
+_USUALLY_ON = (b"7", b"25")
+"""The terminal's switches for wrapping and the cursor."""
 
 
 class Terminal:
@@ -47,10 +49,9 @@ class Terminal:
     @property
     def restored(self) -> bool:
         """Whether the terminal is as the shell had it, and shows no traceback."""
-        on_own_screen = self._all.rfind(b"\x1b[?1049h") > self._all.rfind(b"\x1b[?1049l")
-        return (
-            termios.tcgetattr(self._descriptor) == self._modes and not on_own_screen and b"Traceback" not in self._all
-        )
+        switches = dict(re.findall(rb"\x1b\[\?(\d+)([hl])", self._all))
+        usual = all(last == (b"h" if it in _USUALLY_ON else b"l") for it, last in switches.items())
+        return termios.tcgetattr(self._descriptor) == self._modes and usual and b"Traceback" not in self._all
 
     def _read(self, seconds: float) -> bool:
         if ready := bool(select.select([self._descriptor], [], [], seconds)[0]):

@@ -10,9 +10,8 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
-from steertui import files
+from steertui import files, stops
 
-_STOPS = (signal.SIGINT, signal.SIGTERM)
 _GRACE = 1.3
 """Seconds that a command gets to stop by itself."""
 
@@ -26,7 +25,7 @@ def main() -> NoReturn:
 
         status = run(sys.argv[1:])
     except KeyboardInterrupt:
-        status = 130
+        status = stops.STATUS
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, KeyboardInterrupt):
             stream.flush()
@@ -36,7 +35,7 @@ def main() -> NoReturn:
 def _watch_for_stops() -> None:
     """Python handles a signal only between calls, and one pass of a large model takes seconds. A thread that is
     woken by the signal itself doesn't have to wait for that."""
-    for number in _STOPS:  # A script's background job starts with the first one ignored.
+    for number in stops.SIGNALS:  # A script's background job starts with the first one ignored.
         signal.signal(number, signal.default_int_handler)
     waking, woken = socket.socketpair()
     waking.setblocking(False)
@@ -46,10 +45,10 @@ def _watch_for_stops() -> None:
         os.register_at_fork(after_in_child=_leave_signals_alone)
 
     def watch() -> None:
-        while woken.recv(1)[0] not in _STOPS:
+        while woken.recv(1)[0] not in stops.SIGNALS:
             pass
         time.sleep(_GRACE)
-        _leave(130)
+        _leave(stops.STATUS)
 
     threading.Thread(target=watch, name="steertui-stop", daemon=True).start()
 
@@ -62,6 +61,8 @@ def _leave_signals_alone() -> None:
 def _leave(status: int) -> NoReturn:
     """The worker may be inside an import, a download or a forward pass. None can be interrupted, or needs to end."""
     try:
+        for step in tuple(stops.last_steps):
+            step()
         files.stop_replacing(timeout=0.5)
         if hub := sys.modules.get("steertui.model.hub"):
             hub.discard_downloads()

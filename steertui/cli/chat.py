@@ -45,6 +45,7 @@ def chat(
 
 
 def open_app(launch: "Launch", server: "Server | None" = None) -> int:
+    from steertui.ui import terminal
     from steertui.ui.app import SteerApp
 
     app = SteerApp(launch, *config.keys_and_theme())
@@ -52,5 +53,4 @@ def open_app(launch: "Launch", server: "Server | None" = None) -> int:
         raise UserError("The app needs a terminal. In a script, use `steertui generate` or `replay --export`.")
     if server and app.live:
         server.start(app.live.studio)
-    app.run()
-    return app.return_code or 0
+    return terminal.run(app)

@@ -1,14 +1,12 @@
 """Run a model without the app, with progress on stderr."""
 
 import json
-import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import msgspec
 
+from steertui import stops
 from steertui.directions.status import Status
 from steertui.engine.events import STEERED, Event, ReplyStarted, TokenWritten
 from steertui.engine.requests import Ask
@@ -84,7 +82,7 @@ class Headless:
         """Without `side_lanes` they are cut when the steered lane ends. Ctrl+C stops the reply."""
         conversation = self.bench.conversation
         reply = conversation.start(ask)
-        with _interrupts() as interrupted:
+        with stops.noted() as interrupted:  # So that a stop can't fall between logging a token and showing it.
             while conversation.busy and (side_lanes or reply.writing) and not interrupted():
                 self.bench.step()
         conversation.end("stopped")
@@ -115,14 +113,3 @@ class Headless:
         elif status.stage == "failed":
             self._progress.clear()
             raise UserError(status.problem)
-
-
-@contextmanager
-def _interrupts() -> Iterator[Callable[[], bool]]:
-    """Turn Ctrl+C into a flag, so that it can't fall between logging a token and showing it."""
-    caught: list[int] = []
-    before = signal.signal(signal.SIGINT, lambda number, frame: caught.append(number))
-    try:
-        yield lambda: bool(caught)
-    finally:
-        signal.signal(signal.SIGINT, before)
