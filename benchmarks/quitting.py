@@ -41,7 +41,7 @@ def _states(model: str) -> Iterator[tuple[str, str, list[str], float, str]]:
         yield "app: is it real?", app, ["provisional", "\x1b[18~", "real"], seconds, ""
         yield "app: serving", f"{app} --serve --port 0", [_LOADED], seconds, ""
         yield "replay", "replay demo", ["help"], seconds, ""
-        yield "generate: writing", generate, ["Loading", "", r"\n[A-Za-z]+ [a-z]+ "], seconds, ""
+        yield "generate: writing", generate, ["compiles them", "", "[a-z]+ [a-z]+ "], seconds, ""
         yield "serve", f"serve --model {model} --port 0", ["Desk"], seconds, ""
         yield "directions build", f"directions build --model {model} --concept poetic", ["calibrating"], 4 * seconds, ""
         yield "tune", f"tune pirate --model {model}", ["Tuning"], seconds, ""

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -41,6 +42,28 @@ def test_thinking_is_kept_apart_from_the_answer(generate, monkeypatch):
     assert result.out == "Yes.\n" and "hm" in result.err
     lane = generate("--thinking", "--json").json["lanes"]["plain"]
     assert (lane["thinking"], lane["text"]) == ("hm", "Yes.")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_in_mid_reply_stops_it_and_closes_the_log(number, cli, generate, monkeypatch):
+    step, logs = Bench.step, []
+
+    def stepping(bench):
+        if len(bench.conversation.transcript.replies[-1].tokens) == 10:
+            logs.append(bench.conversation.path)
+            signal.raise_signal(number)
+        return step(bench)
+
+    monkeypatch.setattr(Bench, "step", stepping)
+    before = signal.signal(number, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            generate()
+    finally:
+        signal.signal(number, before)
+    (path,) = logs
+    assert len(records(path, "token")) == 11
+    assert "all 33 tokens match" in cli("replay", path, "--verify").out
 
 
 def test_the_control_file_moves_a_fader_in_a_running_generate(cli, generate, monkeypatch):
