@@ -4,14 +4,12 @@ Without drawing it runs what `steertui generate` runs: the same loop, lanes and 
 cancels the machine's swings. Run as a module, this is that app.
 """
 
-import json
 import random
 import statistics
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from benchmarks.common import PROMPTS, endless, spread
 from benchmarks.terminal import Terminal, python_module
@@ -26,6 +24,7 @@ WINDOW = 32
 """Tokens. Even windows are drawn."""
 LONG = 4224
 KEYS = 200
+_PATIENCE = 3600
 
 
 @contextmanager
@@ -38,19 +37,23 @@ def _app(model: str, tokens: int, by_turns: bool = True) -> Iterator[Terminal]:
 def _send(terminal: Terminal, turn: int) -> None:
     for earlier in folder().glob("*.jsonl") if turn == 0 else ():
         earlier.unlink()
+    before, deadline = _ended_at(), time.monotonic() + _PATIENCE
     terminal.type(f"{PROMPTS[6]}\r")
-    while _last_line().get("type") != "summary" or len(_replies()) <= turn:
+    while _ended_at() <= before:
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Turn {turn + 1} never ended.")
         terminal.wait(0.5)
-    terminal.wait(0.3)
+    terminal.wait(1)
 
 
-def _last_line() -> Any:
+def _ended_at() -> int:
+    """The log's size, or 0 while a reply is being written. One read tells both, since the log grows meanwhile."""
     for path in sorted(folder().glob("*.jsonl"))[-1:]:
         with path.open("rb") as file:
             file.seek(max(0, path.stat().st_size - 1000))
-            *_, last, _ = b"", *file.read().split(b"\n")
-        return json.loads(last) if last.startswith(b'{"type":"summary"') else {}
-    return {}
+            *_, last, rest = b"", *file.read().split(b"\n")
+            return file.tell() if last.startswith(b'{"type":"summary"') and not rest else 0
+    return 0
 
 
 def _replies() -> list[Reply]:
