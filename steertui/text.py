@@ -4,17 +4,13 @@ import re
 from collections.abc import Sequence
 
 # Control characters are commands to a terminal, and bidirectional overrides reorder what is around them.
-_INERT = {
-    **{code: 0x2400 + code for code in range(0x20) if chr(code) not in "\n\t"},
-    0x7F: 0x2421,
-    **dict.fromkeys([*range(0x80, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)], 0x2426),
-    **dict.fromkeys([0x2028, 0x2029, *range(0xD800, 0xE000)], 0x2426),
-}
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SIGNS = {chr(code): chr(0x2400 + code) for code in range(0x20)} | {"\x7f": "␡"}
 
 
 def printable(text: str) -> str:
     """Swap each control character for a visible sign. The length stays, so offsets stay valid."""
-    return text.translate(_INERT)
+    return _UNSAFE.sub(lambda found: _SIGNS.get(found[0], "␦"), text)
 
 
 def one_line(text: str) -> str:

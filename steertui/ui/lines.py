@@ -3,10 +3,11 @@
 import io
 import itertools
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from rich.console import Console
 from rich.style import Style
-from rich.text import Text
+from rich.text import Span, Text
 from textual.strip import Strip
 
 from steertui.text import printable
@@ -16,7 +17,13 @@ _CONSOLE = Console(file=io.StringIO())
 
 
 def strips(lines: Sequence[Text]) -> list[Strip]:
-    return [Strip(Text.assemble(line).render(_CONSOLE)) for line in lines]
+    return [_strip(it.plain, tuple(it.spans)) for it in map(Text.assemble, lines)]
+
+
+@lru_cache(maxsize=2048)
+def _strip(plain: str, spans: tuple[Span, ...]) -> Strip:
+    """A growing paragraph is wrapped again for each frame, and all but its last lines come out the same."""
+    return Strip(Text(plain, spans=list(spans)).render(_CONSOLE))
 
 
 def joined(cells: Iterable[tuple[str, Style]]) -> Text:
