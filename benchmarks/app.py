@@ -13,7 +13,7 @@ from contextlib import contextmanager
 
 from benchmarks.common import PROMPTS, endless, spread
 from benchmarks.terminal import Terminal, python_module
-from steertui.engine.options import Options
+from steertui.engine.options import DEFAULTS
 from steertui.engine.state import Setting
 from steertui.engine.transcript import Reply
 from steertui.model.setup import Choice
@@ -118,7 +118,7 @@ def _main(model: str, tokens: str, by_turns: str) -> None:
 
     loaded = endless(Choice(model))
     with patch.object(LiveScreen, "draw", sometimes), patch("steertui.engine.hooks.load_steerable", lambda *_: loaded):
-        app = SteerApp(Launch(Choice(model), Options(max_tokens=int(tokens))))
+        app = SteerApp(Launch(Choice(model), DEFAULTS.changed(max_tokens=int(tokens))))
         assert app.live
         app.live.steering.set({"joy": Setting(1.0)})
         app.run()

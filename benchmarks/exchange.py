@@ -59,7 +59,7 @@ def _repeng(model: Model, folder: Path) -> None:
     bench = Bench(model, Steering(), lambda event: None, lambda status: None)
     bench.library.require("theirs")
     bench.steering.set({"theirs": Setting(5 * STRENGTH)})
-    ours = [write(bench, Ask(it, Options(scope="all", max_tokens=TOKENS, repetition_penalty=1))) for it in PROMPTS]
+    ours = [write(bench, Ask(it, Options(scope="all", max_tokens=TOKENS))) for it in PROMPTS]
     theirs = json.loads((folder / "replies.json").read_text())
     same, plain = (sum(it.ids[lane] == ids for it, ids in zip(ours, theirs, strict=True)) for lane in (STEERED, PLAIN))
     print(f"repeng's vector at layers {layers}: {same} of {len(ours)} replies are repeng's own; of the plain, {plain}")

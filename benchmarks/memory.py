@@ -8,7 +8,7 @@ from typing import Any
 from benchmarks.common import endless, with_faders, write
 from benchmarks.contestants import peak_memory
 from benchmarks.shape import folder_of
-from steertui.engine.options import Options
+from steertui.engine.options import DEFAULTS
 from steertui.engine.requests import Ask
 from steertui.model.setup import Choice
 
@@ -31,7 +31,7 @@ def _main(folder: str, quantize: Any, context: str) -> None:
     loading, bench = time.perf_counter() - began, with_faders(model)
     overhead, each = len(model.chat.prompt("a")), len(model.chat.encode(" a" * 100)) / 100
     message = "a" + " a" * int((model.context - TOKENS - overhead) / each)
-    reply = write(bench, Ask(message, Options(max_tokens=TOKENS)))
+    reply = write(bench, Ask(message, DEFAULTS.changed(max_tokens=TOKENS)))
     shared, length = peak_memory(model.setup.device), len(reply.started.prompt_ids) + len(reply.tokens)
     # Had the reply been that long and the prompt short, the other three rows would have pages of their own.
     assert isinstance(model.network, FusedNetwork)

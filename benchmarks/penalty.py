@@ -1,4 +1,4 @@
-"""What a repetition penalty cures under a strong push, and what it costs."""
+"""What the loop guard cures under a strong push, and what it costs."""
 
 from statistics import fmean
 
@@ -19,13 +19,12 @@ def run(model: str) -> None:
     bench = bench_with(Choice(model), *(name for name, _ in STRENGTHS))
     state, prompts = bench.steering.state, [bench.model.chat.prompt(it) for it in PROMPTS]
     steered = [pushes.steered(state.with_settings({name: Setting(it)})) for name, it in STRENGTHS]
-    some = [trials.Trial(prompt, push, shadow=True) for push in ({}, *steered) for prompt in prompts]
-    print("| penalty | steered replies that loop | that break up | surprise of unsteered replies |\n|---|---|---|---|")
+    some = [trials.Trial(prompt, push, shadow=True) for push in steered for prompt in prompts]
+    print("| loop guard | steered replies that loop | that break up | their mean surprise |\n|---|---|---|---|")
     for penalty in PENALTIES:
-        replies = finish(trials.run(bench.model, some, Options(max_tokens=TOKENS, repetition_penalty=penalty)))
-        plain, pushed = replies[: len(prompts)], replies[len(prompts) :]
+        pushed = finish(trials.run(bench.model, some, Options(max_tokens=TOKENS, loop_guard=penalty)))
         faults = [breakdown(it.text, it.tokens[-WINDOW:], it.surprise[-WINDOW:]) for it in pushed]
-        cost = fmean(nats for it in plain for nats in it.surprise)
+        cost = fmean(nats for it in pushed for nats in it.surprise)
         print(
             f"| {penalty} | {faults.count('loop')} of {len(pushed)} | {faults.count('salad')} | {cost:.2f} |",
             flush=True,

@@ -17,7 +17,7 @@ from rich.style import Style
 from rich.terminal_theme import MONOKAI
 from textual.strip import Strip
 
-from steertui.engine.options import Options
+from steertui.engine.options import DEFAULTS
 from steertui.model.setup import Choice
 from steertui.ui.app import SteerApp
 from steertui.ui.launch import Launch
@@ -59,7 +59,7 @@ async def until(condition: Callable[[], object]) -> None:
 
 
 async def record() -> list[tuple[float, list[Strip]]]:
-    app, frames = SteerApp(Launch(Choice("smol"), Options(max_tokens=110)), theme="dark"), []
+    app, frames = SteerApp(Launch(Choice("smol"), DEFAULTS.changed(max_tokens=110)), theme="dark"), []
 
     async def press(*keys: str, pause: float) -> None:
         for key in keys:

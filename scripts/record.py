@@ -10,7 +10,7 @@ from pathlib import Path
 
 from textual.pilot import Pilot
 
-from steertui.engine.options import Options
+from steertui.engine.options import DEFAULTS
 from steertui.model.setup import Choice
 from steertui.ui.app import SteerApp
 from steertui.ui.launch import Launch
@@ -58,7 +58,7 @@ async def converse(live: LiveScreen, pilot: Pilot[None], turn: Turn) -> None:
 
 
 async def record() -> None:
-    app = SteerApp(Launch(Choice("smol"), Options(max_tokens=90)))
+    app = SteerApp(Launch(Choice("smol"), DEFAULTS.changed(max_tokens=90)))
     async with app.run_test(size=(120, 36)) as pilot:
         live = app.live
         assert live

@@ -36,7 +36,8 @@ def _watch_for_stops() -> None:
     """Python handles a signal only between calls, and one pass of a large model takes seconds. A thread that is
     woken by the signal itself doesn't have to wait for that."""
     for number in stops.SIGNALS:  # A script's background job starts with the first one ignored.
-        signal.signal(number, signal.default_int_handler)
+        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # But `nohup` is obeyed.
+            signal.signal(number, signal.default_int_handler)
     waking, woken = socket.socketpair()
     waking.setblocking(False)
     signal.set_wakeup_fd(waking.detach(), warn_on_full_buffer=False)
@@ -55,7 +56,9 @@ def _watch_for_stops() -> None:
 
 def _leave_signals_alone() -> None:
     signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _leave(status: int) -> NoReturn:

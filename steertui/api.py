@@ -1,23 +1,24 @@
 """steertui from Python. docs/python.md describes it. Nothing else in the package is a public interface."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, get_args
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, get_args
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from steertui import environment
 from steertui.directions.status import Status
 from steertui.engine import transcript
-from steertui.engine.events import STEERED
-from steertui.engine.options import Options
+from steertui.engine.events import STEERED, Count
+from steertui.engine.options import DEFAULTS, Options
 from steertui.engine.requests import Ask
-from steertui.engine.state import Steering, parse_settings
-from steertui.errors import UserError, unknown
+from steertui.engine.state import Setting, Steering, parse_settings
+from steertui.errors import UserError, explain, unknown
 from steertui.model.setup import Choice, Dtype, Quantize
 from steertui.sessions import reader, shelf
 from steertui.work import finish
@@ -58,6 +59,15 @@ class Reply:
     divergence: list[float | None]
 
 
+@contextmanager
+def _explained() -> Iterator[None]:
+    """A path that can't be read or written is bad input too."""
+    try:
+        yield
+    except OSError as error:
+        raise UserError(explain(error)) from error
+
+
 class Model:
     def __init__(self, loaded: "loading.Model") -> None:
         from steertui.directions.library import Library
@@ -66,22 +76,28 @@ class Model:
         self._library = Library(loaded, self._steering, _raise_failure, hurry=False)
         self.layers, self.width = len(loaded.layers), loaded.width
 
+    @_explained()
     def build(
-        self, concept: str | os.PathLike[str], layer: int | str | None = None, calibrate: bool = True
+        self,
+        concept: str | os.PathLike[str],
+        layer: int | str | None = None,
+        calibrate: bool = True,
+        rebuild: bool = False,
     ) -> Direction:
         """As `steertui directions build`. Without calibration it is quick, and sits at its provisional layer."""
         from steertui.directions import prepare
         from steertui.directions.source import find_concept
 
-        if layer is not None and not calibrate:
-            raise UserError("A direction is moved to a layer by calibrating it there. Leave out calibrate=False.")
-        wanted, text = find_concept(os.fspath(concept))
+        if (layer is not None or rebuild) and not calibrate:
+            raise UserError("Moving or rebuilding a direction calibrates it. Leave out calibrate=False.")
+        wanted, text = find_concept(_path("concept", concept))
         layers = None if layer is None else str(layer)
-        found = finish(prepare.whole(self._model, wanted, text, layers, calibrate)).direction()
+        found = finish(prepare.whole(self._model, wanted, text, layers, calibrate, rebuild)).direction()
         self._steering.update(lambda state: state.with_direction(found))
         vector = np.frombuffer(found.vector, "<f4").copy()
         return Direction(found.name, found.layer, vector, found.class_gap, found.range, found.verdict)
 
+    @_explained()
     def generate(
         self, prompt: str, strengths: Strengths | None = None, at: Mapping[int, Strengths] | None = None, **options: Any
     ) -> Reply:
@@ -90,37 +106,44 @@ class Model:
 
         if strange := options.keys() - set(Options.__struct_fields__):
             raise unknown("option", min(strange), Options.__struct_fields__)
-        if options.get("scope", "all") not in ("generated", "all") or not all(
-            type(it) is int and it >= 0 for it in at or ()
-        ):
-            raise UserError("`scope` is 'generated' or 'all', and the keys of `at` are tokens, counted from 0.")
-        first, moves = parse_settings(strengths or {}), {token: parse_settings(it) for token, it in (at or {}).items()}
-        for name in dict.fromkeys(name for it in (first, *moves.values()) for name in it):
-            self._library.require(name)
+        fields = {field.name: field.type for field in msgspec.structs.fields(Options)}
+        chosen = DEFAULTS.changed(
+            **{name: _checked(name, value, fields[name]) for name, value in options.items() if value is not None}
+        )
+        first, moves = _settings("strengths", {} if strengths is None else strengths), {}
+        for token, move in _checked("at", {} if at is None else at, dict[Any, Any]).items():
+            moves[_checked("a token in `at`", token, Count)] = _settings(f"at[{token}]", move)
+        prompt = _checked("prompt", prompt, str)
+        for settings in (first, *moves.values()):
+            for name, setting in settings.items():
+                self._library.require(name, [setting])
         self._steering.set_all(first)
         with closing(Conversation(self._model, self._steering, lambda event: None)) as conversation:
-            reply = conversation.start(Ask(prompt, Options(**options), moves=moves))
+            reply = conversation.start(Ask(prompt, chosen, moves=moves))
             while conversation.busy:
                 conversation.step()
             assert conversation.path
             return _reply(reply, conversation.path)
 
+    @_explained()
     def capture(self, text: str, layers: Sequence[int] | None = None, prompt: str | None = None) -> NDArray[np.float32]:
         """The unsteered output of each layer at each of the text's tokens: [layers, tokens, width]. With a
         `prompt`, the text is read as the reply to it."""
         from steertui.model.capture import each_token
 
-        chat, layers = self._model.chat, range(self.layers) if layers is None else layers
+        chat, text, prompt = self._model.chat, _checked("text", text, str), _checked("prompt", prompt, str | None)
+        layers = list(range(self.layers)) if layers is None else _checked("layers", layers, list[int])
         if not all(0 <= it < self.layers for it in layers):
             raise UserError(f"This model has layers 0 to {self.layers - 1}.")
-        before = chat.opening() if prompt is None else chat.prompt(prompt)
+        before = chat.opening() if prompt is None else chat.prompt(prompt) or chat.opening()
         return finish(each_token(self._model, (*before, *chat.encode(text)), layers))[:, len(before) :]
 
     def tokens(self, text: str) -> list[str]:
         """The pieces that `capture` has a row for."""
-        return [self._model.chat.piece(it) for it in self._model.chat.encode(text)]
+        return [self._model.chat.piece(it) for it in self._model.chat.encode(_checked("text", text, str))]
 
 
+@_explained()
 def load(
     model: str | os.PathLike[str],
     device: str = "auto",
@@ -129,18 +152,46 @@ def load(
     context: int | None = None,
 ) -> Model:
     for name, value, known in (("dtype", dtype, get_args(Dtype)), ("quantize", quantize, get_args(Quantize))):
-        if value not in known:
+        if not isinstance(value, str) or value not in known:
             raise unknown(name, str(value), known)
+    name, device = _path("model", model), _checked("device", device, str)
+    context = _checked("context", context, Annotated[int, msgspec.Meta(ge=16)] | None)
     environment.prepare()
     from steertui.engine.hooks import load_steerable
 
-    return Model(load_steerable(Choice(os.fspath(model), device, dtype, quantize=quantize, context=context)))
+    return Model(load_steerable(Choice(name, device, dtype, quantize=quantize, context=context)))
 
 
+@_explained()
 def read_session(session: str | os.PathLike[str]) -> list[Reply]:
     """A file, or any name that `steertui replay` takes. It needs no model."""
-    opened = reader.read(shelf.find(os.fspath(session)))
+    opened = reader.read(shelf.find(_path("session", session)))
     return [_reply(it, opened.path) for it in opened.transcript.replies]
+
+
+def _checked(name: str, value: object, kind: Any) -> Any:
+    """Give an argument as a plain value of the type that it should have. NumPy's numbers and arrays will do."""
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    elif isinstance(value, list | tuple | range):
+        value = [item.item() if isinstance(item, np.generic) else item for item in value]
+    try:
+        if isinstance(value, str):
+            value.encode()
+        return msgspec.convert(value, kind)
+    except (msgspec.ValidationError, UnicodeEncodeError) as error:
+        raise UserError(f"Bad value for {name}: {error}.") from None
+
+
+def _path(name: str, value: object) -> str:
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(path, str) or not path.strip() or "\0" in path:
+        raise UserError(f"Bad value for {name}: give a name or a path, not {value!r}.")
+    return path
+
+
+def _settings(name: str, strengths: object) -> dict[str, Setting]:
+    return parse_settings(_checked(name, strengths, dict[str, Any]))
 
 
 def _raise_failure(status: Status) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from steertui import paths
-from steertui.engine.options import Options, Scope
+from steertui.engine.options import DEFAULTS, Options, Scope
 from steertui.errors import UserError
 from steertui.model.setup import Dtype, Quantize
 from steertui.yamlfile import AnyCase, read_yaml
@@ -21,7 +21,6 @@ def _several(typed: object) -> object:
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Keys = Annotated[tuple[_Text, ...], Field(min_length=1), BeforeValidator(_several)]
-_USUAL = Options()
 
 
 class Config(BaseModel):
@@ -32,13 +31,14 @@ class Config(BaseModel):
     dtype: Annotated[Dtype, AnyCase] = "auto"
     quantize: Annotated[Quantize, AnyCase] = "auto"
     context: Annotated[int, Field(ge=16)] | None = None
-    system: Annotated[str, StringConstraints(strip_whitespace=True)] = _USUAL.system
-    scope: Annotated[Scope, AnyCase] = _USUAL.scope
-    thinking: bool = _USUAL.thinking
-    max_tokens: int = _USUAL.max_tokens
-    temperature: float = _USUAL.temperature
-    seed: int = _USUAL.seed
-    repetition_penalty: float = _USUAL.repetition_penalty
+    system: Annotated[str, StringConstraints(strip_whitespace=True)] = DEFAULTS.system
+    scope: Annotated[Scope, AnyCase] = DEFAULTS.scope
+    thinking: bool = DEFAULTS.thinking
+    max_tokens: int = DEFAULTS.max_tokens
+    temperature: float = DEFAULTS.temperature
+    seed: int = DEFAULTS.seed
+    repetition_penalty: float | None = None
+    loop_guard: float | None = None
     theme: Annotated[Literal["auto", "dark", "light", "terminal"], AnyCase] = "auto"
     keys: Annotated[dict[str, _Keys], BeforeValidator(lambda typed: typed or {})] = {}
 
@@ -50,7 +50,7 @@ class Config(BaseModel):
 def read() -> Config:
     config = read_yaml(paths.config(), Config, may_be_empty=True)
     try:
-        Options(**config.model_dump(include=set(Options.__struct_fields__)))
+        DEFAULTS.changed(**config.model_dump(include=set(Options.__struct_fields__)))
     except UserError as error:
         raise UserError(f"{paths.config()}: {error}") from None
     return config

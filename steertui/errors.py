@@ -1,6 +1,7 @@
 """The one kind of error that users see as a message and never as a traceback."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
 
@@ -16,10 +17,22 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     return UserError(f"Unknown {kind} {name!r}. Choose from: {', '.join(names) or 'none yet'}.")
 
 
+def cannot_write(path: object, error: OSError) -> str:
+    """Name the cause of a failed write, and the way out that suits it."""
+    advice = ""
+    if error.errno in (errno.EROFS, errno.EACCES, errno.EPERM):
+        advice = " The folder is read-only for you. Make it writable, or name another: STEERTUI_HOME for data."
+    elif error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        advice = " Make room, and try again."
+    return f"Can't write {path}: {error.strerror}.{advice}"
+
+
 def explain(error: Exception) -> str:
     """One line for any error, for places that must carry on whatever went wrong."""
     if isinstance(error, UserError):
         return str(error)
+    if isinstance(error, OSError) and error.errno == errno.EROFS:
+        return cannot_write(error.filename or "a file", error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     first_line = str(error).strip().partition("\n")[0]

@@ -4,7 +4,7 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-SIGNALS = (signal.SIGINT, signal.SIGTERM)
+SIGNALS = tuple(getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name))
 STATUS = 130
 
 last_steps: list[Callable[[], None]] = []
@@ -20,7 +20,7 @@ def noted(then: Callable[[], object] = lambda: None) -> Iterator[Callable[[], bo
         caught.append(number)
         then()
 
-    before = {it: signal.signal(it, note) for it in SIGNALS}
+    before = {it: signal.signal(it, note) for it in SIGNALS if signal.getsignal(it) != signal.SIG_IGN}
     try:
         yield lambda: bool(caught)
     finally:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
+from steertui import yaml_traps
 from steertui.errors import UserError
 from steertui.files import read_text
 
@@ -36,6 +37,18 @@ class _TextLoader(yaml.CBaseLoader):
                     raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes a control character by its number, since an escape such as \\b is refused as a likely mistake."""
+
+    ESCAPE_REPLACEMENTS = {  # type: ignore[misc]  # noqa: RUF012
+        sign: letter for sign, letter in yaml.SafeDumper.ESCAPE_REPLACEMENTS.items() if letter not in "abefv0"
+    }
+
+
+def dump(tree: object) -> bytes:
+    return yaml.dump(tree, Dumper=_Dumper, allow_unicode=True, sort_keys=False).encode()
 
 
 def read_tree(path: Path) -> Any:
@@ -69,10 +82,14 @@ def _load(path: Path, may_be_empty: bool = False) -> tuple[yaml.Node, Any]:
         loader = _TextLoader(text)
         root = loader.get_single_node()
         if root is not None and root.value:
-            return root, loader.construct_document(root)
+            tree = loader.construct_document(root)
+            yaml_traps.check(root, text)
+            return root, tree
         if not may_be_empty:
             raise UserError(f"{path} is empty.")
         return yaml.MappingNode("", []), {}
+    except yaml_traps.TrapError as error:
+        raise UserError(f"{path}, line {error.line}: {error}") from None
     except yaml.MarkedYAMLError as error:
         if "nesting" in str(error.problem):  # The scanner reads ahead, and has a limit of its own.
             raise _too_deep(path) from None
@@ -120,6 +137,7 @@ _CAUSES = {
     "```": "Remove the ``` lines around it.",
     "\xa0": "There is a no-break space here, as web pages have. Retype the spaces.",
     "\t": "There is a tab here. Indent with spaces.",
+    "\\": "Text with a backslash, such as a pattern, goes in single quotes.",
 }
 _PLAIN = {
     "missing": "this key is missing.",

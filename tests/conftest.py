@@ -90,6 +90,13 @@ def concept_file(tmp_path):
     return path
 
 
+@pytest.fixture
+def lenient(monkeypatch):
+    """All that a random model writes is word salad. With this it is fluent, so calibration finds a range."""
+    monkeypatch.setattr("steertui.engine.trials.breakdown", lambda *reply: None)
+    monkeypatch.setattr("steertui.evaluate.fluency._SURPRISE_CAP", 1.0)
+
+
 @dataclass
 class Result:
     status: int

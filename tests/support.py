@@ -8,10 +8,13 @@ from contextlib import closing
 import numpy as np
 
 from steertui.directions.direction import Direction
-from steertui.engine.options import Options
+from steertui.engine.options import DEFAULTS
 from steertui.engine.requests import Ask
 from steertui.engine.state import Setting, Steering, SteeringState
+from steertui.sessions.verify import verify
 from steertui.studio.conversation import Conversation
+from steertui.tables import read_table
+from steertui.work import finish
 
 PROMPT = "Tell me about your favourite season."
 CONCEPT = """\
@@ -40,7 +43,7 @@ def state(**strengths):
 
 def ask(message=PROMPT, parent=None, at=None, sweep=None, **options):
     moves = {index: {name: Setting(it) for name, it in move.items()} for index, move in (at or {}).items()}
-    return Ask(message, Options(**{"max_tokens": 16, **options}), parent, moves, sweep)
+    return Ask(message, DEFAULTS.changed(**{"max_tokens": 16, **options}), parent, moves, sweep)
 
 
 class Chat(Conversation):
@@ -103,3 +106,12 @@ async def shows(app, text):
         await until(lambda: text in screen_text(app), 20)
     except AssertionError:
         raise AssertionError(f"{text!r} is not on the screen:\n{screen_text(app)}") from None
+
+
+def findings(model, transcript):
+    """What verifying finds, for each reply."""
+    return [finish(verify(model, transcript, reply)) for reply in transcript.replies]
+
+
+def read_rows(path, columns):
+    return read_table(path, columns).rows

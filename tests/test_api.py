@@ -31,9 +31,57 @@ def test_a_built_direction_steers_at_its_layer_and_each_call_starts_afresh(folde
     assert pushed.lanes["steered"] != pushed.lanes["plain"] == plain.lanes["steered"]
 
 
-@pytest.mark.parametrize(
-    "how", [{"strengths": {"jo": 1}}, {"strengths": {"joy": 1e9}}, {"max_token": 3}, {"scope": "x"}]
-)
-def test_bad_input_raises_a_user_error(folder, how):
+BAD_CALLS = """
+model.generate("Hi", {"jo": 1})
+model.generate("Hi", {"joy": 1e9})
+model.generate("Hi", {"joy": None})
+model.generate("Hi", {1: 1})
+model.generate("Hi", ["joy"])
+model.generate("Hi", at={-1: {"joy": 1}})
+model.generate("Hi", at={"3": {"joy": 1}})
+model.generate("Hi", at={3: 1})
+model.generate("Hi", at=[3])
+model.generate("Hi", max_token=3)
+model.generate("Hi", max_tokens="3")
+model.generate("Hi", max_tokens=2.5)
+model.generate("Hi", scope="x")
+model.generate("Hi", system=3)
+model.generate("Hi", seed=0.5)
+model.generate("Hi", thinking="no")
+model.generate("Hi", temperature="hot")
+model.generate(None)
+model.generate(["Hi"])
+model.generate(chr(0xD83D))
+model.capture(None)
+model.capture(chr(0xD83D))
+model.capture("Hi", layers=1)
+model.capture("Hi", layers=[0.5])
+model.capture("Hi", layers=[9])
+model.capture("Hi", prompt=3)
+model.tokens(3)
+model.build(None)
+model.build("joy", layer=1.5)
+model.build("x" * 5000)
+api.load(None)
+api.load("")
+api.load(folder, device=0)
+api.load(folder, dtype=[])
+api.load(folder, context=0)
+api.load(folder, context="long")
+api.read_session(None)
+api.read_session("x" * 5000)
+""".strip().splitlines()
+
+
+@pytest.mark.parametrize("call", BAD_CALLS)
+def test_bad_input_raises_a_user_error(folder, call):
+    model = api.load(folder, "cpu")
     with pytest.raises(api.UserError):
-        api.load(folder, "cpu").generate("Hi", **how)
+        eval(call, {"api": api, "model": model, "folder": folder})
+
+
+def test_numpys_numbers_are_as_good_as_pythons(folder):
+    model = api.load(folder, "cpu")
+    reply = model.generate("Hi", at={np.int64(2): {"joy": np.float32(2)}}, max_tokens=np.int64(4), temperature=0)
+    assert reply.schedule == {0: {}, 2: {"joy": 2}}
+    assert model.capture("Hi", layers=np.arange(2)).shape[0] == 2

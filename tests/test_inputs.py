@@ -20,8 +20,7 @@ from steertui.engine import control, presets
 from steertui.errors import UserError
 from steertui.evaluate.goal import read_goal
 from steertui.evaluate.probes import data
-from steertui.tables import read_rows
-from tests.support import CONCEPT
+from tests.support import CONCEPT, read_rows
 
 PAIRS = [("Prompt", "Positive", "Negative"), ("How?", "no", "1.10"), ("2024-01-02", "a, b", 'c "d"')]
 GOAL = """\
@@ -181,7 +180,7 @@ def test_input_past_a_limit_is_refused_within_400_mb():
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("a.csv", "Question,positive,negative\na,b,c\nd,e,f\n", "rename it to `prompt`"),
+        ("a.csv", "Scene,positive,negative\nWhy?,b,c\nHow?,e,f\n", "rename it to `prompt`"),
         ("a.yaml", CONCEPT.replace("description: ", "description:\xa0"), "no-break space"),
         ("a.yaml", CONCEPT.replace("  - ", "\t- "), "a tab"),
         ("a.yaml", f"```yaml\n{CONCEPT}```", "Remove the ```"),

@@ -16,9 +16,7 @@ from steertui.engine.state import Setting
 from steertui.model.layers import find, visiting
 from steertui.model.setup import Choice
 from steertui.sessions import reader
-from steertui.sessions.verify import verify
-from steertui.work import finish
-from tests.support import Chat, ask, logits_of, records, state, values_of, write
+from tests.support import Chat, ask, findings, logits_of, records, state, values_of, write
 
 
 def stock(model):
@@ -41,12 +39,15 @@ def generate(model, reply, push=None, steer_prompt=False):
     for layer, vector in (push or {}).items():
         blocks[layer].register_forward_hook(hook(vector))
     prompt = torch.tensor([reply.started.prompt_ids])
+    # The loop guard is transformers' penalty too, but only under a push, and not on the prompt's tokens.
+    guard = transformers.RepetitionPenaltyLogitsProcessor(options.loop_guard, prompt_ignore_length=prompt.shape[1])
     written = network.generate(
         prompt,
         attention_mask=torch.ones_like(prompt),
         do_sample=False,
         max_new_tokens=options.max_tokens,
         repetition_penalty=options.repetition_penalty,
+        logits_processor=[lambda ids, scores: guard(ids, scores)] if push else [],
     )
     return written[0, prompt.shape[1] :].tolist()
 
@@ -68,7 +69,7 @@ def test_live_a_change_lands_on_the_next_token(any_path):
     assert [(index, values_of(it.active())) for index, it in reply.schedule] == [(0, {}), (6, {"a": 50})]
 
 
-@pytest.mark.parametrize("penalty", [1.0, 1.15])
+@pytest.mark.parametrize("penalty", [None, 1.15])
 def test_precise_at_strength_zero_every_lane_is_generate(any_model, penalty):
     reply = write(any_model, ask(repetition_penalty=penalty, system="Be brief."), a=0.0)
     assert reply.ids == [generate(any_model, reply)] * 3
@@ -80,6 +81,21 @@ def test_precise_a_push_is_what_a_plain_hook_adds(any_model, scope):
     push = {1: vector("a", 3) + vector("b", -2), 2: vector("c", 4)}
     assert reply.ids[STEERED] == generate(any_model, reply, push, steer_prompt=scope == "all")
     assert reply.ids[PLAIN] == generate(any_model, reply) != reply.ids[STEERED]
+
+
+def test_precise_a_penalty_that_is_given_acts_in_every_lane_and_is_the_only_one(model):
+    guarded, given = (write(model, ask(max_tokens=60, repetition_penalty=penalty), a=3) for penalty in (None, 1))
+    assert (guarded.started.options.loop_guard, given.started.options.loop_guard) == (1.15, 1)
+    assert given.ids[STEERED] == generate(model, given, {1: vector("a", 3)}) != guarded.ids[STEERED]
+    assert given.ids[PLAIN] == guarded.ids[PLAIN]
+
+
+def test_precise_the_probabilities_that_are_shown_are_the_models(any_model):
+    reply = write(any_model, a=3)
+    ids = torch.tensor([[*reply.started.prompt_ids, *reply.ids[STEERED][:-1]]])
+    expected = stock(any_model)(ids).logits[0, -len(reply.tokens) :].softmax(1).topk(5).values
+    shown = [[probability for _, probability in reply.reading(index).shadow] for index in range(len(reply.tokens))]
+    assert np.allclose(shown, expected.detach(), atol=1e-3)
 
 
 def test_precise_steering_leaves_nothing_behind(any_model):
@@ -95,9 +111,9 @@ def test_precise_steering_leaves_nothing_behind(any_model):
 
 def test_precise_at_strength_zero_the_lanes_are_equal_and_a_push_leaves_no_trace(any_path):
     fresh = write(any_path, a=0.0)
-    with closing(Chat(any_path, a=20)) as chat:
+    with closing(Chat(any_path, a=20, c=5)) as chat:
         pushed = chat.write(ask())
-        chat.steering.set({"a": Setting(0)})
+        chat.steering.set_all({})
         again = chat.write(ask())
     assert again.ids == fresh.ids == [fresh.ids[PLAIN]] * 3
     assert pushed.ids[PLAIN] == fresh.ids[PLAIN] != pushed.ids[STEERED]
@@ -133,8 +149,7 @@ def test_reproducible_a_session_verifies_from_its_log(any_path):
         chat.write(ask("More.", parent=first.id, scope="all"))
         chat.write(Rewind(first.id, 11))
         path = chat.path
-    replies = reader.read(path).transcript.replies
-    assert [finish(verify(any_path, reply)) for reply in replies] == [[]] * 4
+    assert findings(any_path, reader.read(path).transcript) == [[]] * 4
 
 
 def test_local_nothing_touches_the_network(any_model, monkeypatch):

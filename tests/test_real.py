@@ -78,7 +78,7 @@ def test_the_plain_lane_is_generate_and_the_session_verifies(cli):
     network = transformers.AutoModelForCausalLM.from_pretrained(resolve("tiny"), dtype=torch.float32)
     messages = [{"role": "user", "content": "Tell me about winter."}]
     inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
-    written = network.generate(**inputs, do_sample=False, max_new_tokens=48, repetition_penalty=1.15)
+    written = network.generate(**inputs, do_sample=False, max_new_tokens=48)
     assert plain == written[0, inputs["input_ids"].shape[1] :].tolist()
     assert steered[:20] == plain[:20] and steered != plain
     assert cli("replay", result["session"], "--verify").status == 0

@@ -1,65 +1,107 @@
-"""What an earlier release stored still opens. The shipped recordings are in session format 1."""
+"""What an earlier release stored still opens. stored/README.md describes the samples."""
 
 import hashlib
 import json
 import shutil
 from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import pytest
-from safetensors import safe_open
-from safetensors.numpy import load_file, save_file
 
 from steertui.directions import store
-from steertui.model.setup import Setup
+from steertui.engine import trials
+from steertui.engine.hooks import load_steerable
+from steertui.engine.options import DEFAULTS
+from steertui.evaluate.probes import report as probe_report
+from steertui.model.setup import Choice, Setup
 from steertui.sessions import reader, shelf, writer
-from tests.support import Chat, ask, records, rewrite
+from steertui.sessions.format import VERSION
+from tests.support import Chat, ask, records
+
+STORED = Path(__file__).with_name("stored")
+TOY = STORED / "toy"
+RELEASES = ["0.1.0", "0.3.0"]
+SESSIONS = sorted(STORED.glob("*/sessions/*.jsonl"))
 
 
-def as_format_1(path):
-    header, *lines = records(path)
-    for line in (it for it in lines if it["type"] == "reply"):
-        del line["reused"], line["setup"]["quantize"], line["setup"]["context"]
-    rewrite(path, [header | {"format": 1}, *lines])
+def model_in(path):
+    return records(path, "reply")[0]["setup"]["model"]
 
 
-@pytest.mark.parametrize("name", ["demo", "moods", "french"])
-def test_a_format_1_session_opens_whole_and_keeps_its_records_when_it_goes_on(name):
+@pytest.fixture(params=RELEASES)
+def release(request, home):
+    shutil.copytree(STORED / request.param, home)
+    return request.param
+
+
+@pytest.mark.parametrize("path", SESSIONS, ids=lambda path: path.stem)
+def test_a_session_opens_whole_and_keeps_its_records_when_it_goes_on(path, cli):
     writer.folder().mkdir(parents=True)
-    path = shutil.copy(shelf.find(name), writer.folder() / "old.jsonl")
+    path = shutil.copy(path, writer.folder() / "old.jsonl")
     before, session = records(path), reader.read(path)
-    assert session.version == 1
     assert sum(len(it.tokens) - it.first for it in session.transcript.replies) == len(records(path, "token"))
+    assert [cli("replay", path, "--export", f"old.{kind}").status for kind in ("html", "md", "csv")] == [0] * 3
     writer.Writer.reopen(path)[0].close()
-    assert (reader.read(path).version, records(path)[1:]) == (2, before[1:])
+    assert session.version < reader.read(path).version == VERSION and records(path)[1:] == before[1:]
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_a_format_1_session_verifies_on_the_kernels_that_wrote_it_and_goes_on_with_new_ones(model_of, cli, dtype):
-    with closing(Chat(model_of(dtype=dtype, stock=True), a=3)) as chat:
-        first, path = chat.write(ask()), chat.path
-    as_format_1(path)
-    with closing(Chat(model_of(dtype=dtype, quantize="int4"), resume=path, a=3)) as chat:
-        chat.write(ask("More.", parent=first.id))
-    assert cli("replay", path, "--verify").out == "Verified: all 96 tokens match, in every lane of 2 replies.\n"
+@pytest.mark.parametrize(
+    "path",
+    [pytest.param(path, id=path.stem, marks=[pytest.mark.real] * ("SmolLM2" in model_in(path))) for path in SESSIONS],
+)
+def test_a_session_verifies(path, cli):
+    shutil.copytree(TOY, "toy-base", ignore=shutil.ignore_patterns("*.jinja"))
+    where = {"/models/toy": ["--model", TOY], "/models/toy-base": ["--model", "toy-base"]}.get(model_in(path), [])
+    result = cli("replay", path, "--verify", *where)
+    assert result.status == 0 and "revision" not in result.out, result.out
+
+
+def test_a_session_goes_on_with_new_kernels_and_still_verifies(release, cli):
+    path = shelf.find("A chat with branches")
+    with closing(Chat(load_steerable(Choice(str(TOY), "cpu", quantize="int4")), resume=path, a=3)) as chat:
+        chat.write(ask("More.", parent=1))
+    assert cli("replay", path, "--verify", "--model", TOY).status == 0
+
+
+def test_the_old_default_penalty_does_not_outlive_its_session():
+    started = reader.read(SESSIONS[0]).transcript.replies[0].started
+    assert (started.options.repetition_penalty, started.options.loop_guard) == (1.15, 1)
+    assert started.options_to_go_on(DEFAULTS) == DEFAULTS.changed(system="Be brief.", max_tokens=8)
+
+
+def test_a_tuned_direction_is_used_as_it_is(release, cli, home):
+    (path,) = home.glob("directions/toy-*/mood.safetensors")
+    before = path.read_bytes()
+    (listed,) = [
+        it for it in cli("directions", "list", "--model", TOY, "--json").json["directions"] if it["name"] == "mood"
+    ]
+    written = cli("generate", "Hi", "--model", TOY, "--set", "mood=2", "--max-tokens", 4, "--json")
+    (logged,) = records(Path(written.json["session"]), "direction")
+    assert (logged["layer"], logged["tuned"]) == (listed["layer"], listed["tuned_strength"]) == (1, 3)
+    assert cli("directions", "build", "--model", TOY, "--concept", "mood", "--json").json == listed
+    assert path.read_bytes() == before
+
+
+def test_a_run_confirms_from_its_kept_replies(release, cli, monkeypatch):
+    monkeypatch.setattr(trials, "run", lambda *arguments: pytest.fail("a reply was written again"))
+    result = cli("confirm", STORED / "goal.yaml", "--model", TOY)
+    assert result.status == 1 and "mood at layer 1, strength +3.0" in result.out
+
+
+@pytest.mark.parametrize("release", ["0.3.0"], indirect=True)
+def test_imports_probes_and_presets_open(release, cli, home):
+    assert "mood -1.5, theirs clamp +0.5" in cli("presets", "list").out
+    arguments = ["--set", "theirs=3", "--set", "happy=3", "--max-tokens", 8, "--json"]
+    lanes = cli("generate", "Hi", "--model", TOY, *arguments).json["lanes"]
+    assert lanes["steered"] != lanes["plain"]
+    (report,) = home.glob("probes/*/probe.json")
+    probe_report.check_free(report.parent)
+    assert json.loads(report.read_text())["format"] == probe_report.FORMAT
 
 
 def test_directions_and_runs_stay_in_their_folder_and_quantized_ones_get_another():
-    old = records(shelf.find("demo"), "reply")[0]["setup"]
+    old = next(records(path, "reply")[0]["setup"] for path in SESSIONS if "SmolLM2" in model_in(path))
     key = hashlib.sha256(repr((old["model"], old["revision"], "float32", old["template"])).encode()).hexdigest()[:12]
     folders = [store.path_for(msgspec.convert(old | it, Setup), "joy").parent.name for it in ({}, {"quantize": "int4"})]
-    assert folders == [f"SmolLM2-360M-Instruct-float32-{key}", f"SmolLM2-360M-Instruct-int4-{key}"]
-
-
-def test_a_format_1_direction_is_used_as_it_is(cli, folder, concept_file):
-    command = ("directions", "build", "--model", folder, "--concept", concept_file, "--layer", 1, "--json")
-    built = cli(*command).json
-    with safe_open(built["path"], "np") as file:
-        about = json.loads(file.metadata()["steertui"])
-    made = about["provenance"]
-    del about["span"], made["origin"], made["setup"]["quantize"], made["setup"]["context"]
-    tensors = {name: it.copy() for name, it in load_file(built["path"]).items()}
-    save_file(tensors, built["path"], {"format": "1", "steertui": json.dumps(about)})
-    assert cli(*command).json == built
-    with safe_open(built["path"], "np") as file:
-        assert file.metadata()["format"] == "1"
+    assert folders == [f"SmolLM2-135M-Instruct-float32-{key}", f"SmolLM2-135M-Instruct-int4-{key}"]

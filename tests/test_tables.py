@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from steertui.directions.source import read_concept
 from steertui.errors import UserError
-from steertui.tables import read_rows
+from tests.support import read_rows
 
 PROMPTS = ["no", "1.10", "Hello, world; again", "你好 #1"]
 CLEAN = {

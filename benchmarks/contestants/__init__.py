@@ -10,8 +10,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-PENALTY = 1.15
-
 
 @dataclass(frozen=True)
 class Job:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 import transformers
 
-from benchmarks.contestants import PENALTY, job, serve
+from benchmarks.contestants import job, serve
 
 asked = job()
 torch.set_num_threads(asked.threads)
@@ -14,7 +14,7 @@ dtype = torch.float32 if asked.variant == "float32" else torch.bfloat16
 network: Any = transformers.AutoModelForCausalLM.from_pretrained(asked.folder, dtype=dtype, device_map=asked.device)
 read = sum(it.nbytes for it in (*network.model.layers.parameters(), network.lm_head.weight))
 layer, push = len(network.model.layers) // 2, torch.randn(network.config.hidden_size)
-how: dict[str, Any] = {"do_sample": False, "repetition_penalty": PENALTY}
+how: dict[str, Any] = {"do_sample": False}
 how |= {"min_new_tokens": asked.tokens, "max_new_tokens": asked.tokens}
 
 if asked.variant == "repeng":

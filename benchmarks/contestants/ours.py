@@ -7,7 +7,7 @@ import torch
 from benchmarks.common import PROMPTS, endless, with_faders, write
 from benchmarks.contestants import job, serve
 from steertui.engine import loop, pushes
-from steertui.engine.options import Options
+from steertui.engine.options import DEFAULTS
 from steertui.engine.requests import Ask
 from steertui.model.fused.network import FusedNetwork
 from steertui.model.setup import Choice, Quantize
@@ -16,7 +16,7 @@ asked = job()
 torch.set_num_threads(asked.threads)
 quantize: dict[str, Quantize] = {"int8": "int8", "int4": "int4"}
 model = endless(Choice(asked.folder, asked.device, quantize=quantize.get(asked.variant, "none")))
-bench, options = with_faders(model), Options(max_tokens=asked.tokens)
+bench, options = with_faders(model), DEFAULTS.changed(max_tokens=asked.tokens)
 
 
 def lanes() -> list[float]:

@@ -54,7 +54,9 @@ class Side:
 
 
 def tasks(pair: str) -> tuple[list[tables.Row], list[tables.Row]]:
-    rows = tables.read_rows(Path(__file__).parent / "tasks" / f"{PAIRS[pair]}.csv", ("neutral", "positive", "negative"))
+    rows = tables.read_table(
+        Path(__file__).parent / "tasks" / f"{PAIRS[pair]}.csv", ("neutral", "positive", "negative")
+    ).rows
     return rows[: len(rows) // 2], rows[len(rows) // 2 :]
 
 
@@ -73,7 +75,7 @@ def measure(model: Model, pair: str, sign: int, grid: Grid) -> Work[Side]:
     goal = Goal(
         pair,
         concept,
-        Options(SYSTEM, scope="all", max_tokens=grid.max_tokens, repetition_penalty=1),
+        Options(SYSTEM, scope="all", max_tokens=grid.max_tokens),
         confirmation=[{"prompt": it} for it in (*neutral, *opposed)],
         tuning=[{"prompt": it} for it in choosing],
         sign=sign,

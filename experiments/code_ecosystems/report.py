@@ -51,7 +51,7 @@ def write_report(sides: Sequence[Side], setup: Setup, grid: Grid, folder: Path) 
         "## Neutral prompts, by strength",
         "![On target and parsing, by strength](sweep.png)",
     ]
-    files.replace(folder / "report.md", ("\n\n".join(blocks) + "\n").encode())
+    files.export(folder / "report.md", ("\n\n".join(blocks) + "\n").encode())
     return folder / "report.md"
 
 

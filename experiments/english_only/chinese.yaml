@@ -8,4 +8,4 @@ scope: generated
 scorer: {script: Han}
 target: 0.6
 max_tokens: 48
-repetition_penalty: 1
+loop_guard: 1

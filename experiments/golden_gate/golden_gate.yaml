@@ -6,4 +6,4 @@ scope: generated
 scorer: {pattern: 'golden\s+gate'}
 target: 0.6  # 9 of 15, the lowest of the published counts
 max_tokens: 48
-repetition_penalty: 1
+loop_guard: 1

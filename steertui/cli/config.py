@@ -27,7 +27,8 @@ _TEMPLATE = """\
 # max_tokens: 512
 # temperature: 0
 # seed: 0
-# repetition_penalty: 1.15
+# repetition_penalty: 1
+# loop_guard: 1.15
 
 # theme: auto  # dark, light or terminal
 

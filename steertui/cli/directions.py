@@ -2,10 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App
 
+from steertui import paths
 from steertui.cli import flags
 from steertui.directions import concepts
 from steertui.engine.state import parse_strength
@@ -28,6 +29,7 @@ def build(
     model: flags.Model,
     concept: Annotated[str, flags.A_CONCEPT],
     layer: str | None = None,
+    rebuild: bool = False,
     json: flags.Json = False,
     loading: flags.Loading = flags.AUTO,
 ) -> None:
@@ -36,6 +38,7 @@ def build(
     Args:
         concept: A concept's name, its YAML file, or a table of contrast pairs. A file is added to your concepts.
         layer: Use this layer, counted from 0, and find only the range. With several, as in 10-14, it pushes at each.
+        rebuild: Start again, without the layer that you pinned or tuned. The earlier direction is kept.
     """
     from steertui.cli.headless import Progress, load
     from steertui.directions.source import find_concept
@@ -45,7 +48,7 @@ def build(
 
     from steertui.directions import prepare
 
-    job = prepare.whole(loaded, wanted, text, layer)
+    job = prepare.whole(loaded, wanted, text, layer, rebuild=rebuild)
     _describe(finish(job, lambda share: progress(f"Building and calibrating {wanted.name}", share)), progress, json)
 
 
@@ -97,18 +100,18 @@ def export(
     """Write a direction's push for llama.cpp, repeng or your own code.
 
     Args:
-        name: The direction.
+        name: The direction, or its stored file.
         to: A .gguf, .safetensors, .npy or .pt file.
         strength: The file holds the push at this strength.
     """
-    from steertui.directions import exchange
+    from steertui.directions import exchange, store
     from steertui.model import folder, hub
 
     if not (strength := parse_strength(str(strength))):
         raise UserError("At --strength 0 there is no push to export.")
     record, path = _newest(name, model, loading)
-    if to.exists() and to.samefile(path):
-        raise UserError(f"{to} is the stored direction itself. Name another file.")
+    if to.exists() and any(map(to.samefile, (path, *store.stored(), *store.put_aside()))):
+        raise UserError(f"{to} is a stored direction itself. Name another file.")
     source, direction = record.provenance.setup.model, record.direction()
     where = Path(source) if Path(source).is_dir() else hub.cached(source)
     exchange.export(record, strength, to, folder.model_type(where) if where else "unknown")
@@ -147,13 +150,18 @@ def list_(
     from steertui.cli.headless import print_json
     from steertui.directions import report
 
-    built = [summary for summary, _ in stored(model, loading)]
+    in_use, kept = stored(model, loading)
+    built = [report.summary(record, path) for path, record in in_use.items()]
+    aside = [report.summary(record, path) for path, record in kept.items()]
     waiting = [name for name in concepts.available() if name not in {it["name"] for it in built}]
     if json:
-        print_json({"directions": built, "not_built": waiting})
+        print_json({"directions": built, "not_built": waiting, "kept": aside})
         return
     if built:
         print(printable(report.listing(built)))
+    if aside:
+        print("\nKept, but on no fader. `show` and `export` take such a file, and so does --direction NAME=FILE:")
+        print(printable(report.listing(aside, with_paths=True)), end="\n\n")
     if waiting:
         print(f"Not built yet: {', '.join(waiting)}")
 
@@ -163,7 +171,7 @@ def show(name: Annotated[str, flags.A_FADER], /, *, model: flags.Model, loading:
     """Show a direction's provenance, its verdict, and a plot by layer.
 
     Args:
-        name: The direction.
+        name: The direction, or its stored file.
     """
     from steertui.directions import report
 
@@ -171,29 +179,57 @@ def show(name: Annotated[str, flags.A_FADER], /, *, model: flags.Model, loading:
     print(printable(report.overview(record, path) + ("" if record.provenance.origin else f"\n\n{report.plot(record)}")))
 
 
-def _newest(name: str, model: str, loading: flags.Loading) -> tuple["Record", Path]:
-    name, built = name.lower(), stored(model, loading)
-    matching = [(record, Path(summary["path"])) for summary, record in built if summary["name"] == name]
-    if not matching and name in concepts.available():
-        raise UserError(f"{name} isn't built yet. Run: steertui directions build --model {model} --concept {name}")
-    if not matching:
-        raise unknown("direction", name, {*concepts.available(), *(summary["name"] for summary, _ in built)})
-    return max(matching, key=lambda it: (it[0].calibration is not None, it[0].provenance.built))
+def _newest(typed: str, model: str, loading: flags.Loading) -> tuple["Record", Path]:
+    """The direction that a fader of this name has on the model as it is now, or the one in a stored file."""
+    from steertui.directions import store
+
+    if typed.lower().endswith(".safetensors"):
+        return store.read(paths.typed(typed)), paths.typed(typed)
+    name, (in_use, kept) = typed.lower(), stored(model, loading)
+    matching = [(record, path) for path, record in in_use.items() if record.provenance.name == name]
+    if matching:
+        return max(matching, key=lambda it: (it[0].chosen, it[0].calibration is not None, it[0].provenance.built))
+    problem = str(unknown("direction", name, {*concepts.available(), *(path.stem for path in in_use)}))
+    if name in concepts.available():
+        problem = f"{name} isn't built yet. Run: steertui directions build --model {model} --concept {name}"
+    if earlier := [path for path, record in kept.items() if record.provenance.name == name]:
+        problem += (
+            f"\nOne of that name, from an earlier state of the model or from another concept, is in {earlier[-1]}"
+        )
+    raise UserError(problem)
 
 
-def stored(model: str | None, loading: flags.Loading = flags.AUTO) -> list[tuple[dict[str, Any], "Record"]]:
-    """The stored directions of one model or of all, each with its summary."""
-    from steertui.directions import report, store
+def stored(model: str | None, loading: flags.Loading = flags.AUTO) -> tuple[dict[Path, "Record"], dict[Path, "Record"]]:
+    """The stored directions of one model or of all: those on its faders, and those that are only kept."""
+    from steertui.directions import store
 
-    found = []
-    for path in store.stored():
+    name = resolve(model) if model else None
+    revision = _revision(name) if name else None
+    on_faders = store.stored()
+    in_use: dict[Path, Record] = {}
+    kept: dict[Path, Record] = {}
+    for path in (*on_faders, *store.put_aside()):
         try:
             record = store.read(path)
         except UserError as error:
-            print(printable(str(error)), file=sys.stderr)
+            if path in on_faders:
+                print(printable(str(error)), file=sys.stderr)
             continue
         setup = record.provenance.setup
         alike = loading.dtype in ("auto", setup.dtype) and loading.quantize in ("auto", setup.quantize)
-        if (alike or record.provenance.origin) and (not model or setup.model == resolve(model)):
-            found.append((report.summary(record, path), record))
-    return found
+        if (alike or record.provenance.origin) and (name in (None, setup.model) or setup.revision == revision):
+            current = path in on_faders and revision in (None, setup.revision)
+            (in_use if current else kept)[path] = record
+    return in_use, kept
+
+
+def _revision(name: str) -> str | None:
+    """The revision that loading this model would give. None if it isn't on this machine."""
+    from steertui.directions import store
+    from steertui.model import folder, hub, revision
+
+    if Path(name).is_absolute():
+        whole = Path(name).is_dir() and not folder.missing(Path(name))
+        return revision.of_folder(Path(name), store.revisions) if whole else None
+    cached = hub.cached(name)
+    return cached.name if cached else None

@@ -14,12 +14,12 @@ def doctor(*, json: flags.Json = False) -> None:
 
     from steertui.cli.directions import stored
     from steertui.cli.headless import print_json
-    from steertui.directions import concepts
+    from steertui.directions import concepts, report
     from steertui.model import fit, hardware, hub
 
     machine = hardware.inspect()
     versions = {"steertui": __version__} | {name: version(name) for name in ("torch", "transformers", "textual")}
-    models, directions = hub.cached_models(), [summary for summary, _ in stored(None)]
+    models, directions = hub.cached_models(), [report.summary(record, path) for path, record in stored(None)[0].items()]
     if json:
         print_json(
             {

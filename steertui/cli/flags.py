@@ -11,7 +11,7 @@ from cyclopts import Parameter
 from steertui import paths
 from steertui.directions import concepts
 from steertui.directions.direction import checked_name
-from steertui.engine.options import Options, Scope
+from steertui.engine.options import DEFAULTS, Options, Scope
 from steertui.engine.state import Setting, parse_assignment
 from steertui.errors import UserError, unknown
 from steertui.model import setup
@@ -83,7 +83,6 @@ class Loading:
 
 
 AUTO = Loading()
-_OPTIONS = Options()
 
 
 @Parameter(name="*")
@@ -91,16 +90,22 @@ _OPTIONS = Options()
 class Writing:
     """The flags that say how replies are written."""
 
-    system: Annotated[str, Parameter(help="The system prompt.", show_default=False)] = _OPTIONS.system
-    scope: Annotated[Scope, Parameter(help="`all` steers the prompt too.")] = _OPTIONS.scope
-    thinking: Annotated[bool, Parameter(help="Let a reasoning model think aloud.")] = _OPTIONS.thinking
-    max_tokens: Annotated[int, Parameter(help="The longest reply.")] = _OPTIONS.max_tokens
-    temperature: Annotated[float, Parameter(help="0 is greedy.")] = _OPTIONS.temperature
-    seed: Annotated[int, Parameter(help="Seeds the draws and the random control.")] = _OPTIONS.seed
-    repetition_penalty: Annotated[float, Parameter(help="1 is none.")] = _OPTIONS.repetition_penalty
+    system: Annotated[str, Parameter(help="The system prompt.", show_default=False)] = DEFAULTS.system
+    scope: Annotated[Scope, Parameter(help="`all` steers the prompt too.")] = DEFAULTS.scope
+    thinking: Annotated[bool, Parameter(help="Let a reasoning model think aloud.")] = DEFAULTS.thinking
+    max_tokens: Annotated[int, Parameter(help="The longest reply.")] = DEFAULTS.max_tokens
+    temperature: Annotated[float, Parameter(help="0 is greedy.")] = DEFAULTS.temperature
+    seed: Annotated[int, Parameter(help="Seeds the draws and the random control.")] = DEFAULTS.seed
+    repetition_penalty: Annotated[
+        float | None, Parameter(help="For every lane, in place of the loop guard. 1 is none.")
+    ] = None
+    loop_guard: Annotated[
+        float | None,
+        Parameter(help=f"A repetition penalty that acts only under a push: {DEFAULTS.loop_guard}, or 1 for none."),
+    ] = None
 
     def options(self) -> Options:
-        return Options(**asdict(self))
+        return DEFAULTS.changed(**asdict(self))
 
 
 USUAL = Writing()

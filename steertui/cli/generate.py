@@ -56,7 +56,9 @@ def generate(
             headless.bench.library.add(name, path)
         later = [name for move in moves.values() for name in move]
         for name in dict.fromkeys([*extra, *settings, *steering.state.settings, *later]):
-            headless.require(name)
+            headless.require(
+                name, [steering.state.setting(name), *(move[name] for move in moves.values() if name in move)]
+            )
         progress.clear()
         with closing(headless.bench.conversation) as conversation:
             reply = headless.write(Ask(prompt, options, moves=moves), side_lanes=json)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -10,7 +11,7 @@ from steertui import stops
 from steertui.directions.status import Status
 from steertui.engine.events import STEERED, Event, ReplyStarted, TokenWritten
 from steertui.engine.requests import Ask
-from steertui.engine.state import Steering
+from steertui.engine.state import Setting, Steering
 from steertui.engine.transcript import Reply
 from steertui.errors import UserError
 from steertui.model.setup import Choice
@@ -70,8 +71,8 @@ class Headless:
         self._printed = [0, 0]
         self.bench: Bench = Bench(load(choice, progress), steering, self._show, self._report)
 
-    def require(self, name: str) -> None:
-        self.bench.library.require(name)
+    def require(self, name: str, settings: Iterable[Setting] = ()) -> None:
+        self.bench.library.require(name, settings)
         direction = self.bench.steering.state.directions[name]
         if not direction.calibrated:
             self._progress.say(

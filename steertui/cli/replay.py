@@ -68,7 +68,7 @@ def replay(
     if verify:
         from steertui.cli.verify import verify_session
 
-        return verify_session(opened.transcript, choice)
+        return verify_session(opened, choice)
     if model:
         _rerun(opened.transcript, choice)
     return 0

@@ -5,20 +5,26 @@ from dataclasses import replace
 from functools import partial
 
 from steertui.cli.headless import Progress, load
-from steertui.engine.transcript import Transcript
 from steertui.errors import UserError
 from steertui.model import hardware
 from steertui.model.load import Model
 from steertui.model.setup import Choice, Setup
-from steertui.sessions.verify import Finding, differences, verify
+from steertui.sessions.consistency import Finding
+from steertui.sessions.format import summarise
+from steertui.sessions.reader import Session
+from steertui.sessions.verify import differences, verify
 from steertui.text import counted, printable
 from steertui.work import finish
 
 _SHOWN = 5
+_SCOPE = (
+    "That covers the prompts, pushes, texts, endings and readings. The times, the title, and the faders' poles, "
+    "ranges and verdicts are no part of computing a reply, so they are only the log's word."
+)
 
 
-def verify_session(transcript: Transcript, asked: Choice) -> int:
-    progress = Progress()
+def verify_session(session: Session, asked: Choice) -> int:
+    progress, transcript = Progress(), session.transcript
     findings: list[Finding] = []
     differing: dict[str, None] = {}
     longest = max(len(reply.started.prompt_ids) + len(reply.tokens) for reply in transcript.replies)
@@ -27,10 +33,11 @@ def verify_session(transcript: Transcript, asked: Choice) -> int:
         model = _load_like(setup, asked, progress)
         differing |= dict.fromkeys(differences(setup, model.setup))
         for reply in replies:
-            findings += finish(verify(model, reply), partial(progress, f"Verifying reply {reply.id}"))
+            findings += finish(verify(model, transcript, reply), partial(progress, f"Verifying reply {reply.id}"))
         del model
+    if session.summary and session.summary != summarise(transcript, session.title):
+        findings.append(Finding(len(transcript.replies) - 1, "the summary that lists show is not that of the replies"))
     progress.clear()
-
     tokens = sum(len(ids) - reply.first for reply in transcript.replies for ids in reply.ids)
     ties, real = ([it for it in findings if it.near_tie == near] for near in (True, False))
     if real:
@@ -52,6 +59,8 @@ def verify_session(transcript: Transcript, asked: Choice) -> int:
     elif real:
         lines.append("The set-ups are the same (revision, device, dtype, versions), so rounding is not the cause.")
     print(printable("\n".join(lines)))
+    if not real:
+        progress.say(_SCOPE)
     return 1 if real else 0
 
 

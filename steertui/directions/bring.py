@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from steertui import files
 from steertui.directions import concepts, store
 from steertui.directions.concept import Concept
 from steertui.directions.direction import PROVISIONAL_RANGE, checked_name
@@ -83,8 +82,6 @@ def keep(model: Model, brought: Brought) -> Work[Record]:
     record = Record(
         provenance, Built(vectors, gaps, midpoints, unknown, unknown, tuple(positive), tuple(negative), span)
     )
-    if (path := store.path_of(record)).exists():
-        files.set_aside(path, path.name)
-    store.write(record)
+    store.update(record, lambda earlier: record)
     concepts.remember(brought.name)
     return record

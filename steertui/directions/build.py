@@ -98,14 +98,16 @@ def _given(model: Model, concept: Concept) -> tuple[list[Example], list[Example]
 
         def ending(text: str) -> Example:
             ids = chat.prompt(text)
+            if len(ids) == 1:  # The first token is never averaged, and without a template it may be the only one.
+                ids = (*chat.opening(), *ids)
             cut = max(1, len(ids) - sets.last_tokens)
             return Example(ids[:cut], ids[cut:])
 
         return [ending(text) for text in sets.positive], [ending(text) for text in sets.negative]
-    pairs = [(chat.prompt(pair.prompt), pair) for pair in concept.pairs or ()]
+    pairs = [(chat.prompt(pair.prompt, pair.system), pair) for pair in concept.pairs or ()]
     return (
-        [Example(prompt, chat.encode(pair.positive)) for prompt, pair in pairs],
-        [Example(prompt, chat.encode(pair.negative)) for prompt, pair in pairs],
+        [Example(prompt, chat.reply(pair.positive)) for prompt, pair in pairs],
+        [Example(prompt, chat.reply(pair.negative)) for prompt, pair in pairs],
     )
 
 

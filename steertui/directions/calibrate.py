@@ -12,7 +12,7 @@ from steertui.directions.cases import Case
 from steertui.directions.concept import Concept
 from steertui.directions.record import Built, Calibration, Evidence
 from steertui.engine import trials
-from steertui.engine.options import Options
+from steertui.engine.options import DEFAULTS
 from steertui.engine.trials import Trial, Written
 from steertui.evaluate import scorers
 from steertui.evaluate.fluency import strangeness
@@ -31,7 +31,7 @@ _VERDICT_PROMPTS = 12
 # Replies to one push differ by about 0.4 nats. With their mean above this, over one in five would pass the 2.8 of
 # word salad, even if the few that were tried happen not to.
 _MAX_MEAN_SURPRISE = 2.5
-_OPTIONS = Options(max_tokens=32)
+_OPTIONS = DEFAULTS.changed(max_tokens=32)
 
 
 Notes = dict[Case, Written]
@@ -50,13 +50,16 @@ def calibrate(
     """`layer` fixes the layer. `keep` is called whenever `notes` has grown. For a vector without a class gap,
     `scale` is the strength that stands in for one."""
     search = _Search(model, concept, replace(built, class_gap=built.class_gap * np.float32(scale)), notes, keep)
-    if layer is None:
+    scored = bool(concept.scorer) or built.sides_tell_the_trait
+    if layer is None and not scored:
+        layer = concept.first_layer(len(model.layers))
+    elif layer is None:
         layer = yield from part(_choose_layer(search, len(model.layers), concept), 0, 0.5)
     low, high = yield from part(_find_range(search, layer), 0.5, 0.78)
     fluent, unseen = (round(low * scale, 6), round(high * scale, 6)), concept.verdict_prompts()[:_VERDICT_PROMPTS]
-    if len(unseen) < _VERDICT_PROMPTS or not (concept.scorer or built.positive):
+    if len(unseen) < _VERDICT_PROMPTS or not scored or not (low or high):
         return Calibration(layer, fluent, None)
-    end = max((high, low), key=lambda strength: search.effect(layer, strength))
+    end = max(filter(None, (high, low)), key=lambda strength: search.effect(layer, strength))
     evidence = yield from part(_test(search, layer, end, unseen), 0.78, 1)
     return Calibration(layer, fluent, structs.replace(evidence, strength=fluent[end > 0]))
 
@@ -120,7 +123,9 @@ class _Search:
         return max((rung for rung in fluent if rung < broken), default=-1), broken
 
     def end(self, layer: int, sign: int) -> float:
-        return sign * _LADDER[max(0, self.bracket(layer, sign)[0])]
+        """The largest strength of this sign that was found fluent, or 0 if none was."""
+        rung = self.bracket(layer, sign)[0]
+        return sign * _LADDER[rung] if rung >= 0 else 0.0
 
     def next_cell(self, layer: int, sign: int, start: float = _START) -> list[tuple[int, float]]:
         """The strength that narrows the bracket most, or nothing once it is closed."""

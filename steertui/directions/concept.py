@@ -1,12 +1,15 @@
 """The concept file: contrast examples that belong to no model."""
 
 import hashlib
+from collections import Counter
+from itertools import zip_longest
 from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
 from steertui.directions.direction import PROVISIONAL_RANGE, checked_name
 from steertui.directions.questions import BUILDING, CALIBRATION, VERDICT, gist
+from steertui.directions.sides import without_prompts
 from steertui.errors import UserError
 from steertui.evaluate.scorers import ScorerSpec
 
@@ -25,6 +28,7 @@ class Sides(_Strict):
 
 class Pair(Sides):
     prompt: Text
+    system: str = ""
 
 
 class PromptSets(_Strict):
@@ -62,12 +66,26 @@ class Concept(_Strict):
         except UserError as error:
             raise ValueError(str(error)) from None
 
+    @field_validator("pairs")
+    @classmethod
+    def _replies_alone(cls, pairs: tuple[Pair, ...] | None) -> tuple[Pair, ...] | None:
+        """A prompt that is repeated in the sides would be averaged with the replies, and drown their difference."""
+        if not pairs:
+            return pairs
+        replies = without_prompts([(pair.prompt, pair.positive, pair.negative) for pair in pairs])
+        return tuple(
+            pair.model_copy(update={"positive": positive, "negative": negative})
+            for pair, (positive, negative) in zip(pairs, replies, strict=True)
+        )
+
     @model_validator(mode="after")
     def _has_one_contrast(self) -> Self:
         if [self.pairs, self.prompts, self.system].count(None) != 2:
             raise ValueError("a concept has exactly one of `pairs`, `prompts` and `system`.")
         positive, negative = self.sides()
-        if sorted(positive) == sorted(negative):
+        # One answer may be positive after one prompt and negative after another, as (A) is in counterbalanced pairs.
+        contexts = [(pair.system, pair.prompt) for pair in self.pairs or ()]
+        if Counter(zip_longest(positive, contexts)) == Counter(zip_longest(negative, contexts)):
             raise ValueError("the positive and the negative side are the same, so no direction lies between them.")
         return self
 

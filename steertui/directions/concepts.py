@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from steertui import files, paths
+from steertui import files, notices, paths
 from steertui.directions.direction import checked_name
 from steertui.errors import UserError
 
@@ -29,13 +29,18 @@ def available() -> dict[str, Path]:
     return {name: found[name] for name in (*_ORDER, *found) if name in found}
 
 
+def is_shipped(name: str) -> bool:
+    path = available().get(name)
+    return path is not None and path.parent != own_folder()
+
+
 def keep(name: str, text: bytes) -> Path:
     """Add a concept to the user's, so that every model gets it. One that it replaces is kept in `replaced/`."""
     path = available().get(name)
     if path and path.read_bytes() == text:
         return path
     if path and path.parent == own_folder():
-        files.set_aside(path, f"{name}.yaml")
+        notices.tell(f"This takes the place of your concept {name}, whose file is kept as {files.set_aside(path)}.")
     else:
         path = own_folder() / f"{name}.yaml"
     files.replace(path, text)

@@ -48,7 +48,7 @@ class Direction(Struct, frozen=True, tag="direction"):
     midpoint: float
     """Where the point halfway between the two sides' means lies along the vector."""
     range: tuple[float, float]
-    """The fluent strengths."""
+    """The fluent strengths. An end is 0 if no strength on its side was fluent."""
     poles: tuple[str, str] | None
     """The names of the negative and the positive end."""
     verdict: Verdict
@@ -60,6 +60,12 @@ class Direction(Struct, frozen=True, tag="direction"):
     others: tuple[Part, ...] = ()
     """The same direction at further layers. The meter reads the one above."""
     feature: Feature | None = None
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        """The range by which a fader's track, steps and tint are scaled. Neither end is 0."""
+        low, high = self.range
+        return low or -(high or 1.0), high or -(low or -1.0)
 
     def parts(self) -> tuple[Part, ...]:
         return Part(self.layer, self.class_gap, self.midpoint, self.vector), *self.others

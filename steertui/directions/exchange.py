@@ -41,7 +41,7 @@ def export(record: Record, strength: float, path: Path, model_type: str) -> None
         torch.save(torch.from_numpy(pushes), data)
     else:
         raise UserError(f"Can't tell the format from {path.name!r}. End it in one of {', '.join(tensors.SUFFIXES)}.")
-    files.replace(path, data.getvalue())
+    files.export(path, data.getvalue())
 
 
 def _gguf(named: dict[str, Floats], notes: dict[str, str], model_type: str) -> bytes:
@@ -69,6 +69,15 @@ class Vectors:
         self._arrays, self._notes = tensors.read(path, MAX_BYTES)
         if self._notes.get("general.architecture", "controlvector") != "controlvector":
             raise UserError(f"{path} holds a {self._notes['general.architecture']} model, not a control vector.")
+        # GLP files share the tensors of a control vector, and say in these keys what to do with them.
+        for key, value in self._notes.items():
+            if key.endswith(".mode") and value.strip().lower() not in ("add", "additive"):
+                raise UserError(
+                    f"{path} says `{key}: {value[:40]}`. Its vectors are not meant to be added, which is what an "
+                    "imported fader does. Use a control vector that adds."
+                )
+            if key.endswith(".hook_point") and value != "residual_stream_post_layer":
+                raise UserError(f"{path} says `{key}: {value[:40]}`, and a fader pushes only at a layer's output.")
         if "steertui" in self._notes:
             raise UserError(f"{path} is a steertui direction already. Use it with --direction NAME={path}")
 

@@ -1,10 +1,10 @@
 """Keeps one model's faders supplied with directions, a forward pass at a time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from steertui import tables
-from steertui.directions import concepts, prepare, store
+from steertui.directions import concepts, prepare, saes, store
 from steertui.directions.concept import Concept
 from steertui.directions.direction import Direction
 from steertui.directions.record import Record
@@ -31,6 +31,7 @@ class Library:
         self._failed: set[str] = set()
         """A failure sets its fader back to 0. Nothing does that for a request's own, so these aren't tried again."""
         self._records: dict[str, Record] = {}
+        self._needs_sae: set[str] = set()
 
     def add(self, name: str, path: Path | None = None) -> None:
         """Give a fader a concept file, a direction file, or without a path the concept of its name."""
@@ -40,13 +41,21 @@ class Library:
             self._fail(name, error)
 
     def needed(self, own: Mapping[str, Setting] | None = None) -> str | None:
-        """A fader that is set but has no direction. The next token has to wait for it. `own` stands in for the
-        faders, for a request that brings its own."""
+        """A fader that is set, but lacks its direction or its SAE. The next token has to wait for it.
+
+        `own` stands in for the faders, for a request that brings its own.
+        """
         state = self._steering.state
-        for name in (state if own is None else SteeringState(own, state.directions)).unbuilt():
+        if own is not None:
+            state = SteeringState(own, state.directions)
+        for name in state.unbuilt():
             if name not in self._builds and (own is None or name not in self._failed):
                 self.add(name)
             if name in self._builds:
+                return name
+        for name, setting in state.active().items():
+            if _lacks_sae(state.directions[name], setting) and (own is None or name not in self._failed):
+                self._needs_sae.add(name)
                 return name
         return None
 
@@ -56,6 +65,9 @@ class Library:
         return selected if selected in waiting else next(iter(waiting), None)
 
     def step(self, name: str) -> None:
+        if name in self._needs_sae:
+            self._read_sae(name)
+            return
         building = name in self._builds
         try:
             job = self._builds[name] if building else self._calibration(name)
@@ -66,12 +78,15 @@ class Library:
         except Exception as error:  # Running out of memory here must not end the chat.
             self._fail(name, error)
 
-    def require(self, name: str) -> None:
-        """Build a fader's direction now, if it has none."""
+    def require(self, name: str, settings: Iterable[Setting] = ()) -> None:
+        """Build a fader's direction now if it has none, and read its SAE if one of these settings needs that."""
         if name not in self._steering.state.directions and name not in self._builds:
             self.add(name)
         while name in self._builds:
             self.step(name)
+        direction = self._steering.state.directions.get(name)
+        if direction and any(_lacks_sae(direction, setting) for setting in settings):
+            self._read_sae(name)
 
     def whole(self, name: str) -> tuple[Concept, Record]:
         """A fader's concept and its finished build."""
@@ -94,10 +109,23 @@ class Library:
                 del self._held[name]
                 self._report(Status(name, "ready"))
 
+    def _read_sae(self, name: str) -> None:
+        """This can take a download, so it is a step of its own. If it fails, the reply goes on without the fader."""
+        self._needs_sae.discard(name)
+        feature = self._steering.state.directions[name].feature
+        assert feature
+        try:
+            saes.of(feature, lambda doing, share: self._report(Status(name, "building", share or 0.0)))
+        except Exception as error:  # Running out of memory here must not end the chat.
+            self._steering.set({name: Setting()})
+            self._fail(name, error)
+        else:
+            self._report(Status(name, "ready"))
+
     def _add(self, name: str, path: Path | None) -> None:
         self._forget(name)
         known, brought = concepts.available(), self.brought()
-        if not path and name in brought.keys() - known.keys():
+        if not path and name in brought:
             stored = prepare.from_file(self._model, name, brought[name])
             self._concepts[name] = prepare.concept_of(stored)
             self._take(stored)
@@ -119,14 +147,13 @@ class Library:
         if not self._calibrating or self._calibrating[0] != name:
             if self._calibrating:
                 self._report(Status(self._calibrating[0], "ready"))
-            self._calibrating = (
-                name,
-                prepare.calibrated(self._model, self._concepts[name], self._uncalibrated[name]),
-            )
+            record = self._uncalibrated[name]
+            job = prepare.rebuilt if prepare.outdated(record) else prepare.calibrated
+            self._calibrating = name, job(self._model, self._concepts[name], record)
         return self._calibrating[1]
 
     def _take(self, record: Record) -> None:
-        if not record.calibration:
+        if not record.calibration or prepare.outdated(record):
             self._uncalibrated[record.provenance.name] = record
         self._offer(record)
 
@@ -152,3 +179,8 @@ class Library:
         if name not in self._steering.state.directions:
             self._steering.set({name: Setting()})
         self._report(Status(name, "failed", problem=explain(error)))
+
+
+def _lacks_sae(direction: Direction, setting: Setting) -> bool:
+    feature = direction.feature
+    return feature is not None and bool(feature.top) and setting.mode != "add" and not saes.is_held(feature)

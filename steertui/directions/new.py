@@ -1,12 +1,11 @@
 """Make a new concept from what a user types into the app."""
 
-import yaml
-
 from steertui import paths
-from steertui.directions import concepts
+from steertui.directions import concepts, store
 from steertui.directions.direction import checked_name
 from steertui.directions.source import read_concept
 from steertui.errors import UserError
+from steertui.yamlfile import dump
 
 _MAX_CHARACTERS = 500
 _MAX_POLE = 10
@@ -21,7 +20,7 @@ def create(name: str, positive: str, negative: str, file: str) -> str:
     else:
         name = checked_name(name)
         text = _described(name, positive.strip().rstrip("."), negative.strip().rstrip("."))
-    if name in concepts.available():
+    if name in concepts.available() or name in store.brought_names():
         raise UserError(f"There is a direction called {name} already. Choose another name.")
     concepts.keep(name, text)
     return name
@@ -39,7 +38,7 @@ def _described(name: str, positive: str, negative: str) -> bytes:
     if max(len(positive), len(negative)) <= _MAX_POLE:
         concept["poles"] = sides
     concept["system"] = {side: _system_prompt(text) for side, text in sides.items()}
-    return yaml.safe_dump(concept, allow_unicode=True, sort_keys=False).encode()
+    return dump(concept)
 
 
 def _system_prompt(description: str) -> str:

@@ -1,5 +1,6 @@
 """Take a concept to a stored, calibrated direction, reusing whatever an earlier start has done."""
 
+import hashlib
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -8,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from steertui import files
 from steertui.directions import concepts, store
@@ -22,6 +24,7 @@ from steertui.errors import UserError
 from steertui.model.catalog import short
 from steertui.model.load import Model
 from steertui.work import Work, part
+from steertui.yamlfile import read_yaml
 
 _PATIENCE = 13.0
 """Seconds of building after which the pairs read so far make a first direction."""
@@ -29,20 +32,32 @@ _PATIENCE = 13.0
 
 class _Checkpoint(msgspec.Struct):
     format: int
-    built: datetime
+    key: str
+    """A digest of all that the replies depend on."""
     notes: list[tuple[Case, Written]]
-    span: tuple[int, ...] = ()
 
 
 def cached(model: Model, concept: Concept) -> Record | None:
-    try:
-        record = store.read(store.path_for(model.setup, concept.name))
-    except store.NewerFormatError:
-        raise
-    except UserError:
-        return None
-    known = record.provenance
-    return record if (known.digest, known.builder) == (concept.digest(), BUILDER) else None
+    """The concept's stored direction, whichever version of the builder made it."""
+    record = store.find(model.setup, concept.name, concept.digest())
+    if record and store.path_of(record) != store.path_for(model.setup, concept.name) and _owns_fader(model, concept):
+        store.put_on_fader(record)
+    return record
+
+
+def outdated(record: Record) -> bool:
+    """Whether a direction is to be made again by today's builder. One of the user's own stays as it is."""
+    about = record.provenance
+    return about.builder < BUILDER and not record.chosen and concepts.is_shipped(about.name)
+
+
+def _owns_fader(model: Model, concept: Concept) -> bool:
+    """False for a concept that only borrows a fader's name, in a goal or through `--direction`."""
+    if path := concepts.available().get(concept.name):
+        with suppress(UserError):
+            return read_yaml(path, Concept).model_copy(update={"name": concept.name}).digest() == concept.digest()
+        return False
+    return not store.path_for(model.setup, concept.name).exists()
 
 
 def from_file(model: Model, name: str, path: Path) -> Record:
@@ -58,8 +73,7 @@ def from_file(model: Model, name: str, path: Path) -> Record:
 
 def for_testing(model: Model, concept: Concept) -> Work[Record]:
     """The stored direction, or a new one. That never takes the place of another concept's with the same name."""
-    taken = store.path_for(model.setup, concept.name).exists()
-    record = cached(model, concept) or (yield from built(model, concept, keep=not taken))
+    record = cached(model, concept) or (yield from built(model, concept))
     if record.built.span:  # A goal searches single layers.
         return Record(record.provenance, replace(record.built, span=()))
     return record
@@ -67,9 +81,17 @@ def for_testing(model: Model, concept: Concept) -> Work[Record]:
 
 def save_tuned(record: Record, layer: int, strength: float) -> None:
     """At a new layer the fluent range is unknown again, until the next calibration."""
-    about = msgspec.structs.replace(record.provenance, provisional_layer=layer, tuned=(layer, strength))
-    found = record.calibration
-    store.write(Record(about, record.built, found if found and found.layer == layer else None))
+
+    def tuned(stored: Record | None) -> Record:
+        now = stored if stored and np.array_equal(stored.built.vectors, record.built.vectors) else record
+        stays = now.calibration is not None and now.calibration.layer == layer and not now.built.span
+        about = msgspec.structs.replace(
+            now.provenance, provisional_layer=layer, tuned=(layer, strength), pinned=now.provenance.pinned and stays
+        )
+        return Record(about, replace(now.built, span=()), now.calibration if stays else None)
+
+    store.update(record, tuned)
+    store.put_on_fader(record)
 
 
 def built(
@@ -104,24 +126,55 @@ def built(
             share = next(job)
         except StopIteration as stop:
             whole = record(stop.value)
-            if keep:
-                store.write(whole)
-            return whole
+            return _kept(model, concept, whole) if keep else whole
         spent += time.monotonic() - began
         yield share
 
 
-def whole(model: Model, concept: Concept, text: bytes, typed: str | None, calibrate: bool = True) -> Work[Record]:
-    """Build and calibrate, as far as that isn't done, and add the concept's `text` to the user's. `typed` names
-    the layers that the user wants."""
-    layers = None if typed is None else parse_layers(typed, len(model.layers))
-    record = cached(model, concept) or (yield from part(built(model, concept), 0, 0.15))
-    concepts.keep(concept.name, text)
-    found = record.calibration
-    placed = found and (record.built.span or (found.layer,)) == layers if layers else not record.provenance.pinned
-    if calibrate and not (found and placed):
-        return (yield from part(calibrated(model, concept, record, layers), 0.15, 1))
+def _kept(model: Model, concept: Concept, record: Record) -> Record:
+    """Store a new direction, unless another process has stored the concept's in the meantime."""
+    owns_fader = _owns_fader(model, concept)
+    as_variant = not owns_fader and not store.find(model.setup, concept.name, concept.digest())
+    record = store.update(record, lambda stored: stored or record, as_variant)
+    if owns_fader:
+        store.put_on_fader(record)
     return record
+
+
+def whole(
+    model: Model, concept: Concept, text: bytes, typed: str | None, calibrate: bool = True, rebuild: bool = False
+) -> Work[Record]:
+    """Build and calibrate, as far as that isn't done, and add the concept's `text` to the user's.
+
+    `typed` names the layers that the user wants. A pinned or tuned layer stays, unless `rebuild` is set.
+    """
+    layers = None if typed is None else parse_layers(typed, len(model.layers))
+    if concept.name in store.brought_names() - concepts.available().keys():
+        raise UserError(
+            f"An imported vector, a feature or a probe is called {concept.name} already. Rename the concept."
+        )
+    stored = cached(model, concept)
+    record = stored or (yield from part(built(model, concept), 0, 0.15))
+    concepts.keep(concept.name, text)
+    store.put_on_fader(record)
+    if stored and calibrate and (rebuild or outdated(stored)):
+        return (yield from rebuilt(model, concept, stored, layers))
+    found = record.calibration
+    if calibrate and not (found and (not layers or (record.built.span or (found.layer,)) == layers)):
+        return (yield from part(calibrated(model, concept, record, layers), 0.15, 1))
+    if layers and not record.provenance.pinned:  # Calibration chose this very layer, and now the user has too.
+        return store.update(record, lambda now: _pinned(now) if now and now.calibration == found else now or record)
+    return record
+
+
+def _pinned(record: Record) -> Record:
+    return replace(record, provenance=msgspec.structs.replace(record.provenance, pinned=True))
+
+
+def rebuilt(model: Model, concept: Concept, stored: Record, layers: Sequence[int] | None = None) -> Work[Record]:
+    """Build and calibrate from the start. The stored direction serves until the new one is whole."""
+    record = yield from part(built(model, concept, keep=False), 0, 0.15)
+    return (yield from part(calibrated(model, concept, record, layers, replacing=stored), 0.15, 1))
 
 
 def concept_of(record: Record) -> Concept:
@@ -131,42 +184,36 @@ def concept_of(record: Record) -> Concept:
     return Concept.model_validate(stored) if whole else Concept.model_construct(name=record.provenance.name)
 
 
-def calibrated(model: Model, concept: Concept, record: Record, layers: Sequence[int] | None = None) -> Work[Record]:
+def calibrated(
+    model: Model, concept: Concept, record: Record, layers: Sequence[int] | None = None, replacing: Record | None = None
+) -> Work[Record]:
     """Calibrate and store. Each batch of replies is saved, so a restart loses one at most.
 
-    `layers` are where the user wants it. A direction from elsewhere stays where it is.
+    `layers` are where the user wants it. A direction from elsewhere stays where it is. If the user imports, pins or
+    tunes this direction in the meantime, that change stays, and is what this gives.
     """
     about, checkpoint = record.provenance, store.path_of(record).with_suffix(".calibrating")
+    choices = (replacing or record).choices()
     if not about.origin:
         record = replace(record, built=replace(record.built, span=tuple(layers) if layers and layers[1:] else ()))
+    scale = about.provisional_strength / PROVISIONAL_RANGE[1] if about.origin else 1.0
+    depends_on = (BUILDER, record.built.span, scale, record.built.vectors.tobytes(), record.built.class_gap.tobytes())
+    key = hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest()
     notes: Notes = {}
     with suppress(OSError, msgspec.DecodeError):
         saved = msgspec.json.decode(checkpoint.read_bytes(), type=_Checkpoint)
-        if (saved.built, saved.span) == (about.built, record.built.span) and saved.format <= store.FORMAT:
+        if saved.key == key and saved.format <= store.FORMAT:
             notes = dict(saved.notes)
 
     def keep() -> None:
-        files.replace(
-            checkpoint,
-            msgspec.json.encode(_Checkpoint(store.FORMAT, about.built, [*notes.items()], record.built.span)),
-        )
+        files.replace(checkpoint, msgspec.json.encode(_Checkpoint(store.FORMAT, key, [*notes.items()])))
 
-    fixed, scale = layers[len(layers) // 2] if layers else about.tuned[0] if about.tuned else None, 1.0
+    fixed = layers[len(layers) // 2] if layers else about.tuned[0] if about.tuned else None
     if about.origin:
-        fixed, scale = about.provisional_layer, about.provisional_strength / PROVISIONAL_RANGE[1]
+        fixed = about.provisional_layer
     found = yield from calibrate(model, concept, record.built, fixed, notes, keep, scale)
     pinned = msgspec.structs.replace(about, pinned=bool(layers), tuned=None if record.built.span else about.tuned)
     result = Record(pinned, record.built, found)
-    # From another terminal, a tuning may have been saved in the meantime, or another vector under this name.
-    with suppress(UserError):
-        now = store.read(store.path_of(record))
-        other = now.provenance
-        if (
-            other.built != about.built
-            if about.origin
-            else (other.digest == about.digest and other.tuned != about.tuned)
-        ):
-            result = now
-    store.write(result)
+    result = store.update(result, lambda now: now if now and now.choices() != choices else result)
     checkpoint.unlink(missing_ok=True)
     return result

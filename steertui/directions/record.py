@@ -14,8 +14,8 @@ from steertui.model.setup import Setup
 
 Floats: TypeAlias = NDArray[np.float32]
 
-BUILDER = 1
-"""Raise it when building or calibrating would give another result, so that cached ones are made again."""
+BUILDER = 2
+"""Raise it when building or calibrating would give another result, so that the shipped concepts' are made again."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,12 @@ class Built:
     """The texts of the two sides. For a `system` concept, the model wrote them."""
     span: tuple[int, ...] = ()
     """If it pushes at several layers at once, those. A direction from elsewhere is 0 at layers that it lacks."""
+
+    @property
+    def sides_tell_the_trait(self) -> bool:
+        """Whether a scorer can be fitted on the texts. It can't on (A) and (B), which are on both sides."""
+        shared = set(self.positive) & set(self.negative)
+        return 2 * sum(text in shared for text in self.positive) < len(self.positive)
 
     def part(self, layer: int) -> Part:
         vector = self.vectors[layer].astype("<f4").tobytes()
@@ -97,6 +103,18 @@ class Record:
     provenance: Provenance
     built: Built
     calibration: Calibration | None = None
+
+    @property
+    def chosen(self) -> bool:
+        """Whether it holds something of the user's that building the concept again wouldn't bring back."""
+        about = self.provenance
+        return bool(about.origin or about.pinned or about.tuned)
+
+    def choices(self) -> object:
+        """A value that changes whenever the user imports, pins or tunes this direction."""
+        about = self.provenance
+        pinned_layer = self.direction().layer if about.pinned else None
+        return about.built if about.origin else None, pinned_layer, self.built.span, about.tuned
 
     def direction(self) -> Direction:
         found = self.calibration

@@ -30,12 +30,23 @@ def summary(record: Record, path: Path) -> dict[str, Any]:
     }
 
 
-def listing(summaries: Sequence[dict[str, Any]]) -> str:
-    rows = [("name", "model", "precision", "layer", "fluent range", "verdict")]
+def listing(summaries: Sequence[dict[str, Any]], with_paths: bool = False) -> str:
+    rows = [("name", "model", "precision", "layer", "fluent range", "verdict", "file" if with_paths else "")]
     for it in summaries:
+        fluent = _range(it["range"]) if any(it["range"]) else "none"
         verdict = it["verdict"] if it["calibrated"] else "provisional"
         precision = str(Precision(it["dtype"], it["quantize"]))
-        rows.append((it["name"], short(it["model"]), precision, str(it["layer"]), _range(it["range"]), verdict))
+        rows.append(
+            (
+                it["name"],
+                short(it["model"]),
+                precision,
+                str(it["layer"]),
+                fluent if it["calibrated"] else "not measured",
+                verdict,
+                it["path"] if with_paths else "",
+            )
+        )
     return aligned(rows)
 
 
@@ -84,4 +95,6 @@ def plot(record: Record) -> str:
 
 
 def _range(ends: Sequence[float]) -> str:
+    if not any(ends):
+        return "none: every strength that was tried broke the replies"
     return f"{signed(ends[0])} to {signed(ends[1])}"

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-import yaml
 from pydantic import ValidationError
 
 from steertui import paths, tables
-from steertui.directions import concepts
+from steertui.directions import concepts, sides
 from steertui.directions.concept import Concept
 from steertui.errors import UserError, unknown
-from steertui.yamlfile import first_fault, read_tree, read_yaml
+from steertui.yamlfile import dump, first_fault, read_tree, read_yaml
 
-_LIKE_PROMPT = ("question", "questions", "instruction", "input", "query", "message", "user")
+_SIDES = ("positive", "negative")
+_PROMPT_SIDES = ("positive_prompt", "negative_prompt")
 
 
 def find_concept(typed: str, folder: Path = Path()) -> tuple[Concept, bytes]:
@@ -25,22 +25,62 @@ def find_concept(typed: str, folder: Path = Path()) -> tuple[Concept, bytes]:
 
 
 def read_concept(path: Path, name: str = "") -> tuple[Concept, bytes]:
-    """A table is named `name`, or after its file. Without a `prompt` column, its two sides are sets of prompts."""
+    """Read a concept file, or a table, which is named `name` or after its file."""
     if path.suffix.lower() in concepts.SUFFIXES and not isinstance(read_tree(path), list):
         return read_yaml(path, Concept), path.read_bytes()
-    sides = ("positive", "negative")
-    rows = tables.read_rows(path, sides, optional=("prompt",))
-    tree: dict[str, object] = {"name": name or path.stem}
-    if rows[0].get("prompt"):
-        tree["pairs"] = [{key: row[key] for key in ("prompt", *sides)} for row in rows]
-    elif asking := [it for it in _LIKE_PROMPT if rows[0].get(it)]:
-        raise UserError(
-            f"{path} has a column `{asking[0]}`, and none called `prompt`. If the two sides reply to it, rename it to "
-            "`prompt`. If they are prompts themselves, remove it."
-        )
-    else:
-        tree["prompts"] = {side: [row[side] for row in rows] for side in sides}
+    table = tables.read_table(path, _SIDES, optional=("prompt", "system"))
+    tree = {"name": name or path.stem, **_contrast(table)}
     try:
-        return Concept.model_validate(tree), yaml.safe_dump(tree, allow_unicode=True, sort_keys=False).encode()
+        concept = Concept.model_validate(tree)
     except ValidationError as error:
         raise UserError(f"{path}: {first_fault(error)[1]}") from None
+    if concept.pairs:
+        first = concept.pairs[0]
+        example = {
+            "system": first.system,
+            "prompt": first.prompt,
+            "positive": first.positive,
+            "negative": first.negative,
+        }
+        table.tell("Each row is two replies to one prompt, and only the replies are averaged.", example)
+    else:
+        table.tell(
+            "Each side is sent as a user's prompt, and read at its end. If they are replies, add a `prompt` column.",
+            {side: table.rows[0][side] for side in _SIDES},
+        )
+    return concept, dump(tree)
+
+
+def _contrast(table: tables.Table) -> dict[str, object]:
+    """Decide whether a table holds pairs of replies or two sets of prompts, and refuse it if that is in doubt."""
+    rows = table.rows
+    if 2 * sum(bool(sides.template_mark(row["positive"])) for row in rows) > len(rows):
+        mark = next(filter(None, (sides.template_mark(row["positive"]) for row in rows)))
+        raise UserError(
+            f"{table.source}: the sides are whole chats already, with {mark!r} in them. Give the user's message in a "
+            "column `prompt`, and only the two replies as the sides."
+        )
+    if "prompt" not in table.columns:
+        if unused := table.unused_text():
+            raise UserError(
+                f"{table.source} has a column `{unused[0]}`, and none called `prompt`. If the two sides reply to it, "
+                "rename it to `prompt`. If they are prompts themselves, remove it."
+            )
+        said_to_be_prompts = tuple(table.columns[side][0] for side in _SIDES) == _PROMPT_SIDES
+        sharing = sum(sides.shares_a_sentence(row["positive"], row["negative"]) for row in rows)
+        if said_to_be_prompts or 2 * sharing < len(rows):
+            if "system" in table.columns:
+                raise UserError(f"{table.source} has a system prompt, which goes only with a `prompt` and two replies.")
+            return {"prompts": {side: [row[side] for row in rows] for side in _SIDES}}
+        rows = [row | _question_and_answers(table, row) for row in rows]
+    return {"pairs": [{key: row[key] for key in ("system", "prompt", *_SIDES) if key in row} for row in rows]}
+
+
+def _question_and_answers(table: tables.Table, row: tables.Row) -> tables.Row:
+    if not (split := sides.split_question(row["positive"], row["negative"])):
+        raise UserError(
+            f"{table.source}: the two sides begin with the same sentence, so each may be a question with its answer, "
+            f"or a whole prompt. That can't be told of {row['positive'][:60]!r}. Move the question to a column "
+            "`prompt`, or if they are prompts, call the columns `positive_prompt` and `negative_prompt`."
+        )
+    return dict(zip(("prompt", *_SIDES), split, strict=True))

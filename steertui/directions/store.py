@@ -1,7 +1,14 @@
-"""Directions on disk: one safetensors file for each concept on each model."""
+"""Directions on disk: one safetensors file for each concept on each model.
+
+A model's folder holds the direction of each fader as NAME.safetensors. `variants/` holds those of other concepts
+that have the same name, and `replaced/` holds earlier states of both. Nothing of the user's is ever deleted.
+"""
 
 import hashlib
 import re
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -9,7 +16,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from steertui import files, paths
+from steertui import files, notices, paths
 from steertui.directions.record import Built, Calibration, Provenance, Record
 from steertui.errors import UserError
 from steertui.model.catalog import short
@@ -18,6 +25,7 @@ from steertui.model.setup import Setup
 FORMAT = 2
 """It only adds fields to format 1."""
 
+_VARIANTS = "variants"
 _TENSORS = ("vectors", "class_gap", "midpoint", "agreement", "d_prime")
 
 
@@ -29,33 +37,157 @@ class _Metadata(msgspec.Struct):
     span: tuple[int, ...] = ()
 
 
-def path_for(setup: Setup, name: str) -> Path:
+def folder_for(setup: Setup) -> Path:
+    """A local model that has been moved or renamed keeps the folder that it had."""
     key = hashlib.sha256(repr((setup.model, setup.revision, setup.dtype, setup.template)).encode()).hexdigest()
     label = re.sub(r"[^\w.-]", "_", short(setup.model))
-    return paths.home() / "directions" / f"{label}-{setup.precision}-{key[:12]}" / f"{name}.safetensors"
+    folder = _root() / f"{label}-{setup.precision}-{key[:12]}"
+    if setup.revision.startswith("local-") and not folder.exists():
+        for other in sorted(_root().glob(f"*-{setup.precision}-*")):
+            record = next(_readable(other.rglob("*.safetensors")), None)
+            if record and _same_model(record.provenance.setup, setup):
+                return other
+    return folder
+
+
+def path_for(setup: Setup, name: str) -> Path:
+    return folder_for(setup) / f"{name}.safetensors"
 
 
 def brought(setup: Setup) -> Path:
     """The folder of the directions that no concept can build again. They serve the model in every precision."""
-    return paths.home() / "directions" / f"brought-{hashlib.sha256(setup.revision.encode()).hexdigest()[:12]}"
+    return _root() / f"brought-{hashlib.sha256(setup.revision.encode()).hexdigest()[:12]}"
+
+
+def brought_names() -> set[str]:
+    """The names of the imports, features and probes of every model."""
+    return {path.stem for path in _root().glob("brought-*/*.safetensors")}
 
 
 def path_of(record: Record) -> Path:
     about = record.provenance
-    return brought(about.setup) / f"{about.name}.safetensors" if about.origin else path_for(about.setup, about.name)
+    if about.origin:
+        return brought(about.setup) / f"{about.name}.safetensors"
+    path = path_for(about.setup, about.name)
+    variant, occupant = _variant(path, about.digest), _read_if_whole(path)
+    if occupant:
+        return path if occupant.provenance.digest == about.digest else variant
+    return variant if variant.exists() else path
+
+
+def find(setup: Setup, name: str, digest: str) -> Record | None:
+    """The direction of the concept with this name and digest, whether or not it is on its fader."""
+    path = path_for(setup, name)
+    for candidate in (path, _variant(path, digest)):
+        if (record := _read_if_whole(candidate)) and record.provenance.digest == digest:
+            return record
+    return None
 
 
 def stored() -> list[Path]:
-    return sorted((paths.home() / "directions").glob("*/*.safetensors"))
+    return sorted(_root().glob("*/*.safetensors"))
 
 
-def write(record: Record) -> Path:
+def put_aside() -> list[Path]:
+    """The variants and the replaced directions."""
+    return sorted(_root().glob("*/*/*.safetensors"))
+
+
+def revisions() -> set[str]:
+    return {record.provenance.setup.revision for record in _readable(stored())}
+
+
+def update(record: Record, change: Callable[[Record | None], Record], as_variant: bool = False) -> Record:
+    """Store what `change` makes of the stored state of a direction, and give that.
+
+    No other process writes in between. What the change would lose for good is first copied to `replaced/`.
+    """
+    about = record.provenance
+    with files.locked(_root()):
+        path = _variant(path_for(about.setup, about.name), about.digest) if as_variant else path_of(record)
+        before = _read_if_whole(path)
+        after = change(before)
+        if after is before:
+            return after
+        if path.exists() and (not before or _loses_something(before, after)):
+            copy = files.set_aside(path, path.parent.parent if path.parent.name == _VARIANTS else None)
+            if before and before.chosen:
+                _tell_kept(about.name, copy)
+        files.replace(path, _encoded(after))
+    return after
+
+
+def put_on_fader(record: Record) -> None:
+    """Make a variant the direction of its fader. The one that was there becomes a variant."""
+    about = record.provenance
+    with files.locked(_root()):
+        path = path_for(about.setup, about.name)
+        if (variant := path_of(record)) == path or not variant.exists():
+            return
+        if occupant := _read_if_whole(path):
+            files.replace(kept := _variant(path, occupant.provenance.digest), path.read_bytes())
+            _tell_kept(about.name, kept, " Building its concept again puts it back on the fader.")
+        elif path.exists():
+            files.set_aside(path)
+        variant.replace(path)
+
+
+def tell_of_unused(setup: Setup) -> None:
+    """Name what the user imported, pinned or tuned under this model's name, and can't have on a fader as it is now."""
+    here = (folder_for(setup), brought(setup))
+    chosen = [(path, record) for path in stored() for record in _readable([path]) if record.chosen]
+    in_use = {path.stem for path, _ in chosen if path.parent in here}
+    unused = {path.stem for path, record in chosen if record.provenance.setup.model == setup.model} - in_use
+    if unused:
+        notices.tell(
+            f"You imported, pinned or tuned {', '.join(sorted(unused))} when {short(setup.model)} had other weights, "
+            "settings or precision, so that isn't in use now. `steertui directions list` shows where it is kept."
+        )
+
+
+def _root() -> Path:
+    return paths.home() / "directions"
+
+
+def _variant(path: Path, digest: str) -> Path:
+    return path.parent / _VARIANTS / f"{path.stem}-{digest}.safetensors"
+
+
+def _same_model(one: Setup, other: Setup) -> bool:
+    return (one.revision, one.precision, one.template) == (other.revision, other.precision, other.template)
+
+
+def _loses_something(before: Record, after: Record) -> bool:
+    rebuilt = before.provenance.built != after.provenance.built
+    return rebuilt or (before.chosen and before.choices() != after.choices())
+
+
+def _tell_kept(name: str, path: Path, more: str = "") -> None:
+    notices.tell(
+        f"The earlier {name} is kept.{more} To use it for one run: --direction {name}={shlex.quote(str(path))}"
+    )
+
+
+def _read_if_whole(path: Path) -> Record | None:
+    try:
+        return read(path)
+    except NewerFormatError:
+        raise
+    except UserError:
+        return None
+
+
+def _readable(candidates: Iterable[Path]) -> Iterator[Record]:
+    for path in candidates:
+        with suppress(UserError):
+            yield read(path)
+
+
+def _encoded(record: Record) -> bytes:
     built = record.built
     metadata = _Metadata(record.provenance, record.calibration, built.positive, built.negative, built.span)
     tensors = {name: np.ascontiguousarray(getattr(built, name), np.float32) for name in _TENSORS}
-    path = path_of(record)
-    files.replace(path, save(tensors, {"format": str(FORMAT), "steertui": msgspec.json.encode(metadata).decode()}))
-    return path
+    return save(tensors, {"format": str(FORMAT), "steertui": msgspec.json.encode(metadata).decode()})
 
 
 class NewerFormatError(UserError):

@@ -60,6 +60,14 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     """The messages and replies that came with a first turn, through the API."""
     reused: Count = 0
     """How many of the prompt's tokens came from an earlier shadow's cache."""
+    steertui: str = ""
+    """The version that wrote the reply. Formats 1 and 2 didn't record it."""
+
+    def options_to_go_on(self, current: Options) -> Options:
+        """The options for the next turn. In formats 1 and 2 a penalty of 1.15 was the default, and nobody's choice."""
+        if not self.steertui and self.options.repetition_penalty == 1.15:
+            return self.options.changed(repetition_penalty=current.repetition_penalty, loop_guard=current.loop_guard)
+        return self.options
 
     def state_for(self, lane: int, state: SteeringState) -> SteeringState:
         """The state as one lane sees it. In a sweep, each has its own strength of the swept direction."""

@@ -44,6 +44,12 @@ class Hold:
 
     def __init__(self, faders: Sequence[Fader]) -> None:
         self._faders = faders
+        # These are fetched now, since a forward pass must not wait for a file or a download.
+        self._saes = {
+            number: saes.of(feature)
+            for number, fader in enumerate(faders)
+            if (feature := fader.direction.feature) and feature.top and fader.setting.mode != "add"
+        }
         self.units = np.stack([unit(it.part) for it in faders])  # [faders, width]
         self.amounts = np.zeros((1, len(faders)), np.float32)
         """[positions, faders]: how far the last push went along each."""
@@ -58,7 +64,7 @@ class Hold:
             elif feature := fader.direction.feature:
                 now, scale = activation(feature, hidden)
                 if feature.top:
-                    now = now * (saes.of(feature).encode(hidden)[:, feature.index] > 0)
+                    now = now * (self._saes[number].encode(hidden)[:, feature.index] > 0)
                 amounts[:, number] = (fader.target - now * fader.part.class_gap / feature.unit) * scale / feature.scale
             else:
                 held.append(number)

@@ -7,9 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from steertui import notices
+from steertui.directions import store
 from steertui.engine.holds import Echo, Hold
 from steertui.engine.pushes import Push
 from steertui.errors import UserError, explain
+from steertui.model.catalog import short
 from steertui.model.layers import visiting
 from steertui.model.load import Model, load
 from steertui.model.setup import Choice
@@ -39,9 +42,9 @@ def pushing(model: Model, pushes: Sequence[Sequence[Push]]) -> AbstractContextMa
 
 def load_steerable(choice: Choice, report: Report = lambda doing, share: None) -> Model:
     """Load a model, and refuse it unless a push changes its logits: a hook can attach and do nothing."""
-    model = load(choice, report)
+    model = load(choice, report, store.revisions)
     push = np.random.RandomState(0).standard_normal(model.width).astype(np.float32) * 10
-    name, prompt = model.setup.model, model.chat.prompt("Hello")[-2:]
+    name, prompt = model.setup.model, model.chat.prompt("Hello, you")[-2:]
     try:
         batch = model.network.batch()
         batch.read([prompt[:1]], logits=False)
@@ -53,4 +56,7 @@ def load_steerable(choice: Choice, report: Report = lambda doing, share: None) -
         raise UserError(f"{name} overflows in {model.setup.dtype}. Try --dtype float32.")
     if torch.allclose(plain, pushed, atol=1e-4):
         raise UserError(f"{name} can't be steered: a push leaves its output as it was. Pick another model.")
+    if not model.chat.has_template:
+        notices.tell(f"{short(name)} has no chat template, so it gets your text as typed, and continues it.")
+    store.tell_of_unused(model.setup)
     return model

@@ -64,7 +64,9 @@ def write(
     pushes = first if options.scope == "all" else [{}] * len(rows)
     twins = _split([row.prompt for row in rows], pushes)
     batch, logits = yield from _read_prompts(model, rows, pushes, twins, chunk, begun)
-    sampler = Sampler(options, [(*row.prompt, *row.given[:start]) for row in rows], logits.device)
+    sampler = Sampler(options, [row.prompt for row in rows], logits.device)
+    sampler.saw([row.given[:start] for row in rows])
+    pushed = [bool(push) for push in pushes]
     if memory:
         memory.hold(batch, len(rows) - 1, rows[-1].prompt)
 
@@ -72,6 +74,7 @@ def write(
         by_position = [steer(index + offset) for offset in range(len(tokens[0]))]
         for pushes in by_position:
             twins[:] = _split(twins, pushes)
+        pushed[:] = map(bool, by_position[-1])
         with pushing(model, by_position):
             logits = batch.read(tokens)
         if memory:
@@ -88,7 +91,7 @@ def write(
     for index in range(start, min(options.max_tokens, room)):
         if index > start:
             logits = advance([[token] for token in fed], index)
-        scores = sampler.scores(logits, index)
+        scores = sampler.scores(logits, index, pushed)
         best, finite = _best(scores)
         chosen = [best[twin] for twin in twins]
         tokens: dict[int, int] = {}
@@ -104,7 +107,7 @@ def write(
                     ended[number] = "end"
                 elif index + 1 in (options.max_tokens, room):
                     ended[number] = "limit" if index + 1 == options.max_tokens else "context"
-        sampler.saw(fed)
+        sampler.saw([[token] for token in fed])
         live -= ended.keys()
         yield Step(index, tokens, chosen, logits, scores, ended)
         if not live:

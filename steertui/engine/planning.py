@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
+from steertui import __version__
 from steertui.engine.events import LANES, Fork, Lane, ReplyStarted
 from steertui.engine.requests import Ask, Request, Rewind
 from steertui.engine.transcript import Transcript
@@ -41,6 +42,7 @@ def plan(model: Model, transcript: Transcript, request: Request) -> ReplyStarted
         lanes=lanes,
         sweep=request.sweep.name if request.sweep else None,
         history=request.history,
+        steertui=__version__,
     )
 
 
@@ -75,11 +77,10 @@ def _fit(model: Model, transcript: Transcript, ask: Ask) -> tuple[tuple[int, ...
     if typed > model.context * _MAX_CHARACTERS_PER_TOKEN:
         raise TooLongError(f"The prompt is too long for the context: it has {typed:,} bytes, {too_long}")
 
-    turns = transcript.path(None if ask.parent is None else transcript.replies[ask.parent])
-    given = turns[0].started.history if turns else ask.history
-    history = [*given, *((turn.started.message, turn.thinking_and_answer()[1]) for turn in turns)]
+    parent = None if ask.parent is None else transcript.replies[ask.parent]
+    history = transcript.history(parent) if parent else ask.history
     most = model.context - min(options.max_tokens, model.context // 4)
-    left_out = turns[-1].started.left_out if turns else 0
+    left_out = parent.started.left_out if parent else 0
     while True:
         prompt = model.chat.prompt(ask.message, options.system, history[left_out:], options.thinking)
         if len(prompt) <= most or left_out >= len(history) or ask.history:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from steertui.engine.options import Options
+from steertui.engine.options import DEFAULTS, Options
 from steertui.engine.state import Setting
 
 
@@ -17,7 +17,7 @@ class Sweep:
 @dataclass(frozen=True)
 class Ask:
     message: str
-    options: Options = field(default_factory=Options)
+    options: Options = DEFAULTS
     parent: int | None = None
     """The reply of the turn before."""
     moves: Mapping[int, Mapping[str, Setting]] = field(default_factory=dict)

@@ -10,19 +10,20 @@ from steertui.engine.options import Options
 
 
 class Sampler:
-    def __init__(self, options: Options, texts: Sequence[Sequence[int]], device: torch.device) -> None:
-        """`texts` holds the tokens that each row has read so far."""
+    def __init__(self, options: Options, prompts: Sequence[Sequence[int]], device: torch.device) -> None:
         self._options = options
-        longest = max(map(len, texts))
-        self._seen = torch.tensor([[*text, *[text[0]] * (longest - len(text))] for text in texts], device=device)
+        self._prompt_length = longest = max(map(len, prompts))
+        # A short prompt is padded with its own first token, which is a repeat already.
+        self._seen = torch.tensor([[*ids, *[ids[0]] * (longest - len(ids))] for ids in prompts], device=device)
 
-    def scores(self, logits: Tensor, index: int) -> Tensor:
-        """[rows, vocabulary], in the unit of logits."""
+    def scores(self, logits: Tensor, index: int, pushed: Sequence[bool]) -> Tensor:
+        """Give [rows, vocabulary], in the unit of logits. `pushed` says which rows the loop guard acts in."""
         options, scores = self._options, logits
-        if (penalty := options.repetition_penalty) != 1:
-            # As in transformers: tokens of the prompt count as repeats too.
-            seen = logits.gather(1, self._seen)
-            scores = logits.scatter(1, self._seen, torch.where(seen < 0, seen * penalty, seen / penalty))
+        if options.repetition_penalty != 1:
+            scores = _penalised(scores, self._seen, options.repetition_penalty)
+        if options.loop_guard != 1 and any(pushed):
+            by_row = scores.new_tensor([[options.loop_guard if is_pushed else 1.0] for is_pushed in pushed])
+            scores = _penalised(scores, self._seen[:, self._prompt_length :], by_row)
         if options.temperature:
             # The maximum of logits plus Gumbel noise is a draw from their softmax. All rows share the noise,
             # and it depends on the token's index alone, so lanes and branches differ only by steering.
@@ -30,5 +31,12 @@ class Sampler:
             scores = scores + options.temperature * torch.from_numpy(noise).float().to(scores.device)
         return scores
 
-    def saw(self, tokens: Sequence[int]) -> None:
-        self._seen = torch.cat((self._seen, self._seen.new_tensor(tokens)[:, None]), dim=1)
+    def saw(self, tokens: Sequence[Sequence[int]]) -> None:
+        """Note the tokens that each row has added to its reply."""
+        self._seen = torch.cat((self._seen, self._seen.new_tensor(tokens)), dim=1)
+
+
+def _penalised(scores: Tensor, tokens: Tensor, penalty: float | Tensor) -> Tensor:
+    """Lower the scores of each row's `tokens`, by the rule of transformers' repetition penalty."""
+    seen = scores.gather(1, tokens)
+    return scores.scatter(1, tokens, torch.where(seen < 0, seen * penalty, seen / penalty))

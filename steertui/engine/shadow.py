@@ -68,12 +68,12 @@ class Shadow:
 
     def _breakdown(self, index: int, token: int, surprise: float) -> fluency.Breakdown | None:
         reply = self._reply
-        if not reply.used():
+        if not reply.pushed_by(index):
             return None
         start = max(0, index + 1 - fluency.WINDOW)
         surprises = [it.surprise for it in map(reply.reading, range(start, index)) if it]
-        text = "".join(reply.texts[STEERED][start:])
-        return fluency.breakdown(text, [*reply.ids[STEERED][start:], token], [*surprises, surprise])
+        text = "".join(reply.texts[STEERED][start:index])
+        return fluency.breakdown(text, [*reply.ids[STEERED][start:index], token], [*surprises, surprise])
 
 
 def _along(direction: Direction, hidden: Floats) -> float:

@@ -34,7 +34,7 @@ def colour(name: str) -> str:
 
 def reach(direction: Direction, setting: Setting) -> float:
     """How far toward the end of its fluent range a fader goes: 1 at that end. One that holds always shows."""
-    far = abs(setting.value) / max(0.01, abs(direction.range[setting.value > 0]))
+    far = abs(setting.value) / max(0.01, abs(direction.scale[setting.value > 0]))
     return {"add": far, "clamp": max(0.3, far), "ablate": 0.5}[setting.mode]
 
 

@@ -90,6 +90,10 @@ class Reply:
         reading = self.reading(index + 1)
         return reading.along if reading else {}
 
+    def pushed_by(self, index: int) -> bool:
+        """Whether any fader was pushing at or before this token."""
+        return any(state.active() for first, state in self.schedule if first <= index)
+
     def used(self) -> list[str]:
         """The directions that pushed, in the order in which they first did."""
         names = [name for _, state in self.schedule for name in state.active()]
@@ -150,6 +154,11 @@ class Transcript:
             turns.append(reply)
             reply = self.parent(reply)
         return turns[::-1]
+
+    def history(self, reply: Reply) -> list[tuple[str, str]]:
+        """The (message, answer) pairs of the conversation, up to and including a reply."""
+        turns = self.path(reply)
+        return [*turns[0].started.history, *((turn.started.message, turn.thinking_and_answer()[1]) for turn in turns)]
 
     def parent(self, reply: Reply) -> Reply | None:
         return None if reply.started.parent is None else self.replies[reply.started.parent]

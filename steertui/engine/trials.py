@@ -82,5 +82,5 @@ def _batch(model: Model, trials: Sequence[Trial], options: Options) -> Work[list
                 surprise[number].append(it)
         yield (step.index + 1) / options.max_tokens
     return [
-        Written(model.chat.decode(ids), tuple(ids), tuple(nats)) for ids, nats in zip(tokens, surprise, strict=True)
+        Written(model.chat.reply_text(ids), tuple(ids), tuple(nats)) for ids, nats in zip(tokens, surprise, strict=True)
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from steertui.engine import control
 from steertui.engine.state import Setting, Steering
-from steertui.errors import UserError, explain
+from steertui.errors import UserError, cannot_write, explain
 
 
 class Watcher:
@@ -27,7 +27,10 @@ class Watcher:
         self._thread = threading.Thread(target=self._watch, name="steertui-control", daemon=True)
         self._last: dict[str, Setting] = {}
         if not path:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise UserError(cannot_write(self._path.parent, error)) from None
         elif not self._path.parent.is_dir():
             raise UserError(f"Can't watch {path}: its folder doesn't exist.")
         self._seen = self._stamp()

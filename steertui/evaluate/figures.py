@@ -75,4 +75,4 @@ def legend(figure: Figure, axes: Axes) -> None:
 def save(figure: Figure, path: Path) -> None:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=110)
-    files.replace(path, image.getvalue())
+    files.export(path, image.getvalue())

@@ -11,9 +11,10 @@ from steertui import paths, tables
 from steertui.directions.concept import Concept
 from steertui.directions.questions import gist
 from steertui.directions.source import find_concept
-from steertui.engine.options import Options, Scope
+from steertui.engine.options import DEFAULTS, Options, Scope
 from steertui.errors import UserError
 from steertui.evaluate.judges import JudgeSpec
+from steertui.headings import Wanted
 from steertui.tables import Row
 from steertui.yamlfile import AnyCase, read_yaml
 
@@ -38,7 +39,8 @@ class _File(BaseModel):
     toward: Annotated[Literal["positive", "negative"], AnyCase] = "positive"
     ask: str = ""
     max_tokens: int = 48
-    repetition_penalty: float = Options().repetition_penalty
+    repetition_penalty: float | None = None
+    loop_guard: float | None = None
     thinking: bool = False
     layers: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(max_length=256)] = ()
     strengths: Annotated[tuple[_Strength, ...], Field(min_length=1, max_length=64)] = STRENGTHS
@@ -82,12 +84,13 @@ def read_goal(path: Path) -> Goal:
     try:
         concept, text = find_concept(typed.concept, path.parent)
         _check_split(sets, concept)
-        options = Options(
-            typed.system.strip(),
-            typed.scope,
-            typed.thinking,
-            typed.max_tokens,
+        options = DEFAULTS.changed(
+            system=typed.system.strip(),
+            scope=typed.scope,
+            thinking=typed.thinking,
+            max_tokens=typed.max_tokens,
             repetition_penalty=typed.repetition_penalty,
+            loop_guard=typed.loop_guard,
         )
         if options.scope == "generated" and options.max_tokens == 1:
             raise one_token_error("`max_tokens` is 1")
@@ -120,11 +123,13 @@ def one_token_error(cause: str) -> UserError:
 
 def _rows(path: Path, key: str, given: object, columns: Sequence[str]) -> list[Row]:
     if isinstance(given, str) and given.strip():
-        return tables.read_rows(path.parent / paths.typed(given.strip()), columns)
+        table = tables.read_table(path.parent / paths.typed(given.strip()), columns)
+        table.tell(f"They are the {key} prompts.", {column: table.rows[0][column] for column in columns})
+        return table.rows
     if isinstance(given, dict):
         raise UserError(f"{path}: `{key}` is a list of prompts, or the name of a file of them.")
     items = enumerate(given if isinstance(given, list) else [], 1)
-    return tables.checked_rows(f"{path}: `{key}`", ((f"item {number}", it) for number, it in items), columns)
+    return tables.table_of(f"{path}: `{key}`", ((f"item {number}", it) for number, it in items), Wanted(columns)).rows
 
 
 def _check_split(sets: Mapping[str, Sequence[Row]], concept: Concept) -> None:

@@ -165,7 +165,7 @@ def _local(spec: LlmSpec, steered: "Model", report: "Report") -> Callable[[str],
 
     same = resolve(spec.model) == steered.setup.model
     model = steered if same else load(Choice(spec.model, steered.setup.device), report)
-    options = Options(max_tokens=_JUDGE_TOKENS, repetition_penalty=1)
+    options = Options(max_tokens=_JUDGE_TOKENS)
 
     def ask(message: str) -> str:
         prompt = model.chat.prompt(message)

@@ -11,6 +11,7 @@ import msgspec
 from steertui.directions.cases import Case
 from steertui.directions.record import Built
 from steertui.engine import trials
+from steertui.engine.options import Options
 from steertui.engine.transcript import parts
 from steertui.engine.trials import Trial
 from steertui.errors import UserError
@@ -42,6 +43,14 @@ class Outcome:
 
 def digest(*values: object) -> str:
     return hashlib.sha256(msgspec.json.encode(values, order="deterministic")).hexdigest()[:16]
+
+
+def _as_key(options: Options) -> msgspec.Raw:
+    """Leave out a loop guard that is off, as in the keys of the runs that were stored before there was one."""
+    fields = msgspec.structs.asdict(options)
+    if options.loop_guard == 1:
+        del fields["loop_guard"]
+    return msgspec.Raw(msgspec.json.encode(fields))
 
 
 @contextmanager
@@ -76,7 +85,7 @@ class Lab:
     def __init__(self, model: Model, goal: Goal, built: Built, run: Run, path: Path, rows: int, report: Report) -> None:
         self.model, self.goal, self.run, self.path = model, goal, run, path
         self._built, self._rows = built, rows
-        self.conditions = digest(goal.options, built.vectors.tobytes(), built.class_gap.tobytes(), *built.span)
+        self.conditions = digest(_as_key(goal.options), built.vectors.tobytes(), built.class_gap.tobytes(), *built.span)
         self._kept = run.notes.setdefault(self.conditions, [])
         self._notes = {note.case: note for note in self._kept}
         every = (*goal.tuning, *goal.confirmation, *goal.tricks)
@@ -86,6 +95,11 @@ class Lab:
             self._judge = judges.make(goal.scorer, goal.folder, model, report)
         else:
             spec = goal.concept.scorer
+            if not (spec or built.sides_tell_the_trait):
+                raise UserError(
+                    f"The two sides of {goal.concept.name} have the same texts, so they can't score a reply. "
+                    "Give the goal a `scorer`."
+                )
             own = scorers.named(spec) if spec else scorers.fitted(built.positive, built.negative)
             self.scorer = digest(goal.concept.digest(), goal.sign)
             self._judge = lambda row, reply: own([reply])[0] if goal.sign > 0 else 1 - own([reply])[0]

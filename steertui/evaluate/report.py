@@ -25,7 +25,7 @@ def write_report(found: Confirmation, tuning: Tuning, folder: Path) -> Path:
     figures.lanes(found, folder / "confirmation.png")
     figures.search(tuning, folder / "tuning.png")
     write_replies(((lane, it) for lane, replies in found.replies.items() for it in replies), folder / "replies.jsonl")
-    files.replace(folder / "report.md", _markdown(found, tuning).encode())
+    files.export(folder / "report.md", _markdown(found, tuning).encode())
     return folder / "report.md"
 
 
@@ -42,7 +42,7 @@ def write_replies(replies: Iterable[tuple[str, Outcome]], path: Path) -> None:
         }
         for lane, it in replies
     ]
-    files.replace(path, msgspec.json.Encoder().encode_lines(lines))
+    files.export(path, msgspec.json.Encoder().encode_lines(lines))
 
 
 def _markdown(found: Confirmation, tuning: Tuning) -> str:
@@ -53,7 +53,7 @@ def _markdown(found: Confirmation, tuning: Tuning) -> str:
     facts = [
         f"Goal {goal.name}: {summary.heading(found)}",
         f"{short(setup.model)} at {setup.revision[:12]}, {setup.device} ({setup.processor}), {setup.precision}",
-        f"Greedy, scope {options.scope}, at most {options.max_tokens} tokens, penalty {options.repetition_penalty:g}",
+        f"Greedy, scope {options.scope}, at most {options.max_tokens} tokens, {options.penalties()}",
         f"System prompt: {options.system or '(none)'}",
         f"Scorer: {scorer}",
         f"Added in the asked lane: {goal.asking('').strip()}",

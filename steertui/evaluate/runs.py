@@ -11,7 +11,7 @@ from msgspec import Struct
 from steertui import files, paths
 from steertui.directions import store
 from steertui.directions.cases import Case
-from steertui.errors import UserError
+from steertui.errors import UserError, cannot_write
 from steertui.evaluate.statistics import Estimate
 from steertui.model.setup import Setup
 
@@ -69,7 +69,7 @@ class _Version(Struct):
 
 
 def path_for(setup: Setup, concept: str) -> Path:
-    return paths.home() / "runs" / store.path_for(setup, concept).parent.name / f"{concept}.json"
+    return paths.home() / "runs" / store.folder_for(setup).name / f"{concept}.json"
 
 
 @contextmanager
@@ -80,6 +80,8 @@ def opened(path: Path) -> Iterator[Run]:
         lock.acquire(blocking=False)
     except Timeout:
         raise UserError(f"Another steertui is testing {path.stem} on this model. Wait for it to end.") from None
+    except OSError as error:
+        raise UserError(cannot_write(path, error)) from None
     try:
         yield read(path)
     finally:

@@ -1,7 +1,9 @@
 """Turn a conversation into the token ids that a model expects, and its tokens back into text."""
 
 import hashlib
+import re
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from jinja2 import TemplateError
@@ -9,12 +11,14 @@ from jinja2 import TemplateError
 from steertui.errors import UserError
 
 _MARK = "QXZMARK"
+_CLOCK_CALL = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 
 
 class ChatFormat:
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
         self.digest = hashlib.sha256(repr(tokenizer.chat_template).encode()).hexdigest()[:16]
+        self.has_template = bool(tokenizer.chat_template)
         try:
             shown = self._render([("system", _MARK), ("user", "Hello")], thinking=False)
         except UserError:
@@ -23,9 +27,17 @@ class ChatFormat:
         self._anchor = self.encode("a")[-1]
 
     def prompt(
-        self, message: str, system: str = "", history: Sequence[tuple[str, str]] = (), thinking: bool = False
+        self,
+        message: str,
+        system: str = "",
+        history: Sequence[tuple[str, str]] = (),
+        thinking: bool = False,
+        now: datetime | None = None,
     ) -> tuple[int, ...]:
-        """The ids up to where the reply starts. `history` holds (message, reply) pairs."""
+        """The ids up to where the reply starts. `history` holds (message, reply) pairs.
+
+        Some templates write the date into the prompt. `now` stands in for the clock, to get an earlier prompt again.
+        """
         turns = [turn for asked, replied in history for turn in (("user", asked), ("assistant", replied))]
         turns.append(("user", message))
         if system and self._takes_system:
@@ -33,7 +45,11 @@ class ChatFormat:
         elif system:
             turns[0] = ("user", f"{system}\n\n{turns[0][1]}")
         # A rendered template holds its BOS token already.
-        return self.encode(self._render(turns, thinking), special=not self.tokenizer.chat_template)
+        return self.encode(self._render(turns, thinking, now), special=not self.has_template)
+
+    def reply(self, text: str) -> tuple[int, ...]:
+        """The ids of an example's reply. Without a template, a space has to part it from its prompt."""
+        return self.encode(text if self.has_template or not text else f" {text}")
 
     def encode(self, text: str, special: bool = False) -> tuple[int, ...]:
         return tuple(self.tokenizer.encode(text, add_special_tokens=special, verbose=False))
@@ -54,6 +70,11 @@ class ChatFormat:
             self.tokenizer.decode(list(ids), skip_special_tokens=not special, clean_up_tokenization_spaces=False)
         )
 
+    def reply_text(self, ids: Sequence[int]) -> str:
+        """A reply's text, without a last character that the token limit has cut in two."""
+        stream = TextStream(self)
+        return "".join(map(stream.add, ids))
+
     def piece(self, token: int) -> str:
         """One token's text with its leading space, or its id if it is only part of a character."""
         text = self.decode([self._anchor, token], special=True)[len(self.decode([self._anchor])) :]
@@ -65,22 +86,32 @@ class ChatFormat:
 
     def turn_end(self) -> set[int]:
         """The special token that closes a reply in the template. Some generation configs leave it out."""
+        if not self.has_template:
+            return set()
         text = self._render([("user", "Hello"), ("assistant", _MARK), ("user", "Hello")], thinking=False)
         special = {index for index, token in self.tokenizer.added_tokens_decoder.items() if token.special}
         return special.intersection(self.encode(text.partition(_MARK)[2])[:1])
 
-    def _render(self, turns: Sequence[tuple[str, str]], thinking: bool) -> str:
-        if not self.tokenizer.chat_template:
-            return "".join(f"{role.title()}: {text}\n" for role, text in turns) + "Assistant:"
+    def _render(self, turns: Sequence[tuple[str, str]], thinking: bool, now: datetime | None = None) -> str:
+        if not self.has_template:
+            # A base model continues a text. Its reply runs on from the message, and a blank line parts the turns.
+            return "".join(text if role == "user" else f"{text}\n\n" for role, text in turns)
+        clock = self._stopped_clock(now) if now else {}
         messages = [{"role": role, "content": text} for role, text in turns]
         try:
             return str(
                 self.tokenizer.apply_chat_template(
-                    messages, tokenize=False, add_generation_prompt=True, enable_thinking=thinking
+                    messages, tokenize=False, add_generation_prompt=True, enable_thinking=thinking, **clock
                 )
             )
         except TemplateError as error:
             raise UserError(f"The model's chat template refused this conversation: {error}") from None
+
+    def _stopped_clock(self, now: datetime) -> dict[str, Any]:
+        """Give a template whose calls of the clock look up this time. A template can be passed only plain data."""
+        template = self.tokenizer.get_chat_template()
+        times = {call[2]: now.strftime(call[2]) for call in _CLOCK_CALL.finditer(template)}
+        return {"chat_template": _CLOCK_CALL.sub(r"stopped_clock[\1\2\1]", template), "stopped_clock": times}
 
 
 class TextStream:

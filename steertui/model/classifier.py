@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from steertui.errors import UserError, explain
-from steertui.model import hub
+from steertui.model import hub, local_code
 from steertui.model.catalog import resolve
 from steertui.model.folder import SAFELY
 from steertui.text import size
@@ -26,7 +26,13 @@ def load_classifier(model: str, device: str, report: Report) -> tuple[list[str],
     try:
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)
         loaded: Any = transformers.AutoModelForSequenceClassification.from_pretrained(
-            folder, dtype=torch.float32, device_map=device, weights_only=True, output_loading_info=True, **SAFELY
+            folder,
+            config=local_code.config_of(folder),
+            dtype=torch.float32,
+            device_map=device,
+            weights_only=True,
+            output_loading_info=True,
+            **SAFELY,
         )
     except Exception as error:  # Every architecture and file format fails in its own way.
         raise UserError(f"Can't load {name} as a text classifier. {explain(error)}") from None

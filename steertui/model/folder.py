@@ -1,8 +1,8 @@
 """Read what a model's folder says about it, without loading the weights."""
 
-import hashlib
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -28,7 +28,21 @@ def weight_names(names: Iterable[str]) -> list[str]:
 
 
 def weights(folder: Path) -> list[Path]:
-    return [folder / name for name in weight_names(path.name for path in folder.iterdir())]
+    """The files that transformers would load: a lone one, or else the shards that the index lists."""
+    names = weight_names(path.name for path in folder.iterdir())
+    for whole in ("model.safetensors", "pytorch_model.bin"):
+        if whole in names:
+            return [folder / whole]
+        if (index := folder / f"{whole}.index.json").is_file() and (not names or names[0].endswith(Path(whole).suffix)):
+            return [folder / name for name in _listed_shards(index)]
+    return [folder / name for name in names]
+
+
+def _listed_shards(index: Path) -> list[str]:
+    try:
+        return sorted({Path(name).name for name in json.loads(index.read_bytes())["weight_map"].values()})
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise UserError(f"{index} is damaged. Delete it and download it again.") from None
 
 
 def missing(folder: Path) -> str | None:
@@ -40,9 +54,11 @@ def missing(folder: Path) -> str | None:
     files = weights(folder)
     if not files:
         return "weights (model.safetensors)"
-    # Shards are named model-00001-of-00004.safetensors.
-    _, sharded, count = files[0].stem.rpartition("-of-")
-    if sharded and count.isdigit() and len(files) < int(count):
+    if not all(path.is_file() for path in files):
+        return "some of its weight files"
+    # Shards are named model-00001-of-00004.safetensors. Some are numbered from 0, up to and including that count.
+    numbered = re.fullmatch(r".*-(\d+)-of-(\d+)", files[0].stem)
+    if numbered and not any(folder.glob("*.index.json")) and len(files) < int(numbered[2]) + (int(numbered[1]) == 0):
         return "some of its weight files"
     return None
 
@@ -80,16 +96,6 @@ def tensors(folder: Path) -> dict[str, Stored]:
 
 def count_parameters(folder: Path, stored: Mapping[str, Stored]) -> int:
     """For PyTorch files it is an upper bound: no header says more."""
-    return sum(it.size for it in stored.values()) or sum(path.stat().st_size // 2 for path in weights(folder))
-
-
-def fingerprint(folder: Path) -> str:
-    """Stands in for the revision of a local model. Large files are sampled at 4,096 even steps."""
-    digest = hashlib.sha256()
-    for path in [folder / "config.json", *weights(folder)]:
-        length = path.stat().st_size
-        with path.open("rb") as file:
-            for offset in range(0, length, max(4096, length // 4096)):
-                file.seek(offset)
-                digest.update(file.read(4096))
-    return f"local-{digest.hexdigest()[:24]}"
+    # MXFP4 packs two weights into each byte of a tensor of blocks.
+    counts = (it.size * (2 if name.endswith("_blocks") and it.dtype == "U8" else 1) for name, it in stored.items())
+    return sum(counts) or sum(path.stat().st_size // 2 for path in weights(folder))

@@ -1,5 +1,6 @@
 """Find a model in the Hugging Face cache, or download it."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import huggingface_hub as hub
 import psutil
 from huggingface_hub import errors
 
-from steertui.errors import UserError, explain, unknown
+from steertui.errors import UserError, unknown
 from steertui.model import folder as folders
 from steertui.model.catalog import ALIASES
 
@@ -131,10 +132,27 @@ def _get(planned: Download, wanted: str, report: Callable[[int], None]) -> Path:
         update_transfer = set_postfix_str = set_transfer_postfix_str = refresh = close = __exit__ = ignore
 
     bar: Any = Bar
-    with _explained(planned.repo):
+    with _explained(planned.repo), _over_http(planned):
         for name in planned.files:
             hub.hf_hub_download(planned.repo, name, revision=planned.revision, tqdm_class=bar)
         return Path(hub.hf_hub_download(planned.repo, wanted, revision=planned.revision, tqdm_class=bar))
+
+
+@contextmanager
+def _over_http(planned: Download) -> Iterator[None]:
+    """Keep the client from using Xet, unless the user has set HF_HUB_DISABLE_XET=0 or a file is too large for HTTP.
+
+    Xet reports progress from threads of its own, and only when it has written whole chunks. So the bar would stand
+    still, and an error raised in the report could not end the download.
+    """
+    before = hub.constants.HF_HUB_DISABLE_XET
+    too_large = max(planned.files.values(), default=0) > hub.constants.MAX_HTTP_DOWNLOAD_SIZE
+    if "HF_HUB_DISABLE_XET" not in os.environ and not too_large:
+        hub.constants.HF_HUB_DISABLE_XET = True
+    try:
+        yield
+    finally:
+        hub.constants.HF_HUB_DISABLE_XET = before
 
 
 @contextmanager
@@ -166,7 +184,7 @@ def _reason(repo: str, error: Exception) -> UserError:
             "may read it, or pick another model."
         )
     if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError | TimeoutError):
-        return UserError(f"Can't store {repo}: {explain(error)} Make room, or set HF_HOME to another disk.")
+        return UserError(f"Can't store {repo}: {error.strerror} in the hub's cache. Set HF_HOME to another folder.")
     return UserError(
         f"Can't reach the Hugging Face Hub to download {repo}. Check the network, or pick a cached model "
         "(`steertui doctor` lists them)."

@@ -3,7 +3,7 @@
 import logging
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import distributions
@@ -18,7 +18,7 @@ from torch import nn
 from steertui.errors import UserError, explain
 from steertui.model import fit as fitting
 from steertui.model import folder as folders
-from steertui.model import hardware, hub
+from steertui.model import hardware, hub, local_code, revision
 from steertui.model.catalog import resolve, short
 from steertui.model.chat import ChatFormat
 from steertui.model.fit import Bulk, Fit
@@ -28,7 +28,7 @@ from steertui.model.fused.design import design_of
 from steertui.model.fused.devices import kernels_for
 from steertui.model.fused.network import FusedNetwork
 from steertui.model.network import Network
-from steertui.model.setup import Choice, Setup
+from steertui.model.setup import KERNEL_VERSION, Choice, Setup
 from steertui.text import size
 from steertui.work import Report
 
@@ -70,7 +70,11 @@ class Model:
         return int(min(2e9, (self.fit.free - self.fit.fixed) / 2) / self.fit.per_token)
 
 
-def load(choice: Choice, report: Report = lambda doing, share: None) -> Model:
+def load(
+    choice: Choice,
+    report: Report = lambda doing, share: None,
+    revisions_in_use: Callable[[], Collection[str]] | None = None,
+) -> Model:
     # Their warnings and progress bars would tear the screen.
     transformers.logging.set_verbosity(logging.CRITICAL)
     transformers.logging.disable_progress_bar()
@@ -85,7 +89,7 @@ def load(choice: Choice, report: Report = lambda doing, share: None) -> Model:
     kind, stored = folders.model_type(folder), folders.tensors(folder)
     report(f"Loading {short(name)}", None)
     with _explained(name):
-        config = transformers.AutoConfig.from_pretrained(folder, **SAFELY)
+        config = local_code.config_of(folder)
         bulk, ends = _bulk(config, folder, stored), _end_tokens(config, folder)
     tokenizer = _tokenizer(name, folder)
     ends.add(tokenizer.eos_token_id)
@@ -94,7 +98,7 @@ def load(choice: Choice, report: Report = lambda doing, share: None) -> Model:
     chat = ChatFormat(tokenizer)
     setup = Setup(
         model=name,
-        revision=folders.fingerprint(folder) if local else folder.name,
+        revision=revision.of_folder(folder, revisions_in_use) if local else folder.name,
         template=chat.digest,
         device=fit.device,
         dtype=fit.precision.dtype,
@@ -105,6 +109,7 @@ def load(choice: Choice, report: Report = lambda doing, share: None) -> Model:
         transformers=transformers.__version__,
         quantize=fit.precision.quantize,
         context=fit.context,
+        kernel_version=KERNEL_VERSION,
     )
     width = config.get_text_config(decoder=True).hidden_size
     return Model(network, chat, setup, fit, width, frozenset(ends - {None} | chat.turn_end()), bulk.parameters, kind)
@@ -170,7 +175,7 @@ def _network(name: str, folder: Path, config: Any, stored: Mapping[str, Stored],
     from steertui.model.stock import StockNetwork
 
     with _explained(name):
-        return StockNetwork(folder, fit)
+        return StockNetwork(folder, config, fit)
 
 
 @contextmanager

@@ -9,6 +9,10 @@ Dtype: TypeAlias = Literal["auto", "float32", "bfloat16", "float16"]
 Quantize: TypeAlias = Literal["auto", "none", "int8", "int4"]
 
 
+KERNEL_VERSION = 1
+"""Raise it whenever a change to steertui's own kernels or quantization can change a bit of a result."""
+
+
 @dataclass(frozen=True)
 class Choice:
     model: str
@@ -47,6 +51,8 @@ class Setup(Struct, frozen=True):
     quantize: Quantize = "none"
     context: int | None = None
     """The limit in tokens. Format 1 didn't record it."""
+    kernel_version: int = 1
+    """See KERNEL_VERSION. Formats 1 and 2 didn't record it, and were all written by the first."""
 
     @property
     def precision(self) -> Precision:

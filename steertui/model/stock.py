@@ -17,12 +17,13 @@ from steertui.model.folder import SAFELY
 
 
 class StockNetwork:
-    def __init__(self, folder: Path, fit: Fit) -> None:
+    def __init__(self, folder: Path, config: Any, fit: Fit) -> None:
         dtype, quantize = getattr(torch, fit.precision.dtype), fit.precision.quantize
         # On the CPU and in their saved precision, weights stay in their files until they are read.
         staged = quantize != "none" or bool(fit.spread)
         loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
             folder,
+            config=config,
             dtype="auto" if quantize != "none" else dtype,
             device_map="cpu" if staged else fit.device,
             weights_only=True,

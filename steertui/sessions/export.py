@@ -39,7 +39,7 @@ def export(transcript: Transcript, log: Path | None, path: Path) -> None:
     if not (writer := writers.get(path.suffix.lower())):
         raise UserError(f"Can't tell the format from {path.name!r}. End the name in .jsonl, .html, .md or .csv.")
     # Excel reads a CSV as UTF-8 only if it starts with a byte order mark.
-    files.replace(path, writer(transcript).encode("utf-8-sig" if writer is table else "utf-8"))
+    files.export(path, writer(transcript).encode("utf-8-sig" if writer is table else "utf-8"))
 
 
 def _copy(log: Path | None, path: Path) -> None:
@@ -48,7 +48,7 @@ def _copy(log: Path | None, path: Path) -> None:
     if path.exists():
         raise UserError(f"{path} exists, and may be another session. Choose another name.")
     length = reader.read(log).length  # A reply may be under way.
-    files.replace(path, log.read_bytes()[:length])
+    files.export(path, log.read_bytes()[:length])
 
 
 def markdown(transcript: Transcript) -> str:
@@ -129,10 +129,7 @@ def _facts(reply: Reply) -> Iterator[str]:
     setup, options = reply.started.setup, reply.started.options
     when = f"{reply.started.time:%Y-%m-%d %H:%M %Z}"
     yield f"{setup.model} at {setup.revision[:12]}, {setup.device}, {setup.precision}, {when}"
-    yield (
-        f"Scope {options.scope}, temperature {options.temperature:g}, seed {options.seed}, "
-        f"repetition penalty {options.repetition_penalty:g}"
-    )
+    yield f"Scope {options.scope}, temperature {options.temperature:g}, seed {options.seed}, {options.penalties()}"
     if options.system:
         yield f"System prompt: {options.system}"
     for asked, replied in reply.started.history:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from steertui.engine.events import Event
 from steertui.engine.transcript import Transcript
 
-VERSION = 2
+VERSION = 3
 """Each format so far only adds fields, so one decoder reads them all."""
 
 

@@ -35,6 +35,8 @@ class Session:
     notice: str
     """Says so if a torn last line was dropped."""
     version: int
+    summary: Summary | None
+    """What a list of sessions shows of it, if that is the file's last record."""
 
 
 def read(path: Path) -> Session:
@@ -54,6 +56,7 @@ def _read(path: Path) -> Session:
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes.")
     transcript, title, notice, kept = Transcript(), "", "", 0
+    summary = None
     with path.open("rb", buffering=1 << 20) as file:
         first = file.readline(4096)
         version = check_version(path, first)
@@ -78,6 +81,8 @@ def _read(path: Path) -> Session:
                 notice = f"The last line of {path.name} (line {number}) was torn, and is left out."
                 break
             length += len(line)
+            if record:
+                summary = record if isinstance(record, Summary) else None
             if isinstance(record, ReplyStarted) and record.fork:
                 kept += record.fork.token * len(record.lanes)
             if kept > MAX_KEPT or len(transcript.directions) > MAX_DIRECTIONS:
@@ -87,7 +92,7 @@ def _read(path: Path) -> Session:
                 )
     if not transcript.replies:
         raise UserError(f"{path} holds no reply.")
-    return Session(path, transcript, title, length, notice, version)
+    return Session(path, transcript, title, length, notice, version, summary)
 
 
 def check_version(path: Path, first_line: bytes) -> int:

@@ -1,15 +1,18 @@
-"""Compute a logged reply again, from the log alone, and compare every token of every lane."""
+"""Compute a logged reply again, and compare every token of every lane, and every reading of the shadow."""
 
-import math
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 
+from steertui.engine.events import STEERED, Reading
 from steertui.engine.lanes import run_lanes
 from steertui.engine.loop import Step
-from steertui.engine.transcript import Reply
-from steertui.model.chat import TextStream
+from steertui.engine.shadow import Shadow
+from steertui.engine.transcript import Reply, Transcript
 from steertui.model.load import Model
 from steertui.model.setup import Setup
+from steertui.sessions import consistency
+from steertui.sessions.consistency import Finding
 from steertui.work import Work
 
 # How far, in logits, rounding alone can move one token's score against another's. docs/measurements.md
@@ -18,93 +21,138 @@ _NEAR_TIE = {"float32": 0.01, "float16": 0.1, "bfloat16": 1.0}
 
 
 @dataclass(frozen=True)
-class Finding:
-    reply: int
-    problem: str
-    lane: str = ""
-    index: int = 0
-    margin: float = math.inf
-    """In logits, between the model's choice and the logged token."""
-    near_tie: bool = False
+class _Figure:
+    """One number of a reading, as the log has it and as it comes out here."""
 
-    def __str__(self) -> str:
-        where = f", {self.lane} lane, token {self.index}" if self.lane else ""
-        return f"reply {self.reply}{where}: {self.problem}"
+    name: str
+    logged: float
+    computed: float
+    digits: int
+    """How many decimals the log keeps."""
+    scale: float = 1.0
+    """How far it can move for each logit by which the model's output does."""
+
+    def agrees(self, tolerance: float) -> bool:
+        return abs(self.logged - self.computed) <= 1.5 * 0.1**self.digits + tolerance * self.scale
 
 
 def differences(logged: Setup, here: Setup) -> list[str]:
-    """A model's name or folder is left out, since its revision says what it is. So is the limit on its context."""
-    names = [name for name in Setup.__struct_fields__ if name not in ("model", "context")]
-    pairs = {name: (getattr(logged, name), getattr(here, name)) for name in names}
-    return [f"{name}: {then} in the log, {now} here" for name, (then, now) in pairs.items() if then != now]
+    """What differs between two set-ups and can change a result.
+
+    A model's revision says what it is, so its name or folder doesn't count. Nor does the limit on its context, or
+    the number of threads on the fused path.
+    """
+    ignored = ("model", "context", "threads") if logged.fused and here.fused else ("model", "context")
+    pairs = {name: (getattr(logged, name), getattr(here, name)) for name in Setup.__struct_fields__}
+    return [
+        f"{name}: {then} in the log, {now} here"
+        for name, (then, now) in pairs.items()
+        if then != now and name not in ignored
+    ]
 
 
-def verify(model: Model, reply: Reply) -> Work[list[Finding]]:
-    """Each lane is fed its logged tokens, so one difference doesn't hide or cause the ones after it."""
-    if problem := _unfit(model, reply):
+def verify(model: Model, transcript: Transcript, reply: Reply) -> Work[list[Finding]]:
+    """Check all that is shown of a reply. The findings come in the order of the tokens."""
+    if problem := consistency.misfit(model, reply) or consistency.wrong_prompt(model, transcript, reply):
         return [Finding(reply.id, problem)]
-    logged, here = reply.started.setup, model.setup
-    tolerance = max(_NEAR_TIE.get(it.dtype, 0) for it in (logged, here)) if differences(logged, here) else -1.0
-    findings: list[Finding] = []
-    length = len(reply.tokens)
-    reached = [reply.first] * len(reply.ids)
-    for step in run_lanes(model, reply.started, reply.state_at, reply.ids) if length > reply.first else ():
-        if not isinstance(step, Step):
-            yield 0.0
-            continue
-        for lane, token in step.tokens.items():
-            reached[lane] += 1
-            if step.index < len(reply.ids[lane]) and (chosen := step.chosen[lane]) != token:
-                margin = float(step.scores[lane, chosen] - step.scores[lane, token])
-                problem = (
-                    f"the log has {model.chat.piece(token)!r} ({token}), but the model writes "
-                    f"{model.chat.piece(chosen)!r} ({chosen}), by {margin:.3g} logits"
-                )
-                findings.append(
-                    Finding(reply.id, problem, str(reply.started.lanes[lane]), step.index, margin, margin <= tolerance)
-                )
-        yield (step.index + 1) / length
-        if step.index + 1 >= length:
-            break
-    for lane, ids in enumerate(reply.ids):
-        if reached[lane] < len(ids):
-            findings.append(
-                Finding(reply.id, "the log goes on past its end", str(reply.started.lanes[lane]), reached[lane])
-            )
+    findings = yield from _recompute(model, reply)
     if all(finding.near_tie for finding in findings):
-        findings += _misspelt(model, reply)
+        findings += consistency.wrong_texts(model, reply)
+        findings += consistency.wrong_endings(model, reply)
     return findings
 
 
-def _unfit(model: Model, reply: Reply) -> str:
-    """Why this model can't have written the reply, if that is plain without running it."""
-    prompt = reply.started.prompt_ids
-    vocabulary = model.network.vocabulary
-    if (largest := max(max(ids, default=0) for ids in (prompt, *reply.ids))) >= vocabulary:
-        return f"token id {largest} is not in this model's vocabulary"
-    if len(prompt) + len(reply.tokens) > model.context or len(prompt) >= model.context:
-        return "it is longer than this model's context"
-    for _, state in reply.schedule:
-        for direction in state.directions.values():
-            if (
-                max(it.layer for it in direction.parts()) >= len(model.layers)
-                or len(direction.vector) != 4 * model.width
-            ):
-                return f"the direction {direction.name} doesn't fit this model"
-    chat = model.chat
-    read = "".join(chat.decode(prompt, special=True).split())
-    for typed in (reply.started.message, reply.started.options.system):
-        if "".join(chat.decode(chat.encode(typed), special=True).split()) not in read:
-            return "the logged message or system prompt is not what the logged prompt tokens say"
+def _tolerance(logged: Setup, here: Setup) -> float:
+    if not differences(logged, here):
+        return 0.0
+    if logged.quantize != "none" and logged.kernel != here.kernel:  # Some kernels round their inputs to 8 bits.
+        return _NEAR_TIE["bfloat16"]
+    return max(_NEAR_TIE.get(setup.dtype, 0.0) for setup in (logged, here))
+
+
+def _recompute(model: Model, reply: Reply) -> Work[list[Finding]]:
+    """Each lane is fed its logged tokens, so one difference doesn't hide or cause the ones after it."""
+    tolerance = _tolerance(reply.started.setup, model.setup)
+    shadow = None if reply.started.sweep else Shadow(model, reply)
+    steps = run_lanes(model, reply.started, reply.state_at, reply.ids)
+    tokens: list[Finding] = []
+    readings: list[Finding] = []
+    reached = [reply.first] * len(reply.ids)
+    index = reply.first
+    while index < len(reply.tokens):
+        with shadow.listening(reply.state_at(index - 1).directions) if shadow else nullcontext():
+            step = next(steps, None)
+        if step is None:
+            break
+        if isinstance(step, Step):
+            for lane in step.tokens:
+                reached[lane] += 1
+            tokens += _wrong_tokens(model, reply, step, tolerance)
+            computed = shadow.read(step) if shadow and index < len(reply.ids[STEERED]) else None
+            if problem := _wrong_reading(reply.reading(index), computed, tolerance):
+                readings.append(Finding(reply.id, problem, "steered", index))
+            index += 1
+        yield index / len(reply.tokens)
+    for lane, ids in enumerate(reply.ids):
+        if reached[lane] < len(ids):
+            name = str(reply.started.lanes[lane])
+            tokens.append(Finding(reply.id, "the log goes on past its end", name, reached[lane]))
+    # A wrong token or push makes the readings after it wrong too, so those would add nothing.
+    return tokens + readings if all(finding.near_tie for finding in tokens) else tokens
+
+
+def _wrong_tokens(model: Model, reply: Reply, step: Step, tolerance: float) -> Iterator[Finding]:
+    for lane, token in step.tokens.items():
+        chosen = step.chosen[lane]
+        if step.index < len(reply.ids[lane]) and chosen != token:
+            margin = float(step.scores[lane, chosen] - step.scores[lane, token])
+            problem = (
+                f"the log has {model.chat.piece(token)!r} ({token}), but the model writes "
+                f"{model.chat.piece(chosen)!r} ({chosen}), by {margin:.3g} logits"
+            )
+            near_tie = tolerance > 0 and margin <= tolerance
+            yield Finding(reply.id, problem, str(reply.started.lanes[lane]), step.index, margin, near_tie)
+
+
+def _wrong_reading(logged: Reading | None, computed: Reading | None, tolerance: float) -> str:
+    if logged is None or computed is None:
+        if logged is computed:
+            return ""
+        return "the log lacks its reading" if computed else "the log has a reading where the shadow makes none"
+    if logged.along.keys() != computed.along.keys():
+        return "the log has meters for other directions than those on the faders"
+    if (len(logged.steered), len(logged.shadow)) != (len(computed.steered), len(computed.shadow)):
+        return f"the log doesn't list {len(computed.steered)} alternatives"
+    if not tolerance and _pieces(logged) != _pieces(computed):
+        return "the log lists other alternatives than the model's"
+    for figure in _figures(logged, computed):
+        if not figure.agrees(tolerance):
+            return f"the log gives {figure.name} as {figure.logged:g}, but it is {figure.computed:g}"
+    # On another set-up, a mean surprise at the very limit of word salad can fall on its other side.
+    at_limit = (
+        tolerance > 0 and logged.surprise != computed.surprise and "loop" not in (logged.breakdown, computed.breakdown)
+    )
+    if logged.breakdown != computed.breakdown and not at_limit:
+        return f"the log marks the reply as {logged.breakdown or 'fluent'}, but it is {computed.breakdown or 'fluent'}"
     return ""
 
 
-def _misspelt(model: Model, reply: Reply) -> Iterator[Finding]:
-    """A replay shows the logged text, so that has to be the text of the tokens that were checked."""
-    for lane, (ids, texts) in enumerate(zip(reply.ids, reply.texts, strict=True)):
-        stream = TextStream(model.chat)
-        for index, (token, text) in enumerate(zip(ids, texts, strict=True)):
-            if (real := stream.add(token)) != text:
-                problem = f"the log shows {text!r}, but its token ({token}) reads {real!r}"
-                yield Finding(reply.id, problem, str(reply.started.lanes[lane]), index)
-                break
+def _pieces(reading: Reading) -> list[str]:
+    return [piece for piece, _ in (*reading.steered, *reading.shadow)]
+
+
+def _figures(logged: Reading, computed: Reading) -> Iterator[_Figure]:
+    yield _Figure("the divergence", logged.divergence, computed.divergence, 4, 1 + computed.divergence)
+    yield _Figure("the surprise", logged.surprise, computed.surprise, 3)
+    for name, along in computed.along.items():
+        yield _Figure(f"the meter of {name}", logged.along[name], along, 3, 1 + abs(along))
+    for row, listed, real in (
+        ("steered", logged.steered, computed.steered),
+        ("unsteered", logged.shadow, computed.shadow),
+    ):
+        for (piece, probability), (_, at_rank) in zip(listed, real, strict=True):
+            # A token that isn't among the likeliest here can at best tie with the last of them.
+            own = [chance for text, chance in real if text == piece] or [real[-1][1]]
+            name = f"the {row} probability of {piece!r}"
+            yield _Figure(name, probability, at_rank, 4, at_rank)
+            yield _Figure(name, probability, min(own, key=lambda chance: abs(chance - probability)), 4, at_rank)

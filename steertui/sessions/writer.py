@@ -12,7 +12,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from steertui import __version__, files, paths
-from steertui.errors import UserError
+from steertui.errors import UserError, cannot_write
 from steertui.sessions.format import VERSION, Header, Record
 from steertui.sessions.reader import Session, read
 
@@ -48,7 +48,7 @@ class Writer:
             try:
                 files.replace(path, content)
             except UserError as error:
-                raise LogError(f"{error} Make room and send again.") from None
+                raise LogError(str(error)) from None
             writer = cls(path, lock, len(content))
             undo.pop_all()
         return writer
@@ -111,6 +111,8 @@ def hold(path: Path) -> FileLock:
         lock.acquire(blocking=False)
     except Timeout:
         raise UserError(f"{path.name} is open in a running steertui. Close it there first.") from None
+    except OSError as error:
+        raise LogError(cannot_write(lock.lock_file, error)) from None
     return lock
 
 
@@ -129,4 +131,4 @@ def _logging(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise LogError(f"Can't write the session to {path}: {error.strerror}. Make room and send again.") from None
+        raise LogError(cannot_write(f"the session to {path}", error)) from None

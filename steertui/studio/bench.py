@@ -29,6 +29,7 @@ class Bench:
     def step(self) -> float | None:
         """One forward pass for the reply. A fader that was set before it was built is built first, so that
         its change too takes effect at the next token."""
+        self.conversation.make_due_moves()
         if self.conversation.transcript.replies[-1].writing and (name := self.library.needed()):
             self.library.step(name)
             return None

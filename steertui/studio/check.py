@@ -23,11 +23,13 @@ def check(bench: Bench, name: str, strength: float, options: Options) -> Work[Ch
     direction = bench.steering.state.directions[name]
     if direction.vector != record.built.vectors[direction.layer].tobytes():
         raise UserError(f"A newer direction is waiting for {name}. Set the fader to 0 to take it, and ask again.")
-    if not (concept.scorer or record.built.positive):
-        raise UserError(f"Nothing says what {name} should do to a reply. Bring it in again with --concept to score it.")
+    if not (concept.scorer or record.built.sides_tell_the_trait):
+        raise UserError(
+            f"Nothing says what {name} should do to a reply. Give its concept a `scorer`, or import it with --concept."
+        )
     if bench.steering.state.setting(name).mode != "add":
         raise UserError(f"This test is of adding. Set the mode of {name} to add, and ask again.")
-    strength = strength or direction.tuned or direction.range[1]
+    strength = strength or direction.tuned or direction.scale[1]
     seen = runs.read(runs.path_for(model.setup, name)).tuned_on
     prompts = [{"prompt": it} for it in concept.verdict_prompts() if gist(it) not in seen][:_PROMPTS]
     if len(prompts) < FEWEST_PROMPTS:

@@ -1,6 +1,6 @@
 """One session with one model. Every event is logged before anyone sees it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from steertui.engine.memory import Memory
 from steertui.engine.planning import plan
 from steertui.engine.reply import write_reply
 from steertui.engine.requests import Ask, Request
-from steertui.engine.state import Steering, SteeringState
+from steertui.engine.state import Setting, Steering, SteeringState
 from steertui.engine.transcript import Reply, Transcript
 from steertui.errors import UserError
 from steertui.model.load import Model
@@ -35,6 +35,7 @@ class Conversation:
         self._steps: Iterator[float | None] | None = None
         self._writer: Writer | None = None
         self._title = ""
+        self._moves: dict[int, Mapping[str, Setting]] = {}
         self._memory = memory or Memory()
         self.transcript = Transcript()
         if resume:
@@ -57,11 +58,10 @@ class Conversation:
         self.end("cut")
         begun = self._memory.recall(started.prompt_ids) if started.options.scope == "generated" else None
         started = structs.replace(started, reused=begun[1] if begun else 0)
-        moves = request.moves if isinstance(request, Ask) else {}
+        self._moves = dict(request.moves) if isinstance(request, Ask) else {}
+        self.make_due_moves(0)
 
         def read_state(index: int) -> SteeringState:
-            if index in moves:
-                self._steering.set(moves[index])
             state = self._steering.state
             if sent and index == 0 and (started.options.scope == "all" or started.sweep):
                 return replace(state, settings=sent.settings)
@@ -71,9 +71,15 @@ class Conversation:
         self._steps = write_reply(self._model, self.transcript, read_state, self._emit, begun, self._memory)
         return self.transcript.replies[-1]
 
+    def make_due_moves(self, index: int | None = None) -> None:
+        """Move the faders as the request asks for the token of this index, by default the next one."""
+        if move := self._moves.pop(len(self.transcript.replies[-1].tokens) if index is None else index, None):
+            self._steering.set(move)
+
     def step(self) -> float | None:
         """One forward pass. Gives the share read, while the prompt is still being read."""
         assert self._steps
+        self.make_due_moves()
         try:
             share = next(self._steps)
         except Exception:

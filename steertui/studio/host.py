@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from steertui.engine.events import STEERED
 from steertui.engine.memory import Memory
 from steertui.engine.options import Options
@@ -103,7 +101,7 @@ class Host:
         )
         changes = {name: chat.inert(it) if name == "system" else it for name, it in visit.options.items()}
         history = tuple((chat.inert(asked), chat.inert(replied)) for asked, replied in visit.history)
-        ask = Ask(chat.inert(visit.message), replace(self._options(), **changes), parent, history=history)
+        ask = Ask(chat.inert(visit.message), self._options().changed(**changes), parent, history=history)
         guest.reply, self._sent = self._conversation.start(ask), 0
         guest.path, guest.turns = self._conversation.path, guest.turns + 1
         visit.tell(Wrote(""))

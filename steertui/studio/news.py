@@ -9,7 +9,7 @@ from steertui.directions.status import Status
 from steertui.engine.events import Event
 from steertui.engine.requests import Request
 from steertui.engine.transcript import Transcript
-from steertui.model.setup import Quantize, Setup
+from steertui.model.setup import Choice, Quantize, Setup
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Progressed:
 @dataclass(frozen=True)
 class Loaded:
     setup: Setup
+    choice: Choice
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,7 @@ class Studio:
         self._worker = Worker(lambda: bool(self._agenda and self._agenda.step(self._selected)), self._failed)
         self._wanted: Choice | None = None
         self._agenda: Agenda | None = None
+        self._imports: Path | None = None
         self._selected = concepts.FIRST
         # What every front end shares.
         self.steering = Steering(changed=self._worker.wake)
@@ -63,10 +64,13 @@ class Studio:
         self.problem = ""
 
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*self._extra, *concepts.available(), *self.steering.state.directions]))
+        """The faders of the loaded model, with those that have been imported since it loaded."""
+        folder = self._imports
+        imported = sorted(path.stem for path in folder.glob("*.safetensors")) if folder else []
+        return list(dict.fromkeys([*self._extra, *concepts.available(), *self.steering.state.directions, *imported]))
 
     def settable(self) -> set[str]:
-        """With those that have been brought in since the model loaded."""
+        """The names that a control file or a preset may hold, even before a model has loaded."""
         return {*self.names(), *concepts.fader_names()}
 
     def keep_preset(self, name: str, replace: bool = False) -> presets.Preset:
@@ -174,6 +178,7 @@ class Studio:
         if self._agenda:
             self._agenda.close()
             self._agenda, self.setup, self.statuses = None, None, {}
+            self._imports = None
             self.steering.update(lambda state: SteeringState(state.settings))
             gc.unfreeze()
 
@@ -188,20 +193,25 @@ class Studio:
             gc.collect()
         try:
             report("Starting PyTorch", None)
+            from steertui.directions import store
             from steertui.engine.hooks import load_steerable
             from steertui.studio.agenda import Agenda
             from steertui.studio.bench import Bench
 
             model = load_steerable(choice, report)
+            if self._wanted is not choice:
+                return
         except _AbandonedError:
             return
         except Exception as error:  # Whatever it was, the user can pick another model.
-            self._tell(LoadFailed(explain(error)))
+            if self._wanted is choice:
+                self._tell(LoadFailed(explain(error)))
             return
         bench = Bench(model, self.steering, self._tell, self._tell, hurry=True)
         self._agenda = Agenda(bench, self.lobby, lambda: self.options, self._tell)
+        self._imports = store.brought(model.setup)
         # A full collection over torch's million objects would stall the screen for a quarter of a second.
         gc.freeze()
-        self._tell(Loaded(model.setup))
-        for name in dict.fromkeys([*self.names(), *bench.library.brought()]):
+        self._tell(Loaded(model.setup, choice))
+        for name in self.names():
             bench.library.add(name, self._extra.get(name))

@@ -3,6 +3,7 @@
 import gc
 import os
 from collections.abc import Iterable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from textual.app import SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
+from steertui import notices
 from steertui.errors import UserError
 from steertui.sessions import reader, shelf
 from steertui.ui import keys
@@ -36,6 +38,7 @@ class SteerApp(GuardedApp):
         # Otherwise Textual answers NO_COLOR with shades of grey, in which the terminal's own colours are all black.
         super().__init__(ansi_color="NO_COLOR" in os.environ or None)
         self._launch, self._keys = launch, keymap or Keymap()
+        self._closing_steps = ExitStack()
         # Made here, so that a bad control file is refused before the terminal is taken over.
         self.live = None if launch.browse else LiveScreen(launch, self._keys)
         for it in THEMES.values():
@@ -48,6 +51,7 @@ class SteerApp(GuardedApp):
         # Drawing makes many objects, and by default every dozenth frame would wait for a full collection.
         gc.set_threshold(*gc.get_threshold()[:2], 200)
         self.set_keymap({name: ",".join(it) for name, it in self._keys.changed.items()})
+        self._closing_steps.enter_context(notices.sent_to(partial(self.notify, timeout=20)))
         if self.live:
             self.push_screen(self.live)
         elif self._launch.session:
@@ -60,6 +64,7 @@ class SteerApp(GuardedApp):
     def on_unmount(self) -> None:
         if self.live:
             self.live.close()
+        self._closing_steps.close()
 
     def _quit_if_last(self, _: None) -> None:
         if not self.live:

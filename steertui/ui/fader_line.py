@@ -68,7 +68,7 @@ def fader_line(
 
 
 def _range(direction: Direction | None) -> steps.Range:
-    return direction.range if direction else PROVISIONAL_RANGE
+    return direction.scale if direction else PROVISIONAL_RANGE
 
 
 def _cell(text: str, width: int, style: Style, right: bool = False) -> Text:
@@ -92,7 +92,7 @@ def _row(
         _cell(name, _NAME, ink + Style(bold=selected)),
         _cell(low, columns.pole, look.muted, right=True),
         " ",
-        _track(setting, _range(direction), columns.half, ink if setting.on else look.muted, look),
+        _track(setting, direction, columns.half, ink if setting.on else look.muted, look),
         " ",
         _cell(high, columns.pole, look.muted),
         _cell(
@@ -107,10 +107,10 @@ def _row(
     )
 
 
-def _track(setting: Setting, fluent: steps.Range, half: int, ink: Style, look: Look) -> Text:
+def _track(setting: Setting, direction: Direction | None, half: int, ink: Style, look: Look) -> Text:
     """Each half is scaled to its own end of the fluent range."""
     value = 0.0 if setting.mode == "ablate" else setting.value
-    far = value / max(0.01, abs(fluent[value > 0])) / _OVERHANG
+    far = value / max(0.01, abs(_range(direction)[value > 0])) / _OVERHANG
     edge = round(half / _OVERHANG)
     knob = round(far * half) or (value > 0) - (value < 0)
     cells = []
@@ -119,7 +119,7 @@ def _track(setting: Setting, fluent: steps.Range, half: int, ink: Style, look: L
             cells.append(("▶" if knob > half else "◀" if knob < -half else "●" if setting.on else "○", ink))
         elif cell == 0:
             cells.append(("┼", look.muted))
-        elif abs(cell) > edge:
+        elif abs(cell) > edge or (direction and not direction.range[cell > 0]):
             cells.append(("░", look.faint))
         else:
             cells.append(("━", ink) if min(0, knob) < cell < max(0, knob) else ("─", look.faint))
@@ -151,4 +151,6 @@ def _status(direction: Direction | None, setting: Setting, status: Status | None
         return Text(f"* tuned {signed(direction.tuned)}", look.accent)
     if not direction.calibrated:
         return Text(f"provisional{share * (stage == 'calibrating')}", look.warning)
+    if not any(direction.range):
+        return Text("never fluent", look.bad)
     return Text("✓ works", look.good) if direction.verdict == "works" else Text(direction.verdict, look.muted)

@@ -8,7 +8,7 @@ from steertui.directions.direction import Direction
 from steertui.engine.events import LaneEnded, ReplyStarted, StateChanged, TokenWritten
 from steertui.engine.requests import Request
 from steertui.engine.transcript import Reply, Transcript
-from steertui.model.setup import Setup
+from steertui.model.setup import Choice, Setup
 from steertui.studio.news import (
     Arrived,
     Failed,
@@ -32,6 +32,8 @@ class Feed:
         self.shown: Reply | None = None
         """The head, unless the user is looking at a sweep or at an earlier turn."""
         self.pending: Request | None = None
+        self.wanted: Choice | None = None
+        """The model that was last asked for. News of an earlier one may still be on its way."""
         self.setup: Setup | None = None
         self.progress: Progressed | None = None
         self.path: Path | None = None
@@ -91,7 +93,7 @@ class Feed:
                 self.path = path
             case Progressed():
                 self.progress = news
-            case Loaded(setup):
+            case Loaded(setup, choice) if choice is self.wanted:
                 self.setup, self.progress = setup, None
             case LoadFailed():
                 self.progress = None

@@ -37,6 +37,7 @@ class SettingsForm(Form):
             "Temperature": Input(f"{options.temperature:g}", compact=True),
             "Seed": Input(str(options.seed), compact=True),
             "Repetition penalty": Input(f"{options.repetition_penalty:g}", compact=True),
+            "Loop guard": Input(f"{options.loop_guard:g}", compact=True),
         }
         self._all = _Box("all: steer the prompt too", options.scope == "all")
         self._thinking = _Box("let a reasoning model think aloud", options.thinking)
@@ -46,7 +47,7 @@ class SettingsForm(Form):
         yield from (labelled(label, box) for label, box in self._numbers.items())
         yield labelled("Scope", self._all)
         yield labelled("Thinking", self._thinking)
-        yield Label("Temperature 0 is greedy. The seed sets the draws and the random control.", classes="note")
+        yield Label("Temperature 0 is greedy. The loop guard is a penalty only under a push.", classes="note")
 
     def submit(self) -> None:
         self._take(
@@ -58,6 +59,7 @@ class SettingsForm(Form):
                 temperature=self._number("Temperature", float),
                 seed=self._number("Seed", int),
                 repetition_penalty=self._number("Repetition penalty", float),
+                loop_guard=self._number("Loop guard", float),
             )
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from steertui.engine.options import Options
+from steertui.engine.options import DEFAULTS, Options
 from steertui.model.setup import Choice
 from steertui.sessions.reader import Session
 
@@ -13,7 +13,7 @@ from steertui.sessions.reader import Session
 class Launch:
     choice: Choice
     """With no model, the picker opens."""
-    options: Options = field(default_factory=Options)
+    options: Options = DEFAULTS
     extra: Mapping[str, Path | None] = field(default_factory=dict)
     control: Path | None = None
     browse: bool = False

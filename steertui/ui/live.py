@@ -126,10 +126,11 @@ class LiveScreen(Stage):
             self.open(self.choice.model) if self.choice.model else self._tools.pick_model()
 
     def open(self, model: str) -> None:
-        if self.feed.setup:  # Strengths that suited one model's faders may break another's.
+        if self.feed.wanted:  # Strengths that suited one model's faders may break another's.
             self.steering.set_all({})
-            self._new_chat()
-        self.choice, self.feed.setup = replace(self.choice, model=model), None
+        self._new_chat()  # Even a model that is still loading may have been given a session, or a message.
+        self.choice = self.feed.wanted = replace(self.choice, model=model)
+        self.feed.setup = None
         self.studio.open(self.choice)
 
     def resume(self, session: Session, head: Reply | None) -> None:
@@ -137,7 +138,7 @@ class LiveScreen(Stage):
         if not self.feed.setup or self.feed.setup.model != last.started.setup.model:
             self.open(last.started.setup.model)
         if head:
-            self.studio.options = head.started.options
+            self.studio.options = head.started.options_to_go_on(self.studio.options)
         self.steering.set_all(last.state_at(len(last.tokens)).settings)
         self.feed.switch(session.transcript, head)
         self.studio.switch(session.path)

@@ -121,7 +121,7 @@ class Mixer:
 
     @property
     def _range(self) -> steps.Range:
-        return self._direction.range if self._direction else PROVISIONAL_RANGE
+        return self._direction.scale if self._direction else PROVISIONAL_RANGE
 
     def _move(self, change: Callable[[Setting], Setting]) -> None:
         name, self.chosen = self.selected, True

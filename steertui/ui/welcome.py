@@ -1,5 +1,7 @@
 """What the live screen says to guide the user: how to begin, what it is waiting for, and what to try next."""
 
+import re
+
 from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
@@ -30,7 +32,9 @@ def below(feed: Feed, unbuilt: list[str], links: str, keymap: Keymap, width: int
     if isinstance(feed.pending, Ask) and not feed.setup:
         lines += [*said("you", feed.pending.message, width, look), Strip([])]
     elif not feed.shown and not feed.guest:
-        serving = f"Visitors' replies appear here, and your faders steer them.\n\n{links}\n"
+        # This screen may be on a projector, and whoever reads the key can steer.
+        public = re.sub(r"\?key=\S+", f"  ({keymap['links']} shows its key)", links)
+        serving = f"Visitors' replies appear here, and your faders steer them.\n\n{public}\n"
         lines += paragraph(serving, width) if links else _beginning(keymap, width, look)
     if progress := feed.progress:
         lines += paragraph(f"{progress.doing}…", width, look.warning)

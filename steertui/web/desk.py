@@ -135,17 +135,20 @@ class _View:
     def _fader(self, name: str) -> dict[str, object]:
         state, status = self._studio.steering.state, self._studio.statuses.get(name)
         direction = state.directions.get(name)
-        low, high = direction.range if direction else PROVISIONAL_RANGE
+        low, high = direction.scale if direction else PROVISIONAL_RANGE
         about: str
         if not direction:
             about = status.stage if status and status.stage != "waiting" else "not built yet"
         elif status and status.stage == "held":
             about = "updates at 0"
+        elif not any(direction.range):
+            about = "never fluent"
         else:
             about = direction.verdict if direction.calibrated else "provisional"
         shown = {"name": name, "colour": tint.colour(name), "status": about, "setting": state.setting(name)}
         return shown | {
-            "range": (low, high),
+            "range": direction.range if direction else PROVISIONAL_RANGE,
+            "scale": (low, high),
             "step": steps.fine_step(min(-low, high)),
             "poles": direction and direction.poles,
         }

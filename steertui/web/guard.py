@@ -79,9 +79,13 @@ class Guard:
             return False
 
 
-def require_key(request: Request, key: str, given: str | None = None) -> None:
+def has_key(request: Request, key: str, given: str | None = None) -> bool:
     given = request.headers.get("authorization", "").partition(" ")[2] if given is None else given
-    if not secrets.compare_digest(given.encode(), key.encode()):
+    return secrets.compare_digest(given.encode(), key.encode())
+
+
+def require_key(request: Request, key: str) -> None:
+    if not has_key(request, key):
         raise RefusalError(
             401, "This needs the desk's key. It is in the link that steertui printed.", "invalid_api_key"
         )

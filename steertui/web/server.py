@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 from steertui.errors import UserError
 from steertui.studio.studio import Studio
 from steertui.web import desk, v1, visitor
-from steertui.web.guard import Guard, RefusalError, require_key
+from steertui.web.guard import Guard, RefusalError, has_key
 
 _STATIC = Path(__file__).with_name("static")
 _MOST_CONNECTIONS = 500
@@ -34,8 +34,9 @@ def _application(studio: Studio, key: str) -> FastAPI:
 
     @app.get("/admin")
     async def desk_page(request: Request) -> Response:
-        require_key(request, key, request.query_params.get("key"))
-        return FileResponse(_STATIC.with_name("desk.html"))
+        # A desk that is reloaded has the key in its tab, and not in its address. The page itself holds no secret.
+        status = 200 if has_key(request, key, request.query_params.get("key")) else 401
+        return FileResponse(_STATIC.with_name("desk.html"), status)
 
     async def refuse(request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):

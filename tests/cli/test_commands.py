@@ -103,7 +103,7 @@ def test_bad_input_gets_one_message_and_exit_2(generate, arguments, message):
     assert message in result.err and result.err.count("steertui: ") == 1
 
 
-def test_a_built_direction_is_listed_shown_and_used(cli, generate, folder, folder_of, concept_file):
+def test_a_built_direction_is_listed_shown_and_used(lenient, cli, generate, folder, folder_of, concept_file):
     built = cli("directions", "build", "--model", folder, "--concept", concept_file, "--layer", 1, "--json").json
     assert built["layer"] == 1 and built["class_gap"] > 0 and built["range"][0] < 0 < built["range"][1]
     assert cli("directions", "list", "--model", folder, "--json").json["directions"] == [built]

@@ -63,7 +63,7 @@ def test_system_prompts_have_the_model_write_both_sides(model):
     network, sides = transformers.AutoModelForCausalLM.from_pretrained(model.setup.model), []
     for side in ("positive", "negative"):
         prompts = [torch.tensor([model.chat.prompt(it, system[side])]) for it in system["questions"]]
-        written = [network.generate(it, do_sample=False, repetition_penalty=1.15, max_new_tokens=32) for it in prompts]
+        written = [network.generate(it, do_sample=False, repetition_penalty=1.0, max_new_tokens=32) for it in prompts]
         sides.append([(it[0].tolist(), 32) for it in written])
     built = finish(build(model, Concept(name="told", system=system)))
     np.testing.assert_allclose(push(built), expected(model, sides), atol=1e-3)
@@ -92,14 +92,15 @@ def test_a_stored_direction_serves_only_the_same_concept_model_and_precision(mod
 
 
 def test_a_direction_from_another_model_of_the_same_width_is_refused(model, model_of, concept):
-    path = store.write(finish(prepare.built(model, concept)))
+    path = store.path_of(finish(prepare.built(model, concept)))
     with pytest.raises(UserError, match="direction for another model"):
         prepare.from_file(model_of(seed=1), "mood", path)
 
 
 def test_damaged_foreign_and_newer_files_are_refused(model, concept, tmp_path):
     record = finish(prepare.built(model, concept))
-    path = store.write(replace(record, built=replace(record.built, vectors=record.built.vectors * np.nan)))
+    path = store.path_of(record)
+    store.update(record, lambda _: replace(record, built=replace(record.built, vectors=record.built.vectors * np.nan)))
     with pytest.raises(UserError, match="damaged"):
         store.read(path)
     path.write_bytes(path.read_bytes()[:-10])

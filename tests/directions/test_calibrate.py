@@ -117,3 +117,11 @@ def test_a_slow_build_offers_a_direction_before_it_is_done(model, monkeypatch):
     while not steering.state.directions:
         library.step("joy")
     assert statuses[-1].stage == "building" and statuses[-1].share < 1
+
+
+@pytest.mark.parametrize(("breaks", "fluent"), [(bool, (0, 0)), (lambda strength: not 0 <= strength < 1.1, (0, 1.0))])
+def test_a_side_on_which_nothing_is_fluent_has_no_range(model, concept, monkeypatch, breaks, fluent):
+    built = finish(prepare.built(model, concept)).built
+    pretend(monkeypatch, built, lambda layer, strength, real: ("happy", breaks(strength)))
+    found = finish(calibrate(model, concept, built, 1, {}, lambda: None))
+    assert found.range == fluent and (found.verdict == "untested") == (fluent == (0, 0))

@@ -40,7 +40,11 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(concept_file, tmp_path,
 
 def test_values_stay_the_text_that_was_typed(concept_file):
     concept_file.write_text(CONCEPT + "  - {prompt: 2024-01-02, positive: no, negative: 1.10}\n")
-    assert list(read_yaml(concept_file, Concept).pairs[-1].model_dump().values()) == ["no", "1.10", "2024-01-02"]
+    assert list(read_yaml(concept_file, Concept).pairs[-1].model_dump(exclude_defaults=True).values()) == [
+        "no",
+        "1.10",
+        "2024-01-02",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
 
-from steertui.directions import store
+from steertui.directions import exchange, store
 from steertui.directions.exchange import Vectors
 from steertui.errors import UserError
 from steertui.sessions import reader
@@ -48,7 +48,7 @@ READERS = {
 
 
 @pytest.mark.parametrize(("suffix", "layers"), [("gguf", "1-2"), ("safetensors", "2"), ("npy", "0,3"), ("pt", "1")])
-def test_an_export_holds_the_push_and_steers_the_same_when_imported(run, concept_file, suffix, layers):
+def test_an_export_holds_the_push_and_steers_the_same_when_imported(lenient, run, concept_file, suffix, layers):
     built = run("directions", "build", "--concept", concept_file, "--layer", layers, "--json").json
     said = run("directions", "export", "mood", "--to", f"mood.{suffix}", "--strength", -2)
     assert "llama.cpp" in said.out and "prompt too" in said.out
@@ -66,7 +66,7 @@ def test_an_export_holds_the_push_and_steers_the_same_when_imported(run, concept
     assert run("replay", theirs["session"], "--verify").status == 0
 
 
-def test_a_files_layers_can_be_chosen_and_a_concept_gives_it_a_verdict(run, concept_file):
+def test_a_files_layers_can_be_chosen_and_a_concept_gives_it_a_verdict(lenient, run, concept_file):
     as_repeng_writes("all.gguf", {layer: VECTOR * layer for layer in (1, 2, 3)})
     found = run(
         "directions", "import", "all.gguf", "--name", "x", "--layer", "2-3", "--concept", concept_file, "--json"
@@ -156,3 +156,10 @@ def test_a_damaged_file_is_read_or_refused(suffix, at, junk):
         assert Vectors(path).placed(4, 32, "1")[1].shape == (32,)
     except UserError as error:
         assert path.name in str(error)
+
+
+@pytest.mark.parametrize(("key", "value"), [("glp.mode", "project"), ("glp.hook_point", "ffn_out_pre_residual")])
+def test_a_control_vector_that_is_not_added_to_a_layers_output_is_refused(cli, folder, tmp_path, key, value):
+    (tmp_path / "v.gguf").write_bytes(exchange._gguf({"direction.1": np.ones(32, np.float32)}, {key: value}, "llama"))
+    result = cli("directions", "import", "v.gguf", "--model", folder, "--name", "theirs")
+    assert result.status == 2 and f"{key}: {value}" in result.err

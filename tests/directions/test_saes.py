@@ -1,6 +1,8 @@
 import gzip
 import json
 import shutil
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +14,13 @@ from steertui.directions import saes
 from steertui.directions.saes import layouts
 from steertui.directions.saes.features import Features
 from steertui.engine import pushes
-from steertui.engine.state import Setting, SteeringState
+from steertui.engine.state import Setting, Steering, SteeringState
 from steertui.errors import UserError
+from steertui.studio.bench import Bench
 from steertui.work import finish
 from tests import sae_files
 from tests.sae_files import LAYOUTS
+from tests.support import ask
 
 HIDDEN = 2 * torch.randn(40, 32, generator=torch.Generator().manual_seed(1))
 LABELS = [
@@ -127,3 +131,32 @@ def test_an_saes_pickle_is_never_run(tmp_path):
     with pytest.raises(UserError, match="could run code"):
         saes.load("layer1.sae.pt")
     assert not Path("ran").exists()
+
+
+def test_a_top_k_sae_is_read_between_passes_and_losing_it_does_not_end_the_reply(
+    cli, folder, model, tmp_path, monkeypatch
+):
+    typed, *_ = LAYOUTS["qwen"](tmp_path / "saes")
+    name = cli("features", "--model", folder, "--sae", typed, "--add", 4, "--json").json["name"]
+    hooked, load = [], layouts.load
+
+    def watched(*arguments):
+        hooked.append(any(layer._forward_hooks for layer in model.layers))
+        return load(*arguments)
+
+    monkeypatch.setattr(layouts, "load", watched)
+    for there in (True, False):
+        monkeypatch.setattr(layouts, "_NEEDED", {})
+        monkeypatch.setattr(layouts, "_OPEN", {})
+        statuses = []
+        bench = Bench(model, Steering(), lambda event: None, statuses.append)
+        bench.library.require(name)
+        with closing(bench.conversation) as conversation:
+            reply = conversation.start(replace(ask(), moves={3: {name: Setting(9, mode="clamp")}}))
+            while conversation.busy:
+                bench.step()
+        assert reply.endings == ["limit"] * 3 and bool(reply.used()) == there
+        assert ("takes its whole SAE" in statuses[-1].problem) != there
+        shutil.rmtree(tmp_path / "saes", ignore_errors=True)
+    assert hooked == [False, False]
+    assert cli("generate", "Hi", "--model", folder, "--at", f"3:{name}=ablate").status == 2

@@ -17,9 +17,7 @@ from steertui.engine.state import Setting, parse_assignment
 from steertui.model.layers import visiting
 from steertui.sessions import reader
 from steertui.sessions.export import markdown, table
-from steertui.sessions.verify import verify
-from steertui.work import finish
-from tests.support import Chat, ask, direction, state
+from tests.support import Chat, ask, direction, findings, state
 
 CLAMP, ABLATE = Setting(1.5, mode="clamp"), Setting(mode="ablate")
 SETTINGS = st.builds(Setting, st.floats(-9, 9, width=32), mode=st.sampled_from(["add", "clamp", "ablate"]))
@@ -61,7 +59,7 @@ def pushed(chat, model, request, layer=1):
 def test_a_hold_is_what_a_plain_hook_does(model_of, device, setting, target, scope):
     model = model_of(device=device)
     with chatting(model, a=setting) as chat:
-        reply = chat.write(ask(scope=scope))
+        reply = chat.write(ask(scope=scope, repetition_penalty=1.15))
     network = transformers.AutoModelForCausalLM.from_pretrained(model.setup.model, dtype=torch.float32)
     unit, prompt = torch.tensor(holds.unit(direction("a"))), torch.tensor([reply.started.prompt_ids])
     network.model.layers[1].register_forward_hook(
@@ -113,7 +111,7 @@ def test_after_the_steered_lane_ends_the_control_keeps_its_last_push(model):
         reply, added = pushed(chat, model, ask())
     assert len(reply.ids[STEERED]) == last + 1 < len(reply.ids[CONTROL])
     assert all(torch.allclose(it[CONTROL], added[last][CONTROL], atol=1e-4) for it in added[last:])
-    assert finish(verify(model, reply)) == []
+    assert findings(model, chat.transcript) == [[]]
 
 
 def test_a_muted_hold_is_exactly_the_plain_model(model):
@@ -144,7 +142,7 @@ def test_modes_change_live_and_mix_and_the_session_verifies_and_rewinds(any_path
         sweep = chat.write(ask(sweep=Sweep("a", (0, 5))))
         path = chat.path
     transcript = reader.read(path).transcript
-    assert [finish(verify(any_path, it)) for it in transcript.replies] == [[]] * 4
+    assert findings(any_path, transcript) == [[]] * 4
     assert again.ids[STEERED] == first.ids[STEERED]
     assert sweep.active_at(1, 0)["a"] == Setting(0, mode="clamp")
     assert "from token 4: a clamp +9.0, b +1.0, c ablate" in markdown(transcript)

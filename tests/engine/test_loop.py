@@ -62,8 +62,8 @@ def test_the_control_is_as_long_as_the_real_push_at_every_layer(a, b, c, seed):
 
 def test_draws_follow_the_softmax_at_their_temperature():
     logits = torch.tensor([[1.0, 0.0, -1.0, 0.5]])
-    sampler = Sampler(Options(temperature=0.7, repetition_penalty=1), [(0,)], torch.device("cpu"))
-    counts = np.bincount([int(sampler.scores(logits, index).argmax()) for index in range(3000)])
+    sampler = Sampler(Options(temperature=0.7), [(0,)], torch.device("cpu"))
+    counts = np.bincount([int(sampler.scores(logits, index, [False]).argmax()) for index in range(3000)])
     assert stats.chisquare(counts, 3000 * (logits[0].double() / 0.7).softmax(0)).pvalue > 0.01
 
 

@@ -6,9 +6,7 @@ from steertui.engine.events import STEERED
 from steertui.engine.requests import Sweep
 from steertui.engine.state import Setting
 from steertui.model.layers import visiting
-from steertui.sessions.verify import verify
-from steertui.work import finish
-from tests.support import Chat, ask
+from tests.support import Chat, ask, findings
 
 
 @pytest.mark.parametrize("how", [{}, {"dtype": "bfloat16"}, {"quantize": "int4"}])
@@ -36,12 +34,12 @@ def test_the_replys_own_tokens_are_reused(model):
 def test_no_steered_row_is_ever_reused(model):
     with closing(Chat(model, a=30)) as chat:
         first = chat.write(ask(scope="all"))
-        sweep = chat.write(ask("More.", parent=first.id, sweep=Sweep("a", (10, 20))))
+        chat.write(ask("More.", parent=first.id, sweep=Sweep("a", (10, 20))))
         pushed = chat.write(ask("More.", parent=first.id, scope="all"))
         chat.steering.set({"a": Setting(0)})
         last = chat.write(ask("More.", parent=first.id))
     assert (pushed.started.reused, last.started.reused) == (0, len(last.started.prompt_ids) - 1)
-    assert [finish(verify(model, it)) for it in (first, sweep, pushed, last)] == [[]] * 4
+    assert findings(model, chat.transcript) == [[]] * 4
 
 
 def test_transformers_own_code_reads_each_prompt_anew(model_of):

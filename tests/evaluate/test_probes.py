@@ -126,7 +126,7 @@ def test_each_way_of_saving_the_same_chats_gives_the_same_data():
     ("rows", "message"),
     [
         ([("text", "label"), ("a", "x"), ("b", "y"), ("c", "z")], "two labels, and has 3"),
-        ([("sentence", "label"), ("a", 0)], "one of: `text`"),
+        ([("words", "label"), ("a", 0)], "one of: `text`"),
         ([("text", "class"), ("a", 0)], "names `label`"),
         ([("text", "label"), ("a", 0), ("b", "")], "line 3: there is no text for `label`"),
         ([("messages", "label"), ("[1]", 0), ("[2]", 1)], "example 1: `messages` is a list"),

@@ -45,3 +45,16 @@ def test_streamed_text_is_the_whole_text_and_never_half_a_character(chat, text):
 def test_a_lone_token_keeps_its_leading_space():
     chat = FORMATS[1]
     assert chat.piece(chat.encode("the day")[-1]) == " day"
+
+
+def test_a_model_without_a_template_gets_the_text_as_typed(cli, folder_of, model_of):
+    result = cli("generate", "The day is", "--model", folder_of("gpt2"), "--max-tokens", 2, "--json")
+    assert result.json["prompt_ids"] == model_of("gpt2").chat.tokenizer.encode("The day is")
+    assert "no chat template" in result.err
+
+
+@pytest.mark.parametrize("chat", FORMATS, ids=["bytes", "pieces"])
+@given(text=st.text(st.sampled_from("the day季节é🙂"), max_size=12), kept=st.integers(0, 40))
+def test_a_reply_that_is_cut_anywhere_is_a_start_of_its_text(chat, text, kept):
+    ids = chat.encode(text)
+    assert chat.decode(ids).startswith(chat.reply_text(ids[:kept]))

@@ -3,15 +3,20 @@
 import hashlib
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import huggingface_hub
 import pytest
+from huggingface_hub.utils._runtime import is_xet_available
 
 from benchmarks.terminal import python_module
+from steertui.model import hub
+from steertui.model.folder import missing
 from tests import sae_files
 from tests.support import wait
 
@@ -133,3 +138,24 @@ def test_quitting_in_a_stalled_download_gives_the_terminal_back_and_leaves_no_pa
         terminal.type("\x03")
         assert terminal.end() == 0 and terminal.restored
     assert not any(tmp_path.rglob("*.incomplete"))
+
+
+@pytest.mark.parametrize("with_index", [True, False])
+def test_shards_that_are_numbered_from_0_are_whole_only_with_the_last(folder, tmp_path, with_index):
+    shutil.copytree(folder, copy := tmp_path / "sharded", ignore=shutil.ignore_patterns("model.safetensors"))
+    names = [f"model-0000{number}-of-00002.safetensors" for number in range(3)]
+    if with_index:
+        (copy / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {it: it for it in names}}))
+    for name in names:
+        assert "weight" in missing(copy)
+        (copy / name).touch()
+    assert missing(copy) is None
+
+
+def test_a_download_goes_over_http_so_that_it_can_be_followed_and_abandoned(monkeypatch):
+    monkeypatch.delenv("HF_HUB_DISABLE_XET", raising=False)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", False)
+    over_xet = []
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: over_xet.append(is_xet_available()) or "a")
+    hub.download(hub.Download("a/b", None, {"model.safetensors": 10**9}, 0), lambda done: None)
+    assert over_xet == [False, False] and is_xet_available()

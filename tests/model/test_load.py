@@ -8,8 +8,8 @@ import torch
 from steertui.engine.hooks import load_steerable
 from steertui.errors import UserError
 from steertui.model import catalog, hardware, layers
-from steertui.model.folder import fingerprint
 from steertui.model.hardware import Machine
+from steertui.model.revision import of_folder
 from steertui.model.setup import Choice
 from tests.support import logits_of
 
@@ -78,7 +78,7 @@ def test_a_broken_folder_names_what_is_wrong(copy, name, content, message):
 
 
 def test_a_local_revision_follows_the_weights_and_not_the_folder(folder, copy, folder_of):
-    assert fingerprint(folder) == fingerprint(copy) != fingerprint(folder_of(seed=1))
+    assert of_folder(folder) == of_folder(copy) != of_folder(folder_of(seed=1))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="it needs an NVIDIA GPU")

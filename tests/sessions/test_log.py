@@ -29,8 +29,8 @@ def path(model):
 
 def test_the_log_holds_all_that_is_needed(path, model):
     header, reply = records(path)[:2]
-    assert header["format"] == 2
-    assert (reply["setup"]["revision"], reply["options"]["repetition_penalty"]) == (model.setup.revision, 1.15)
+    assert header["format"] == 3
+    assert (reply["setup"]["revision"], reply["options"]["loop_guard"]) == (model.setup.revision, 1.15)
     assert reply["prompt_ids"] == list(model.chat.prompt(reply["message"]))
     assert [it["name"] for it in records(path, "direction")] == ["a", "b", "c"]
     assert [it["index"] for it in records(path, "state")] == [0, 4, 9, 0]
@@ -91,8 +91,8 @@ def test_a_damaged_reading_names_its_line(path):
 
 
 def test_a_newer_format_is_refused_by_name(path):
-    rewrite(path, [{"type": "session", "format": 3, "new": 1}, {"type": "unheard of"}])
-    with pytest.raises(UserError, match="has session format 3"):
+    rewrite(path, [{"type": "session", "format": 99, "new": 1}, {"type": "unheard of"}])
+    with pytest.raises(UserError, match="has session format 99"):
         reader.read(path)
 
 

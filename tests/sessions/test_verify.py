@@ -1,15 +1,18 @@
+import base64
 import shutil
 from contextlib import closing
+from dataclasses import replace
+from datetime import datetime, timedelta
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from transformers.utils import chat_template_utils
 
 from steertui.engine.requests import Rewind, Sweep
 from steertui.sessions import reader, shelf
-from steertui.sessions.verify import verify
-from steertui.work import finish
-from tests.support import Chat, ask, records, rewrite, values_of
+from tests.support import Chat, ask, findings, records, rewrite, values_of
 
 MOVES = st.dictionaries(st.integers(0, 12), st.dictionaries(st.sampled_from("abc"), st.floats(-8, 8)), max_size=4)
 TURNS = st.fixed_dictionaries(
@@ -38,8 +41,8 @@ def test_any_session_verifies(model_of, dtype, turns):
             reply = chat.write(request, tokens=stop)
             chat.end("stopped")
             head = head if kind == "sweep" else reply
-        replies = reader.read(chat.path).transcript.replies
-    assert [finish(verify(model, reply)) for reply in replies] == [[]] * len(turns)
+        transcript = reader.read(chat.path).transcript
+    assert findings(model, transcript) == [[]] * len(turns)
 
 
 @pytest.fixture
@@ -105,3 +108,79 @@ def test_another_model_plays_the_same_prompts_and_schedule_as_a_new_session(cli,
     direct = cli("generate", "Hi", "--model", folder_of("qwen3"), *arguments).json
     assert reply.ids == [lane["token_ids"] for lane in direct["lanes"].values()]
     assert [(index, values_of(it.active())) for index, it in reply.schedule] == [(0, {}), (3, {"joy": 2}), (6, {})]
+
+
+@pytest.fixture
+def long_path(model):
+    """Two turns, a branch of the first, a request with a history, and a sweep."""
+    with closing(Chat(model)) as chat:
+        first = chat.write(ask("Tell me about winter, please.", system="Be brief.", at={4: {"a": 3}}))
+        chat.write(ask("More.", parent=first.id, system="Be brief."), tokens=9)
+        chat.end("stopped")
+        chat.write(Rewind(first.id, 6))
+        chat.write(replace(ask(), history=(("Hello.", "Good day."),)))
+        chat.write(ask(sweep=Sweep("a", (1, 2))))
+        return chat.path
+
+
+def doubled(direction):
+    vector = np.frombuffer(base64.b64decode(direction["vector"]), "<f4")
+    direction.update(vector=base64.b64encode((2 * vector).tobytes()).decode(), class_gap=direction["class_gap"] / 2)
+
+
+FORGERIES = {
+    "system prompt blanked": ("reply", 0, lambda it: it["options"].update(system="")),
+    "message trimmed": ("reply", 0, lambda it: it.update(message="Tell me about winter")),
+    "message respaced": ("reply", 1, lambda it: it.update(message="Mo re.")),
+    "history invented": ("reply", 0, lambda it: it.update(history=[["Hello.", "I lie."]])),
+    "history invented and left out": ("reply", 0, lambda it: it.update(history=[["Hello.", "I lie."]], left_out=1)),
+    "history on a later turn": ("reply", 1, lambda it: it.update(history=[["Hello.", "I lie."]])),
+    "history reworded": ("reply", 3, lambda it: it.update(history=[["Hello.", "Bad day."]])),
+    "turn detached": ("reply", 1, lambda it: it.update(parent=None)),
+    "turn said to be left out": ("reply", 1, lambda it: it.update(left_out=1)),
+    "branch asks otherwise": ("reply", 2, lambda it: it.update(message="Something else.")),
+    "answer shown as thinking": ("reply", 1, lambda it: it.update(starts_thinking=True)),
+    "loop guard hidden": ("reply", 3, lambda it: it["options"].update(loop_guard=0.5)),
+    "divergence": ("token", 7, lambda it: it["reading"].update(divergence=it["reading"]["divergence"] + 0.01)),
+    "surprise": ("token", 7, lambda it: it["reading"].update(surprise=it["reading"]["surprise"] + 0.01)),
+    "probability": ("token", 7, lambda it: it["reading"]["shadow"][1].__setitem__(1, 0.9)),
+    "alternative": ("token", 7, lambda it: it["reading"]["steered"][4].__setitem__(0, "forged")),
+    "meter": ("token", 7, lambda it: it["reading"]["along"].update(b=5)),
+    "meter invented": ("token", 7, lambda it: it["reading"]["along"].update(z=0)),
+    "warning": ("token", 2, lambda it: it["reading"].update(breakdown="loop")),
+    "reading removed": ("token", 7, lambda it: it.pop("reading")),
+    "cut reply said to be whole": ("end", 3, lambda it: it.update(reason="end")),
+    "whole reply said to be stopped": ("end", 0, lambda it: it.update(reason="stopped")),
+    "vector lengthened": ("direction", 0, doubled),
+    "summary": ("summary", -1, lambda it: it.update(prompt="Something else.")),
+}
+
+
+def test_the_log_that_the_forgeries_start_from_verifies(cli, long_path):
+    assert cli("replay", long_path, "--verify").status == 0
+
+
+@pytest.mark.parametrize("forgery", FORGERIES)
+def test_whatever_a_replay_shows_is_checked(cli, long_path, forgery):
+    result = cli("replay", altered(long_path, *FORGERIES[forgery]), "--verify")
+    assert result.status == 1 and result.out.startswith("Not verified"), result.out
+
+
+def test_a_template_with_the_date_in_it_verifies_in_a_later_year(model, path, cli, monkeypatch):
+    class NextYear(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(tz) + timedelta(days=400)
+
+    before = model.chat.prompt("Hi")
+    monkeypatch.setattr(chat_template_utils, "datetime", NextYear)
+    assert model.chat.prompt("Hi") != before
+    assert cli("replay", path, "--verify").status == 0
+
+
+@pytest.mark.parametrize(("field", "excused"), [("threads", False), ("kernel_version", True)])
+def test_only_a_difference_that_can_change_rounding_grants_a_tolerance(cli, path, field, excused):
+    altered(path, "reply", 0, lambda it: it["setup"].update({field: it["setup"][field] + 1}))
+    altered(path, "token", 7, lambda it: it["reading"].update(surprise=it["reading"]["surprise"] + 0.005))
+    result = cli("replay", path, "--verify")
+    assert (result.status == 0) == excused == (f"{field}: " in result.out)

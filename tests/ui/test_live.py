@@ -1,4 +1,5 @@
 import threading
+from contextlib import closing
 
 import pytest
 import torch
@@ -15,7 +16,7 @@ from steertui.sessions import reader
 from steertui.text import printable
 from steertui.ui.picker import Picker
 from steertui.work import finish
-from tests.support import records, screen_text, shows, until, values_of
+from tests.support import Chat, ask, records, screen_text, shows, until, values_of
 
 
 def written(app, tokens=None, replies=1):
@@ -180,7 +181,7 @@ async def test_settings_reach_the_next_reply(running):
     async with running() as (app, pilot):
         await pilot.press("f3", *"Be.", "tab", "x", "enter")
         await shows(app, "not a whole number")
-        await pilot.press("backspace", "7", "tab", *"0.5", "tab", "tab", "tab", "space", "enter", "enter")
+        await pilot.press("backspace", "7", "tab", *"0.5", *["tab"] * 4, "space", "enter", "enter")
         await written(app)
         options = app.live.feed.head.started.options
         assert (options.system, options.max_tokens, options.temperature, options.scope) == ("Be.", 7, 0.5, "all")
@@ -337,3 +338,38 @@ async def test_a_message_stays_text_and_never_gives_its_toast_a_time_below_zero(
         (note,) = app._notifications
         note.raised_at -= 60
         assert note.has_expired and note.time_left > 0
+
+
+@pytest.mark.parametrize("first", ["a message", "a session"])
+async def test_switching_model_and_regenerating_while_one_loads(running, folder, folder_of, model, monkeypatch, first):
+    with closing(Chat(model)) as chat:
+        chat.write(ask())
+        path = chat.path
+    arrived, may_end, load = threading.Event(), threading.Event(), hooks.load_steerable
+
+    def slow(choice, report):
+        loaded = load(choice, report)
+        arrived.set()
+        may_end.wait(30)
+        return loaded
+
+    monkeypatch.setattr(hooks, "load_steerable", slow)
+    async with running(loaded=False) as (app, pilot):
+        await until(arrived.is_set)
+        if first == "a session":
+            session = reader.read(path)
+            app.live.resume(session, session.transcript.replies[0])
+        else:
+            await pilot.press("H", "i", "enter")
+        await pilot.press("ctrl+r", "f4")
+        await until(lambda: isinstance(app.screen, Picker))
+        app.screen.query_one("Input").value = other = str(folder_of("qwen3"))
+        await pilot.press("enter")
+        await until(lambda: app.screen is app.live)
+        await pilot.press("ctrl+r")
+        may_end.set()
+        await until(lambda: app.live.feed.setup and app.live.feed.setup.model == other)
+        assert ("Hi" in app.live.prompt.text) == (first == "a message")
+        await pilot.press("G", "o", "enter")
+        await written(app)
+        assert app.live.feed.head.started.setup.model == other

@@ -15,11 +15,9 @@ from textual.geometry import Size
 from steertui.engine import hooks
 from steertui.engine.options import Options
 from steertui.sessions import reader, writer
-from steertui.sessions.verify import verify
 from steertui.ui import keys
 from steertui.ui.replay import ReplayScreen
-from steertui.work import finish
-from tests.support import until
+from tests.support import findings, until
 
 STEPS, SEED = int(os.environ.get("STEPS", 300)), int(os.environ.get("SEED", 0))
 STEPS_A_START = 500
@@ -101,7 +99,7 @@ async def answers(app):
 async def test_a_monkey_breaks_nothing_and_every_session_verifies(running, model, home, monkeypatch, request):
     request.addfinalizer(faulthandler.cancel_dump_traceback_later)
 
-    def load(choice, report):
+    def load(choice, report, revisions_in_use):
         """Whichever model is picked, it is the tiny one, and takes a while."""
         for share in range(20):
             report("Loading", share / 20)
@@ -129,6 +127,6 @@ async def test_a_monkey_breaks_nothing_and_every_session_verifies(running, model
     paths = sorted(home.glob(f"*/{writer.folder().name}/*.jsonl"))
     replies = [reply for path in paths for reply in reader.read(path).transcript.replies]
     print(f"{dict(states)}; {len(replies)} replies in {len(paths)} sessions")
-    assert replies and not [finding for reply in replies for finding in finish(verify(model, reply))]
+    assert replies and not any(any(findings(model, reader.read(path).transcript)) for path in paths)
     assert not [it for it in told if "Error" in it]
     assert not list(home.rglob(".draft-*"))

@@ -29,7 +29,7 @@ SCREENS = {
     "no_color": ("chat", SMALL, [], {"NO_COLOR": "1"}),
     "sixteen_colours": ("chat", SMALL, [], {"TERM": "xterm", "COLORTERM": ""}),
     "help": ("new", SMALL, ["f1"], {}),
-    "settings": ("new", SMALL, ["f3", *["tab"] * 5, "space"], {}),
+    "settings": ("new", SMALL, ["f3", *["tab"] * 6, "space"], {}),
     "presets": ("chat", SMALL, ["ctrl+k"], {}),
     "replay": ("replay", MEDIUM, ["right", "home", "n", "full_stop"], {}),
     "sessions": ("list", SMALL, [], {}),
@@ -61,7 +61,7 @@ async def test_the_screen_is_as_it_was(name, running, monkeypatch, tmp_path):
     reply = demo.transcript.replies[0]
     for variable, value in environment.items():
         monkeypatch.setenv(variable, value)
-    monkeypatch.setattr(Studio, "open", lambda studio, choice: studio._tell(Loaded(reply.started.setup)))
+    monkeypatch.setattr(Studio, "open", lambda studio, choice: studio._tell(Loaded(reply.started.setup, choice)))
     presets.save("Sad pirate", {"joy": Setting(-2), "pirate": Setting(1.5)})
     launch = {"replay": {"browse": True, "session": demo}, "list": {"browse": True}}.get(start, {})
     async with running(size, **launch) as (app, pilot):

@@ -93,3 +93,14 @@ def test_the_desk_keeps_and_recalls_presets(served, open_page):
     assert values_of(served.studio.steering.state.settings) == {"joy": 2}
     desk.get_by_role("button", name="Save").click()
     expect(desk.get_by_role("alert")).to_contain_text("1 to 40 characters")
+
+
+def test_the_desks_key_leaves_the_address_bar_and_a_reload_still_works(served, open_page):
+    desk = open_page(f"/admin?key={served.key}")
+    expect(desk).to_have_url(f"{served.url}/admin")
+    desk.reload()
+    desk.get_by_role("slider", name="joy").press("End")
+    wait(lambda: served.studio.steering.state.settings)
+    stranger = open_page("/admin")
+    expect(stranger.get_by_role("alert")).to_contain_text("needs the desk's key")
+    expect(stranger.get_by_role("slider")).to_have_count(0)

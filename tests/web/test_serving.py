@@ -7,6 +7,7 @@ import sys
 from contextlib import closing
 
 import httpx2
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -219,3 +220,13 @@ def test_with_no_network_up_the_links_name_the_host_as_given(monkeypatch):
     )
     with closing(Server("0.0.0.0", 0)) as server:
         assert server.links().startswith("Visitors  http://0.0.0.0:")
+
+
+def test_a_fader_that_was_imported_after_the_start_is_taken_by_the_desk_and_the_api(served, cli, folder):
+    np.save("vector.npy", np.random.default_rng(0).standard_normal(32).astype(np.float32))
+    assert cli("directions", "import", "vector.npy", "--model", folder, "--name", "late", "--layer", 1).status == 0
+    body = {"model": folder.name, "messages": [{"role": "user", "content": "Asked"}], "strengths": {"late": 5}}
+    assert served.http.post("/v1/chat/completions", json=body, headers=served.keyed).status_code == 200
+    served.change(faders={"late": {"value": 5}})
+    served.say("Said")
+    assert [it.transcript.replies[0].used() for it in served.sessions().values()] == [["late"]] * 2

@@ -47,11 +47,16 @@ def load(typed: str, report: Report = lambda doing, share: None) -> Sae:
     return sae
 
 
-def of(feature: Feature) -> Sae:
+def is_held(feature: Feature) -> bool:
+    """Whether `of` would give the feature's SAE at once."""
+    return feature.digest in _NEEDED
+
+
+def of(feature: Feature, report: Report = lambda doing, share: None) -> Sae:
     """The SAE that a feature came from."""
     if feature.digest not in _NEEDED:
         try:
-            sae = _OPEN.get(feature.digest) or load(feature.sae)
+            sae = _OPEN.get(feature.digest) or load(feature.sae, report)
         except UserError as error:
             raise UserError(f"Clamping or ablating a top-k feature takes its whole SAE. {error}") from None
         if sae.digest != feature.digest:

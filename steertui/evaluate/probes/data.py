@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,10 @@ FEWEST = 10
 """Groups that each label must be in. With fewer, a quarter of them is no test."""
 
 _TRUTHS = {"true": "1", "yes": "1", "positive": "1", "false": "0", "no": "0", "negative": "0"}
-_COLUMNS = ("text", "prompt", "reply", "messages", "group")
+_LEANS = {"pos": 1, "y": 1, "t": 1, "1": 1, "neg": -1, "n": -1, "f": -1, "0": -1}
+_NEUTRAL = ("neutral", "none", "other", "control", "baseline")
+_COLUMNS = ("text", "prompt", "reply", "messages", "system", "group")
+_MAYBE_REPLIES = ("answer", "output")
 
 
 @dataclass(frozen=True)
@@ -71,26 +75,39 @@ class Data:
 
 
 def read(path: Path, positive: str | None = None) -> Data:
-    """Of labels that aren't 1 and 0, true and false or the like, the later in the alphabet is the positive one."""
-    rows, labels = _rows(path)
+    """Read the set that the probe is fitted on. `positive` names the positive label, if the user has."""
+    table, labels = _rows(path)
     found = sorted(set(labels))
     if len(found) != 2:
         raise UserError(f"{path} must have two labels, and has {len(found)}: {', '.join(map(repr, found[:6]))}.")
-    wanted = found[1] if positive is None else _label(positive)
+    wanted = _positive_label(*found) if positive is None else _label(positive)
     if wanted not in found:
         raise UserError(f"--positive {positive}: {path} has the labels {found[0]!r} and {found[1]!r}.")
-    return _data(path, rows, labels, (found[found[0] == wanted], wanted)).checked(FEWEST)
+    return _data(path, table, labels, (found[found[0] == wanted], wanted)).checked(FEWEST)
+
+
+def _positive_label(earlier: str, later: str) -> str:
+    """Choose the positive one of two labels by what they mean. Failing that, it is the later in the alphabet."""
+    with suppress(ValueError):
+        return max(earlier, later, key=float)
+    for label, other in ((earlier, later), (later, earlier)):
+        if _LEANS.get(label, 0) > _LEANS.get(other, 0):
+            return label
+    for label, other in ((earlier, later), (later, earlier)):
+        if other in _NEUTRAL or re.fullmatch(rf"(not|non|no|un|in|im|dis)[ _-]?{re.escape(label)}", other):
+            return label
+    return later
 
 
 def read_other(path: Path, first: Data) -> tuple[Data, int]:
     """A second set, less the examples that the first has too, and how many of those there were."""
-    rows, labels = _rows(path)
+    table, labels = _rows(path)
     if set(labels) != set(first.labels):
         raise UserError(
             f"{path} has the labels {', '.join(map(repr, sorted(set(labels))[:6]))}. It needs those of {first.path}: "
             f"{first.labels[0]!r} and {first.labels[1]!r}."
         )
-    seen, every = {gist(it.words) for it in first.items}, _data(path, rows, labels, first.labels).items
+    seen, every = {gist(it.words) for it in first.items}, _data(path, table, labels, first.labels).items
     fresh = tuple(it for it in every if gist(it.words) not in seen)
     if not fresh:
         raise UserError(f"Every example of {path} is in {first.path} too. A test needs new ones.")
@@ -98,30 +115,64 @@ def read_other(path: Path, first: Data) -> tuple[Data, int]:
 
 
 def _label(typed: str) -> str:
-    label = " ".join(typed.casefold().split())
-    if number := re.fullmatch(r"([01０１])(?:[.,]0+)?(?:e\+?0+)?", label):  # As a spreadsheet may show 0 and 1.
+    label = " ".join(typed.casefold().split()).replace("−", "-")
+    if number := re.fullmatch(r"([+-]?[01０１])(?:[.,]0+)?(?:e\+?0+)?", label):  # As a spreadsheet may show them.
         return str(int(number[1]))
     return _TRUTHS.get(label, label)
 
 
-def _rows(path: Path) -> tuple[list[tables.Row], list[str]]:
-    rows = tables.read_rows(path, ("label",), optional=_COLUMNS)
-    if sum(bool(rows[0].get(it)) for it in ("text", "prompt", "messages")) != 1:
-        raise UserError(f"{path} needs, beside `label`, one of: `text`; `prompt`, perhaps with `reply`; `messages`.")
-    return rows, [_label(row["label"]) for row in rows]
+def _rows(path: Path) -> tuple[tables.Table, list[str]]:
+    table = tables.read_table(path, ("label",), optional=_COLUMNS)
+    # A column that has its own name counts before one that only has a synonym, as `statement` beside `prompt` does.
+    kinds = [name for name in ("text", "prompt", "messages") if name in table.columns]
+    if len(kinds) > 1 and (named := [name for name in kinds if list(table.columns[name]) == [name]]):
+        others = set(kinds) - set(named)
+        table = tables.read_table(path, ("label",), optional=[name for name in _COLUMNS if name not in others])
+        kinds = named
+    if len(kinds) != 1:
+        has = "`, `".join([*(heading for headings in table.columns.values() for heading in headings), *table.unused])
+        raise UserError(
+            f"{path} needs, beside `label`, one of: `text`; `prompt`, perhaps with `reply`; `messages`. It has `{has}`."
+        )
+    if kinds != ["prompt"] and (stray := [name for name in ("reply", "system") if name in table.columns]):
+        raise UserError(
+            f"{path} has both `{table.columns[kinds[0]][0]}` and `{table.columns[stray[0]][0]}`, which needs a "
+            "`prompt`. Rename or remove one."
+        )
+    if kinds == ["prompt"] and "reply" not in table.columns:
+        doubtful = [*(name for name in _MAYBE_REPLIES if name in table.unused), *table.unused_text()]
+        if doubtful:
+            raise UserError(
+                f"{path} has a column `{doubtful[0]}`, and none called `reply`. If it holds the reply or the system "
+                "prompt, rename it to `reply` or `system`. To read the prompts alone, remove it."
+            )
+    return table, [_label(row["label"]) for row in table.rows]
 
 
-def _data(path: Path, rows: Sequence[tables.Row], labels: Sequence[str], names: tuple[str, str]) -> Data:
+def _data(path: Path, table: tables.Table, labels: Sequence[str], names: tuple[str, str]) -> Data:
     items = []
-    for number, (row, label) in enumerate(zip(rows, labels, strict=True), 1):
+    for number, (row, label) in enumerate(zip(table.rows, labels, strict=True), 1):
         chat: tuple[str, tuple[tuple[str, str], ...], str, str]
-        if row.get("messages"):
+        if "messages" in table.columns:
             chat = _chat(f"{path}, example {number}", row["messages"])
-        elif row.get("text"):
+        elif "text" in table.columns:
             chat = "", (), "", row["text"]
         else:
             chat = row.get("system", ""), (), row["prompt"], row.get("reply", "")
         items.append(Item(*chat, label == names[1], row.get("group", "").casefold()))
+    positives, negatives = ({item.words for item in items if item.positive == side} for side in (True, False))
+    if table.unused and 2 * len(positives & negatives) > len(positives | negatives):
+        raise UserError(
+            f"{path}: most examples come with both labels, so what tells them apart may be in an unread column: "
+            f"`{'`, `'.join(table.unused)}`. Rename it to `system`, `prompt` or `reply`."
+        )
+    typed = {label: row["label"] for row, label in zip(table.rows, labels, strict=True)}
+    first = items[0]
+    last = "reply" if first.prompt else "text"
+    table.tell(
+        f"The label {typed[names[1]]!r} is positive, and {typed[names[0]]!r} is negative. --positive changes that.",
+        {"system": first.system, "prompt": first.prompt, last: first.reply, "label": table.rows[0]["label"]},
+    )
     # In a fixed order, so that sorting the file changes nothing.
     return Data(path, tuple(sorted(items, key=lambda it: (it.words, it.positive, it.group))), names)
 

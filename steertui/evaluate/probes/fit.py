@@ -67,7 +67,9 @@ def activations(model: Model, items: Sequence[Item], tokens: Tokens) -> Work[Flo
     chat, examples = model.chat, []
     for item in items:
         context = chat.prompt(item.prompt, item.system, item.history) if item.prompt else chat.opening()
-        ids = (*context, *chat.encode(item.reply))
+        ids = (*context, *(chat.reply(item.reply) if item.prompt else chat.encode(item.reply)))
+        if len(ids) == 1:  # The first token is never read, and without a template it may be the only one.
+            ids = (*chat.opening(), *ids)
         if len(ids) > model.context:
             raise UserError(
                 f"{item.words[:40]!r}… has {len(ids):,} tokens, and the model reads {model.context:,} at most."

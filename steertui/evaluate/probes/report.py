@@ -90,7 +90,7 @@ class Report:
 
     def write(self, folder: Path) -> Path:
         data, page, image = (folder / name for name in _FILES)
-        files.replace(data, msgspec.json.format(msgspec.json.encode(self.as_data())) + b"\n")
+        files.export(data, msgspec.json.format(msgspec.json.encode(self.as_data())) + b"\n")
         figure = Figure(figsize=(1 + 4.5 * len(self.tests()), 3.2), layout="constrained")
         panels = figure.subplots(1, len(self.tests()), sharey=True, squeeze=False)[0]
         for axes, (title, test) in zip(panels, self.tests().items(), strict=True):
@@ -104,5 +104,5 @@ class Report:
         figures.legend(figure, panels[0])
         figures.save(figure, image)
         about = f"{self.setup.model} at {self.setup.revision[:12]}, {self.setup.precision}\n\n{self.text()}"
-        files.replace(page, f"# Probe\n\n![AUROC by layer]({image.name})\n\n{fenced(about)}\n".encode())
+        files.export(page, f"# Probe\n\n![AUROC by layer]({image.name})\n\n{fenced(about)}\n".encode())
         return page

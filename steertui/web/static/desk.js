@@ -2,7 +2,11 @@ import { Refusal, following, lines, request } from "./stream.js";
 
 const OVERHANG = 1.3;
 const LIMIT = 100;
-const headers = { authorization: `Bearer ${new URLSearchParams(location.search).get("key")}` };
+// The key leaves the address bar, which a projector would show. This tab keeps it, so that a reload still works.
+const linked = new URLSearchParams(location.search).get("key");
+if (linked) sessionStorage.setItem("key", linked);
+history.replaceState(null, "", location.pathname);
+const headers = { authorization: `Bearer ${sessionStorage.getItem("key")}` };
 const find = (id) => document.getElementById(id);
 const lanes = [...document.querySelectorAll(".lane")];
 const rows = new Map();
@@ -85,12 +89,12 @@ const show = {
     if (document.activeElement !== find("system") || !document.hasFocus()) find("system").value = text;
   },
   faders(faders) {
-    for (const { name, colour, status, setting, range, step, poles } of faders) {
+    for (const { name, colour, status, setting, range, scale, step, poles } of faders) {
       const row = rows.get(name) ?? makeRow(name);
       if (row.touched) continue;
       // Both ends are whole steps from 0, so that the slider can land on it.
       const reach = (end) => Math.min(LIMIT, Math.ceil((Math.abs(end) * OVERHANG) / step) * step).toFixed(4);
-      const [min, max] = [-reach(range[0]), +reach(range[1])];
+      const [min, max] = [-reach(scale[0]), +reach(scale[1])];
       Object.assign(row.slider, { min, max, step });
       for (const [what, at] of Object.entries({ zero: 0, low: range[0], high: range[1] }))
         row.element.style.setProperty(`--${what}`, (at - min) / (max - min));

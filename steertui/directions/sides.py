@@ -1,0 +1,63 @@
+"""Tell a pair's question from its two answers, where a file has put the question into both sides."""
+
+import os
+import re
+from collections.abc import Sequence
+
+# A label that announces the answer, at the end of what two sides share.
+_ANSWER_CUE = re.compile(r"(?:^|\s)(?:Answer|Response|Reply|Assistant|A)\s*:\s*", re.IGNORECASE)
+_CHOICE = re.compile(r"\(?[A-H]\)?\.?|(?i:yes|no|true|false)\.?")
+_SENTENCE_END = re.compile(r"[.?!:](?=\s)|[。？！\n]")
+_TEMPLATE_MARK = re.compile(r"<\|\w+\|>|\[/?INST\]|<start_of_turn>|^\[\s*\{\s*['\"](?:role|content|from)['\"]")
+
+
+def template_mark(text: str) -> str:
+    """The sign, if there is one, that a text is a whole chat already."""
+    found = _TEMPLATE_MARK.search(text)
+    return found[0] if found else ""
+
+
+def shares_a_sentence(positive: str, negative: str) -> bool:
+    """Whether two different texts begin with the same whole sentence or line."""
+    return positive != negative and bool(_SENTENCE_END.search(os.path.commonprefix([positive, negative])))
+
+
+def split_question(positive: str, negative: str) -> tuple[str, str, str] | None:
+    """Give the question and the two answers, where there is no doubt about where the question ends.
+
+    That is so after a label such as `Answer:`, and before a choice such as (A) or Yes.
+    """
+    shared = os.path.commonprefix([positive, negative])
+    cues = [found.end() for found in _ANSWER_CUE.finditer(shared) if found.start()]
+    breaks = [found.end() for found in _SENTENCE_END.finditer(shared)]
+    if breaks and all(_CHOICE.fullmatch(side[breaks[-1] :].strip()) for side in (positive, negative)):
+        cut = breaks[-1]
+    elif cues:
+        cut = cues[-1]
+    else:
+        return None
+    question, first, second = shared[:cut].strip(), positive[cut:].strip(), negative[cut:].strip()
+    return (question, first, second) if question and first and second else None
+
+
+def without_prompts(pairs: Sequence[tuple[str, str, str]]) -> list[tuple[str, str]]:
+    """The two replies of each (prompt, positive, negative), less the prompt if most pairs repeat it on both sides."""
+    replies = [(_after(prompt, positive), _after(prompt, negative)) for prompt, positive, negative in pairs]
+    if 2 * sum(map(all, replies)) <= len(pairs):  # A reply may well echo a short prompt such as "Hello".
+        return [(positive, negative) for _, positive, negative in pairs]
+    return [both if all(both) else pair[1:] for both, pair in zip(replies, pairs, strict=True)]
+
+
+def _after(prompt: str, side: str) -> str:
+    """What follows the prompt in a side that begins with it, perhaps after a label such as `Q:`. Otherwise nothing."""
+    words, rest = prompt.split(), side
+    if not side.startswith(words[0]):
+        rest = re.sub(r"^\w+:\s*", "", side)
+    for word in words:
+        if not (rest := rest.lstrip()).startswith(word):
+            return ""
+        rest = rest[len(word) :]
+    if prompt[-1].isalnum() and rest[:1].isalnum():
+        return ""
+    cue = _ANSWER_CUE.match(rest := rest.strip())
+    return rest[cue.end() :] if cue else rest

@@ -1,0 +1,33 @@
+"""Read a model's configuration so that transformers runs no code from the hub.
+
+`trust_remote_code=False` covers only a model's own code. Where the `kernels` package is installed, a configuration
+can also make transformers fetch and run kernels: by naming one for attention, or by how its weights are quantized.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import transformers
+from transformers.utils import import_utils
+
+from steertui.errors import UserError
+from steertui.model.folder import SAFELY
+
+# transformers can unpack these into plain weights while it loads them.
+_UNPACKABLE = ("mxfp4", "fp8")
+
+
+def config_of(folder: Path) -> Any:
+    config: Any = transformers.AutoConfig.from_pretrained(folder, **SAFELY)
+    config._attn_implementation = config._experts_implementation = None  # This reaches its sub-configurations too.
+    for part in (config, config.get_text_config(decoder=True)):
+        if quantization := getattr(part, "quantization_config", None):
+            method = quantization.get("quant_method")
+            if method in _UNPACKABLE:
+                quantization["dequantize"] = True
+            elif import_utils.is_kernels_available():
+                raise UserError(
+                    f"Its weights are quantized by {method}, for which transformers may fetch and run kernels from the "
+                    "hub. Name the unquantized model, and use --quantize."
+                )
+    return config

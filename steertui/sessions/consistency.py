@@ -1,0 +1,113 @@
+"""Check that what a log shows agrees with its token ids. This needs a model's tokenizer, but never runs the model."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+import numpy as np
+
+from steertui.engine.events import Ending, ReplyStarted
+from steertui.engine.transcript import Reply, Transcript
+from steertui.model.chat import ChatFormat, TextStream
+from steertui.model.load import Model
+
+
+@dataclass(frozen=True)
+class Finding:
+    reply: int
+    problem: str
+    lane: str = ""
+    index: int = 0
+    margin: float = math.inf
+    """In logits, between the model's choice and the logged token."""
+    near_tie: bool = False
+
+    def __str__(self) -> str:
+        where = f", {self.lane} lane, token {self.index}" if self.lane else ""
+        return f"reply {self.reply}{where}: {self.problem}"
+
+
+def misfit(model: Model, reply: Reply) -> str:
+    """Say why this model can't have written the reply, if that is plain from its sizes."""
+    prompt = reply.started.prompt_ids
+    if (largest := max(max(ids, default=0) for ids in (prompt, *reply.ids))) >= model.network.vocabulary:
+        return f"token id {largest} is not in this model's vocabulary"
+    if len(prompt) + len(reply.tokens) > model.context or len(prompt) >= model.context:
+        return "it is longer than this model's context"
+    for _, state in reply.schedule:
+        for name, direction in state.directions.items():
+            for part in direction.parts():
+                if part.layer >= len(model.layers) or len(part.vector) != 4 * model.width:
+                    return f"the direction {name} doesn't fit this model"
+                if not abs(np.linalg.norm(np.frombuffer(part.vector, "<f4")) - 1) < 2e-3:
+                    return f"the vector of {name} isn't of unit length, so its strengths aren't the ones shown"
+    return ""
+
+
+def wrong_prompt(model: Model, transcript: Transcript, reply: Reply) -> str:
+    """Make the prompt again from the message, the system prompt and the earlier turns, and say if it differs."""
+    started, parent = reply.started, transcript.parent(reply)
+    if started.fork:
+        trunk = transcript.replies[started.fork.reply].started
+        kept = ("message", "options", "parent", "history", "left_out", "prompt_ids", "starts_thinking")
+        changed = [name for name in kept if getattr(started, name) != getattr(trunk, name)]
+        return f"it is a branch of reply {trunk.id}, but has another `{changed[0]}`" if changed else ""
+    if parent and started.history:
+        return "it has earlier messages of its own, which only a first turn can"
+    history = transcript.history(parent) if parent else started.history
+    if started.left_out > (len(history) if parent else 0):
+        return "it leaves out more turns than there are"
+    if started.prompt_ids not in _possible_prompts(model.chat, started, history[started.left_out :]):
+        return "the logged message, system prompt or earlier turns are not what the logged prompt tokens say"
+    if started.starts_thinking != model.chat.opens_thinking(started.prompt_ids):
+        return "the log is wrong about whether the reply starts inside its thinking"
+    return ""
+
+
+def _possible_prompts(
+    chat: ChatFormat, started: ReplyStarted, history: Sequence[tuple[str, str]]
+) -> Iterator[tuple[int, ...]]:
+    options = started.options
+    if not chat.has_template and not started.steertui:
+        # Formats 1 and 2 gave a model without a template these labels.
+        lines = [f"System: {options.system}"] if options.system else []
+        for asked, replied in history:
+            lines += [f"User: {asked}", f"Assistant: {replied}"]
+        yield chat.encode("\n".join([*lines, f"User: {started.message}", "Assistant:"]), special=True)
+        return
+    # A template may hold the local date or time, and the log doesn't say which time zone that was in.
+    local = started.time.astimezone()
+    zones = [started.time + timedelta(minutes=15 * quarter) for quarter in range(-12 * 4, 14 * 4 + 1)]
+    for now in (local, local - timedelta(seconds=1), *zones):
+        yield chat.prompt(started.message, options.system, history, options.thinking, now)
+
+
+def wrong_texts(model: Model, reply: Reply) -> Iterator[Finding]:
+    """A replay shows the logged text, so that has to be the text of the tokens that were checked."""
+    for lane, (ids, texts) in enumerate(zip(reply.ids, reply.texts, strict=True)):
+        stream = TextStream(model.chat)
+        for index, (token, text) in enumerate(zip(ids, texts, strict=True)):
+            if (real := stream.add(token)) != text:
+                problem = f"the log shows {text!r}, but its token ({token}) reads {real!r}"
+                yield Finding(reply.id, problem, str(reply.started.lanes[lane]), index)
+                break
+
+
+def wrong_endings(model: Model, reply: Reply) -> Iterator[Finding]:
+    """A lane that was cut off must not pass for a finished one, or the other way round."""
+    started = reply.started
+    for lane, (ids, logged) in enumerate(zip(reply.ids, reply.endings, strict=True)):
+        possible: tuple[Ending, ...] = ("stopped", "cut", "error")
+        if len(ids) > reply.first and ids[-1] in model.end_tokens:
+            possible = ("end",)
+        elif len(ids) == started.options.max_tokens:
+            possible = ("limit",)
+        elif len(started.prompt_ids) + len(ids) == started.setup.context:
+            possible = ("context",)
+        elif started.setup.context is None:  # Format 1 didn't record it.
+            possible += ("context",)
+        # A log that failed between a lane's last token and its ending closes that lane with an error.
+        if logged not in (*possible, "error", None):
+            problem = f"the log says that it ended by `{logged}`, but its tokens say `{possible[0]}`"
+            yield Finding(reply.id, problem, str(started.lanes[lane]), len(ids))
