@@ -32,9 +32,13 @@ class Wanted:
         known = {plain_key(name): name for name in (*self.required, *self.optional)}
         return known.get(key) or known.get(key.removesuffix("s")) or key
 
-    def is_header(self, cells: Sequence[str]) -> bool:
+    def lacking(self, cells: Sequence[str]) -> list[str]:
+        """The required columns that none of these headings stands for."""
         names = set(map(self.name, cells))
-        return all(self._candidates(column, names) for column in self.required)
+        return [column for column in self.required if not self._candidates(column, names)]
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        return not self.lacking(cells)
 
     def find_header(self, rows: Sequence[tuple[Place, list[str]]]) -> tuple[Place, list[str]] | None:
         """The first row that names the columns. Their own names count before synonyms, which a title may hold."""

@@ -5,7 +5,7 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,7 +13,7 @@ from steertui.errors import UserError
 from steertui.files import read_text
 from steertui.headings import Wanted
 from steertui.workbook import read_sheets
-from steertui.yamlfile import MAX_BYTES, plain_key, read_tree
+from steertui.yamlfile import MAX_BYTES, read_tree
 
 Items: TypeAlias = Iterator[tuple[str, object]]
 """Each row with its place in the file. A row is a dictionary of cells by heading, or a bare text."""
@@ -91,13 +91,13 @@ def _json(path: Path, text: str) -> Items:
 def _sheet(path: Path, wanted: Wanted) -> Items:
     """Read the one sheet that has a header for the columns."""
     sheets, headers = read_sheets(path), {}
-    first_row: list[str] = []
+    first_row = ""
     for title, rows in sheets.items():
         top = {
             number: [cell if isinstance(cell, str) else "" for cell in cells]
             for number, cells in itertools.islice(rows.items(), _TITLE_ROWS)
         }
-        first_row = first_row or next(iter(top.values()), [])
+        first_row = first_row or ", ".join(next(iter(top.values()), []))
         if found := wanted.find_header(list(top.items())):
             headers[title] = found
     if not headers:
@@ -111,12 +111,11 @@ def _sheet(path: Path, wanted: Wanted) -> Items:
             yield f"row {number}", dict(zip(headings, cells, strict=False))
 
 
-def _no_header(path: Path, wanted: Wanted, first_row: Sequence[str]) -> UserError:
+def _no_header(path: Path, wanted: Wanted, first_row: str) -> UserError:
     names = " and ".join(f"`{name}`" for name in wanted.required)
-    begins = " | ".join(first_row)[:100]
     instead = ", or save a plain list of prompts as .txt" if list(wanted.required) == ["prompt"] else ""
     return UserError(
-        f"{path} has no header row that names {names}. It begins with {begins!r}. Add or rename one{instead}."
+        f"{path} has no header row that names {names}. It begins with {first_row[:100]!r}. Add or rename one{instead}."
     )
 
 
@@ -130,7 +129,7 @@ def _delimited(path: Path, text: str, wanted: Wanted) -> Items:
         splits = [((above, separator), _cells(line, separator)) for separator in _SEPARATORS]
         candidates += sorted(splits, key=lambda split: -len(split[1]))
     if not (found := wanted.find_header(candidates)):
-        raise _no_header(path, wanted, next((cells for _, cells in candidates if any(map(plain_key, cells))), []))
+        raise _no_header(path, wanted, text.strip().partition("\n")[0])
     (above, separator), header = found
     headings = wanted.distinct(f"{path}, line {above + 1}", header)
     # With one column nothing is separated, so a comma needs no quotes.

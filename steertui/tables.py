@@ -83,6 +83,11 @@ def table_of(source: str, items: Items, wanted: Wanted) -> Table:
     for cells in found.values():
         for heading, cell in cells.items():
             by_heading.setdefault(heading, []).append(cell)
+    if not wanted.is_header(list(by_heading)):
+        needed, has = ("`, `".join(name[:40] for name in list(names)[:12]) for names in (wanted.required, by_heading))
+        raise UserError(
+            f"{source}, {next(iter(found))}: there is no text for one of `{needed}`. The columns are `{has}`."
+        )
     columns = wanted.resolve(source, by_heading)
     used = {heading for headings in columns.values() for heading in headings}
     unused = {heading: cells for heading, cells in by_heading.items() if heading not in used}
@@ -90,25 +95,18 @@ def table_of(source: str, items: Items, wanted: Wanted) -> Table:
         raise UserError(
             f"{source}: `{context[0]}` may be part of the prompt. Put the whole prompt in a column `prompt`."
         )
-    rows = [_row(f"{source}, {place}", cells, columns, wanted) for place, cells in found.items()]
+    rows = [_row(f"{source}, {place}", cells, columns) for place, cells in found.items()]
     return Table(source, rows, columns, unused)
 
 
-def _row(place: str, cells: Mapping[str, object], columns: Mapping[str, Sequence[str]], wanted: Wanted) -> Row:
+def _row(place: str, cells: Mapping[str, object], columns: Mapping[str, Sequence[str]]) -> Row:
     row = {heading: cell.strip() for heading, cell in cells.items() if isinstance(cell, str)}
-    for column in dict.fromkeys([*wanted.required, *columns]):
-        texts = [
-            _text(place, column, heading, cells[heading]) for heading in columns.get(column, ()) if heading in cells
-        ]
+    for column, headings in columns.items():
+        texts = [_text(place, column, heading, cells[heading]) for heading in headings if heading in cells]
         if texts:
             row[column] = "\n\n".join(texts)
         elif column not in _MAY_BE_BLANK:
-            has = (
-                f" This row has: `{'`, `'.join(heading[:40] for heading in list(cells)[:12])}`."
-                if column not in columns
-                else ""
-            )
-            raise UserError(f"{place}: there is no text for `{column}`.{has}")
+            raise UserError(f"{place}: there is no text for `{column}`.")
     if re.search("[\ud800-\udfff]", "".join(row.values())):
         raise UserError(f"{place}: an escape such as \\ud83d stands for only half a character.")
     return row

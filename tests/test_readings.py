@@ -61,7 +61,7 @@ def test_an_instruction_keeps_its_input_and_a_pair_its_system_prompt():
         (lambda q, a, b: {"positive": f"{q} I love it.", "negative": f"{q} Burn it."}, "same sentence"),
         (lambda q, a, b: {"positive": f"[INST] {q} [/INST] {a}", "negative": f"[INST] {q} [/INST] {b}"}, "whole chats"),
         (lambda q, a, b: {"chosen": [{"role": "user", "content": q}], "rejected": [a]}, "`chosen` holds a list"),
-        (lambda q, a, b: {"kind": a, "blunt": b}, "This row has: `kind`, `blunt`"),
+        (lambda q, a, b: {"kind": a, "blunt": b}, "The columns are `kind`, `blunt`"),
         (lambda q, a, b: {"question": q, "query": q, "positive": a, "negative": b}, "both `question` and `query`"),
         (lambda q, a, b: {"question": q, "context": q, "positive": a, "negative": b}, "`context` may be part"),
     ],
