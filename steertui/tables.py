@@ -83,11 +83,9 @@ def table_of(source: str, items: Items, wanted: Wanted) -> Table:
     for cells in found.values():
         for heading, cell in cells.items():
             by_heading.setdefault(heading, []).append(cell)
-    if not wanted.is_header(list(by_heading)):
-        needed, has = ("`, `".join(name[:40] for name in list(names)[:12]) for names in (wanted.required, by_heading))
-        raise UserError(
-            f"{source}, {next(iter(found))}: there is no text for one of `{needed}`. The columns are `{has}`."
-        )
+    if lacking := wanted.lacking(list(by_heading)):
+        has = "`, `".join(heading[:40] for heading in list(by_heading)[:12])
+        raise UserError(f"{source}, {next(iter(found))}: there is no text for `{lacking[0]}`. The columns are `{has}`.")
     columns = wanted.resolve(source, by_heading)
     used = {heading for headings in columns.values() for heading in headings}
     unused = {heading: cells for heading, cells in by_heading.items() if heading not in used}
