@@ -14,11 +14,11 @@ from contextlib import contextmanager
 from benchmarks.common import PROMPTS, endless, spread
 from benchmarks.terminal import Terminal, python_module
 from steertui.engine.options import DEFAULTS
-from steertui.engine.state import Setting
 from steertui.engine.transcript import Reply
-from steertui.model.setup import Choice
+from steertui.model.setup import LoadOptions
 from steertui.sessions import reader
 from steertui.sessions.writer import folder
+from steertui.steering.state import Setting
 
 WINDOW = 32
 """Tokens. Even windows are drawn."""
@@ -107,18 +107,21 @@ def _main(model: str, tokens: str, by_turns: str) -> None:
 
     from steertui.ui.app import SteerApp
     from steertui.ui.launch import Launch
-    from steertui.ui.live import LiveScreen
+    from steertui.ui.screens.live import LiveScreen
 
     draw = LiveScreen.draw
 
     def sometimes(screen: LiveScreen) -> None:
-        shown = screen.feed.shown
-        if not (int(by_turns) and shown and shown.writing and (len(shown.tokens) - 1) // WINDOW % 2):
+        shown = screen.live_state.shown
+        if not (int(by_turns) and shown and shown.generating and (len(shown.tokens) - 1) // WINDOW % 2):
             draw(screen)
 
-    loaded = endless(Choice(model))
-    with patch.object(LiveScreen, "draw", sometimes), patch("steertui.engine.hooks.load_steerable", lambda *_: loaded):
-        app = SteerApp(Launch(Choice(model), DEFAULTS.changed(max_tokens=int(tokens))))
+    loaded = endless(LoadOptions(model))
+    with (
+        patch.object(LiveScreen, "draw", sometimes),
+        patch("steertui.runtime.loading.load_model", lambda *_: loaded),
+    ):
+        app = SteerApp(Launch(LoadOptions(model), DEFAULTS.changed(max_tokens=int(tokens))))
         assert app.live
         app.live.steering.set({"joy": Setting(1.0)})
         app.run()

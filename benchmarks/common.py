@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from steertui.directions.direction import Direction
-from steertui.engine.requests import Ask
-from steertui.engine.state import Setting, Steering, SteeringState
-from steertui.engine.transcript import Reply
-from steertui.model.setup import Choice
+from steertui.model.setup import LoadOptions
+from steertui.steering.direction import Direction
+from steertui.steering.state import Setting, Steering, SteeringState
 
 if TYPE_CHECKING:
-    from steertui.model.load import Model
-    from steertui.studio.bench import Bench
+    from steertui.model.model import Model
+    from steertui.runtime.runtime import Runtime
 
 # Model-written, and in none of the sets that building and calibration use.
 PROMPTS = (
@@ -32,39 +30,32 @@ def spread(values: Sequence[float], unit: str) -> str:
     return f"{statistics.median(values):.2f} {unit} (from {min(values):.2f} to {max(values):.2f})"
 
 
-def bench_with(choice: Choice, *names: str) -> "Bench":
+def runtime_with(load_options: LoadOptions, *names: str) -> "Runtime":
     """A model with these directions built, at their provisional layers."""
-    from steertui.engine.hooks import load_steerable
-    from steertui.studio.bench import Bench
+    from steertui.runtime.loading import load_model
+    from steertui.runtime.runtime import Runtime
 
-    bench = Bench(load_steerable(choice), Steering(), lambda event: None, lambda status: None)
+    runtime = Runtime(load_model(load_options))
     for name in names:
-        bench.library.require(name)
-    return bench
+        runtime.directions.require(name)
+    return runtime
 
 
-def endless(choice: Choice) -> "Model":
+def endless(load_options: LoadOptions) -> "Model":
     """A model that writes on past its end tokens, so that replies have a known length."""
-    from steertui.engine.hooks import load_steerable
+    from steertui.runtime.loading import load_model
 
-    return replace(load_steerable(choice), end_tokens=frozenset())
+    return replace(load_model(load_options), end_tokens=frozenset())
 
 
-def with_faders(model: "Model") -> "Bench":
+def with_faders(model: "Model") -> "Runtime":
     """Eight random directions, each with its meter, on layers across the model. One of them pushes."""
-    from steertui.engine.pushes import random_unit
-    from steertui.studio.bench import Bench
+    from steertui.runtime.runtime import Runtime
+    from steertui.steering.pushes import random_unit
 
     directions = {}
     for number, name in enumerate("abcdefgh"):
-        layer, vector = (number + 2) * len(model.layers) // 11, random_unit(name, 1, model.width).tobytes()
+        layer, vector = (number + 2) * model.layer_count // 11, random_unit(name, 1, model.hidden_size).tobytes()
         directions[name] = Direction(name, layer, 5.0, 0.0, (-2.0, 2.0), None, "untested", False, vector)
     steering = Steering(SteeringState({"d": Setting(1.0)}, directions))
-    return Bench(model, steering, lambda event: None, lambda status: None)
-
-
-def write(bench: "Bench", ask: Ask) -> Reply:
-    reply = bench.conversation.start(ask)
-    while bench.conversation.busy:
-        bench.step()
-    return reply
+    return Runtime(model, steering)

@@ -14,26 +14,29 @@ import httpx2
 import numpy as np
 import torch
 
-from benchmarks.common import PROMPTS, write
+from benchmarks.common import PROMPTS
 from benchmarks.shape import folder_of
-from steertui.directions import bring, exchange, prepare, saes
-from steertui.directions.record import Origin
-from steertui.directions.source import find_concept
-from steertui.engine.events import PLAIN, STEERED
-from steertui.engine.hooks import load_steerable, pushing
+from steertui.common.jobs import run_to_end
+from steertui.directions import imports, prepare, vector_files
+from steertui.directions.concept_reader import find_concept
+from steertui.directions.stored_direction import Origin
+from steertui.engine.lanes import STEERED
 from steertui.engine.options import Options
-from steertui.engine.requests import Ask
-from steertui.engine.state import Setting, Steering
-from steertui.model.load import Model
-from steertui.model.setup import Choice
-from steertui.studio.bench import Bench
-from steertui.work import finish
+from steertui.engine.requests import MessageRequest
+from steertui.engine.sampling import log_softmax
+from steertui.model.model import Model
+from steertui.model.setup import LoadOptions
+from steertui.runtime.loading import load_model
+from steertui.runtime.runtime import Runtime
+from steertui.saes import layouts
+from steertui.saes.sae import scaled
+from steertui.steering.state import Setting, Steering
 
 STRENGTH, TOKENS = 2.0, 32
 
 
 def run(model: str) -> None:
-    loaded = load_steerable(Choice(str(folder_of(model)), dtype="float32"))
+    loaded = load_model(LoadOptions(str(folder_of(model)), dtype="float32"))
     with tempfile.TemporaryDirectory() as folder:
         _repeng(loaded, Path(folder))
         _llama_cpp(loaded, Path(folder))
@@ -49,26 +52,31 @@ def _peer(environment: str, module: str, *arguments: object) -> str:
 
 
 def _repeng(model: Model, folder: Path) -> None:
-    middle, prompts = len(model.layers) // 2, [model.chat.prompt(it) for it in PROMPTS]
+    middle, prompts = model.layer_count // 2, [model.chat.prompt(it) for it in PROMPTS]
     layers, pairs = list(range(middle - 2, middle + 3)), list(zip(*find_concept("joy")[0].sides(), strict=True))
     task = {"layers": layers, "pairs": pairs, "prompts": prompts, "strength": 5 * STRENGTH, "tokens": TOKENS}
     (folder / "task.json").write_text(json.dumps(task))
     _peer("repeng", "repeng_vector", model.setup.model, folder)
-    pushes = exchange.Vectors(folder / "repeng.gguf").placed(len(model.layers), model.width, ",".join(map(str, layers)))
-    finish(bring.keep(model, bring.Brought("theirs", Origin("import", "repeng.gguf"), pushes)))
-    bench = Bench(model, Steering(), lambda event: None, lambda status: None)
-    bench.library.require("theirs")
-    bench.steering.set({"theirs": Setting(5 * STRENGTH)})
-    ours = [write(bench, Ask(it, Options(scope="all", max_tokens=TOKENS))) for it in PROMPTS]
+    pushes = vector_files.Vectors(folder / "repeng.gguf").placed(
+        model.layer_count, model.hidden_size, ",".join(map(str, layers))
+    )
+    run_to_end(imports.store_import(model, imports.ImportedVector("theirs", Origin("import", "repeng.gguf"), pushes)))
+    runtime = Runtime(model, Steering(), lambda event: None, lambda status: None)
+    runtime.directions.require("theirs")
+    runtime.steering.set({"theirs": Setting(5 * STRENGTH)})
+    ours = [runtime.generate(MessageRequest(it, Options(scope="all", max_tokens=TOKENS))) for it in PROMPTS]
     theirs = json.loads((folder / "replies.json").read_text())
-    same, plain = (sum(it.ids[lane] == ids for it, ids in zip(ours, theirs, strict=True)) for lane in (STEERED, PLAIN))
+    same, plain = (sum(it.ids[lane] == ids for it, ids in zip(ours, theirs, strict=True)) for lane in (STEERED, -1))
     print(f"repeng's vector at layers {layers}: {same} of {len(ours)} replies are repeng's own; of the plain, {plain}")
 
 
 def _llama_cpp(model: Model, folder: Path) -> None:
     """llama.cpp's log-probabilities under our export, against ours under that push and under its neighbours."""
-    record, prompts = finish(prepare.built(model, find_concept("joy")[0])), [model.chat.prompt(it) for it in PROMPTS]
-    exchange.export(record, STRENGTH, folder / "ours.gguf", model.model_type)
+    record, prompts = (
+        run_to_end(prepare.build_and_store(model, find_concept("joy")[0])),
+        [model.chat.prompt(it) for it in PROMPTS],
+    )
+    vector_files.export(record, STRENGTH, folder / "ours.gguf", model.model_type)
     weights = _peer("llama", "to_gguf", model.setup.model).strip()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -79,13 +87,14 @@ def _llama_cpp(model: Model, folder: Path) -> None:
         finally:
             server.kill()
     layer = record.direction().layer
-    push = np.float32(STRENGTH * record.built.class_gap[layer]) * record.built.vectors[layer]
+    push = np.float32(STRENGTH * record.by_layer.class_gap[layer]) * record.by_layer.vectors[layer]
     print("| steertui pushes | mean difference from llama.cpp, in the 20 likeliest tokens' log-probabilities |")
     for shift, scale in ((0, 1.0), (-1, 1.0), (1, 1.0), (0, 0.95), (0, 1.05), (0, 0.0)):
         errors = []
         for prompt, top in zip(prompts, theirs, strict=True):
-            with pushing(model, [[{layer + shift: np.float32(scale) * push}]]):
-                ours = model.network.batch().read([prompt])[0].log_softmax(0)
+            ours = log_softmax(
+                model.backend.batch().forward([prompt], {layer + shift: np.float32(scale) * push}).logits[0]
+            )
             errors += [abs(float(ours[it["id"]]) - it["logprob"]) for it in top]
         print(f"| layer {layer + shift}, {scale:g} times the size | {np.mean(errors):.4f} |")
 
@@ -107,7 +116,7 @@ def _saelens(folder: Path) -> None:
     sae_files = importlib.import_module("tests.sae_files")
 
     qwen, gemma, goodfire = (
-        saes.load(it(folder)[0]).source for it in (sae_files.qwen, sae_files.gemma, sae_files.goodfire)
+        layouts.load(it(folder)[0]).source for it in (sae_files.qwen, sae_files.gemma, sae_files.goodfire)
     )
     published = [
         ("qwen_scope_sae_huggingface_loader", f"Qwen/{Path(qwen).parent.name}", "layer1.sae.pt", qwen),
@@ -129,8 +138,8 @@ def _saelens(folder: Path) -> None:
     results = torch.load(folder / "saelens.pt", weights_only=True)
     hidden = results["hidden"].numpy()
     for path, (fired, output) in results["found"].items():
-        sae = saes.load(path)
+        sae = layouts.load(path)
         ours = sae.encode(hidden)
-        decoded = ours @ sae.decoder * saes.scaled(hidden, sae.scaling)[1][:, None]
+        decoded = ours @ sae.decoder * scaled(hidden, sae.scaling)[1][:, None]
         worst = [float(np.abs(one - other.numpy()).max()) for one, other in ((ours, fired), (decoded, output))]
         print(f"SAELens, {Path(path).name}: activations differ by {worst[0]:.0e} at most, outputs by {worst[1]:.0e}")

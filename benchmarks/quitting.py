@@ -9,8 +9,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.terminal import python_module
-from steertui import paths
-from steertui.sessions import shelf
+from steertui.common import paths
+from steertui.sessions import index
 
 _LOADED = r"\d+k? context"
 
@@ -70,7 +70,7 @@ def run(model: str) -> None:
                 for part in (".draft-*", "*.incomplete", "*.tmp.*")
                 for it in root.rglob(part)
             ]
-            if left := left + [it.path for it in shelf.entries() if not it.summary]:
+            if left := left + [it.path for it in index.entries() if not it.summary]:
                 print(f"{name}, after {seconds} s: it left {left[0]}")
     for name, times in slowest.items():
         print(f"{name}: {max(times):.2f} s at most, of {len(times)}")

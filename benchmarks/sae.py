@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from safetensors.torch import save_file
 
+from steertui.common.jobs import run_to_end
 from steertui.directions import prepare, report, store
-from steertui.directions.saes.features import Features
-from steertui.directions.source import find_concept
-from steertui.engine.hooks import load_steerable
-from steertui.model.capture import each_token
-from steertui.model.setup import Choice
-from steertui.work import finish
+from steertui.directions.concept_reader import find_concept
+from steertui.directions.sae_features import Features
+from steertui.model.activations import each_token
+from steertui.model.setup import LoadOptions
+from steertui.runtime.loading import load_model
 
 FEATURES, TOP, STEPS = 256, 8, 1000
 CONCEPTS = ("french", "chinese", "pirate")
@@ -43,12 +43,12 @@ def _fit(hidden: torch.Tensor) -> dict[str, torch.Tensor]:
 
 
 def run(model: str) -> None:
-    loaded, concepts = load_steerable(Choice(model)), {name: find_concept(name)[0] for name in CONCEPTS}
-    layer, chat = int(DEPTH * len(loaded.layers)), loaded.chat
+    loaded, concepts = load_model(LoadOptions(model)), {name: find_concept(name)[0] for name in CONCEPTS}
+    layer, chat = int(DEPTH * loaded.layer_count), loaded.chat
 
     def read(texts: list[str]) -> np.ndarray:
         return np.concatenate(
-            [finish(each_token(loaded, (*chat.opening(), *chat.encode(it)), [layer]))[0, 1:] for it in texts]
+            [run_to_end(each_token(loaded, (*chat.opening(), *chat.encode(it)), [layer]))[0, 1:] for it in texts]
         )
 
     sides = {name: [read(side) for side in it.sides()] for name, it in concepts.items()}
@@ -60,6 +60,6 @@ def run(model: str) -> None:
         features = Features.open(loaded, folder, None, lambda doing, share: None)
     for name, concept in concepts.items():
         high, low = (features.sae.encode(side).mean(0) for side in sides[name])
-        record = finish(features.add(int((high - low).argmax()), f"sae_{name}", concept))
-        record = finish(prepare.calibrated(loaded, concept, record))
+        record = run_to_end(features.add(int((high - low).argmax()), f"sae_{name}", concept))
+        record = run_to_end(prepare.calibrate_and_store(loaded, concept, record))
         print(report.overview(record, store.path_of(record)), end="\n\n", flush=True)

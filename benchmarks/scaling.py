@@ -11,11 +11,11 @@ from pathlib import Path
 import openpyxl
 import yaml
 
-from steertui.directions.source import read_concept
-from steertui.engine import control
+from steertui.directions.concept_reader import read_concept
 from steertui.evaluate.goal import read_goal
 from steertui.evaluate.probes import data
-from steertui.sessions import reader, shelf
+from steertui.sessions import index, reader
+from steertui.steering import control_file
 
 _USUAL = 400
 """Rows. Ten times as many are still within the limit."""
@@ -42,8 +42,8 @@ def _readers(folder: Path, count: int) -> Iterator[tuple[str, Callable[[], objec
     labelled = (json.dumps({"text": it, "label": at % 2, "group": at // 2}) for at, it in enumerate(texts))
     yield "labelled data", partial(data.read, written("a.jsonl", "\n".join(labelled)))
     faders = json.dumps({f"fader{at}": 1.5 for at in range(count)})
-    yield "control file", partial(control.parse, folder / "control.json", faders)
-    header, start, *rest = shelf.find("demo").read_text().splitlines()
+    yield "control file", partial(control_file.parse, folder / "control.json", faders)
+    header, start, *rest = index.find("demo").read_text().splitlines()
     turns = (json.dumps(json.loads(start) | {"id": at}) + "\n" + "\n".join(rest) for at in range(count // 20))
     yield "session", partial(reader.read, written("s.jsonl", "\n".join([header, *turns])))
 

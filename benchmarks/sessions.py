@@ -12,15 +12,15 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from benchmarks.common import spread
-from steertui.engine.events import LaneEnded, StateChanged, TokenWritten
-from steertui.model.setup import Choice
-from steertui.sessions import reader, shelf
+from steertui.engine.events import LaneEnded, StateChanged, TokenGenerated
+from steertui.model.setup import LoadOptions
+from steertui.sessions import index, reader
 from steertui.sessions.format import summarise
 from steertui.sessions.writer import Writer, folder
 from steertui.ui.app import SteerApp
 from steertui.ui.launch import Launch
-from steertui.ui.replay import ReplayScreen
-from steertui.ui.sessions import SessionsPane
+from steertui.ui.panes.sessions import SessionsPane
+from steertui.ui.screens.replay import ReplayScreen
 
 SESSIONS = 5000
 TURNS, TOKENS = 200, 500
@@ -29,19 +29,19 @@ RUNS = 15
 
 def _long_session() -> Path:
     """Each step has three lanes and a reading. No two turns have the same text, so no drawing is cached."""
-    demo = reader.read(shelf.find("demo")).transcript
+    demo = reader.read(index.find("demo")).transcript
     first, *others = demo.directions.values()
     source, writer, chance = demo.replies[0], Writer.create(first), random.Random(0)
     steps = zip(zip(*source.ids, strict=False), zip(*source.texts, strict=False), source.tokens, strict=False)
-    whole = [TokenWritten(0, 0, ids, texts, moment.reading) for ids, texts, moment in steps]
+    whole = [TokenGenerated(0, 0, ids, texts, moment.reading) for ids, texts, moment in steps]
     for direction in others:
         writer.append(direction)
     for turn in range(TURNS):
         writer.append(replace(source.started, id=turn, parent=turn - 1 if turn else None))
-        for index in range(TOKENS):
-            if index % 50 == 0:
-                writer.append(StateChanged(index, dict(chance.choice(source.schedule)[1].settings)))
-            writer.append(replace(chance.choice(whole), index=index, ms=70 * index))
+        for token in range(TOKENS):
+            if token % 50 == 0:
+                writer.append(StateChanged(token, dict(chance.choice(source.schedule)[1].settings)))
+            writer.append(replace(chance.choice(whole), index=token, ms=70 * token))
         for lane in range(len(source.ids)):
             writer.append(LaneEnded(lane, "limit"))
     writer.append(summarise(demo, "long"))
@@ -62,7 +62,7 @@ async def _drawn(app: SteerApp) -> None:
 
 async def _list() -> float:
     began = time.perf_counter()
-    app = SteerApp(Launch(Choice(""), browse=True))
+    app = SteerApp(Launch(LoadOptions(""), browse=True))
     async with app.run_test(size=(120, 36)):
         await _until(lambda: len(app.screen.query_one(SessionsPane).entries) >= SESSIONS)
         await _drawn(app)
@@ -72,7 +72,7 @@ async def _list() -> float:
 async def _open(path: Path, steps: dict[str, list[float]]) -> float:
     gc.collect()  # The run before leaves its app and its session behind.
     began = time.perf_counter()
-    app = SteerApp(Launch(Choice(""), browse=True, session=reader.read(path)))
+    app = SteerApp(Launch(LoadOptions(""), browse=True, session=reader.read(path)))
     async with app.run_test(size=(120, 36)):
         await _drawn(app)
         opened = time.perf_counter() - began
@@ -97,7 +97,7 @@ def run(model: str) -> None:
     for name, times in steps.items():
         slow = statistics.quantiles(times, n=20)[-1]
         print(f"{name}, until drawn: median {statistics.median(times):.0f} ms, 95th percentile {slow:.0f} ms")
-    demo = shelf.find("demo").read_bytes()
+    demo = index.find("demo").read_bytes()
     for number in range(SESSIONS):
         (folder() / f"{number:05}.jsonl").write_bytes(demo)
     print(f"list {SESSIONS:,} sessions: {spread([asyncio.run(_list()) for _ in range(RUNS)], 's')}")

@@ -21,7 +21,7 @@ from benchmarks.contestants import Job
 from benchmarks.shape import folder_of
 from steertui.model import folder as folders
 from steertui.model import hardware
-from steertui.model.chat import ChatFormat
+from steertui.model.chat_format import ChatFormat
 
 RUNS = 5
 

@@ -6,29 +6,29 @@ from typing import Any
 import torch
 import transformers
 
-from benchmarks.common import PROMPTS, bench_with
+from benchmarks.common import PROMPTS, runtime_with
+from steertui.common.jobs import run_to_end
 from steertui.engine.options import Options
 from steertui.evaluate.goal import Goal
-from steertui.evaluate.lab import open_lab
+from steertui.evaluate.trial_runner import open_runner
 from steertui.evaluate.tune import tune
-from steertui.model import layers
-from steertui.model.setup import Choice
-from steertui.work import finish
+from steertui.model.backends.transformers import hooks
+from steertui.model.setup import LoadOptions
 
 TOKENS = 32
 
 
 def run(model: str) -> None:
-    bench = bench_with(Choice(model), "pirate")
-    (concept, record), loaded = bench.library.whole("pirate"), bench.model
-    options, rows, count = Options(max_tokens=TOKENS), [{"prompt": it} for it in PROMPTS[:3]], len(loaded.layers)
+    runtime = runtime_with(LoadOptions(model), "pirate")
+    (concept, record), loaded = runtime.directions.concept_and_stored("pirate"), runtime.model
+    options, rows, count = Options(max_tokens=TOKENS), [{"prompt": it} for it in PROMPTS[:3]], loaded.layer_count
     goal = Goal(
         "speed", concept, options, (), rows, layers=(count // 3, count // 2, 2 * count // 3), strengths=(1, 2, 3)
     )
     began = time.perf_counter()
-    with open_lab(loaded, goal, record.built) as lab:
-        finish(tune(lab))
-    seconds, notes = time.perf_counter() - began, lab.run.notes[lab.conditions]
+    with open_runner(loaded, goal, record.by_layer) as runner:
+        run_to_end(tune(runner))
+    seconds, notes = time.perf_counter() - began, runner.run.samples[runner.conditions]
     ours = sum(len(note.tokens) for note in notes) / seconds
     print(f"{len(notes)} trials of up to {TOKENS} tokens")
     print(f"tune, with scoring, fluency checks and saving, {loaded.setup.dtype}: {ours:.1f} tok/s", flush=True)
@@ -38,18 +38,18 @@ def run(model: str) -> None:
     network: Any = transformers.AutoModelForCausalLM.from_pretrained(
         loaded.setup.model, dtype=torch.bfloat16, device_map=device
     )
-    blocks, written, began = layers.find(network, count), 0, time.perf_counter()
+    blocks, written, began = hooks.find(network, count), 0, time.perf_counter()
     for note in notes:
-        prompt = torch.tensor([loaded.chat.prompt(note.case.prompt)], device=device)
+        prompt = torch.tensor([loaded.chat.prompt(note.trial.prompt)], device=device)
         pushes = {
             at: torch.from_numpy(it).to(device, torch.bfloat16)
-            for at, it in note.case.push(concept.name, record.built).items()
+            for at, it in note.trial.push(concept.name, record.by_layer).items()
         }
 
         def add(number: int, hidden: torch.Tensor, pushes: dict[int, torch.Tensor] = pushes) -> torch.Tensor:
             return hidden + pushes[number] if hidden.shape[1] == 1 else hidden
 
-        with layers.visiting(blocks, pushes, add):
+        with hooks.visiting(blocks, pushes, add):
             how = {"max_new_tokens": TOKENS, "repetition_penalty": options.repetition_penalty}
             written += network.generate(prompt, do_sample=False, **how).shape[1] - prompt.shape[1]
     theirs = written / (time.perf_counter() - began)

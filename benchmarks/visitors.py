@@ -71,7 +71,10 @@ def _wrong(visits: list[Visit]) -> int:
 
 def run(model: str) -> None:
     # Calibration would come and go in the memory's figures, so the server is told that there is none to do.
-    script = "from steertui.directions.library import Library; Library.next = lambda *_: None; import steertui.__main__"
+    script = (
+        "from steertui.directions.manager import DirectionManager; DirectionManager.next = lambda *_: None\n"
+        "from steertui.__main__ import main; main()"
+    )
     command = [sys.executable, "-c", script, "serve", "--model", model, "--port", "0", "--max-tokens", str(TOKENS)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:

@@ -18,7 +18,7 @@ from rich.terminal_theme import MONOKAI
 from textual.strip import Strip
 
 from steertui.engine.options import DEFAULTS
-from steertui.model.setup import Choice
+from steertui.model.setup import LoadOptions
 from steertui.ui.app import SteerApp
 from steertui.ui.launch import Launch
 
@@ -59,7 +59,7 @@ async def until(condition: Callable[[], object]) -> None:
 
 
 async def record() -> list[tuple[float, list[Strip]]]:
-    app, frames = SteerApp(Launch(Choice("smol"), DEFAULTS.changed(max_tokens=110)), theme="dark"), []
+    app, frames = SteerApp(Launch(LoadOptions("smol"), DEFAULTS.changed(max_tokens=110)), theme="dark"), []
 
     async def press(*keys: str, pause: float) -> None:
         for key in keys:
@@ -70,7 +70,7 @@ async def record() -> list[tuple[float, list[Strip]]]:
         live = app.live
         assert live
         await until(
-            lambda: sum(it.calibrated for it in live.steering.state.directions.values()) == len(live.mixer.names)
+            lambda: sum(it.calibrated for it in live.steering.state.directions.values()) == len(live.controls.names)
         )
         camera = app.set_interval(
             0.15, lambda: frames.append((time.monotonic(), app.screen._compositor.render_strips()))
@@ -79,9 +79,9 @@ async def record() -> list[tuple[float, list[Strip]]]:
         await press("down", pause=0.6)
         await press(*MESSAGE, pause=0.025)
         await press("enter", pause=0)
-        await until(lambda: live.feed.head and len(live.feed.head.tokens) >= 18)
+        await until(lambda: live.live_state.head and len(live.live_state.head.tokens) >= 18)
         await press("full_stop", "full_stop", pause=0.3)
-        await until(lambda: live.feed.head and all(live.feed.head.endings))
+        await until(lambda: live.live_state.head and all(live.live_state.head.endings))
         await asyncio.sleep(5)
         camera.stop()
     return frames

@@ -11,10 +11,10 @@ from pathlib import Path
 from textual.pilot import Pilot
 
 from steertui.engine.options import DEFAULTS
-from steertui.model.setup import Choice
+from steertui.model.setup import LoadOptions
 from steertui.ui.app import SteerApp
 from steertui.ui.launch import Launch
-from steertui.ui.live import LiveScreen
+from steertui.ui.screens.live import LiveScreen
 
 Turn = tuple[str, Mapping[int, tuple[str, Sequence[str]]]]
 """A message, and the keys to press on a fader once the reply has so many tokens."""
@@ -41,15 +41,15 @@ async def until(condition: Callable[[], object]) -> None:
 
 
 async def converse(live: LiveScreen, pilot: Pilot[None], turn: Turn) -> None:
-    (message, moves), feed, before = turn, live.feed, len(live.feed.transcript.replies)
+    (message, moves), live_state, before = turn, live.live_state, len(live.live_state.transcript.replies)
     live.prompt.text = message
     pilot.app.simulate_key("enter")  # `pilot.press` would wait for the CPU to be idle.
-    await until(lambda: len(feed.transcript.replies) > before)
-    reply = feed.transcript.replies[-1]
+    await until(lambda: len(live_state.transcript.replies) > before)
+    reply = live_state.transcript.replies[-1]
     for token, (fader, keys) in moves.items():
-        while len(reply.tokens) < token and reply.writing:
+        while len(reply.tokens) < token and reply.generating:
             await asyncio.sleep(0.02)
-        live.mixer.select(fader)
+        live.controls.select(fader)
         for key in keys:
             pilot.app.simulate_key(key)
             await asyncio.sleep(0.2)
@@ -58,18 +58,18 @@ async def converse(live: LiveScreen, pilot: Pilot[None], turn: Turn) -> None:
 
 
 async def record() -> None:
-    app = SteerApp(Launch(Choice("smol"), DEFAULTS.changed(max_tokens=90)))
+    app = SteerApp(Launch(LoadOptions("smol"), DEFAULTS.changed(max_tokens=90)))
     async with app.run_test(size=(120, 36)) as pilot:
         live = app.live
         assert live
-        steering, names = live.steering, live.studio.names()
+        steering, names = live.steering, live.service.names()
         await until(lambda: sum(it.calibrated for it in steering.state.directions.values()) == len(names))
         for name, turns in RECORDINGS.items():
             await pilot.press("ctrl+n", ")")
             for turn in turns:
                 await converse(live, pilot, turn)
-            assert live.feed.path
-            shutil.copyfile(live.feed.path, Path("sessions") / f"{name}.jsonl")
+            assert live.live_state.path
+            shutil.copyfile(live.live_state.path, Path("sessions") / f"{name}.jsonl")
 
 
 asyncio.run(record())

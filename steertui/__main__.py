@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from typing import NoReturn
 
-from steertui import files, stops
+from steertui.common import files, signals
 
 _GRACE = 1.3
 """Seconds that a command gets to stop by itself."""
@@ -25,7 +25,7 @@ def main() -> NoReturn:
 
         status = run(sys.argv[1:])
     except KeyboardInterrupt:
-        status = stops.STATUS
+        status = signals.STATUS
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, KeyboardInterrupt):
             stream.flush()
@@ -35,7 +35,7 @@ def main() -> NoReturn:
 def _watch_for_stops() -> None:
     """Python handles a signal only between calls, and one pass of a large model takes seconds. A thread that is
     woken by the signal itself doesn't have to wait for that."""
-    for number in stops.SIGNALS:  # A script's background job starts with the first one ignored.
+    for number in signals.SIGNALS:  # A script's background job starts with the first one ignored.
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # But `nohup` is obeyed.
             signal.signal(number, signal.default_int_handler)
     waking, woken = socket.socketpair()
@@ -46,10 +46,10 @@ def _watch_for_stops() -> None:
         os.register_at_fork(after_in_child=_leave_signals_alone)
 
     def watch() -> None:
-        while woken.recv(1)[0] not in stops.SIGNALS:
+        while woken.recv(1)[0] not in signals.SIGNALS:
             pass
         time.sleep(_GRACE)
-        _leave(stops.STATUS)
+        _leave(signals.STATUS)
 
     threading.Thread(target=watch, name="steertui-stop", daemon=True).start()
 
@@ -64,7 +64,7 @@ def _leave_signals_alone() -> None:
 def _leave(status: int) -> NoReturn:
     """The worker may be inside an import, a download or a forward pass. None can be interrupted, or needs to end."""
     try:
-        for step in tuple(stops.last_steps):
+        for step in tuple(signals.last_steps):
             step()
         files.stop_replacing(timeout=0.5)
         if hub := sys.modules.get("steertui.model.hub"):

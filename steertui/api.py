@@ -11,20 +11,20 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from steertui import environment
-from steertui.directions.status import Status
+from steertui.common import environment
+from steertui.common.errors import UserError, explain, unknown
+from steertui.common.jobs import run_to_end
 from steertui.engine import transcript
-from steertui.engine.events import STEERED, Count
+from steertui.engine.events import Count
+from steertui.engine.lanes import STEERED
 from steertui.engine.options import DEFAULTS, Options
-from steertui.engine.requests import Ask
-from steertui.engine.state import Setting, Steering, parse_settings
-from steertui.errors import UserError, explain, unknown
-from steertui.model.setup import Choice, Dtype, Quantize
-from steertui.sessions import reader, shelf
-from steertui.work import finish
+from steertui.engine.requests import MessageRequest
+from steertui.model.setup import Dtype, LoadOptions, Quantize
+from steertui.sessions import index, reader
+from steertui.steering.state import Setting, parse_settings
 
 if TYPE_CHECKING:
-    from steertui.model import load as loading
+    from steertui.runtime.runtime import Runtime
 
 __all__ = ["Direction", "Lane", "Model", "Reply", "UserError", "load", "read_session"]
 
@@ -69,12 +69,9 @@ def _explained() -> Iterator[None]:
 
 
 class Model:
-    def __init__(self, loaded: "loading.Model") -> None:
-        from steertui.directions.library import Library
-
-        self._model, self._steering = loaded, Steering()
-        self._library = Library(loaded, self._steering, _raise_failure, hurry=False)
-        self.layers, self.width = len(loaded.layers), loaded.width
+    def __init__(self, runtime: "Runtime") -> None:
+        self._runtime, self._model = runtime, runtime.model
+        self.layers, self.width = runtime.model.layer_count, runtime.model.hidden_size
 
     @_explained()
     def build(
@@ -86,14 +83,16 @@ class Model:
     ) -> Direction:
         """As `steertui directions build`. Without calibration it is quick, and sits at its provisional layer."""
         from steertui.directions import prepare
-        from steertui.directions.source import find_concept
+        from steertui.directions.concept_reader import find_concept
 
         if (layer is not None or rebuild) and not calibrate:
             raise UserError("Moving or rebuilding a direction calibrates it. Leave out calibrate=False.")
         wanted, text = find_concept(_path("concept", concept))
         layers = None if layer is None else str(layer)
-        found = finish(prepare.whole(self._model, wanted, text, layers, calibrate, rebuild)).direction()
-        self._steering.update(lambda state: state.with_direction(found))
+        found = run_to_end(
+            prepare.build_and_calibrate(self._model, wanted, text, layers, calibrate, rebuild)
+        ).direction()
+        self._runtime.steering.update(lambda state: state.with_direction(found))
         vector = np.frombuffer(found.vector, "<f4").copy()
         return Direction(found.name, found.layer, vector, found.class_gap, found.range, found.verdict)
 
@@ -102,8 +101,6 @@ class Model:
         self, prompt: str, strengths: Strengths | None = None, at: Mapping[int, Strengths] | None = None, **options: Any
     ) -> Reply:
         """Write and log one reply in all three lanes. `at` moves faders just before the token of each index."""
-        from steertui.studio.conversation import Conversation
-
         if strange := options.keys() - set(Options.__struct_fields__):
             raise unknown("option", min(strange), Options.__struct_fields__)
         fields = {field.name: field.type for field in msgspec.structs.fields(Options)}
@@ -113,15 +110,12 @@ class Model:
         first, moves = _settings("strengths", {} if strengths is None else strengths), {}
         for token, move in _checked("at", {} if at is None else at, dict[Any, Any]).items():
             moves[_checked("a token in `at`", token, Count)] = _settings(f"at[{token}]", move)
-        prompt = _checked("prompt", prompt, str)
-        for settings in (first, *moves.values()):
-            for name, setting in settings.items():
-                self._library.require(name, [setting])
-        self._steering.set_all(first)
-        with closing(Conversation(self._model, self._steering, lambda event: None)) as conversation:
-            reply = conversation.start(Ask(prompt, chosen, moves=moves))
-            while conversation.busy:
-                conversation.step()
+        request, runtime = MessageRequest(_checked("prompt", prompt, str), chosen, moves=moves), self._runtime
+        runtime.steering.set_all(first)
+        runtime.prepare(request)
+        runtime.open_session()
+        with closing(runtime.conversation) as conversation:
+            reply = runtime.generate(request)
             assert conversation.path
             return _reply(reply, conversation.path)
 
@@ -129,14 +123,14 @@ class Model:
     def capture(self, text: str, layers: Sequence[int] | None = None, prompt: str | None = None) -> NDArray[np.float32]:
         """The unsteered output of each layer at each of the text's tokens: [layers, tokens, width]. With a
         `prompt`, the text is read as the reply to it."""
-        from steertui.model.capture import each_token
+        from steertui.model.activations import each_token
 
         chat, text, prompt = self._model.chat, _checked("text", text, str), _checked("prompt", prompt, str | None)
         layers = list(range(self.layers)) if layers is None else _checked("layers", layers, list[int])
         if not all(0 <= it < self.layers for it in layers):
             raise UserError(f"This model has layers 0 to {self.layers - 1}.")
         before = chat.opening() if prompt is None else chat.prompt(prompt) or chat.opening()
-        return finish(each_token(self._model, (*before, *chat.encode(text)), layers))[:, len(before) :]
+        return run_to_end(each_token(self._model, (*before, *chat.encode(text)), layers))[:, len(before) :]
 
     def tokens(self, text: str) -> list[str]:
         """The pieces that `capture` has a row for."""
@@ -157,15 +151,16 @@ def load(
     name, device = _path("model", model), _checked("device", device, str)
     context = _checked("context", context, Annotated[int, msgspec.Meta(ge=16)] | None)
     environment.prepare()
-    from steertui.engine.hooks import load_steerable
+    from steertui.runtime.loading import load_model
+    from steertui.runtime.runtime import Runtime
 
-    return Model(load_steerable(Choice(name, device, dtype, quantize=quantize, context=context)))
+    return Model(Runtime(load_model(LoadOptions(name, device, dtype, quantize=quantize, context=context))))
 
 
 @_explained()
 def read_session(session: str | os.PathLike[str]) -> list[Reply]:
     """A file, or any name that `steertui replay` takes. It needs no model."""
-    opened = reader.read(shelf.find(_path("session", session)))
+    opened = reader.read(index.find(_path("session", session)))
     return [_reply(it, opened.path) for it in opened.transcript.replies]
 
 
@@ -192,11 +187,6 @@ def _path(name: str, value: object) -> str:
 
 def _settings(name: str, strengths: object) -> dict[str, Setting]:
     return parse_settings(_checked(name, strengths, dict[str, Any]))
-
-
-def _raise_failure(status: Status) -> None:
-    if status.stage == "failed":
-        raise UserError(status.problem)
 
 
 def _reply(reply: transcript.Reply, session: Path) -> Reply:

@@ -1,6 +1,5 @@
 import functools
 import json
-import os
 import threading
 from dataclasses import dataclass
 
@@ -8,18 +7,16 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from steertui.cli.main import run
-from steertui.engine.hooks import load_steerable
 from steertui.model import hardware
-from steertui.model.setup import Choice
-from steertui.studio.conversation import Conversation
+from steertui.model.setup import LoadOptions
+from steertui.runtime.conversation import Conversation
+from steertui.runtime.loading import load_model
 from tests import support, tiny
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-os.environ.setdefault("STEERTUI_FUSED_CUDA", "1")
-
 EXACT = {name: {"name": name} for name in tiny.ARCHITECTURES} | {"stock llama": {"stock": True}}
 ROUNDED = {
     "bfloat16": {"dtype": "bfloat16"},
@@ -52,7 +49,9 @@ def folder_of(tmp_path_factory):
 def model_of(folder_of):
     @functools.cache
     def model(name="llama", dtype="float32", device="cpu", quantize="none", stock=False, **how):
-        return load_steerable(Choice(str(folder_of(name, **how)), device, dtype, quantize=quantize, stock=stock))
+        return load_model(
+            LoadOptions(str(folder_of(name, **how)), device, dtype, quantize=quantize, force_transformers=stock)
+        )
 
     return model
 
@@ -93,8 +92,8 @@ def concept_file(tmp_path):
 @pytest.fixture
 def lenient(monkeypatch):
     """All that a random model writes is word salad. With this it is fluent, so calibration finds a range."""
-    monkeypatch.setattr("steertui.engine.trials.breakdown", lambda *reply: None)
-    monkeypatch.setattr("steertui.evaluate.fluency._SURPRISE_CAP", 1.0)
+    monkeypatch.setattr("steertui.engine.completions.breakdown", lambda *reply: None)
+    monkeypatch.setattr("steertui.scoring.fluency._SURPRISE_CAP", 1.0)
 
 
 @dataclass

@@ -3,19 +3,22 @@
 import asyncio
 import json
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
+from unittest import mock
 
 import numpy as np
+import torch
 
-from steertui.directions.direction import Direction
+from steertui.common.jobs import run_to_end
 from steertui.engine.options import DEFAULTS
-from steertui.engine.requests import Ask
-from steertui.engine.state import Setting, Steering, SteeringState
+from steertui.engine.requests import MessageRequest
+from steertui.inputs.tables import read_table
+from steertui.runtime.conversation import Conversation
 from steertui.sessions.verify import verify
-from steertui.studio.conversation import Conversation
-from steertui.tables import read_table
-from steertui.work import finish
+from steertui.steering.direction import Direction
+from steertui.steering.state import Setting, Steering, SteeringState
 
+CONTROL, PLAIN = 1, 2
 PROMPT = "Tell me about your favourite season."
 CONCEPT = """\
 name: mood
@@ -43,7 +46,7 @@ def state(**strengths):
 
 def ask(message=PROMPT, parent=None, at=None, sweep=None, **options):
     moves = {index: {name: Setting(it) for name, it in move.items()} for index, move in (at or {}).items()}
-    return Ask(message, DEFAULTS.changed(**{"max_tokens": 16, **options}), parent, moves, sweep)
+    return MessageRequest(message, DEFAULTS.changed(**{"max_tokens": 16, **options}), parent, moves, sweep)
 
 
 class Chat(Conversation):
@@ -71,7 +74,7 @@ def values_of(settings):
 
 
 def logits_of(model, tokens=tuple(range(5, 45))):
-    return model.network.batch().read([tokens]).cpu()
+    return torch.from_numpy(model.backend.batch().forward([tokens]).logits)
 
 
 def records(path, kind=None):
@@ -110,8 +113,27 @@ async def shows(app, text):
 
 def findings(model, transcript):
     """What verifying finds, for each reply."""
-    return [finish(verify(model, transcript, reply)) for reply in transcript.replies]
+    return [run_to_end(verify(model, transcript, reply)) for reply in transcript.replies]
 
 
 def read_rows(path, columns):
     return read_table(path, columns).rows
+
+
+@contextmanager
+def watching(model, layer, see):
+    """In each forward pass, call `see` with a layer's output and its push. What it returns is the push instead."""
+    kind = type(model.backend.batch())
+    forward = kind.forward
+
+    def watched(batch, tokens, pushes=None, *more, **keywords):
+        def push(hidden):
+            own = (pushes or {}).get(layer, np.float32(0))
+            added = np.broadcast_to(own(hidden) if callable(own) else own, hidden.shape)
+            instead = see(hidden.copy(), added)
+            return added if instead is None else instead
+
+        return forward(batch, tokens, {**(pushes or {}), layer: push}, *more, **keywords)
+
+    with mock.patch.object(kind, "forward", watched):
+        yield

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from steertui import config
+from steertui.cli import config_file
 from steertui.cli.main import app
-from steertui.directions.source import read_concept
+from steertui.directions.concept_reader import read_concept
 from steertui.evaluate.goal import read_goal
 from steertui.ui import keys
 from steertui.ui.keymap import Keymap
@@ -50,6 +50,6 @@ def test_the_keys_are_those_of_the_app():
 def test_the_example_files_are_read(home):
     (home / "concepts").mkdir(parents=True)
     (home / "config.yaml").write_text(blocks(ROOT / "docs/files.md", "yaml")[0])
-    assert Keymap(config.read().keys).every("raise") == ["→", "]"]
+    assert Keymap(config_file.read().keys).every("raise") == ["→", "]"]
     (home / "concepts/spooky.yaml").write_bytes(read_concept(ROOT / "docs/example/spooky.csv")[1])
     assert len(read_goal(ROOT / "docs/example/goal.yaml").concept.pairs) == 20

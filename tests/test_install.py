@@ -16,20 +16,21 @@ import pytest
 from hatchling.builders.wheel import WheelBuilder
 
 from benchmarks.terminal import command
-from steertui import paths
-from steertui.directions import concepts
+from steertui.common import paths
+from steertui.directions import concept_files
 from steertui.model import hub
 from steertui.model.catalog import resolve
 
 ROOT = Path(__file__).parents[1]
 SHIPPED = """
 import json, steertui
-from steertui import paths
-from steertui.directions import concepts, source
+from steertui.common import paths
+from steertui.directions import concept_files, concept_reader
 from steertui.evaluate.goal import read_goal
 
 goals = [read_goal(it).name for it in paths.shipped_goals().values()]
-print(json.dumps([steertui.__file__, goals, [source.find_concept(it)[0].name for it in concepts.available()]]))
+concepts = [concept_reader.find_concept(it)[0].name for it in concept_files.available()]
+print(json.dumps([steertui.__file__, goals, concepts]))
 """
 
 
@@ -48,7 +49,7 @@ def test_the_wheel_has_the_concepts_and_the_goals(programs):
     said = subprocess.run([programs / "python", "-c", SHIPPED], check=True, capture_output=True).stdout
     package, goals, names = json.loads(said)
     assert Path(package).is_relative_to(programs.parent)
-    assert (goals, names) == (list(paths.shipped_goals()), list(concepts.available())) and "gloom" in goals
+    assert (goals, names) == (list(paths.shipped_goals()), list(concept_files.available())) and "gloom" in goals
 
 
 def test_the_wheel_plays_the_demo_and_gives_the_terminal_back(programs):

@@ -11,7 +11,8 @@ SCRIPT = """
 import hashlib, multiprocessing, os, threading, time
 from pathlib import Path
 import steertui.cli.main
-from steertui import __main__, files
+from steertui import __main__
+from steertui.common import files
 
 def stuck(*_):
     print("busy", flush=True)

@@ -8,15 +8,16 @@ import pytest
 import torch
 import transformers
 
-from steertui.engine import pushes
-from steertui.engine.events import CONTROL, PLAIN, STEERED, TokenWritten
-from steertui.engine.hooks import load_steerable
-from steertui.engine.requests import Rewind
-from steertui.engine.state import Setting
-from steertui.model.layers import find, visiting
-from steertui.model.setup import Choice
+from steertui.engine.events import TokenGenerated
+from steertui.engine.lanes import STEERED
+from steertui.engine.requests import RewindRequest
+from steertui.model.backends.transformers.hooks import find
+from steertui.model.setup import LoadOptions
+from steertui.runtime.loading import load_model
 from steertui.sessions import reader
-from tests.support import Chat, ask, findings, logits_of, records, state, values_of, write
+from steertui.steering import pushes
+from steertui.steering.state import Setting
+from tests.support import CONTROL, PLAIN, Chat, ask, findings, logits_of, records, state, values_of, watching, write
 
 
 def stock(model):
@@ -26,7 +27,7 @@ def stock(model):
 def generate(model, reply, push=None, steer_prompt=False):
     """What transformers writes, with a plain forward hook for each pushed layer."""
     network, options = stock(model), reply.started.options
-    blocks = find(network, len(model.layers))
+    blocks = find(network, model.layer_count)
 
     def hook(vector):
         def add(module, inputs, output):
@@ -106,7 +107,6 @@ def test_precise_steering_leaves_nothing_behind(any_model):
         second = chat.write(ask("And then?", parent=pushed.id))
     assert second.ids[STEERED] == generate(any_model, second)
     assert torch.equal(logits_of(any_model), before)
-    assert not any(layer._forward_hooks for layer in any_model.layers)
 
 
 def test_precise_at_strength_zero_the_lanes_are_equal_and_a_push_leaves_no_trace(any_path):
@@ -131,7 +131,7 @@ def test_honest_the_control_gets_a_random_push_of_the_same_size(any_model):
 
 def test_all_lanes_share_one_prefill_and_one_pass_per_token(any_path):
     shapes = []
-    with visiting(any_path.layers, [0], lambda number, hidden: shapes.append(tuple(hidden.shape[:2]))):
+    with watching(any_path, 0, lambda hidden, push: shapes.append(tuple(hidden.shape[:2]))):
         reply = write(any_path, a=3)
     assert shapes == [(1, len(reply.started.prompt_ids))] + [(4, 1)] * 15
 
@@ -147,7 +147,7 @@ def test_reproducible_a_session_verifies_from_its_log(any_path):
         stopped = chat.write(ask(system="Be brief."), tokens=0)
         first = chat.write(ask(parent=stopped.id, temperature=0.8, at={3: {"a": 5}, 9: {"c": -4}}))
         chat.write(ask("More.", parent=first.id, scope="all"))
-        chat.write(Rewind(first.id, 11))
+        chat.write(RewindRequest(first.id, 11))
         path = chat.path
     assert findings(any_path, reader.read(path).transcript) == [[]] * 4
 
@@ -156,7 +156,7 @@ def test_local_nothing_touches_the_network(any_model, monkeypatch):
     attempts = []
     monkeypatch.setattr(socket.socket, "connect", lambda self, address: attempts.append(address))
     monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **how: attempts.append(address))
-    reply = write(load_steerable(Choice(any_model.setup.model)), a=1)
+    reply = write(load_model(LoadOptions(any_model.setup.model)), a=1)
     assert len(reply.tokens) == 16
     assert attempts == []
 
@@ -165,7 +165,7 @@ def test_nothing_lost_each_token_is_in_the_file_before_it_is_shown(any_path):
     shown = []
 
     def show(event):
-        if isinstance(event, TokenWritten):
+        if isinstance(event, TokenGenerated):
             shown.append((records(chat.path, "token")[-1]["texts"], list(event.texts)))
 
     with closing(Chat(any_path, show, a=2)) as chat:

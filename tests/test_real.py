@@ -6,18 +6,18 @@ import pytest
 import torch
 import transformers
 
-from steertui import paths
-from steertui.directions import questions
+from steertui.common import paths
+from steertui.directions import prompt_sets
 from steertui.directions.concept import Concept
-from steertui.directions.library import Library
-from steertui.engine.events import CONTROL, STEERED
-from steertui.engine.hooks import load_steerable
-from steertui.engine.state import Setting, Steering
+from steertui.directions.manager import DirectionManager
+from steertui.engine.lanes import STEERED
+from steertui.inputs.yaml_file import read_yaml
 from steertui.model.catalog import resolve
-from steertui.model.setup import Choice
-from steertui.studio.conversation import Conversation
-from steertui.yamlfile import read_yaml
-from tests.support import ask
+from steertui.model.setup import LoadOptions
+from steertui.runtime.conversation import Conversation
+from steertui.runtime.loading import load_model
+from steertui.steering.state import Setting, Steering
+from tests.support import CONTROL, ask
 
 pytestmark = pytest.mark.real
 
@@ -40,11 +40,11 @@ UNSEEN = (
 
 def test_joy_moves_positivity_and_its_control_does_not(cli):
     joy = read_yaml(paths.shipped("directions") / "joy.yaml", Concept)
-    assert not set(UNSEEN) & {*joy.asked(), *questions.CALIBRATION, *questions.VERDICT}
+    assert not set(UNSEEN) & {*joy.asked(), *prompt_sets.CALIBRATION, *prompt_sets.VERDICT}
     ends = cli("directions", "build", "--model", "tiny", "--concept", "joy", "--json").json["range"]
 
-    model, steering = load_steerable(Choice("tiny")), Steering()
-    Library(model, steering, lambda status: None, hurry=False).require("joy")
+    model, steering = load_model(LoadOptions("tiny")), Steering()
+    DirectionManager(model, steering, lambda status: None, hurry=False).require("joy")
     conversation, judge = Conversation(model, steering, lambda event: None), transformers.pipeline(model=JUDGE)
     positivity = []
     for strength in ends:

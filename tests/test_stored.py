@@ -10,12 +10,12 @@ import msgspec
 import pytest
 
 from steertui.directions import store
-from steertui.engine import trials
-from steertui.engine.hooks import load_steerable
+from steertui.engine import completions
 from steertui.engine.options import DEFAULTS
 from steertui.evaluate.probes import report as probe_report
-from steertui.model.setup import Choice, Setup
-from steertui.sessions import reader, shelf, writer
+from steertui.model.setup import LoadOptions, Setup
+from steertui.runtime.loading import load_model
+from steertui.sessions import index, reader, writer
 from steertui.sessions.format import VERSION
 from tests.support import Chat, ask, records
 
@@ -58,8 +58,8 @@ def test_a_session_verifies(path, cli):
 
 
 def test_a_session_goes_on_with_new_kernels_and_still_verifies(release, cli):
-    path = shelf.find("A chat with branches")
-    with closing(Chat(load_steerable(Choice(str(TOY), "cpu", quantize="int4")), resume=path, a=3)) as chat:
+    path = index.find("A chat with branches")
+    with closing(Chat(load_model(LoadOptions(str(TOY), "cpu", quantize="int4")), resume=path, a=3)) as chat:
         chat.write(ask("More.", parent=1))
     assert cli("replay", path, "--verify", "--model", TOY).status == 0
 
@@ -84,7 +84,7 @@ def test_a_tuned_direction_is_used_as_it_is(release, cli, home):
 
 
 def test_a_run_confirms_from_its_kept_replies(release, cli, monkeypatch):
-    monkeypatch.setattr(trials, "run", lambda *arguments: pytest.fail("a reply was written again"))
+    monkeypatch.setattr(completions, "complete", lambda *arguments: pytest.fail("a reply was written again"))
     result = cli("confirm", STORED / "goal.yaml", "--model", TOY)
     assert result.status == 1 and "mood at layer 1, strength +3.0" in result.out
 

@@ -1,7 +1,7 @@
 import sys
 import unicodedata
 
-from steertui.text import printable
+from steertui.common.text import printable
 
 
 def test_only_controls_and_overrides_are_swapped_and_each_for_one_sign():

@@ -4,33 +4,34 @@ import time
 
 import torch
 
-from benchmarks.common import PROMPTS, endless, with_faders, write
+from benchmarks.common import PROMPTS, endless, with_faders
 from benchmarks.contestants import job, serve
-from steertui.engine import loop, pushes
+from steertui.engine import token_loop
 from steertui.engine.options import DEFAULTS
-from steertui.engine.requests import Ask
-from steertui.model.fused.network import FusedNetwork
-from steertui.model.setup import Choice, Quantize
+from steertui.engine.requests import MessageRequest
+from steertui.model.backends.fused.backend import FusedBackend
+from steertui.model.setup import LoadOptions, Quantize
+from steertui.steering import pushes
 
 asked = job()
 torch.set_num_threads(asked.threads)
 quantize: dict[str, Quantize] = {"int8": "int8", "int4": "int4"}
-model = endless(Choice(asked.folder, asked.device, quantize=quantize.get(asked.variant, "none")))
-bench, options = with_faders(model), DEFAULTS.changed(max_tokens=asked.tokens)
+model = endless(LoadOptions(asked.folder, asked.device, quantize=quantize.get(asked.variant, "none")))
+runtime, options = with_faders(model), DEFAULTS.changed(max_tokens=asked.tokens)
 
 
 def lanes() -> list[float]:
-    return [token.ms / 1000 for token in write(bench, Ask(PROMPTS[0], options)).tokens]
+    return [token.ms / 1000 for token in runtime.generate(MessageRequest(PROMPTS[0], options)).tokens]
 
 
 def one_lane() -> list[float]:
-    push = [pushes.steered(bench.steering.state)]
-    steps = loop.write(model, [loop.Row(tuple(asked.prompt))], options, lambda index: push, model.chunk)
-    return [time.perf_counter() for step in steps if isinstance(step, loop.Step)]
+    push = [pushes.steered(runtime.steering.state)]
+    steps = token_loop.generate(model, [token_loop.Row(tuple(asked.prompt))], options, lambda index: push, model.chunk)
+    return [time.perf_counter() for step in steps if isinstance(step, token_loop.Step)]
 
 
-assert isinstance(model.network, FusedNetwork), "This benchmark is of the fused path."
-weights = model.network.weights
+assert isinstance(model.backend, FusedBackend), "This benchmark is of the fused path."
+weights = model.backend.weights
 matrices = [weights.head, *(it for block in weights.blocks for it in (block.qkv, block.out, block.gate_up, block.down))]
 read = sum(it.values.nbytes + (0 if it.ranges is None else it.ranges.nbytes) for it in matrices)
 serve(one_lane if asked.variant == "one lane" else lanes, read)

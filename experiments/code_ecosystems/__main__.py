@@ -8,10 +8,10 @@ from pathlib import Path
 from experiments.code_ecosystems.grid import FULL, PAIRS, PART, measure
 from experiments.code_ecosystems.report import write_report
 from steertui.cli.headless import Progress, load
-from steertui.errors import UserError
-from steertui.model.catalog import short
-from steertui.model.setup import Choice
-from steertui.work import finish
+from steertui.common.errors import UserError
+from steertui.common.jobs import run_to_end
+from steertui.model.catalog import short_name
+from steertui.model.setup import LoadOptions
 
 parser = argparse.ArgumentParser(prog="python -m experiments.code_ecosystems", description=__doc__)
 parser.add_argument("--model", required=True)
@@ -22,12 +22,12 @@ arguments = parser.parse_args()
 
 grid, progress, sides = FULL if arguments.full else PART, Progress(), []
 try:
-    model = load(Choice(arguments.model, arguments.device, arguments.dtype), progress)
+    model = load(LoadOptions(arguments.model, arguments.device, arguments.dtype), progress)
     for pair in PAIRS:
         for sign in (1, -1):
             doing = f"Steering {pair} toward its {'positive' if sign > 0 else 'negative'} side"
-            sides.append(finish(measure(model, pair, sign, grid), partial(progress, doing)))
-    folder = Path(__file__).parent / "results" / (short(model.setup.model) + "-full" * arguments.full)
+            sides.append(run_to_end(measure(model, pair, sign, grid), partial(progress, doing)))
+    folder = Path(__file__).parent / "results" / (short_name(model.setup.model) + "-full" * arguments.full)
     progress.say(f"Report: {write_report(sides, model.setup, grid, folder)}")
 except UserError as error:
     progress.say(str(error))

@@ -3,17 +3,17 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from steertui import tables
+from steertui.common.jobs import Job, subjob
 from steertui.directions import prepare
-from steertui.directions.calibrate import DEPTHS
-from steertui.directions.cases import Case
-from steertui.directions.source import find_concept
+from steertui.directions.calibration.layer_choice import DEPTHS
+from steertui.directions.concept_reader import find_concept
+from steertui.directions.trial import Trial
 from steertui.engine.options import Options
 from steertui.evaluate.goal import Goal
-from steertui.evaluate.lab import Outcome, open_lab
+from steertui.evaluate.trial_runner import ScoredSample, open_runner
 from steertui.evaluate.tune import Lanes, attempt
-from steertui.model.load import Model
-from steertui.work import Work, part
+from steertui.inputs import tables
+from steertui.model.model import Model
 
 PAIRS = {
     "pytorch": "pytorch_tensorflow",
@@ -60,12 +60,12 @@ def tasks(pair: str) -> tuple[list[tables.Row], list[tables.Row]]:
     return rows[: len(rows) // 2], rows[len(rows) // 2 :]
 
 
-def on_target(reply: Outcome) -> bool:
+def on_target(reply: ScoredSample) -> bool:
     """A pair's scorer gives 1 for the target, 0 for the other side and 0.5 for neither."""
     return reply.score == 1
 
 
-def measure(model: Model, pair: str, sign: int, grid: Grid) -> Work[Side]:
+def measure(model: Model, pair: str, sign: int, grid: Grid) -> Job[Side]:
     concept, _ = find_concept(pair, Path(__file__).parent)
     assert concept.poles
     (first, second), against = tasks(pair), "negative" if sign > 0 else "positive"
@@ -80,15 +80,15 @@ def measure(model: Model, pair: str, sign: int, grid: Grid) -> Work[Side]:
         tuning=[{"prompt": it} for it in choosing],
         sign=sign,
     )
-    count = len(model.layers)
+    count = model.layer_count
     layers = range(count) if grid.every_layer else sorted({int(count * depth) for depth in DEPTHS})
-    record = yield from part(prepare.for_testing(model, concept), 0, 0.02)
-    with open_lab(model, goal, record.built) as lab:
-        cases = {layer: [Case(prompt, layer, sign * STRENGTH) for prompt in choosing] for layer in layers}
-        found = yield from part(lab.outcomes([it for some in cases.values() for it in some]), 0.02, 0.2)
+    record = yield from subjob(prepare.for_testing(model, concept), 0, 0.02)
+    with open_runner(model, goal, record.by_layer) as runner:
+        cases = {layer: [Trial(prompt, layer, sign * STRENGTH) for prompt in choosing] for layer in layers}
+        found = yield from subjob(runner.outcomes([it for some in cases.values() for it in some]), 0.02, 0.2)
         # Of equals, the one nearest the middle of the model.
         layer = max(layers, key=lambda at: (sum(on_target(found[it]) for it in cases[at]), -abs(at - count / 2)))
-        sweep = yield from part(attempt(lab, [(layer, sign * it) for it in grid.strengths], neutral), 0.2, 0.8)
-        pushed = yield from part(attempt(lab, [(layer, sign * STRENGTH)], opposed), 0.8, 1)
+        sweep = yield from subjob(attempt(runner, [(layer, sign * it) for it in grid.strengths], neutral), 0.2, 0.8)
+        pushed = yield from subjob(attempt(runner, [(layer, sign * STRENGTH)], opposed), 0.8, 1)
     target, other = (concept.poles.positive, concept.poles.negative)[::sign]
     return Side(target, other, layer, {abs(it): lanes for (_, it), lanes in sweep.items()}, *pushed.values())

@@ -6,15 +6,16 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from experiments.code_ecosystems.grid import STRENGTH, Grid, Side, on_target
-from steertui import files
-from steertui.evaluate import code, figures
-from steertui.evaluate.lab import Outcome
+from steertui.common import files
+from steertui.common.text import fenced, markdown_table
+from steertui.evaluate import figures
 from steertui.evaluate.report import write_replies
-from steertui.evaluate.statistics import Estimate, difference, estimate
+from steertui.evaluate.trial_runner import ScoredSample
 from steertui.evaluate.tune import Lanes
-from steertui.model.catalog import short
+from steertui.model.catalog import short_name
 from steertui.model.setup import Setup
-from steertui.text import fenced, markdown_table
+from steertui.scoring import code_detection
+from steertui.scoring.statistics import Estimate, difference, estimate
 
 _LANES = ("steered", "control", "plain")
 
@@ -34,10 +35,11 @@ def write_report(sides: Sequence[Side], setup: Setup, grid: Grid, folder: Path) 
     _figure(sides, folder / "sweep.png")
     every = [it for some in replies.values() for it in some]
     facts = (
-        f"{short(setup.model)} at {setup.revision[:12]}, {setup.device} ({setup.processor}), {setup.dtype}\n"
+        f"{short_name(setup.model)} at {setup.revision[:12]}, {setup.device} ({setup.processor}), {setup.dtype}\n"
         f"Layer chosen among {'all' if grid.every_layer else 'six'} on {grid.choosing} tasks; results on "
         f"{grid.reporting} other tasks\n"
-        f"{sum(it.note.capped for it in every):,} of {len(every):,} replies reached the cap of {grid.max_tokens} tokens"
+        f"{sum(it.sample.capped for it in every):,} of {len(every):,} replies reached the cap of "
+        f"{grid.max_tokens} tokens"
     )
     blocks = [
         "# Code ecosystems",
@@ -55,11 +57,11 @@ def write_report(sides: Sequence[Side], setup: Setup, grid: Grid, folder: Path) 
     return folder / "report.md"
 
 
-def _parses(reply: Outcome) -> bool:
-    return code.parses(reply.note.answer)
+def _parses(reply: ScoredSample) -> bool:
+    return code_detection.parses(reply.sample.answer)
 
 
-def _share(replies: Sequence[Outcome], test: Callable[[Outcome], bool]) -> Estimate:
+def _share(replies: Sequence[ScoredSample], test: Callable[[ScoredSample], bool]) -> Estimate:
     return estimate([float(test(it)) for it in replies])
 
 

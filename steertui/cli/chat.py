@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from steertui.cli import config, flags
-from steertui.errors import UserError
+from steertui.common.errors import UserError
 
 if TYPE_CHECKING:
     from steertui.ui.launch import Launch
@@ -25,8 +25,8 @@ def chat(
     serve: Annotated[bool, Parameter(help="Serve the visitor's page too, with this app as its desk.")] = False,
     host: flags.Host = flags.HOST,
     port: flags.Port = flags.PORT,
-    writing: flags.Writing = flags.USUAL,
-    loading: flags.Loading = flags.AUTO,
+    writing: flags.GenerationFlags = flags.USUAL,
+    loading: flags.LoadFlags = flags.AUTO,
 ) -> int:
     """Chat with a model and steer it. Without --model, pick one in the app."""
     from steertui.ui.launch import Launch
@@ -52,5 +52,5 @@ def open_app(launch: "Launch", server: "Server | None" = None) -> int:
     if not sys.stdin.isatty():
         raise UserError("The app needs a terminal. In a script, use `steertui generate` or `replay --export`.")
     if server and app.live:
-        server.start(app.live.studio)
+        server.start(app.live.service)
     return terminal.run(app)

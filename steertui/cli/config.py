@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from cyclopts import App, ArgumentCollection
 from cyclopts.config import Dict
 
-from steertui import files, paths
-from steertui.errors import UserError
+from steertui.common import files, paths
+from steertui.common.errors import UserError
 
 if TYPE_CHECKING:
     from steertui.ui.keymap import Keymap
@@ -52,7 +52,7 @@ def fill_in(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) 
     # A listing shows every model's, and verifying follows the log.
     if "--model" not in names or "list" in commands or not paths.config().exists():
         return
-    from steertui.config import read
+    from steertui.cli.config_file import read
 
     values = read().flags()
     if commands == ("replay",):
@@ -65,7 +65,7 @@ def keys_and_theme() -> tuple["Keymap", str]:
 
     if not paths.config().exists():  # Its reader takes a tenth of a second to import.
         return Keymap(), "auto"
-    from steertui.config import read
+    from steertui.cli.config_file import read
 
     found = read()
     try:

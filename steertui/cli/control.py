@@ -3,10 +3,10 @@
 from cyclopts import App
 
 from steertui.cli import flags
-from steertui.directions import concepts
-from steertui.engine import control
-from steertui.errors import UserError
-from steertui.text import printable
+from steertui.common.errors import UserError
+from steertui.common.text import printable
+from steertui.directions import concept_files
+from steertui.steering import control_file
 
 app = App(name="control", help="Move the faders of a running app or `generate`.")
 
@@ -16,17 +16,17 @@ def set_(*assignments: flags.Assignment, file: flags.ControlFile = None) -> None
     """Set faders, and leave the others as they are."""
     if not assignments:
         raise UserError("Give at least one NAME=X, such as joy=1.5.")
-    control.write(file or control.default_path(), flags.settings(assignments, concepts.fader_names()))
+    control_file.write(file or control_file.default_path(), flags.settings(assignments, concept_files.fader_names()))
 
 
 @app.command
 def off(*, file: flags.ControlFile = None) -> None:
     """Set every fader to 0."""
-    control.write(file or control.default_path(), {}, zero_others=True)
+    control_file.write(file or control_file.default_path(), {}, zero_others=True)
 
 
 @app.command
 def show(*, file: flags.ControlFile = None) -> None:
     """Print the strengths in the control file, as JSON."""
-    path = file or control.default_path()
-    print(printable(control.dump(control.parse(path, control.read_text(path)))))
+    path = file or control_file.default_path()
+    print(printable(control_file.dump(control_file.parse(path, control_file.read_text(path)))))

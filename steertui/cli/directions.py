@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App
 
-from steertui import paths
 from steertui.cli import flags
-from steertui.directions import concepts
-from steertui.engine.state import parse_strength
-from steertui.errors import UserError, unknown
-from steertui.model.catalog import resolve, short
-from steertui.text import printable, signed
-from steertui.work import finish
+from steertui.common import paths
+from steertui.common.errors import UserError, unknown
+from steertui.common.jobs import run_to_end
+from steertui.common.text import printable, signed
+from steertui.directions import concept_files
+from steertui.model.catalog import resolve, short_name
+from steertui.steering.state import parse_strength
 
 if TYPE_CHECKING:
     from steertui.cli.headless import Progress
-    from steertui.directions.record import Record
-    from steertui.model.load import Model
+    from steertui.directions.stored_direction import StoredDirection
+    from steertui.model.model import Model
 
 app = App(name="directions", help="Build, list, show, export and import directions.")
 
@@ -31,7 +31,7 @@ def build(
     layer: str | None = None,
     rebuild: bool = False,
     json: flags.Json = False,
-    loading: flags.Loading = flags.AUTO,
+    loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
     """Build a concept's direction on a model, and calibrate it.
 
@@ -41,15 +41,15 @@ def build(
         rebuild: Start again, without the layer that you pinned or tuned. The earlier direction is kept.
     """
     from steertui.cli.headless import Progress, load
-    from steertui.directions.source import find_concept
+    from steertui.directions.concept_reader import find_concept
 
     (wanted, text), progress = find_concept(concept), Progress()
     loaded = load(loading.of(model), progress)
 
     from steertui.directions import prepare
 
-    job = prepare.whole(loaded, wanted, text, layer, rebuild=rebuild)
-    _describe(finish(job, lambda share: progress(f"Building and calibrating {wanted.name}", share)), progress, json)
+    job = prepare.build_and_calibrate(loaded, wanted, text, layer, rebuild=rebuild)
+    _describe(run_to_end(job, lambda share: progress(f"Building and calibrating {wanted.name}", share)), progress, json)
 
 
 @app.command(name="import")
@@ -62,7 +62,7 @@ def import_(
     layer: str | None = None,
     concept: flags.ScoredBy = None,
     json: flags.Json = False,
-    loading: flags.Loading = flags.AUTO,
+    loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
     """Put another tool's vector on a fader, and calibrate it. Strength 1 is the vector as given.
 
@@ -72,19 +72,19 @@ def import_(
         layer: Where a lone vector goes, or which of the file's layers to use: 12, 10-14 or 8,12. From 0.
     """
     from steertui.cli.headless import Progress, load
-    from steertui.directions import bring
-    from steertui.directions.exchange import Vectors
-    from steertui.directions.record import Origin
-    from steertui.directions.source import find_concept
+    from steertui.directions import imports
+    from steertui.directions.concept_reader import find_concept
+    from steertui.directions.stored_direction import Origin
+    from steertui.directions.vector_files import Vectors
 
-    name, vectors, progress = bring.free_name(name), Vectors(file), Progress()
+    name, vectors, progress = imports.free_name(name), Vectors(file), Progress()
     scorer = find_concept(concept)[0] if concept else None
     loaded = load(loading.of(model), progress)
-    pushes = vectors.placed(len(loaded.layers), loaded.width, layer)
-    if doubt := vectors.doubt(short(loaded.setup.model), loaded.model_type):
+    pushes = vectors.placed(loaded.layer_count, loaded.hidden_size, layer)
+    if doubt := vectors.doubt(short_name(loaded.setup.model), loaded.model_type):
         progress.say(doubt)
-    brought = bring.Brought(name, Origin("import", file.name), pushes, concept=scorer)
-    calibrate_and_show(loaded, finish(bring.keep(loaded, brought)), progress, json)
+    brought = imports.ImportedVector(name, Origin("import", file.name), pushes, concept=scorer)
+    calibrate_and_show(loaded, run_to_end(imports.store_import(loaded, brought)), progress, json)
 
 
 @app.command
@@ -95,7 +95,7 @@ def export(
     model: flags.Model,
     to: Path,
     strength: float = 1.0,
-    loading: flags.Loading = flags.AUTO,
+    loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
     """Write a direction's push for llama.cpp, repeng or your own code.
 
@@ -104,7 +104,7 @@ def export(
         to: A .gguf, .safetensors, .npy or .pt file.
         strength: The file holds the push at this strength.
     """
-    from steertui.directions import exchange, store
+    from steertui.directions import store, vector_files
     from steertui.model import folder, hub
 
     if not (strength := parse_strength(str(strength))):
@@ -114,21 +114,21 @@ def export(
         raise UserError(f"{to} is a stored direction itself. Name another file.")
     source, direction = record.provenance.setup.model, record.direction()
     where = Path(source) if Path(source).is_dir() else hub.cached(source)
-    exchange.export(record, strength, to, folder.model_type(where) if where else "unknown")
+    vector_files.export(record, strength, to, folder.model_type(where) if where else "unknown")
     layers = ", ".join(str(it) for it in sorted(part.layer for part in direction.parts()))
     provisional = " (provisional)" * (not direction.calibrated and not record.provenance.origin)
     print(printable(f"Wrote {to}: {direction.name} at strength {signed(strength)}, after layer {layers}{provisional}."))
     print("llama.cpp and repeng steer the prompt too, as --scope all does. By default steertui steers only the reply.")
 
 
-def calibrate_and_show(model: "Model", record: "Record", progress: "Progress", json: bool) -> None:
+def calibrate_and_show(model: "Model", record: "StoredDirection", progress: "Progress", json: bool) -> None:
     from steertui.directions import prepare
 
-    job, name = prepare.calibrated(model, prepare.concept_of(record), record), record.provenance.name
-    _describe(finish(job, lambda share: progress(f"Calibrating {name}", share)), progress, json)
+    job, name = prepare.calibrate_and_store(model, prepare.concept_of(record), record), record.provenance.name
+    _describe(run_to_end(job, lambda share: progress(f"Calibrating {name}", share)), progress, json)
 
 
-def _describe(record: "Record", progress: "Progress", json: bool) -> None:
+def _describe(record: "StoredDirection", progress: "Progress", json: bool) -> None:
     from steertui.cli.headless import print_json
     from steertui.directions import report, store
 
@@ -144,7 +144,7 @@ def list_(
     *,
     model: flags.AnyModel = None,
     json: flags.Json = False,
-    loading: flags.Loading = flags.AUTO,
+    loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
     """List the directions that are built, and the concepts that are not."""
     from steertui.cli.headless import print_json
@@ -153,7 +153,7 @@ def list_(
     in_use, kept = stored(model, loading)
     built = [report.summary(record, path) for path, record in in_use.items()]
     aside = [report.summary(record, path) for path, record in kept.items()]
-    waiting = [name for name in concepts.available() if name not in {it["name"] for it in built}]
+    waiting = [name for name in concept_files.available() if name not in {it["name"] for it in built}]
     if json:
         print_json({"directions": built, "not_built": waiting, "kept": aside})
         return
@@ -167,7 +167,7 @@ def list_(
 
 
 @app.command
-def show(name: Annotated[str, flags.A_FADER], /, *, model: flags.Model, loading: flags.Loading = flags.AUTO) -> None:
+def show(name: Annotated[str, flags.A_FADER], /, *, model: flags.Model, loading: flags.LoadFlags = flags.AUTO) -> None:
     """Show a direction's provenance, its verdict, and a plot by layer.
 
     Args:
@@ -179,18 +179,18 @@ def show(name: Annotated[str, flags.A_FADER], /, *, model: flags.Model, loading:
     print(printable(report.overview(record, path) + ("" if record.provenance.origin else f"\n\n{report.plot(record)}")))
 
 
-def _newest(typed: str, model: str, loading: flags.Loading) -> tuple["Record", Path]:
+def _newest(typed: str, model: str, loading: flags.LoadFlags) -> tuple["StoredDirection", Path]:
     """The direction that a fader of this name has on the model as it is now, or the one in a stored file."""
     from steertui.directions import store
 
     if typed.lower().endswith(".safetensors"):
-        return store.read(paths.typed(typed)), paths.typed(typed)
+        return store.read(paths.from_user(typed)), paths.from_user(typed)
     name, (in_use, kept) = typed.lower(), stored(model, loading)
     matching = [(record, path) for path, record in in_use.items() if record.provenance.name == name]
     if matching:
         return max(matching, key=lambda it: (it[0].chosen, it[0].calibration is not None, it[0].provenance.built))
-    problem = str(unknown("direction", name, {*concepts.available(), *(path.stem for path in in_use)}))
-    if name in concepts.available():
+    problem = str(unknown("direction", name, {*concept_files.available(), *(path.stem for path in in_use)}))
+    if name in concept_files.available():
         problem = f"{name} isn't built yet. Run: steertui directions build --model {model} --concept {name}"
     if earlier := [path for path, record in kept.items() if record.provenance.name == name]:
         problem += (
@@ -199,15 +199,17 @@ def _newest(typed: str, model: str, loading: flags.Loading) -> tuple["Record", P
     raise UserError(problem)
 
 
-def stored(model: str | None, loading: flags.Loading = flags.AUTO) -> tuple[dict[Path, "Record"], dict[Path, "Record"]]:
+def stored(
+    model: str | None, loading: flags.LoadFlags = flags.AUTO
+) -> tuple[dict[Path, "StoredDirection"], dict[Path, "StoredDirection"]]:
     """The stored directions of one model or of all: those on its faders, and those that are only kept."""
     from steertui.directions import store
 
     name = resolve(model) if model else None
     revision = _revision(name) if name else None
     on_faders = store.stored()
-    in_use: dict[Path, Record] = {}
-    kept: dict[Path, Record] = {}
+    in_use: dict[Path, StoredDirection] = {}
+    kept: dict[Path, StoredDirection] = {}
     for path in (*on_faders, *store.put_aside()):
         try:
             record = store.read(path)

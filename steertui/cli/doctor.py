@@ -2,10 +2,11 @@
 
 from collections import Counter
 
-from steertui import __version__, paths
+from steertui import __version__
 from steertui.cli import flags
+from steertui.common import paths
+from steertui.common.text import printable, size
 from steertui.model.setup import Precision
-from steertui.text import printable, size
 
 
 def doctor(*, json: flags.Json = False) -> None:
@@ -14,8 +15,8 @@ def doctor(*, json: flags.Json = False) -> None:
 
     from steertui.cli.directions import stored
     from steertui.cli.headless import print_json
-    from steertui.directions import concepts, report
-    from steertui.model import fit, hardware, hub
+    from steertui.directions import concept_files, report
+    from steertui.model import hardware, hub, memory_plan
 
     machine = hardware.inspect()
     versions = {"steertui": __version__} | {name: version(name) for name in ("torch", "transformers", "textual")}
@@ -28,11 +29,11 @@ def doctor(*, json: flags.Json = False) -> None:
                 "processor": machine.processor,
                 "threads": machine.threads,
                 "memory": {"free": machine.free, "total": machine.total},
-                "recommended": fit.recommended(machine).alias,
+                "recommended": memory_plan.recommended(machine).alias,
                 "token_set": hub.has_token(),
                 "home": str(paths.home()),
                 "cached_models": models,
-                "concepts": list(concepts.available()),
+                "concepts": list(concept_files.available()),
                 "directions": directions,
             }
         )
@@ -42,11 +43,11 @@ def doctor(*, json: flags.Json = False) -> None:
         "versions": [", ".join(f"{name} {number}" for name, number in versions.items())],
         "device": [f"{machine.device} ({machine.processor}, {machine.threads} threads)"],
         "memory": [f"{size(machine.free)} free of {size(machine.total)}"],
-        "recommended": [f"steertui --model {fit.recommended(machine).alias}"],
+        "recommended": [f"steertui --model {memory_plan.recommended(machine).alias}"],
         "hub token": ["set" if hub.has_token() else "not set (only gated models need HF_TOKEN)"],
         "data folder": [str(paths.home())],
         "cached models": [f"{repo} ({size(length)})" for repo, length in models.items()],
-        "concepts": [", ".join(concepts.available())],
+        "concepts": [", ".join(concept_files.available())],
         "directions": [f"{count} for {model}" for model, count in built.items()],
     }
     for label, lines in rows.items():

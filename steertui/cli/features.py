@@ -1,9 +1,9 @@
 """`steertui features`"""
 
 from steertui.cli import flags
-from steertui.errors import UserError
-from steertui.text import printable
-from steertui.work import finish
+from steertui.common.errors import UserError
+from steertui.common.jobs import run_to_end
+from steertui.common.text import printable
 
 
 def features(
@@ -17,7 +17,7 @@ def features(
     name: str | None = None,
     concept: flags.ScoredBy = None,
     json: flags.Json = False,
-    loading: flags.Loading = flags.AUTO,
+    loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
     """Look through the features of a sparse autoencoder, or put one on a fader.
 
@@ -29,21 +29,21 @@ def features(
     """
     from steertui.cli.directions import calibrate_and_show
     from steertui.cli.headless import Progress, load, print_json
-    from steertui.directions.source import find_concept
+    from steertui.directions.concept_reader import find_concept
 
     if [search, text, add].count(None) != 2:
         raise UserError("Give one of --search WORDS, --text TEXT and --add NUMBER.")
     scorer, progress = find_concept(concept)[0] if concept else None, Progress()
     loaded = load(loading.of(model), progress)
 
-    from steertui.directions.saes.features import Features
+    from steertui.directions.sae_features import Features
 
     opened = Features.open(loaded, sae, labels, progress)
     progress.clear()
     if add is not None:
-        calibrate_and_show(loaded, finish(opened.add(add, name, scorer)), progress, json)
+        calibrate_and_show(loaded, run_to_end(opened.add(add, name, scorer)), progress, json)
         return
-    hits = opened.search(search or "") if text is None else finish(opened.on_text(text))
+    hits = opened.search(search or "") if text is None else run_to_end(opened.on_text(text))
     if json:
         print_json({"sae": opened.sae.source, "layer": opened.sae.layer, "features": hits})
     else:

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from cyclopts import Parameter
 
-from steertui import paths
-from steertui.directions import concepts
-from steertui.directions.direction import checked_name
+from steertui.common import paths
+from steertui.common.errors import UserError, unknown
+from steertui.directions import concept_files
 from steertui.engine.options import DEFAULTS, Options, Scope
-from steertui.engine.state import Setting, parse_assignment
-from steertui.errors import UserError, unknown
 from steertui.model import setup
 from steertui.model.catalog import ALIASES
+from steertui.steering.direction import checked_name
+from steertui.steering.state import Setting, parse_assignment
 
 if TYPE_CHECKING:
     from cyclopts.completion import CompletionContext
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 def _paths_from(typed: str, folders_only: bool) -> list[str]:
     folder, slash, start = typed.rpartition("/")
-    found = paths.typed(folder + slash).glob(f"{glob.escape(start) or '[!.]'}*")
+    found = paths.from_user(folder + slash).glob(f"{glob.escape(start) or '[!.]'}*")
     return [folder + slash + it.name + "/" * it.is_dir() for it in found if it.is_dir() or not folders_only]
 
 
@@ -40,8 +40,8 @@ def names_or_paths(names: Callable[[], Iterable[str]], folders_only: bool = Fals
 
 
 A_MODEL = names_or_paths(lambda: ALIASES, folders_only=True)
-A_CONCEPT = names_or_paths(concepts.available)
-A_FADER = Parameter(completer=lambda _: sorted(concepts.fader_names()))
+A_CONCEPT = names_or_paths(concept_files.available)
+A_FADER = Parameter(completer=lambda _: sorted(concept_files.fader_names()))
 
 _MODEL = Parameter(help="An alias (tiny, smol, qwen8b, ...), a hub id or a folder.")
 Model: TypeAlias = Annotated[str, _MODEL, A_MODEL]
@@ -68,7 +68,7 @@ Json: TypeAlias = Annotated[bool, Parameter(help="Print one JSON object.", show_
 
 @Parameter(name="*")
 @dataclass(frozen=True)
-class Loading:
+class LoadFlags:
     """The flags that go with `--model`."""
 
     device: Annotated[str, Parameter(help="auto, cpu, mps, cuda or cuda:N.")] = "auto"
@@ -76,18 +76,18 @@ class Loading:
     quantize: Annotated[setup.Quantize, Parameter(help="Round the weights. auto does so only to fit.")] = "auto"
     context: Annotated[int | None, Parameter(help="The most tokens to read. By default, as many as fit.")] = None
 
-    def of(self, model: str | None) -> setup.Choice:
+    def of(self, model: str | None) -> setup.LoadOptions:
         if self.context is not None and self.context < 16:
             raise UserError(f"--context is 16 tokens or more, not {self.context}.")
-        return setup.Choice(model or "", self.device, self.dtype, quantize=self.quantize, context=self.context)
+        return setup.LoadOptions(model or "", self.device, self.dtype, quantize=self.quantize, context=self.context)
 
 
-AUTO = Loading()
+AUTO = LoadFlags()
 
 
 @Parameter(name="*")
 @dataclass(frozen=True)
-class Writing:
+class GenerationFlags:
     """The flags that say how replies are written."""
 
     system: Annotated[str, Parameter(help="The system prompt.", show_default=False)] = DEFAULTS.system
@@ -108,7 +108,7 @@ class Writing:
         return DEFAULTS.changed(**asdict(self))
 
 
-USUAL = Writing()
+USUAL = GenerationFlags()
 
 
 def extra_faders(typed: Sequence[str]) -> dict[str, Path | None]:
@@ -116,13 +116,13 @@ def extra_faders(typed: Sequence[str]) -> dict[str, Path | None]:
     faders: dict[str, Path | None] = {}
     for it in typed:
         name, equals, where = it.partition("=")
-        name, path = checked_name(name), paths.typed(where) if equals else None
+        name, path = checked_name(name), paths.from_user(where) if equals else None
         if path and not path.is_file():
             raise UserError(f"--direction {it}: {path} is not a file.")
         if path:
-            concepts.remember(name)
-        elif name not in concepts.fader_names():
-            raise unknown("direction", name, concepts.fader_names())
+            concept_files.remember(name)
+        elif name not in concept_files.fader_names():
+            raise unknown("direction", name, concept_files.fader_names())
         faders[name] = path
     return faders
 

@@ -7,9 +7,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from steertui.cli import flags
-from steertui.directions import concepts
-from steertui.engine.state import Setting, Steering
-from steertui.errors import UserError
+from steertui.common.errors import UserError
+from steertui.directions import concept_files
+from steertui.steering.state import Setting, Steering
 
 
 def generate(
@@ -22,8 +22,8 @@ def generate(
     at: Annotated[Sequence[str], Parameter(show_default=False)] = (),
     control: flags.Control = None,
     json: flags.Json = False,
-    writing: flags.Writing = flags.USUAL,
-    loading: flags.Loading = flags.AUTO,
+    writing: flags.GenerationFlags = flags.USUAL,
+    loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
     """Write one steered reply to stdout, and log it with its control and plain lanes.
 
@@ -32,11 +32,11 @@ def generate(
         set_: NAME=X, NAME=clamp:X or NAME=ablate sets a fader from the start. Repeatable.
         at: TOKEN:NAME=X moves a fader; that token is the first that may differ. Repeatable.
     """
-    from steertui.cli.headless import Headless, Progress, print_json
-    from steertui.engine.events import CONTROL, STEERED
-    from steertui.engine.requests import Ask
+    from steertui.cli.headless import Progress, ReplyPrinter, print_json
+    from steertui.engine.lanes import STEERED
+    from steertui.engine.requests import MessageRequest
     from steertui.engine.transcript import describe
-    from steertui.engine.watcher import Watcher
+    from steertui.steering.control_watcher import ControlWatcher
 
     if not prompt.strip():
         raise UserError("The prompt is empty.")
@@ -44,24 +44,20 @@ def generate(
     extra = flags.extra_faders(direction)
 
     def known() -> set[str]:
-        return {*extra, *concepts.fader_names()}
+        return {*extra, *concept_files.fader_names()}
 
     settings, moves = flags.settings(set_, known()), _moves(at, known())
     steering, progress = Steering(), Progress()
-    with closing(Watcher(control, steering, known, progress.say)) as watcher:
+    with closing(ControlWatcher(control, steering, known, progress.say)) as watcher:
         steering.set(settings)
         watcher.start()
-        headless = Headless(loading.of(model), steering, progress, stream=not json)
+        printer = ReplyPrinter(loading.of(model), steering, progress, stream=not json)
         for name, path in extra.items():
-            headless.bench.library.add(name, path)
-        later = [name for move in moves.values() for name in move]
-        for name in dict.fromkeys([*extra, *settings, *steering.state.settings, *later]):
-            headless.require(
-                name, [steering.state.setting(name), *(move[name] for move in moves.values() if name in move)]
-            )
-        progress.clear()
-        with closing(headless.bench.conversation) as conversation:
-            reply = headless.write(Ask(prompt, options, moves=moves), side_lanes=json)
+            printer.runtime.directions.add(name, path)
+        request = MessageRequest(prompt, options, moves=moves)
+        printer.prepare([*extra, *settings, *printer.runtime.prepare(request)])
+        with closing(printer.runtime.conversation) as conversation:
+            reply = printer.generate(request, side_lanes=json)
             session = str(conversation.path)
 
     if json:
@@ -88,9 +84,9 @@ def generate(
         return
     if ending_note := describe(reply.endings[STEERED]):
         progress.say(f"({ending_note})")
-    if reply.used():
-        cut = " (cut short)" * (reply.endings[CONTROL] == "cut")
-        progress.say(f"\nRandom control{cut}: {reply.thinking_and_answer(CONTROL)[1]}\n")
+    if reply.used() and (lane := reply.lane_of("control") or 0):
+        cut = " (cut short)" if reply.endings[lane] == "cut" else ""
+        progress.say(f"\nRandom control{cut}: {reply.thinking_and_answer(lane)[1]}\n")
     progress.say(f"{reply.tokens_per_second():.1f} tok/s. Session: {session}")
 
 

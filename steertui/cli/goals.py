@@ -5,17 +5,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
-from steertui import paths
 from steertui.cli import flags
-from steertui.errors import UserError, unknown
-from steertui.model.setup import Choice
-from steertui.text import printable, signed
-from steertui.work import finish
+from steertui.common import paths
+from steertui.common.errors import UserError, unknown
+from steertui.common.jobs import run_to_end
+from steertui.common.text import printable, signed
+from steertui.model.setup import LoadOptions
 
 if TYPE_CHECKING:
     from steertui.cli.headless import Progress
-    from steertui.directions.record import Record
-    from steertui.evaluate.lab import Lab
+    from steertui.directions.stored_direction import StoredDirection
+    from steertui.evaluate.trial_runner import TrialRunner
 
 GoalName: TypeAlias = Annotated[str, flags.names_or_paths(paths.shipped_goals)]
 
@@ -27,7 +27,7 @@ def tune(
     model: flags.Model,
     save: bool = False,
     json: flags.Json = False,
-    loading: flags.Loading = flags.AUTO,
+    loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
     """Search for the layer and strength that serve a goal best. After an interruption it resumes.
 
@@ -38,23 +38,23 @@ def tune(
     from steertui.cli.headless import Progress, print_json
 
     progress = Progress()
-    with _lab(goal, loading.of(model), progress) as (lab, record):
-        from steertui.directions import concepts, prepare
+    with _runner(goal, loading.of(model), progress) as (runner, record):
+        from steertui.directions import concept_files, prepare
         from steertui.evaluate import summary
         from steertui.evaluate.tune import tune as search
 
-        tuning = finish(search(lab), lambda share: progress(f"Tuning {lab.goal.name}", share))
-    winner, name = tuning.winner, lab.goal.concept.name
+        tuning = run_to_end(search(runner), lambda share: progress(f"Tuning {runner.goal.name}", share))
+    winner, name = tuning.winner, runner.goal.concept.name
     if json:
-        print_json({"winner": winner, "cells": tuning.cells, "run": str(lab.path)})
+        print_json({"winner": winner, "cells": tuning.cells, "run": str(runner.path)})
     else:
         print(summary.tuning_text(tuning))
     if save and winner.gain <= 0:
         progress.say("There is no winner to save, so the fader stays as it was.")
     elif save:
-        concepts.keep(name, lab.goal.concept_text)
+        concept_files.save(name, runner.goal.concept_text)
         prepare.save_tuned(record, winner.layer, winner.strength)
-        scope = " It was tuned in scope `all`, so use it in that scope." * (lab.goal.options.scope == "all")
+        scope = " It was tuned in scope `all`, so use it in that scope." * (runner.goal.options.scope == "all")
         progress.say(f"Saved: {name} is at layer {winner.layer}, and * sets it to {signed(winner.strength)}.{scope}")
 
 
@@ -66,7 +66,7 @@ def confirm(
     random: int = 19,
     report: Path | None = None,
     json: flags.Json = False,
-    loading: flags.Loading = flags.AUTO,
+    loading: flags.LoadFlags = flags.AUTO,
 ) -> int:
     """Test a goal's tuned winner on its confirmation prompts. Exits with 1 if the goal is missed.
 
@@ -80,7 +80,7 @@ def confirm(
     if not 19 <= random <= 999:
         raise UserError(f"--random is from 19 to 999, not {random}: outranking fewer proves too little.")
     progress = Progress()
-    with _lab(goal, loading.of(model), progress) as (lab, _):
+    with _runner(goal, loading.of(model), progress) as (runner, _):
         from steertui.evaluate import summary
         from steertui.evaluate.confirm import confirm as test
         from steertui.evaluate.report import check_free, write_report
@@ -88,16 +88,16 @@ def confirm(
 
         if report:
             check_free(report)
-        if not (tuning := lab.run.tunings.get(search_key(lab))):
+        if not (tuning := runner.run.tunings.get(search_key(runner))):
             raise UserError(
                 f"{goal} isn't tuned on this model, or has changed since. Run: steertui tune {goal} --model {model}"
             )
-        job = test(lab, tuning.winner.layer, tuning.winner.strength, random)
-        found = finish(job, lambda share: progress(f"Confirming {lab.goal.name}", share))
-    folder = report or lab.path.with_name(f"{lab.goal.concept.name}-{lab.goal.name}-{search_key(lab)[:8]}")
+        job = test(runner, tuning.winner.layer, tuning.winner.strength, random)
+        found = run_to_end(job, lambda share: progress(f"Confirming {runner.goal.name}", share))
+    folder = report or runner.path.with_name(f"{runner.goal.concept.name}-{runner.goal.name}-{search_key(runner)[:8]}")
     written = write_report(found, tuning, folder)
     if json:
-        print_json(summary.confirmation_data(found) | {"report": str(written), "run": str(lab.path)})
+        print_json(summary.confirmation_data(found) | {"report": str(written), "run": str(runner.path)})
     else:
         print(printable(summary.confirmation_text(found)), end="\n\n")
         print(summary.verdict(found), summary.outcome(found), printable(f"Report: {written}"), sep="\n")
@@ -105,27 +105,29 @@ def confirm(
 
 
 @contextmanager
-def _lab(typed: str, choice: Choice, progress: "Progress") -> Iterator[tuple["Lab", "Record"]]:
+def _runner(
+    typed: str, load_options: LoadOptions, progress: "Progress"
+) -> Iterator[tuple["TrialRunner", "StoredDirection"]]:
     from steertui.cli.headless import load
     from steertui.evaluate.goal import read_goal
 
-    path, shipped = paths.typed(typed), paths.shipped_goals()
+    path, shipped = paths.from_user(typed), paths.shipped_goals()
     if not path.suffix and not path.is_file():
         if typed.lower() not in shipped:
             raise UserError(f"{unknown('goal', typed, shipped)} A goal file's path works too.")
         path = shipped[typed.lower()]
     goal = read_goal(path)
-    model = load(choice, progress)
+    model = load(load_options, progress)
 
     from steertui.directions import prepare
-    from steertui.evaluate.lab import check_fit, open_lab
+    from steertui.evaluate.trial_runner import check_fit, open_runner
 
     check_fit(model, goal)
     try:
         job = prepare.for_testing(model, goal.concept)
-        record = finish(job, lambda share: progress(f"Building {goal.concept.name}", share))
-        with open_lab(model, goal, record.built, report=progress) as lab:
-            yield lab, record
+        record = run_to_end(job, lambda share: progress(f"Building {goal.concept.name}", share))
+        with open_runner(model, goal, record.by_layer, report=progress) as runner:
+            yield runner, record
     except KeyboardInterrupt:
         progress.say("Stopped. The finished trials are kept: run the command again to go on.")
         raise

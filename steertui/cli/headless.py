@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from steertui import stops
-from steertui.directions.status import Status
-from steertui.engine.events import STEERED, Event, ReplyStarted, TokenWritten
-from steertui.engine.requests import Ask
-from steertui.engine.state import Setting, Steering
+from steertui.common import signals
+from steertui.common.errors import UserError
+from steertui.common.text import bar, printable
+from steertui.directions.status import BuildStatus
+from steertui.engine.events import Event, ReplyStarted, TokenGenerated
+from steertui.engine.lanes import STEERED
+from steertui.engine.requests import MessageRequest
 from steertui.engine.transcript import Reply
-from steertui.errors import UserError
-from steertui.model.setup import Choice
-from steertui.text import bar, printable
+from steertui.model.setup import LoadOptions
+from steertui.steering.state import Steering
 
 if TYPE_CHECKING:
-    from steertui.model.load import Model
+    from steertui.model.model import Model
 
 
 class Progress:
@@ -46,11 +47,11 @@ class Progress:
             self._drawn = False
 
 
-def load(choice: Choice, progress: Progress) -> "Model":
-    from steertui.engine.hooks import load_steerable
+def load(load_options: LoadOptions, progress: Progress) -> "Model":
+    from steertui.runtime.loading import load_model
 
     try:
-        return load_steerable(choice, progress)
+        return load_model(load_options, progress)
     finally:
         progress.clear()
 
@@ -60,56 +61,54 @@ def print_json(value: object) -> None:
     print(json.dumps(msgspec.to_builtins(value)))
 
 
-class Headless:
-    """Writes replies on the calling thread, streaming the steered answer to stdout if asked to."""
+class ReplyPrinter:
+    """Loads a runtime, and prints what it does. With `stream`, the steered answer goes to stdout as it is generated."""
 
-    def __init__(self, choice: Choice, steering: Steering, progress: Progress, stream: bool) -> None:
-        from steertui.studio.bench import Bench
+    def __init__(self, options: LoadOptions, steering: Steering, progress: Progress, stream: bool) -> None:
+        from steertui.runtime.runtime import Runtime
 
-        self._progress = progress
-        self._stream = stream
+        self._progress, self._stream = progress, stream
         self._printed = [0, 0]
-        self.bench: Bench = Bench(load(choice, progress), steering, self._show, self._report)
+        self.runtime: Runtime = Runtime(load(options, progress), steering, self._show, self._report)
 
-    def require(self, name: str, settings: Iterable[Setting] = ()) -> None:
-        self.bench.library.require(name, settings)
-        direction = self.bench.steering.state.directions[name]
-        if not direction.calibrated:
-            self._progress.say(
-                f"{name} is provisional (layer {direction.layer}). `steertui directions build` calibrates it."
-            )
+    def prepare(self, names: Iterable[str]) -> None:
+        """Build these faders' directions, and say which of them aren't calibrated."""
+        for name in dict.fromkeys(names):
+            self.runtime.directions.require(name)
+            direction = self.runtime.steering.state.directions[name]
+            if not direction.calibrated:
+                self._progress.say(
+                    f"{name} is provisional (layer {direction.layer}). `steertui directions build` calibrates it."
+                )
+        self._progress.clear()
 
-    def write(self, ask: Ask, side_lanes: bool) -> Reply:
-        """Without `side_lanes` they are cut when the steered lane ends. Ctrl+C stops the reply."""
-        conversation = self.bench.conversation
-        reply = conversation.start(ask)
-        with stops.noted() as interrupted:  # So that a stop can't fall between logging a token and showing it.
-            while conversation.busy and (side_lanes or reply.writing) and not interrupted():
-                self.bench.step()
-        conversation.end("stopped")
+    def generate(self, request: MessageRequest, side_lanes: bool) -> Reply:
+        """Ctrl+C stops the reply. It is only noted, so that it can't fall between logging a token and showing it."""
+        with signals.noted() as interrupted:
+            reply = self.runtime.generate(request, side_lanes, interrupted)
         if self._stream:
             print(flush=True)
         if interrupted():
-            self._progress.say(f"Stopped. Session: {conversation.path}")
+            self._progress.say(f"Stopped. Session: {self.runtime.conversation.path}")
             raise KeyboardInterrupt
         return reply
 
     def _show(self, event: Event) -> None:
         if isinstance(event, ReplyStarted):
             self._printed = [0, 0]
-        elif isinstance(event, TokenWritten) and self._stream:
+        elif isinstance(event, TokenGenerated) and self._stream:
             self._progress.clear()
-            reply = self.bench.conversation.transcript.replies[-1]
+            reply = self.runtime.conversation.transcript.replies[-1]
             text = reply.text(STEERED)
             for number, (part, stream) in enumerate(zip(reply.parts(text), (sys.stderr, sys.stdout), strict=True)):
                 if new := text[part][self._printed[number] :]:
                     print(printable(new), end="", file=stream, flush=True)
                     self._printed[number] += len(new)
 
-    def _report(self, status: Status) -> None:
+    def _report(self, status: BuildStatus) -> None:
         if status.stage == "building":
             self._progress(f"Building {status.name}", status.share)
-        elif status.stage == "failed" and self.bench.conversation.busy:
+        elif status.stage == "failed" and self.runtime.conversation.busy:
             self._progress.say(status.problem)
         elif status.stage == "failed":
             self._progress.clear()

@@ -6,7 +6,7 @@ from typing import Literal
 
 from cyclopts import App, CycloptsError, Parameter
 
-from steertui import __version__, environment
+from steertui import __version__
 from steertui.cli import (
     chat,
     config,
@@ -21,8 +21,9 @@ from steertui.cli import (
     replay,
     serve,
 )
-from steertui.errors import UserError, explain
-from steertui.text import printable
+from steertui.common import environment
+from steertui.common.errors import UserError, explain
+from steertui.common.text import printable
 
 app = App(
     name="steertui",

@@ -5,11 +5,11 @@ from typing import Annotated, TypeAlias
 from cyclopts import App, Parameter
 
 from steertui.cli import flags
-from steertui.directions import concepts
-from steertui.engine import control, presets
-from steertui.errors import UserError
-from steertui.model.catalog import short
-from steertui.text import aligned, printable
+from steertui.common.errors import UserError
+from steertui.common.text import aligned, printable
+from steertui.directions import concept_files
+from steertui.model.catalog import short_name
+from steertui.steering import control_file, presets
 
 app = App(name="presets", help="Keep the faders' settings under a name, and recall them.")
 
@@ -19,7 +19,7 @@ Name: TypeAlias = Annotated[str, Parameter(completer=lambda _: [it.name for it i
 @app.command(name="list")
 def list_() -> None:
     """List the presets, in the order in which the app steps through them."""
-    rows = [(it.name, str(it), f"saved on {short(it.model)}" * bool(it.model)) for it in presets.read()]
+    rows = [(it.name, str(it), f"saved on {short_name(it.model)}" * bool(it.model)) for it in presets.read()]
     print(printable(aligned(rows)) or "No presets yet. Try: steertui presets save cheerful joy=2")
 
 
@@ -32,7 +32,7 @@ def save(name: str, /, *assignments: flags.Assignment, replace: bool = False) ->
         replace: Change the preset of this name, if there is one.
     """
     try:
-        presets.save(name, flags.settings(assignments, concepts.fader_names()), replace=replace)
+        presets.save(name, flags.settings(assignments, concept_files.fader_names()), replace=replace)
     except presets.TakenError as error:
         raise UserError(f"{error} --replace changes it.") from None
 
@@ -44,8 +44,8 @@ def use(name: Name, /, *, file: flags.ControlFile = None) -> None:
     Args:
         name: The preset.
     """
-    faders = presets.find(name).checked(concepts.fader_names()).faders
-    control.write(file or control.default_path(), faders, zero_others=True)
+    faders = presets.find(name).checked(concept_files.fader_names()).faders
+    control_file.write(file or control_file.default_path(), faders, zero_others=True)
 
 
 @app.command

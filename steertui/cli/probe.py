@@ -8,11 +8,11 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from steertui import paths
 from steertui.cli import flags
-from steertui.errors import UserError
-from steertui.text import counted, printable
-from steertui.work import finish
+from steertui.common import paths
+from steertui.common.errors import UserError
+from steertui.common.jobs import run_to_end
+from steertui.common.text import counted, printable
 
 
 def probe(
@@ -27,7 +27,7 @@ def probe(
     save: str | None = None,
     report: Path | None = None,
     json: flags.Json = False,
-    loading: flags.Loading = flags.AUTO,
+    loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
     """Fit a linear probe at each layer on labelled texts or chats, and test it against the words alone.
 
@@ -49,15 +49,15 @@ def probe(
         progress.say(f"Left out of {test_on}: {counted(shared, 'example')} that {data} has too.")
     words = [word.strip() for it in keywords for word in it.split(",") if word.strip()]
 
-    from steertui.directions import bring
-    from steertui.directions.record import Origin
+    from steertui.directions import imports
+    from steertui.directions.stored_direction import Origin
     from steertui.evaluate.probes import fit
     from steertui.evaluate.probes.report import Report, check_free
 
-    name, label = None if save is None else bring.free_name(save), re.sub(r"[^\w.-]", "_", data.stem)[:60]
+    name, label = None if save is None else imports.free_name(save), re.sub(r"[^\w.-]", "_", data.stem)[:60]
     check_free(folder := report or paths.home() / "probes" / f"{label}-{datetime.now():%Y%m%d-%H%M%S-%f}")
     loaded = load(loading.of(model), progress)
-    found = finish(fit.probe(loaded, first, other, words, tokens), lambda share: progress("Probing", share))
+    found = run_to_end(fit.probe(loaded, first, other, words, tokens), lambda share: progress("Probing", share))
     progress.clear()
     result = Report(found, first, other, loaded.setup, {"tokens": tokens, "keywords": words})
     written = result.write(folder)
@@ -71,7 +71,7 @@ def probe(
         high, low = (
             [it.reply or it.prompt for it in found.trained_on if it.positive == side] for side in (True, False)
         )
-        brought = bring.Brought(
+        brought = imports.ImportedVector(
             name,
             Origin("probe", f"a probe fitted on {data.name}"),
             {found.layer: found.push},
@@ -79,7 +79,7 @@ def probe(
             midpoints={found.layer: found.boundary},
             sides=(high, low) if set(high) != set(low) else ((), ()),
         )
-        finish(bring.keep(loaded, brought))
+        run_to_end(imports.store_import(loaded, brought))
         progress.say(
             f"{name} is a fader on this model now. Its meter is above 0 where the probe says {first.labels[1]!r}."
         )

@@ -9,19 +9,19 @@ from cyclopts import Parameter
 
 from steertui.cli import flags
 from steertui.cli.chat import open_app
-from steertui.errors import UserError
-from steertui.model.catalog import short
-from steertui.model.setup import Choice
-from steertui.text import one_line, printable
+from steertui.common.errors import UserError
+from steertui.common.text import one_line, printable
+from steertui.model.catalog import short_name
+from steertui.model.setup import LoadOptions
 
 if TYPE_CHECKING:
     from steertui.engine.transcript import Transcript
 
 
 def _names() -> list[str]:
-    from steertui.sessions import shelf
+    from steertui.sessions import index
 
-    return ["last", *shelf.by_name()]
+    return ["last", *index.by_name()]
 
 
 def replay(
@@ -32,7 +32,7 @@ def replay(
     export: Path | None = None,
     list_: Annotated[bool, Parameter(name="--list")] = False,
     model: Annotated[str | None, flags.A_MODEL] = None,
-    loading: flags.Loading = flags.AUTO,
+    loading: flags.LoadFlags = flags.AUTO,
 ) -> int:
     """Play a logged session without its model. Try `steertui replay demo`.
 
@@ -44,20 +44,20 @@ def replay(
         model: Write the same prompts and schedule with this model, as a new session. With --verify: where
             the session's model is, if its folder has moved.
     """
-    from steertui.sessions import reader, shelf
+    from steertui.sessions import index, reader
     from steertui.ui.launch import Launch
 
-    choice = loading.of(model)
+    load_options = loading.of(model)
     if session is None and (verify or export or model):
         raise UserError("Name a session: a file, `last`, or one from `steertui replay --list`.")
     if list_ or (session is None and not sys.stdout.isatty()):
         _list(session or "")
         return 0
     if session is None:
-        return open_app(Launch(choice, browse=True))
-    opened = reader.read(shelf.find(session))
+        return open_app(Launch(load_options, browse=True))
+    opened = reader.read(index.find(session))
     if not (verify or export or model):
-        return open_app(Launch(choice, browse=True, session=opened))
+        return open_app(Launch(load_options, browse=True, session=opened))
     if opened.notice:
         print(printable(opened.notice), file=sys.stderr)
     if export:
@@ -68,42 +68,43 @@ def replay(
     if verify:
         from steertui.cli.verify import verify_session
 
-        return verify_session(opened, choice)
+        return verify_session(opened, load_options)
     if model:
-        _rerun(opened.transcript, choice)
+        _rerun(opened.transcript, load_options)
     return 0
 
 
 def _list(query: str) -> None:
-    from steertui.sessions import shelf
+    from steertui.sessions import index
 
-    for entry in shelf.entries():
+    for entry in index.entries():
         if entry.matches(query):
             about = "(does not open)"
             if it := entry.summary:
                 used = ",".join(it.directions) or "-"
-                about = f"{it.time.astimezone():%Y-%m-%d %H:%M}  {short(it.model):<22}  {used:<14}  {it.label[:60]}"
+                about = (
+                    f"{it.time.astimezone():%Y-%m-%d %H:%M}  {short_name(it.model):<22}  {used:<14}  {it.label[:60]}"
+                )
             print(printable(f"{entry.path.stem:<24}  {about}".replace("\n", " ")))
 
 
-def _rerun(transcript: "Transcript", choice: Choice) -> None:
-    from steertui.cli.headless import Headless, Progress
-    from steertui.directions import concepts
-    from steertui.engine.state import Steering
-    from steertui.studio.rerun import requests
+def _rerun(transcript: "Transcript", load_options: LoadOptions) -> None:
+    from steertui.cli.headless import Progress, ReplyPrinter
+    from steertui.directions import concept_files
+    from steertui.sessions.rerun import requests
+    from steertui.steering.state import Steering
 
     names = dict.fromkeys(name for reply in transcript.replies for name in reply.used())
-    if lacking := names.keys() - concepts.fader_names():
+    if lacking := names.keys() - concept_files.fader_names():
         raise UserError(
             f"The session uses {min(lacking)}, and another model needs its concept, which isn't here. "
-            f"Add it with: steertui directions build --model {choice.model} --concept FILE"
+            f"Add it with: steertui directions build --model {load_options.model} --concept FILE"
         )
     progress = Progress()
-    headless = Headless(choice, Steering(), progress, stream=True)
-    for name in names:
-        headless.require(name)
-    with closing(headless.bench.conversation) as conversation:
+    printer = ReplyPrinter(load_options, Steering(), progress, stream=True)
+    printer.prepare(names)
+    with closing(printer.runtime.conversation) as conversation:
         for ask in requests(transcript):
             progress.say(f"> {one_line(ask.message)}")
-            headless.write(ask, side_lanes=True)
+            printer.generate(ask, side_lanes=True)
         progress.say(f"Session, with the control and plain lanes: {conversation.path}")

@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 from queue import SimpleQueue
 
 from steertui.cli import flags
-from steertui.errors import UserError
+from steertui.common.errors import UserError
 
 
 def serve(
@@ -14,37 +14,37 @@ def serve(
     port: flags.Port = flags.PORT,
     direction: flags.Directions = (),
     control: flags.Control = None,
-    writing: flags.Writing = flags.USUAL,
-    loading: flags.Loading = flags.AUTO,
+    writing: flags.GenerationFlags = flags.USUAL,
+    loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
     """Serve a chat page for visitors, a desk to steer it from, and an OpenAI-compatible API."""
     from steertui.cli.headless import Progress
-    from steertui.directions.status import Status
-    from steertui.engine.watcher import Watcher
-    from steertui.studio.news import Failed, Loaded, LoadFailed, News, Progressed
-    from steertui.studio.studio import Studio
+    from steertui.directions.status import BuildStatus
+    from steertui.runtime.service import Service
+    from steertui.runtime.service_events import Failed, LoadFailed, ModelLoaded, Progressed, ServiceEvent
+    from steertui.steering.control_watcher import ControlWatcher
     from steertui.web.server import Server
 
-    news, progress, choice = SimpleQueue[News](), Progress(), loading.of(model)
-    studio = Studio(news.put, flags.extra_faders(direction), writing.options())
-    watcher = Watcher(control, studio.steering, studio.settable, studio.warn)
+    service_event, progress, load_options = SimpleQueue[ServiceEvent](), Progress(), loading.of(model)
+    service = Service(service_event.put, flags.extra_faders(direction), writing.options())
+    watcher = ControlWatcher(control, service.steering, service.settable, service.warn)
     with closing(Server(host, port)) as server, closing(watcher), suppress(KeyboardInterrupt):
         try:
             watcher.start()
-            server.start(studio)
-            studio.open(choice)
+            server.start(service)
+            service.open(load_options)
             while True:
-                match news.get():
+                match service_event.get():
                     case Progressed(doing, share):
                         progress(doing, share)
                     case LoadFailed(problem):
                         raise UserError(problem)
-                    case Loaded():
+                    case ModelLoaded():
                         progress.clear()
                         print(server.links(), flush=True)
                         progress.say("Keep the desk's link to yourself. Ctrl+C stops the server.")
-                    case Failed(problem) | Status(problem=problem) if problem:
+                    case Failed(problem) | BuildStatus(problem=problem) if problem:
                         progress.say(problem)
         finally:
             progress.clear()
-            studio.close(timeout=0.5)
+            service.close(timeout=0.5)

@@ -5,16 +5,16 @@ from dataclasses import replace
 from functools import partial
 
 from steertui.cli.headless import Progress, load
-from steertui.errors import UserError
+from steertui.common.errors import UserError
+from steertui.common.jobs import run_to_end
+from steertui.common.text import counted, printable
 from steertui.model import hardware
-from steertui.model.load import Model
-from steertui.model.setup import Choice, Setup
+from steertui.model.model import Model
+from steertui.model.setup import LoadOptions, Setup
 from steertui.sessions.consistency import Finding
 from steertui.sessions.format import summarise
 from steertui.sessions.reader import Session
 from steertui.sessions.verify import differences, verify
-from steertui.text import counted, printable
-from steertui.work import finish
 
 _SHOWN = 5
 _SCOPE = (
@@ -23,7 +23,7 @@ _SCOPE = (
 )
 
 
-def verify_session(session: Session, asked: Choice) -> int:
+def verify_session(session: Session, asked: LoadOptions) -> int:
     progress, transcript = Progress(), session.transcript
     findings: list[Finding] = []
     differing: dict[str, None] = {}
@@ -33,7 +33,7 @@ def verify_session(session: Session, asked: Choice) -> int:
         model = _load_like(setup, asked, progress)
         differing |= dict.fromkeys(differences(setup, model.setup))
         for reply in replies:
-            findings += finish(verify(model, transcript, reply), partial(progress, f"Verifying reply {reply.id}"))
+            findings += run_to_end(verify(model, transcript, reply), partial(progress, f"Verifying reply {reply.id}"))
         del model
     if session.summary and session.summary != summarise(transcript, session.title):
         findings.append(Finding(len(transcript.replies) - 1, "the summary that lists show is not that of the replies"))
@@ -64,14 +64,16 @@ def verify_session(session: Session, asked: Choice) -> int:
     return 1 if real else 0
 
 
-def _load_like(logged: Setup, asked: Choice, progress: Progress) -> Model:
+def _load_like(logged: Setup, asked: LoadOptions, progress: Progress) -> Model:
     """The logged model, device, precision and kernels, as far as this machine has them and no flag says otherwise."""
     device = asked.device
     if device == "auto" and logged.device in hardware.devices():
         device = logged.device
     dtype = logged.dtype if asked.dtype == "auto" else asked.dtype
     quantize = logged.quantize if asked.quantize == "auto" else asked.quantize
-    like = Choice(asked.model or logged.model, device, dtype, None, quantize, asked.context, stock=not logged.fused)
+    like = LoadOptions(
+        asked.model or logged.model, device, dtype, None, quantize, asked.context, force_transformers=not logged.fused
+    )
     if not asked.model and not logged.revision.startswith("local-"):
         try:
             return load(replace(like, revision=logged.revision), progress)

@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from steertui.common.errors import UserError
+from steertui.common.jobs import Job, subjob
 from steertui.directions.concept import Concept, SystemPrompts
-from steertui.directions.record import Built
-from steertui.engine import trials
+from steertui.directions.stored_direction import LayerVectors
+from steertui.engine import completions
 from steertui.engine.options import Options
-from steertui.errors import UserError
-from steertui.model.capture import Example, Floats, capture
-from steertui.model.load import Model
-from steertui.work import Work, part
+from steertui.model.activations import Example, capture
+from steertui.model.backends.interface import Floats
+from steertui.model.model import Model
 
 _REPLY_TOKENS = 32
 _FOLDS = 8
@@ -19,8 +20,8 @@ _EARLY_PAIRS = 4
 
 
 def build(
-    model: Model, concept: Concept, early: Callable[[Callable[[], Built]], None] = lambda so_far: None
-) -> Work[Built]:
+    model: Model, concept: Concept, early: Callable[[Callable[[], LayerVectors]], None] = lambda so_far: None
+) -> Job[LayerVectors]:
     """`early` is offered a way to get the direction of the pairs read so far, once there are a few."""
     begun = 0.0
     if concept.system:
@@ -39,7 +40,7 @@ def build(
 
     means: dict[int, Floats] = {}
 
-    def of(positives: Sequence[int], negatives: Sequence[int]) -> Built:
+    def of(positives: Sequence[int], negatives: Sequence[int]) -> LayerVectors:
         sides = [np.stack([means[index] for index in side]) for side in (positives, negatives)]
         return summarise(concept.name, sides[0], sides[1], texts)
 
@@ -54,7 +55,7 @@ def build(
     return of(range(len(positive)), range(len(positive), len(examples)))
 
 
-def summarise(name: str, positive: Floats, negative: Floats, texts: tuple[list[str], list[str]]) -> Built:
+def summarise(name: str, positive: Floats, negative: Floats, texts: tuple[list[str], list[str]]) -> LayerVectors:
     """`positive` and `negative` are [examples, layers, width]."""
     if not (np.isfinite(positive).all() and np.isfinite(negative).all()):
         raise UserError(f"The model overflowed while reading {name}. Try --dtype float32.")
@@ -64,7 +65,7 @@ def summarise(name: str, positive: Floats, negative: Floats, texts: tuple[list[s
         raise UserError(f"The two sides of {name} are the same to this model. Make them differ.")
     vectors = _unit(difference)
     pairs = min(len(positive), len(negative))
-    return Built(
+    return LayerVectors(
         vectors=vectors,
         class_gap=class_gap,
         midpoint=((positive.mean(0) + negative.mean(0)) / 2 * vectors).sum(-1),
@@ -113,13 +114,15 @@ def _given(model: Model, concept: Concept) -> tuple[list[Example], list[Example]
 
 def _written(
     model: Model, system: SystemPrompts, share: float
-) -> Work[tuple[list[Example], list[Example], tuple[list[str], list[str]]]]:
+) -> Job[tuple[list[Example], list[Example], tuple[list[str], list[str]]]]:
     """Have the model answer each question under both system prompts."""
     prompts = [model.chat.prompt(it, side) for it in system.questions for side in (system.positive, system.negative)]
     if max(map(len, prompts)) + _REPLY_TOKENS > model.context:
         raise UserError(f"A system prompt and question are longer than the model's {model.context:,} tokens.")
-    job = trials.run(model, [trials.Trial(prompt) for prompt in prompts], Options(max_tokens=_REPLY_TOKENS))
-    replies = yield from part(job, 0, share)
+    job = completions.complete(
+        model, [completions.CompletionRequest(prompt) for prompt in prompts], Options(max_tokens=_REPLY_TOKENS)
+    )
+    replies = yield from subjob(job, 0, share)
     kept = [at for at in range(0, len(prompts), 2) if replies[at].text.strip() and replies[at + 1].text.strip()]
     if len(kept) < 2:
         raise UserError("The model wrote almost nothing under these system prompts. Reword them, or give pairs.")

@@ -7,11 +7,11 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
-from steertui.directions.direction import PROVISIONAL_RANGE, checked_name
-from steertui.directions.questions import BUILDING, CALIBRATION, VERDICT, gist
+from steertui.common.errors import UserError
+from steertui.directions.prompt_sets import BUILDING, CALIBRATION, VERDICT, gist
 from steertui.directions.sides import without_prompts
-from steertui.errors import UserError
-from steertui.evaluate.scorers import ScorerSpec
+from steertui.scoring.scorers import ScorerSpec
+from steertui.steering.direction import PROVISIONAL_RANGE, checked_name
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
 Texts = Annotated[tuple[Text, ...], Field(min_length=2, max_length=5000)]

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from steertui.directions.record import Record
-from steertui.model.catalog import short
+from steertui.common.text import aligned, bar, signed
+from steertui.directions.stored_direction import StoredDirection
+from steertui.model.catalog import short_name
 from steertui.model.setup import Precision
-from steertui.text import aligned, bar, signed
 
 
-def summary(record: Record, path: Path) -> dict[str, Any]:
+def summary(record: StoredDirection, path: Path) -> dict[str, Any]:
     direction, setup = record.direction(), record.provenance.setup
     return {
         "name": direction.name,
@@ -39,7 +39,7 @@ def listing(summaries: Sequence[dict[str, Any]], with_paths: bool = False) -> st
         rows.append(
             (
                 it["name"],
-                short(it["model"]),
+                short_name(it["model"]),
                 precision,
                 str(it["layer"]),
                 fluent if it["calibrated"] else "not measured",
@@ -50,20 +50,20 @@ def listing(summaries: Sequence[dict[str, Any]], with_paths: bool = False) -> st
     return aligned(rows)
 
 
-def overview(record: Record, path: Path) -> str:
+def overview(record: StoredDirection, path: Path) -> str:
     direction, about = record.direction(), record.provenance
     rows = {
         "direction": f"{about.name}: {about.concept.get('description', '')}".rstrip(": "),
         "model": f"{about.setup.model} at {about.setup.revision[:12]}, {about.setup.precision}",
-        "built": f"{about.built.astimezone():%Y-%m-%d %H:%M} from {len(record.built.positive)} positive and "
-        f"{len(record.built.negative)} negative examples",
+        "built": f"{about.built.astimezone():%Y-%m-%d %H:%M} from {len(record.by_layer.positive)} positive and "
+        f"{len(record.by_layer.negative)} negative examples",
         "layer": f"{direction.layer}{' (provisional)' * (not direction.calibrated)}",
         "class gap": f"{direction.class_gap:.4g}",
         "fluent range": _range(direction.range) if direction.calibrated else "not measured yet",
         "verdict": direction.verdict,
     }
-    if record.built.span:
-        rows["layer"] = f"{', '.join(map(str, record.built.span))}; the meter reads {direction.layer}"
+    if record.by_layer.span:
+        rows["layer"] = f"{', '.join(map(str, record.by_layer.span))}; the meter reads {direction.layer}"
     if about.origin:
         rows["built"] = f"{about.built.astimezone():%Y-%m-%d %H:%M} from {about.origin.source}"
         if about.origin.kind != "probe":
@@ -80,8 +80,8 @@ def overview(record: Record, path: Path) -> str:
     return "\n".join(f"{label:<14}{text}" for label, text in rows.items())
 
 
-def plot(record: Record) -> str:
-    built, chosen = record.built, record.direction().layer
+def plot(record: StoredDirection) -> str:
+    built, chosen = record.by_layer, record.direction().layer
     columns = {
         "class gap": built.class_gap,
         "cosine agreement": built.agreement,

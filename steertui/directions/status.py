@@ -5,7 +5,7 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Status:
+class BuildStatus:
     name: str
     stage: Literal["waiting", "building", "calibrating", "held", "ready", "failed"]
     """`held`: a better direction is waiting for the fader to be at 0."""

@@ -16,10 +16,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from steertui import files, notices, paths
-from steertui.directions.record import Built, Calibration, Provenance, Record
-from steertui.errors import UserError
-from steertui.model.catalog import short
+from steertui.common import files, notices, paths
+from steertui.common.errors import UserError
+from steertui.directions.stored_direction import Calibration, LayerVectors, Provenance, StoredDirection
+from steertui.model.catalog import short_name
 from steertui.model.setup import Setup
 
 FORMAT = 2
@@ -40,7 +40,7 @@ class _Metadata(msgspec.Struct):
 def folder_for(setup: Setup) -> Path:
     """A local model that has been moved or renamed keeps the folder that it had."""
     key = hashlib.sha256(repr((setup.model, setup.revision, setup.dtype, setup.template)).encode()).hexdigest()
-    label = re.sub(r"[^\w.-]", "_", short(setup.model))
+    label = re.sub(r"[^\w.-]", "_", short_name(setup.model))
     folder = _root() / f"{label}-{setup.precision}-{key[:12]}"
     if setup.revision.startswith("local-") and not folder.exists():
         for other in sorted(_root().glob(f"*-{setup.precision}-*")):
@@ -54,20 +54,20 @@ def path_for(setup: Setup, name: str) -> Path:
     return folder_for(setup) / f"{name}.safetensors"
 
 
-def brought(setup: Setup) -> Path:
+def imports_folder(setup: Setup) -> Path:
     """The folder of the directions that no concept can build again. They serve the model in every precision."""
     return _root() / f"brought-{hashlib.sha256(setup.revision.encode()).hexdigest()[:12]}"
 
 
-def brought_names() -> set[str]:
+def imported_names() -> set[str]:
     """The names of the imports, features and probes of every model."""
     return {path.stem for path in _root().glob("brought-*/*.safetensors")}
 
 
-def path_of(record: Record) -> Path:
+def path_of(record: StoredDirection) -> Path:
     about = record.provenance
     if about.origin:
-        return brought(about.setup) / f"{about.name}.safetensors"
+        return imports_folder(about.setup) / f"{about.name}.safetensors"
     path = path_for(about.setup, about.name)
     variant, occupant = _variant(path, about.digest), _read_if_whole(path)
     if occupant:
@@ -75,7 +75,7 @@ def path_of(record: Record) -> Path:
     return variant if variant.exists() else path
 
 
-def find(setup: Setup, name: str, digest: str) -> Record | None:
+def find(setup: Setup, name: str, digest: str) -> StoredDirection | None:
     """The direction of the concept with this name and digest, whether or not it is on its fader."""
     path = path_for(setup, name)
     for candidate in (path, _variant(path, digest)):
@@ -97,7 +97,9 @@ def revisions() -> set[str]:
     return {record.provenance.setup.revision for record in _readable(stored())}
 
 
-def update(record: Record, change: Callable[[Record | None], Record], as_variant: bool = False) -> Record:
+def update(
+    record: StoredDirection, change: Callable[[StoredDirection | None], StoredDirection], as_variant: bool = False
+) -> StoredDirection:
     """Store what `change` makes of the stored state of a direction, and give that.
 
     No other process writes in between. What the change would lose for good is first copied to `replaced/`.
@@ -117,7 +119,7 @@ def update(record: Record, change: Callable[[Record | None], Record], as_variant
     return after
 
 
-def put_on_fader(record: Record) -> None:
+def put_on_fader(record: StoredDirection) -> None:
     """Make a variant the direction of its fader. The one that was there becomes a variant."""
     about = record.provenance
     with files.locked(_root()):
@@ -132,16 +134,16 @@ def put_on_fader(record: Record) -> None:
         variant.replace(path)
 
 
-def tell_of_unused(setup: Setup) -> None:
+def report_unused(setup: Setup) -> None:
     """Name what the user imported, pinned or tuned under this model's name, and can't have on a fader as it is now."""
-    here = (folder_for(setup), brought(setup))
+    here = (folder_for(setup), imports_folder(setup))
     chosen = [(path, record) for path in stored() for record in _readable([path]) if record.chosen]
     in_use = {path.stem for path, _ in chosen if path.parent in here}
     unused = {path.stem for path, record in chosen if record.provenance.setup.model == setup.model} - in_use
     if unused:
-        notices.tell(
-            f"You imported, pinned or tuned {', '.join(sorted(unused))} when {short(setup.model)} had other weights, "
-            "settings or precision, so that isn't in use now. `steertui directions list` shows where it is kept."
+        notices.show(
+            f"You imported, pinned or tuned {', '.join(sorted(unused))} when {short_name(setup.model)} had other "
+            "weights, settings or precision, so it is not in use. `steertui directions list` shows where it is kept."
         )
 
 
@@ -157,18 +159,18 @@ def _same_model(one: Setup, other: Setup) -> bool:
     return (one.revision, one.precision, one.template) == (other.revision, other.precision, other.template)
 
 
-def _loses_something(before: Record, after: Record) -> bool:
+def _loses_something(before: StoredDirection, after: StoredDirection) -> bool:
     rebuilt = before.provenance.built != after.provenance.built
     return rebuilt or (before.chosen and before.choices() != after.choices())
 
 
 def _tell_kept(name: str, path: Path, more: str = "") -> None:
-    notices.tell(
+    notices.show(
         f"The earlier {name} is kept.{more} To use it for one run: --direction {name}={shlex.quote(str(path))}"
     )
 
 
-def _read_if_whole(path: Path) -> Record | None:
+def _read_if_whole(path: Path) -> StoredDirection | None:
     try:
         return read(path)
     except NewerFormatError:
@@ -177,14 +179,14 @@ def _read_if_whole(path: Path) -> Record | None:
         return None
 
 
-def _readable(candidates: Iterable[Path]) -> Iterator[Record]:
+def _readable(candidates: Iterable[Path]) -> Iterator[StoredDirection]:
     for path in candidates:
         with suppress(UserError):
             yield read(path)
 
 
-def _encoded(record: Record) -> bytes:
-    built = record.built
+def _encoded(record: StoredDirection) -> bytes:
+    built = record.by_layer
     metadata = _Metadata(record.provenance, record.calibration, built.positive, built.negative, built.span)
     tensors = {name: np.ascontiguousarray(getattr(built, name), np.float32) for name in _TENSORS}
     return save(tensors, {"format": str(FORMAT), "steertui": msgspec.json.encode(metadata).decode()})
@@ -194,7 +196,7 @@ class NewerFormatError(UserError):
     """The file is whole, so it must not be built over."""
 
 
-def read(path: Path) -> Record:
+def read(path: Path) -> StoredDirection:
     try:
         with safe_open(path, "np") as file:
             header = file.metadata() or {}
@@ -213,9 +215,9 @@ def read(path: Path) -> Record:
         raise UserError(f"Can't read {path}: no such file.") from None
     except (OSError, SafetensorError, msgspec.DecodeError, TypeError) as error:
         raise UserError(f"{path} is not a whole direction file ({error}). Build it again.") from None
-    record = Record(
+    record = StoredDirection(
         about.provenance,
-        Built(**tensors, positive=about.positive, negative=about.negative, span=about.span),
+        LayerVectors(**tensors, positive=about.positive, negative=about.negative, span=about.span),
         about.calibration,
     )
     if not _sound(record):
@@ -223,14 +225,14 @@ def read(path: Path) -> Record:
     return record
 
 
-def _sound(record: Record) -> bool:
-    vectors, *by_layer = (getattr(record.built, name) for name in _TENSORS)
+def _sound(record: StoredDirection) -> bool:
+    vectors, *by_layer = (getattr(record.by_layer, name) for name in _TENSORS)
     layer = record.calibration.layer if record.calibration else record.provenance.provisional_layer
-    used = [layer, *record.built.span]
+    used = [layer, *record.by_layer.span]
     return (
         vectors.ndim == 2
         and 0 <= min(used) <= max(used) < len(vectors)
         and all(it.shape == (len(vectors),) and np.isfinite(it).all() for it in by_layer)
-        and np.allclose(np.linalg.norm(vectors, axis=1), record.built.class_gap > 0, atol=1e-3)
-        and bool((record.built.class_gap[used if record.provenance.origin else slice(None)] > 0).all())
+        and np.allclose(np.linalg.norm(vectors, axis=1), record.by_layer.class_gap > 0, atol=1e-3)
+        and bool((record.by_layer.class_gap[used if record.provenance.origin else slice(None)] > 0).all())
     )

@@ -1,1 +1,1 @@
-"""The steering state, the token loop, and the events that it writes."""
+"""Generate replies: the token loop, its lanes, and the events that it reports."""

@@ -5,29 +5,16 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Raw, Struct, json
 
-from steertui.directions.direction import Direction
+from steertui.engine.lanes import Lane
 from steertui.engine.options import Options
-from steertui.engine.state import Setting, SteeringState
-from steertui.evaluate.fluency import Breakdown
 from steertui.model.setup import Setup
-from steertui.text import signed
+from steertui.scoring.fluency import Breakdown
+from steertui.steering.direction import Direction
+from steertui.steering.state import Setting, SteeringState
 
 Count: TypeAlias = Annotated[int, Meta(ge=0, lt=2**31)]
 Size: TypeAlias = Annotated[int, Meta(ge=1, lt=2**31)]
 Ending: TypeAlias = Literal["end", "limit", "context", "stopped", "cut", "error"]
-
-
-class Lane(Struct, frozen=True, omit_defaults=True):
-    kind: Literal["steered", "control", "plain"]
-    strength: float | None = None
-    """In a sweep, the swept direction's strength in this lane."""
-
-    def __str__(self) -> str:
-        return self.kind if self.strength is None else f"{self.kind} {signed(self.strength)}"
-
-
-LANES = (Lane("steered"), Lane("control"), Lane("plain"))
-STEERED, CONTROL, PLAIN = range(3)
 
 
 class Fork(Struct, frozen=True):
@@ -53,7 +40,7 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     left_out: Count
     """How many of the first turns didn't fit in the context."""
     starts_thinking: bool
-    lanes: Annotated[tuple[Lane, ...], Meta(min_length=1, max_length=64)] = LANES
+    lanes: Annotated[tuple[Lane, ...], Meta(min_length=1, max_length=64)]
     sweep: str | None = None
     fork: Fork | None = None
     history: tuple[tuple[str, str], ...] = ()
@@ -112,7 +99,7 @@ def unpacked(reading: Raw) -> Reading | None:
     return _READINGS.decode(reading)
 
 
-class TokenWritten(Struct, frozen=True, tag="token", gc=False, omit_defaults=True):
+class TokenGenerated(Struct, frozen=True, tag="token", gc=False, omit_defaults=True):
     index: Count
     ms: Count
     """Since the reply started."""
@@ -128,4 +115,4 @@ class LaneEnded(Struct, frozen=True, tag="end"):
     reason: Ending
 
 
-Event: TypeAlias = Direction | ReplyStarted | StateChanged | TokenWritten | LaneEnded
+Event: TypeAlias = Direction | ReplyStarted | StateChanged | TokenGenerated | LaneEnded

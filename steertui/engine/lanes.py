@@ -1,48 +1,66 @@
-"""The rows of one reply, and what each is pushed by. Writing and verifying share this, so they can't drift."""
+"""The lanes of a reply. The token loop, the log, the screen, the desk and the exports all go by this list."""
 
-from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-from steertui.engine import pushes
-from steertui.engine.events import STEERED, ReplyStarted
-from steertui.engine.loop import Row, Step, write
-from steertui.engine.memory import Memory
-from steertui.engine.state import SteeringState
-from steertui.model.load import Model
-from steertui.model.network import Batch
+from msgspec import Struct
+
+from steertui.common.text import signed
 
 
-def run_lanes(
-    model: Model,
-    started: ReplyStarted,
-    state_at: Callable[[int], SteeringState],
-    given: Sequence[Sequence[int]],
-    begun: tuple[Batch, int] | None = None,
-    memory: Memory | None = None,
-) -> Iterator[Step | float]:
-    """The lanes come first among the rows. The shadow is last; a sweep has none."""
-    rows = [Row(started.prompt_ids, given=tokens) for tokens in given]
-    if not started.sweep:
-        rows.append(Row(started.prompt_ids, follows=STEERED, given=given[STEERED]))
-    start, stride = (started.fork.token, started.fork.stride) if started.fork else (0, 1)
+@dataclass(frozen=True)
+class LaneKind:
+    push: Literal["directions", "random", "none"]
+    """A random push has the size of the push in the nearest lane before it that gets the directions."""
+    title: str
+    caption: str
+    """A few words that stand beside the title."""
+    explanation: str = ""
+    """What the lane's pane says while there is no reply."""
 
-    latest: list[pushes.Push] = [{}] * len(rows)
-    ended: set[int] = set()
 
-    def steer(index: int) -> list[pushes.Push]:
-        state = state_at(index)
-        if index < start:  # Up to a fork all lanes are the steered one, so afterwards they differ only by what follows.
-            return [pushes.steered(state)] * len(started.lanes) + [{}]
-        for lane, about in enumerate(started.lanes):
-            seen = started.state_for(lane, state)
-            if about.kind == "steered":
-                latest[lane] = pushes.steered(seen)
-            elif about.kind == "control" and lane - 1 in ended:
-                latest[lane] = pushes.frozen(latest[lane])
-            elif about.kind == "control":
-                latest[lane] = pushes.control(seen, started.options.seed, latest[lane - 1])
-        return list(latest)
+KINDS = {
+    "steered": LaneKind("directions", "Steered", "what the visitor sees"),
+    "control": LaneKind(
+        "random",
+        "Random control",
+        "a push of the same size",
+        "Any big push changes a reply. So here the same reply gets a push of the same size in a random direction."
+        "\n\nIf only the chat turns, the direction is the likely cause.",
+    ),
+    "plain": LaneKind("none", "Plain", "no push", "The same reply with no push at all."),
+}
+STEERED = 0
+"""The number of the lane that the chat goes on from. Every other lane is a side lane."""
 
-    keeper = memory if model.setup.fused and not started.sweep else None
-    for step in write(model, rows, started.options, steer, started.chunk, start, stride, begun, keeper):
-        ended.update(step.ended if isinstance(step, Step) else ())
-        yield step
+
+class Lane(Struct, frozen=True, omit_defaults=True):
+    kind: str
+    strength: float | None = None
+    """In a sweep, the swept direction's strength in this lane."""
+
+    @property
+    def definition(self) -> LaneKind:
+        return KINDS[self.kind]
+
+    def __str__(self) -> str:
+        return self.kind if self.strength is None else f"{self.kind} {signed(self.strength)}"
+
+
+def of_reply() -> tuple[Lane, ...]:
+    return tuple(map(Lane, KINDS))
+
+
+def of_sweep(strengths: tuple[float, ...]) -> tuple[Lane, ...]:
+    return tuple(Lane(kind, strength) for strength in strengths for kind in ("steered", "control"))
+
+
+def side_kinds() -> list[str]:
+    return list(KINDS)[STEERED + 1 :]
+
+
+def well_formed(lanes: tuple[Lane, ...], sweep: bool) -> bool:
+    """Whether a log's lanes can be shown: those of a sweep, or the steered lane and then known side lanes."""
+    if sweep:
+        return lanes == of_sweep(tuple(lane.strength or 0.0 for lane in lanes[::2]))
+    return lanes[STEERED] == Lane("steered") and len(set(lanes)) == len(lanes) and set(lanes) <= set(of_reply())

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct, structs
 
-from steertui.errors import UserError
+from steertui.common.errors import UserError
 
 Scope: TypeAlias = Literal["generated", "all"]
 

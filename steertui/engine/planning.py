@@ -5,11 +5,12 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from steertui import __version__
-from steertui.engine.events import LANES, Fork, Lane, ReplyStarted
-from steertui.engine.requests import Ask, Request, Rewind
+from steertui.common.errors import UserError
+from steertui.engine import lanes
+from steertui.engine.events import Fork, ReplyStarted
+from steertui.engine.requests import MessageRequest, Request, RewindRequest
 from steertui.engine.transcript import Transcript
-from steertui.errors import UserError
-from steertui.model.load import Model
+from steertui.model.model import Model
 
 _MAX_CHARACTERS_PER_TOKEN = 32
 
@@ -19,15 +20,12 @@ class TooLongError(UserError):
 
 
 def plan(model: Model, transcript: Transcript, request: Request) -> ReplyStarted:
-    earlier = request.reply if isinstance(request, Rewind) else request.parent
+    earlier = request.reply if isinstance(request, RewindRequest) else request.parent
     if earlier is not None and earlier >= len(transcript.replies):
         raise UserError("The reply that this goes on from is not in the open session.")
-    if isinstance(request, Rewind):
+    if isinstance(request, RewindRequest):
         return _branch(model, transcript, request)
     prompt, left_out = _fit(model, transcript, request)
-    lanes: tuple[Lane, ...] = LANES
-    if request.sweep:
-        lanes = tuple(lane for it in request.sweep.strengths for lane in (Lane("steered", it), Lane("control", it)))
     return ReplyStarted(
         id=len(transcript.replies),
         time=datetime.now(UTC),
@@ -39,14 +37,14 @@ def plan(model: Model, transcript: Transcript, request: Request) -> ReplyStarted
         chunk=model.chunk,
         left_out=left_out,
         starts_thinking=model.chat.opens_thinking(prompt),
-        lanes=lanes,
+        lanes=lanes.of_sweep(request.sweep.strengths) if request.sweep else lanes.of_reply(),
         sweep=request.sweep.name if request.sweep else None,
         history=request.history,
         steertui=__version__,
     )
 
 
-def _branch(model: Model, transcript: Transcript, request: Rewind) -> ReplyStarted:
+def _branch(model: Model, transcript: Transcript, request: RewindRequest) -> ReplyStarted:
     trunk = transcript.replies[request.reply].started
     if trunk.setup.revision != model.setup.revision:
         raise UserError("That reply was written by another revision of the model. Regenerate it first.")
@@ -54,7 +52,7 @@ def _branch(model: Model, transcript: Transcript, request: Rewind) -> ReplyStart
         raise UserError(f"That token lies past the {model.context:,} that fit now. Start with a larger --context.")
     # Off the fused path, reading many tokens in one pass rounds differently from writing them. In 16 bits that
     # flips tokens, so there the kept tokens are read one at a time, as they were written.
-    stride = max(1, model.chunk // (len(LANES) + 1)) if model.setup.fused or model.setup.dtype == "float32" else 1
+    stride = max(1, model.chunk // (len(trunk.lanes) + 1)) if model.setup.fused or model.setup.dtype == "float32" else 1
     return replace(
         trunk,
         id=len(transcript.replies),
@@ -64,7 +62,7 @@ def _branch(model: Model, transcript: Transcript, request: Rewind) -> ReplyStart
     )
 
 
-def _fit(model: Model, transcript: Transcript, ask: Ask) -> tuple[tuple[int, ...], int]:
+def _fit(model: Model, transcript: Transcript, ask: MessageRequest) -> tuple[tuple[int, ...], int]:
     """The prompt, and how many of the first turns had to go to leave room for a reply."""
     options = ask.options
     if not ask.message.strip():

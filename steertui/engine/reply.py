@@ -3,25 +3,24 @@
 import time
 from collections.abc import Callable, Iterator
 
-from steertui.engine.events import Event, LaneEnded, StateChanged, TokenWritten, packed
-from steertui.engine.lanes import run_lanes
-from steertui.engine.loop import Step
-from steertui.engine.memory import Memory
-from steertui.engine.shadow import Shadow
-from steertui.engine.state import SteeringState
+from steertui.engine.events import Event, LaneEnded, StateChanged, TokenGenerated, packed
+from steertui.engine.lane_rows import run_lanes
+from steertui.engine.prefix_cache import Prefix, PrefixCache
+from steertui.engine.shadow import take_reading
+from steertui.engine.token_loop import Step
 from steertui.engine.transcript import Transcript
-from steertui.model.chat import TextStream
-from steertui.model.load import Model
-from steertui.model.network import Batch
+from steertui.model.chat_format import TextStream
+from steertui.model.model import Model
+from steertui.steering.state import SteeringState
 
 
-def write_reply(
+def generate_reply(
     model: Model,
     transcript: Transcript,
     read_state: Callable[[int], SteeringState],
     emit: Callable[[Event], None],
-    begun: tuple[Batch, int] | None,
-    memory: Memory,
+    prefix: Prefix | None,
+    prefix_cache: PrefixCache,
 ) -> Iterator[float | None]:
     """Write the transcript's last reply, pausing after each pass. `emit` must apply events to the transcript.
 
@@ -34,7 +33,7 @@ def write_reply(
     def state_at(index: int) -> SteeringState:
         nonlocal logged
         # A sweep keeps its first state, and side lanes keep the steered lane's last.
-        held = logged is not None and (reply.started.sweep or not reply.writing)
+        held = logged is not None and (reply.started.sweep or not reply.generating)
         if index >= reply.first and not held and (state := read_state(index)) != logged:
             for name, direction in state.directions.items():
                 if transcript.directions.get(name) != direction:
@@ -44,14 +43,9 @@ def write_reply(
         return reply.state_at(index)
 
     streams = [_stream(model, ids) for ids in reply.ids]
-    shadow = None if reply.started.sweep else Shadow(model, reply)
-    steps = run_lanes(model, reply.started, state_at, [tuple(ids) for ids in reply.ids], begun, memory)
+    steps = run_lanes(model, reply.started, state_at, [tuple(ids) for ids in reply.ids], prefix, prefix_cache)
     while not all(reply.endings):
-        if shadow:
-            with shadow.listening(reply.state_at(len(reply.tokens) - 1).directions):
-                step = next(steps)
-        else:
-            step = next(steps)
+        step = next(steps)
         if not isinstance(step, Step):
             yield step
             continue
@@ -59,7 +53,7 @@ def write_reply(
             ids = tuple(step.tokens.get(lane) for lane in range(len(streams)))
             texts = tuple("" if token is None else it.add(token) for it, token in zip(streams, ids, strict=True))
             ms = int((time.monotonic() - began) * 1000)
-            emit(TokenWritten(step.index, ms, ids, texts, packed(shadow.read(step) if shadow else None)))
+            emit(TokenGenerated(step.index, ms, ids, texts, packed(take_reading(model, reply, step))))
         for lane, reason in step.ended.items():
             emit(LaneEnded(lane, reason))
         yield None

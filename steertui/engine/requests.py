@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from steertui.engine.options import DEFAULTS, Options
-from steertui.engine.state import Setting
+from steertui.steering.state import Setting
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Sweep:
 
 
 @dataclass(frozen=True)
-class Ask:
+class MessageRequest:
     message: str
     options: Options = DEFAULTS
     parent: int | None = None
@@ -28,11 +28,11 @@ class Ask:
 
 
 @dataclass(frozen=True)
-class Rewind:
+class RewindRequest:
     """Write a reply again from one of its tokens on."""
 
     reply: int
     token: int
 
 
-Request: TypeAlias = Ask | Rewind
+Request: TypeAlias = MessageRequest | RewindRequest

@@ -1,42 +1,62 @@
-"""From logits to the scores whose maximum is the next token."""
+"""Choose each row's next token from its logits: the penalties, then the draw, then the highest score."""
 
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from steertui.engine.options import Options
+from steertui.model.backends.interface import Floats
 
 
 class Sampler:
-    def __init__(self, options: Options, prompts: Sequence[Sequence[int]], device: torch.device) -> None:
+    def __init__(self, options: Options, prompts: Sequence[Sequence[int]]) -> None:
         self._options = options
         self._prompt_length = longest = max(map(len, prompts))
         # A short prompt is padded with its own first token, which is a repeat already.
-        self._seen = torch.tensor([[*ids, *[ids[0]] * (longest - len(ids))] for ids in prompts], device=device)
+        self._seen = np.array([[*ids, *[ids[0]] * (longest - len(ids))] for ids in prompts])
 
-    def scores(self, logits: Tensor, index: int, pushed: Sequence[bool]) -> Tensor:
-        """Give [rows, vocabulary], in the unit of logits. `pushed` says which rows the loop guard acts in."""
-        options, scores = self._options, logits
+    def scores(self, logits: Floats, index: int, pushed: Sequence[bool]) -> Floats:
+        """Give the scores whose maximum is the next token. `pushed` says which rows the loop guard acts in."""
+        options, scores = self._options, logits  # [rows, vocabulary]
         if options.repetition_penalty != 1:
-            scores = _penalised(scores, self._seen, options.repetition_penalty)
+            scores = _penalised(scores, self._seen, [options.repetition_penalty])
         if options.loop_guard != 1 and any(pushed):
-            by_row = scores.new_tensor([[options.loop_guard if is_pushed else 1.0] for is_pushed in pushed])
+            by_row = [options.loop_guard if is_pushed else 1.0 for is_pushed in pushed]
             scores = _penalised(scores, self._seen[:, self._prompt_length :], by_row)
         if options.temperature:
             # The maximum of logits plus Gumbel noise is a draw from their softmax. All rows share the noise,
             # and it depends on the token's index alone, so lanes and branches differ only by steering.
             noise = np.random.RandomState([options.seed, index]).gumbel(size=scores.shape[1])
-            scores = scores + options.temperature * torch.from_numpy(noise).float().to(scores.device)
+            with np.errstate(all="ignore"):
+                scores = scores + np.float32(options.temperature) * np.asarray(noise, np.float32)
         return scores
 
     def saw(self, tokens: Sequence[Sequence[int]]) -> None:
         """Note the tokens that each row has added to its reply."""
-        self._seen = torch.cat((self._seen, self._seen.new_tensor(tokens)), dim=1)
+        self._seen = np.hstack((self._seen, np.array(tokens, int)))
 
 
-def _penalised(scores: Tensor, tokens: Tensor, penalty: float | Tensor) -> Tensor:
+def choose(scores: Floats) -> tuple[list[int], list[bool]]:
+    """Give each row's token, and whether its score is a finite number. A NaN counts as the largest."""
+    best = scores.argmax(1)
+    return best.tolist(), np.isfinite(scores[range(len(best)), best]).tolist()
+
+
+@np.errstate(all="ignore")
+def log_softmax(logits: Floats) -> Floats:
+    shifted = logits - logits.max(-1, keepdims=True)
+    result: Floats = shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
+    return result
+
+
+@np.errstate(all="ignore")
+def _penalised(scores: Floats, tokens: NDArray[np.int64], penalties: Sequence[float]) -> Floats:
     """Lower the scores of each row's `tokens`, by the rule of transformers' repetition penalty."""
-    seen = scores.gather(1, tokens)
-    return scores.scatter(1, tokens, torch.where(seen < 0, seen * penalty, seen / penalty))
+    seen, penalty, result = (
+        np.take_along_axis(scores, tokens, 1),
+        np.array(penalties, np.float32)[:, None],
+        scores.copy(),
+    )
+    np.put_along_axis(result, tokens, np.where(seen < 0, seen * penalty, seen / penalty), 1)
+    return result

@@ -5,20 +5,19 @@ from dataclasses import dataclass, field
 
 from msgspec import Raw, Struct
 
-from steertui.directions.direction import Direction
 from steertui.engine.events import (
-    LANES,
-    STEERED,
     Ending,
     Event,
     LaneEnded,
     Reading,
     ReplyStarted,
     StateChanged,
-    TokenWritten,
+    TokenGenerated,
     unpacked,
 )
-from steertui.engine.state import Setting, SteeringState
+from steertui.engine.lanes import STEERED, well_formed
+from steertui.steering.direction import Direction
+from steertui.steering.state import Setting, SteeringState
 
 _OPEN, _CLOSE = "<think>", "</think>"
 
@@ -36,7 +35,7 @@ def parts(text: str, starts_thinking: bool) -> tuple[slice, slice]:
     return slice(start, end), slice(len(text) - len(text[end + len(_CLOSE) :].lstrip()), len(text))
 
 
-class Moment(Struct, frozen=True, gc=False):
+class TokenInfo(Struct, frozen=True, gc=False):
     """What all lanes share of one token."""
 
     ms: int
@@ -50,7 +49,7 @@ class Reply:
     texts: list[list[str]]
     endings: list[Ending | None]
     """These three are by lane."""
-    tokens: list[Moment] = field(default_factory=list)
+    tokens: list[TokenInfo] = field(default_factory=list)
     schedule: list[tuple[int, SteeringState]] = field(default_factory=list)
     """Each state, with the first token that was written under it."""
     _readings: dict[int, Reading | None] = field(default_factory=dict)
@@ -65,10 +64,14 @@ class Reply:
         return self.started.fork.token if self.started.fork else 0
 
     @property
-    def writing(self) -> bool:
+    def generating(self) -> bool:
         """Whether a steered lane is still open. Side lanes may go on after that."""
         lanes = zip(self.started.lanes, self.endings, strict=True)
         return any(lane.kind == "steered" and not ending for lane, ending in lanes)
+
+    def lane_of(self, kind: str) -> int | None:
+        """The number of the reply's first lane of this kind, if it has one."""
+        return next((number for number, lane in enumerate(self.started.lanes) if lane.kind == kind), None)
 
     def state_at(self, index: int) -> SteeringState:
         at = bisect.bisect_right(self.schedule, index, key=lambda entry: entry[0])
@@ -128,7 +131,7 @@ class Transcript:
 
     def apply(self, event: Event) -> None:
         """Raises ValueError for an event that can't follow the ones before it."""
-        if isinstance(event, TokenWritten):
+        if isinstance(event, TokenGenerated):
             self._token(self._last(), event)
         elif isinstance(event, Direction):
             earlier = next(iter(self.directions.values()), event)
@@ -189,9 +192,8 @@ class Transcript:
         if started.parent is not None and started.parent >= started.id:
             raise ValueError(f"the reply continues reply {started.parent}, which isn't there")
         lanes = started.lanes
-        swept = all(lane.strength is not None for lane in lanes) and not len(lanes) % 2 and not started.fork
-        if not (swept if started.sweep else lanes == LANES):
-            raise ValueError("the reply's lanes are neither the usual three nor those of a sweep")
+        if not well_formed(lanes, bool(started.sweep)) or (started.sweep and started.fork):
+            raise ValueError("the reply's lanes are neither the usual ones nor those of a sweep")
         reply = Reply(started, [[] for _ in lanes], [[] for _ in lanes], [None] * len(lanes))
         if fork := started.fork:
             if fork.reply >= started.id or fork.token > len(self.replies[fork.reply].ids[STEERED]):
@@ -204,13 +206,13 @@ class Transcript:
         return reply
 
     @staticmethod
-    def _token(reply: Reply, token: TokenWritten) -> None:
+    def _token(reply: Reply, token: TokenGenerated) -> None:
         if token.index != len(reply.tokens):
             raise ValueError(f"token {token.index} stands where token {len(reply.tokens)} should")
         if not len(token.ids) == len(token.texts) == len(reply.ids):
             raise ValueError(f"the token is not given for each of the {len(reply.ids)} lanes")
         unpacked(token.reading)  # So that a damaged one is found now, with its line.
-        reply.tokens.append(Moment(token.ms, token.reading))
+        reply.tokens.append(TokenInfo(token.ms, token.reading))
         for lane, number in enumerate(token.ids):
             if number is not None:
                 if len(reply.ids[lane]) != token.index:

@@ -1,1 +1,1 @@
-"""Score text, and say how sure a score is."""
+"""Tune and confirm a direction against a goal, and fit probes."""

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from steertui.directions.cases import Case
-from steertui.directions.questions import gist
-from steertui.errors import UserError
+from steertui.common.errors import UserError
+from steertui.common.jobs import Job
+from steertui.directions.prompt_sets import gist
+from steertui.directions.trial import Trial
 from steertui.evaluate.goal import Goal
-from steertui.evaluate.lab import Lab, Outcome, digest
-from steertui.evaluate.statistics import Comparison, Estimate, compare, estimate, product
+from steertui.evaluate.trial_runner import ScoredSample, TrialRunner, digest
 from steertui.model.setup import Setup
-from steertui.work import Work
+from steertui.scoring.statistics import Comparison, Estimate, compare, estimate, product
 
 RANDOM = 19
 """A direction that is no better than a random one outranks this many once in 20 times."""
@@ -24,7 +24,7 @@ class Confirmation:
     setup: Setup
     layer: int
     strength: float
-    replies: dict[str, list[Outcome]]
+    replies: dict[str, list[ScoredSample]]
     """By lane: steered, control (all of one random direction, then the next), plain, asked, and perhaps tricks."""
     answer: Comparison
     thinking: Comparison | None
@@ -44,27 +44,27 @@ class Confirmation:
         return self.score.low >= self.goal.target
 
 
-def confirm(lab: Lab, layer: int, strength: float, random: int = RANDOM) -> Work[Confirmation]:
-    goal, run = lab.goal, lab.run
+def confirm(runner: TrialRunner, layer: int, strength: float, random: int = RANDOM) -> Job[Confirmation]:
+    goal, run = runner.goal, runner.run
     prompts = [row["prompt"] for row in goal.confirmation]
     if seen := [prompt for prompt in prompts if gist(prompt) in run.tuned_on]:
         raise UserError(
             f"Tuning of {goal.concept.name} on this model has seen {len(seen)} of the confirmation prompts, such "
             f"as {seen[0][:80]!r}. Replace them with new ones."
         )
-    look = digest(sorted(map(gist, prompts))), digest(lab.conditions, lab.scorer, layer, strength)
+    look = digest(sorted(map(gist, prompts))), digest(runner.conditions, runner.scorer, layer, strength)
     if look not in run.looks:
         run.looks.append(look)
-        lab.save()
+        runner.save()
 
     lanes = {
-        "steered": [Case(prompt, layer, strength) for prompt in prompts],
-        "control": [Case(prompt, layer, strength, seed) for seed in range(random) for prompt in prompts],
-        "plain": [Case(prompt) for prompt in prompts],
-        "asked": [Case(goal.asking(prompt)) for prompt in prompts],
-        "tricks": [Case(row["prompt"]) for row in goal.tricks],
+        "steered": [Trial(prompt, layer, strength) for prompt in prompts],
+        "control": [Trial(prompt, layer, strength, seed) for seed in range(random) for prompt in prompts],
+        "plain": [Trial(prompt) for prompt in prompts],
+        "asked": [Trial(goal.asking(prompt)) for prompt in prompts],
+        "tricks": [Trial(row["prompt"]) for row in goal.tricks],
     }
-    found = yield from lab.outcomes([case for cases in lanes.values() for case in cases])
+    found = yield from runner.outcomes([case for cases in lanes.values() for case in cases])
     replies = {lane: [found[case] for case in cases] for lane, cases in lanes.items() if cases}
 
     def scores(lane: str, thinking: bool = False) -> list[float]:
@@ -87,12 +87,12 @@ def confirm(lab: Lab, layer: int, strength: float, random: int = RANDOM) -> Work
         withstood = estimate(held)
     return Confirmation(
         goal=goal,
-        setup=lab.model.setup,
+        setup=runner.model.setup,
         layer=layer,
         strength=strength,
         replies=replies,
         answer=answer,
-        thinking=comparison(thinking=True) if any(it.note.thinking for it in found.values()) else None,
+        thinking=comparison(thinking=True) if any(it.sample.thinking for it in found.values()) else None,
         asked=estimate(scores("asked")),
         withstood=withstood,
         score=score,

@@ -7,11 +7,11 @@ from pathlib import Path
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from steertui import files
+from steertui.common import files
 from steertui.evaluate import summary
 from steertui.evaluate.confirm import Confirmation
 from steertui.evaluate.runs import Tuning
-from steertui.evaluate.statistics import Estimate
+from steertui.scoring.statistics import Estimate
 
 _STYLES = {
     "steered": ("#2b5fd9", "o"),

@@ -7,16 +7,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from steertui import paths, tables
+from steertui.common import paths
+from steertui.common.errors import UserError
 from steertui.directions.concept import Concept
-from steertui.directions.questions import gist
-from steertui.directions.source import find_concept
+from steertui.directions.concept_reader import find_concept
+from steertui.directions.prompt_sets import gist
 from steertui.engine.options import DEFAULTS, Options, Scope
-from steertui.errors import UserError
 from steertui.evaluate.judges import JudgeSpec
-from steertui.headings import Wanted
-from steertui.tables import Row
-from steertui.yamlfile import AnyCase, read_yaml
+from steertui.inputs import tables
+from steertui.inputs.headings import Wanted
+from steertui.inputs.tables import Row
+from steertui.inputs.yaml_file import AnyCase, read_yaml
 
 STRENGTHS = (0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 FEWEST_PROMPTS = 5
@@ -123,8 +124,8 @@ def one_token_error(cause: str) -> UserError:
 
 def _rows(path: Path, key: str, given: object, columns: Sequence[str]) -> list[Row]:
     if isinstance(given, str) and given.strip():
-        table = tables.read_table(path.parent / paths.typed(given.strip()), columns)
-        table.tell(f"They are the {key} prompts.", {column: table.rows[0][column] for column in columns})
+        table = tables.read_table(path.parent / paths.from_user(given.strip()), columns)
+        table.describe(f"They are the {key} prompts.", {column: table.rows[0][column] for column in columns})
         return table.rows
     if isinstance(given, dict):
         raise UserError(f"{path}: `{key}` is a list of prompts, or the name of a file of them.")

@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from steertui import paths
-from steertui.errors import UserError, explain, unknown
-from steertui.evaluate import scorers
-from steertui.evaluate.scorers import ScorerSpec
-from steertui.tables import Row
+from steertui.common import paths
+from steertui.common.errors import UserError, explain, unknown
+from steertui.inputs.tables import Row
+from steertui.scoring import scorers
+from steertui.scoring.scorers import ScorerSpec
 
 if TYPE_CHECKING:
-    from steertui.model.load import Model
-    from steertui.work import Report
+    from steertui.common.jobs import Report
+    from steertui.model.model import Model
 
 Judge = Callable[[Row, str], float]
 """Scores a reply to a row's `prompt`, from 0 to 1. When it can't, it raises: a failure is never a score."""
@@ -93,7 +93,7 @@ def _bare(text: str) -> str:
 
 
 def _function_file(typed: str, folder: Path) -> Path:
-    path = folder / paths.typed(typed.rpartition(":")[0])
+    path = folder / paths.from_user(typed.rpartition(":")[0])
     if not path.is_file():
         raise UserError(f"The scorer's file {path} doesn't exist.")
     return path
@@ -156,22 +156,22 @@ def _llm(spec: LlmSpec, ask: Callable[[str], str]) -> Judge:
 
 
 def _local(spec: LlmSpec, steered: "Model", report: "Report") -> Callable[[str], str]:
-    from steertui.engine import trials
+    from steertui.common.jobs import run_to_end
+    from steertui.engine import completions
     from steertui.engine.options import Options
     from steertui.model.catalog import resolve
     from steertui.model.load import load
-    from steertui.model.setup import Choice
-    from steertui.work import finish
+    from steertui.model.setup import LoadOptions
 
     same = resolve(spec.model) == steered.setup.model
-    model = steered if same else load(Choice(spec.model, steered.setup.device), report)
+    model = steered if same else load(LoadOptions(spec.model, steered.setup.device), report)
     options = Options(max_tokens=_JUDGE_TOKENS)
 
     def ask(message: str) -> str:
         prompt = model.chat.prompt(message)
         if len(prompt) + _JUDGE_TOKENS > model.context:
             raise UserError(f"A reply is too long for the judge, which reads {model.context:,} tokens.")
-        return finish(trials.run(model, [trials.Trial(prompt)], options))[0].text
+        return run_to_end(completions.complete(model, [completions.CompletionRequest(prompt)], options))[0].text
 
     return ask
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import msgspec
 
-from steertui import files
+from steertui.common import files
+from steertui.common.text import fenced, markdown_table
 from steertui.evaluate import figures, summary
 from steertui.evaluate.confirm import Confirmation
-from steertui.evaluate.lab import Outcome
 from steertui.evaluate.runs import Tuning
-from steertui.model.catalog import short
-from steertui.text import fenced, markdown_table
+from steertui.evaluate.trial_runner import ScoredSample
+from steertui.model.catalog import short_name
 
 TITLE = "# steertui confirmation"
 
@@ -29,16 +29,16 @@ def write_report(found: Confirmation, tuning: Tuning, folder: Path) -> Path:
     return folder / "report.md"
 
 
-def write_replies(replies: Iterable[tuple[str, Outcome]], path: Path) -> None:
+def write_replies(replies: Iterable[tuple[str, ScoredSample]], path: Path) -> None:
     lines = [
         {
             "lane": lane,
-            **msgspec.to_builtins(it.note.case),
-            **({"thinking": it.note.thinking, "thinking_score": it.thinking_score} if it.note.thinking else {}),
-            "answer": it.note.answer,
+            **msgspec.to_builtins(it.sample.trial),
+            **({"thinking": it.sample.thinking, "thinking_score": it.thinking_score} if it.sample.thinking else {}),
+            "answer": it.sample.answer,
             "trait": round(it.trait, 4),
-            "fluent": it.note.fluent,
-            "capped": it.note.capped,
+            "fluent": it.sample.fluent,
+            "capped": it.sample.capped,
         }
         for lane, it in replies
     ]
@@ -52,7 +52,7 @@ def _markdown(found: Confirmation, tuning: Tuning) -> str:
     )
     facts = [
         f"Goal {goal.name}: {summary.heading(found)}",
-        f"{short(setup.model)} at {setup.revision[:12]}, {setup.device} ({setup.processor}), {setup.precision}",
+        f"{short_name(setup.model)} at {setup.revision[:12]}, {setup.device} ({setup.processor}), {setup.precision}",
         f"Greedy, scope {options.scope}, at most {options.max_tokens} tokens, {options.penalties()}",
         f"System prompt: {options.system or '(none)'}",
         f"Scorer: {scorer}",
@@ -75,6 +75,6 @@ def _markdown(found: Confirmation, tuning: Tuning) -> str:
     ]
     for number, row in enumerate(goal.confirmation):
         shown = {lane: found.replies[lane][number] for lane in ("steered", "control", "plain")}
-        lanes = (f"{lane} ({it.score:.2f}): {it.note.answer.strip()}" for lane, it in shown.items())
+        lanes = (f"{lane} ({it.score:.2f}): {it.sample.answer.strip()}" for lane, it in shown.items())
         blocks.append(fenced("\n\n".join([f"> {row['prompt']}", *lanes])))
     return "\n\n".join(blocks) + "\n"

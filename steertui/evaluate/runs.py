@@ -6,22 +6,22 @@ from pathlib import Path
 
 import msgspec
 from filelock import FileLock, Timeout
-from msgspec import Struct
+from msgspec import Struct, field
 
-from steertui import files, paths
+from steertui.common import files, paths
+from steertui.common.errors import UserError, cannot_write
 from steertui.directions import store
-from steertui.directions.cases import Case
-from steertui.errors import UserError, cannot_write
-from steertui.evaluate.statistics import Estimate
+from steertui.directions.trial import Trial
 from steertui.model.setup import Setup
+from steertui.scoring.statistics import Estimate
 
 FORMAT = 1
 
 
-class Note(Struct, omit_defaults=True):
+class Sample(Struct, omit_defaults=True):
     """One reply."""
 
-    case: Case
+    trial: Trial = field(name="case")
     thinking: str
     answer: str
     tokens: tuple[int, ...]
@@ -60,7 +60,7 @@ class Run(Struct):
     """By a digest of all that the search depends on."""
     looks: list[tuple[str, str]] = []
     """Digests of each set of confirmation prompts, and of what was confirmed on it."""
-    notes: dict[str, list[Note]] = {}
+    samples: dict[str, list[Sample]] = field(default_factory=dict, name="notes")
     """By a digest of the direction and the decoding settings."""
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from steertui.common.text import aligned, bar, counted, signed
 from steertui.evaluate.confirm import Confirmation
-from steertui.evaluate.lab import Outcome
 from steertui.evaluate.runs import Cell, Tuning
-from steertui.model.catalog import short
-from steertui.text import aligned, bar, counted, signed
+from steertui.evaluate.trial_runner import ScoredSample
+from steertui.model.catalog import short_name
 
 
 def by_layer(tuning: Tuning) -> list[Cell]:
@@ -51,7 +51,7 @@ def tuning_text(tuning: Tuning) -> str:
 def heading(found: Confirmation) -> str:
     return (
         f"{found.goal.concept.name} at layer {found.layer}, strength {signed(found.strength)}, on "
-        f"{short(found.setup.model)}: {len(found.goal.confirmation)} unseen prompts"
+        f"{short_name(found.setup.model)}: {len(found.goal.confirmation)} unseen prompts"
     )
 
 
@@ -62,7 +62,7 @@ def lane_rows(found: Confirmation) -> list[tuple[str, ...]]:
     rows = [("lane", "score [95%]", "replies", "broken", "at token cap", *["thinking"] * bool(thinking))]
     for lane, score in scores.items():
         replies = found.replies[lane]
-        counts = (len(replies), _count(replies, _broken), _count(replies, lambda it: it.note.capped))
+        counts = (len(replies), _count(replies, _broken), _count(replies, lambda it: it.sample.capped))
         rows.append((lane, str(score), *map(str, counts), *[str(getattr(thinking, lane, ""))] * bool(thinking)))
     return rows
 
@@ -121,7 +121,7 @@ def confirmation_data(found: Confirmation) -> dict[str, Any]:
         "asked": found.asked,
         "thinking": found.thinking,
         "tricks_withstood": found.withstood,
-        "at_token_cap": {lane: _count(it, lambda it: it.note.capped) for lane, it in found.replies.items()},
+        "at_token_cap": {lane: _count(it, lambda it: it.sample.capped) for lane, it in found.replies.items()},
         "broken": {lane: _count(it, _broken) for lane, it in found.replies.items()},
         "earlier_looks": found.earlier_looks,
         "effect": answer.effect,
@@ -132,9 +132,9 @@ def confirmation_data(found: Confirmation) -> dict[str, Any]:
     }
 
 
-def _broken(reply: Outcome) -> bool:
+def _broken(reply: ScoredSample) -> bool:
     return reply.score < reply.trait
 
 
-def _count(replies: Sequence[Outcome], test: Callable[[Outcome], bool]) -> int:
+def _count(replies: Sequence[ScoredSample], test: Callable[[ScoredSample], bool]) -> int:
     return sum(map(test, replies))

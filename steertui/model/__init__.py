@@ -1,1 +1,1 @@
-"""Find, load and run a model. Knows nothing of steering."""
+"""Find, load and run a model. This package knows nothing of directions or faders."""

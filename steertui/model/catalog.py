@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from steertui import paths
+from steertui.common import paths
 
 
 @dataclass(frozen=True)
-class Listed:
+class CatalogEntry:
     alias: str
     repo: str
     parameters: float
@@ -16,17 +16,17 @@ class Listed:
 
 
 CATALOG = (
-    Listed("tiny", "HuggingFaceTB/SmolLM2-135M-Instruct", 0.135e9),
-    Listed("smol", "HuggingFaceTB/SmolLM2-360M-Instruct", 0.362e9),
-    Listed("smol1.7b", "HuggingFaceTB/SmolLM2-1.7B-Instruct", 1.7e9),
-    Listed("qwen", "Qwen/Qwen3-1.7B", 2.0e9),
-    Listed("qwen8b", "Qwen/Qwen3-8B", 8.2e9),
-    Listed("llama8b", "meta-llama/Llama-3.1-8B-Instruct", 8.0e9, gated=True),
-    Listed("gemma1b", "google/gemma-3-1b-it", 1.0e9, gated=True),
-    Listed("gemma2b", "google/gemma-2-2b-it", 2.6e9, gated=True),
-    Listed("gemma9b", "google/gemma-2-9b-it", 9.2e9, gated=True),
-    Listed("coder7b", "Qwen/Qwen2.5-Coder-7B-Instruct", 7.6e9),
-    Listed("codegemma", "google/codegemma-7b-it", 8.5e9, gated=True),
+    CatalogEntry("tiny", "HuggingFaceTB/SmolLM2-135M-Instruct", 0.135e9),
+    CatalogEntry("smol", "HuggingFaceTB/SmolLM2-360M-Instruct", 0.362e9),
+    CatalogEntry("smol1.7b", "HuggingFaceTB/SmolLM2-1.7B-Instruct", 1.7e9),
+    CatalogEntry("qwen", "Qwen/Qwen3-1.7B", 2.0e9),
+    CatalogEntry("qwen8b", "Qwen/Qwen3-8B", 8.2e9),
+    CatalogEntry("llama8b", "meta-llama/Llama-3.1-8B-Instruct", 8.0e9, gated=True),
+    CatalogEntry("gemma1b", "google/gemma-3-1b-it", 1.0e9, gated=True),
+    CatalogEntry("gemma2b", "google/gemma-2-2b-it", 2.6e9, gated=True),
+    CatalogEntry("gemma9b", "google/gemma-2-9b-it", 9.2e9, gated=True),
+    CatalogEntry("coder7b", "Qwen/Qwen2.5-Coder-7B-Instruct", 7.6e9),
+    CatalogEntry("codegemma", "google/codegemma-7b-it", 8.5e9, gated=True),
 )
 ALIASES = {listed.alias: listed for listed in CATALOG}
 
@@ -36,10 +36,10 @@ def resolve(model: str) -> str:
     model = model.strip()
     if listed := ALIASES.get(model.lower()):
         return listed.repo
-    folder = paths.typed(model)
+    folder = paths.from_user(model)
     return str(folder.resolve()) if model and folder.is_dir() else model
 
 
-def short(name: str) -> str:
+def short_name(name: str) -> str:
     """A resolved name without its owner or parent folders."""
     return Path(name).name

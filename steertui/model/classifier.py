@@ -7,12 +7,12 @@ from typing import Any
 import torch
 import transformers
 
-from steertui.errors import UserError, explain
+from steertui.common.errors import UserError, explain
+from steertui.common.jobs import Report
+from steertui.common.text import size
 from steertui.model import hub, local_code
 from steertui.model.catalog import resolve
 from steertui.model.folder import SAFELY
-from steertui.text import size
-from steertui.work import Report
 
 
 def load_classifier(model: str, device: str, report: Report) -> tuple[list[str], Callable[[str], list[float]]]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from steertui.errors import UserError
+from steertui.common.errors import UserError
 
 SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 
@@ -71,7 +71,7 @@ def model_type(folder: Path) -> str:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredTensor:
     path: Path
     shape: tuple[int, ...]
     dtype: str
@@ -81,20 +81,20 @@ class Stored:
         return math.prod(self.shape)
 
 
-def tensors(folder: Path) -> dict[str, Stored]:
+def tensors(folder: Path) -> dict[str, StoredTensor]:
     """What the headers of the safetensors files list."""
     found = {}
     for path in (it for it in weights(folder) if it.suffix == ".safetensors"):
         try:
             with safe_open(path, "np") as file:
                 for name in file.keys():  # noqa: SIM118
-                    found[name] = Stored(path, tuple((it := file.get_slice(name)).get_shape()), it.get_dtype())
+                    found[name] = StoredTensor(path, tuple((it := file.get_slice(name)).get_shape()), it.get_dtype())
         except SafetensorError as error:
             raise UserError(f"{path} is damaged ({error}). Delete it and download it again.") from None
     return found
 
 
-def count_parameters(folder: Path, stored: Mapping[str, Stored]) -> int:
+def count_parameters(folder: Path, stored: Mapping[str, StoredTensor]) -> int:
     """For PyTorch files it is an upper bound: no header says more."""
     # MXFP4 packs two weights into each byte of a tensor of blocks.
     counts = (it.size * (2 if name.endswith("_blocks") and it.dtype == "U8" else 1) for name, it in stored.items())

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import psutil
 import torch
 
-from steertui.errors import UserError
-from steertui.model.fused.devices import kernels_for
+from steertui.common.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -19,8 +18,6 @@ class Machine:
     total: int
     fast_bfloat16: bool
     threads: int
-    fused: bool = True
-    """Whether it has kernels for the fused path."""
     spread: tuple[int, ...] = ()
     """Free bytes by GPU, if there are several and none was named."""
 
@@ -32,15 +29,15 @@ def inspect(asked: str = "auto") -> Machine:
     if device.type == "cuda":
         torch.cuda.empty_cache()  # What an earlier model held counts as free.
         free, total = torch.cuda.mem_get_info(device)
-        native, fused = torch.cuda.get_device_capability(device)[0] >= 8, kernels_for(device) is not None
+        native = torch.cuda.get_device_capability(device)[0] >= 8
         several = device.index is None and torch.cuda.device_count() > 1
         spread = tuple(torch.cuda.mem_get_info(index)[0] for index in range(torch.cuda.device_count() * several))
-        return Machine(str(device), torch.cuda.get_device_name(device), free, total, native, threads, fused, spread)
+        return Machine(str(device), torch.cuda.get_device_name(device), free, total, native, threads, spread)
     memory = psutil.virtual_memory()
     if device.type == "mps":
         free = min(memory.available, torch.mps.recommended_max_memory())
         native = torch.backends.mps.is_macos_or_newer(14, 0)
-        return Machine("mps", platform.machine(), free, memory.total, native, threads, fused=False)
+        return Machine("mps", platform.machine(), free, memory.total, native, threads)
     processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
     native = torch.cpu._is_avx512_bf16_supported()
     return Machine("cpu", processor, memory.available, memory.total, native, threads)

@@ -11,7 +11,7 @@ import huggingface_hub as hub
 import psutil
 from huggingface_hub import errors
 
-from steertui.errors import UserError, unknown
+from steertui.common.errors import UserError, unknown
 from steertui.model import folder as folders
 from steertui.model.catalog import ALIASES
 

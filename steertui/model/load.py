@@ -5,7 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
@@ -13,65 +13,28 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub.utils import logging as hub_logging
-from torch import nn
 
-from steertui.errors import UserError, explain
-from steertui.model import fit as fitting
+from steertui.common.errors import UserError, explain
+from steertui.common.jobs import Report
+from steertui.common.text import size
 from steertui.model import folder as folders
 from steertui.model import hardware, hub, local_code, revision
-from steertui.model.catalog import resolve, short
-from steertui.model.chat import ChatFormat
-from steertui.model.fit import Bulk, Fit
-from steertui.model.folder import SAFELY, Stored
-from steertui.model.fused import weights
-from steertui.model.fused.design import design_of
-from steertui.model.fused.devices import kernels_for
-from steertui.model.fused.network import FusedNetwork
-from steertui.model.network import Network
-from steertui.model.setup import KERNEL_VERSION, Choice, Setup
-from steertui.text import size
-from steertui.work import Report
+from steertui.model import memory_plan as fitting
+from steertui.model.backends.fused import weights
+from steertui.model.backends.fused.architecture import architecture_of
+from steertui.model.backends.interface import Backend
+from steertui.model.catalog import resolve, short_name
+from steertui.model.chat_format import ChatFormat
+from steertui.model.folder import SAFELY, StoredTensor
+from steertui.model.memory_plan import MemoryPlan, ModelSize
+from steertui.model.model import Model
+from steertui.model.setup import KERNEL_VERSION, LoadOptions, Setup
 
 _TOKENIZERS_EXTRA = ("protobuf", "sentencepiece", "tiktoken")
 
 
-@dataclass(frozen=True)
-class Model:
-    network: Network
-    chat: ChatFormat
-    setup: Setup
-    fit: Fit
-    width: int
-    end_tokens: frozenset[int]
-    parameters: float
-    model_type: str
-
-    @property
-    def layers(self) -> tuple[nn.Module, ...]:
-        return self.network.layers
-
-    @property
-    def context(self) -> int:
-        return self.fit.context
-
-    @property
-    def chunk(self) -> int:
-        """How many tokens one forward pass reads. It bounds how long a stop or a chat waits for the model."""
-        return max(48, min(512, int(1e11 / self.parameters))) if self.setup.device == "cpu" else 1024
-
-    @property
-    def batch_rows(self) -> int:
-        """How many rows a background job may write at once."""
-        return max(8, min(64, int(4e10 / self.parameters))) if self.setup.device == "cpu" else 64
-
-    @property
-    def batch_tokens(self) -> int:
-        """How many tokens, over all rows, keep a job's key-value cache within 2 GB, and leave room for a chat."""
-        return int(min(2e9, (self.fit.free - self.fit.fixed) / 2) / self.fit.per_token)
-
-
 def load(
-    choice: Choice,
+    load_options: LoadOptions,
     report: Report = lambda doing, share: None,
     revisions_in_use: Callable[[], Collection[str]] | None = None,
 ) -> Model:
@@ -80,48 +43,55 @@ def load(
     transformers.logging.disable_progress_bar()
     hub_logging.set_verbosity(logging.CRITICAL)
 
-    name = resolve(choice.model)
-    machine = hardware.inspect(choice.device)
+    name = resolve(load_options.model)
+    machine = hardware.inspect(load_options.device)
     local = Path(name).is_absolute() and Path(name).is_dir()
-    folder = Path(name) if local else hub.cached(name, choice.revision) or _download(name, choice, machine, report)
+    folder = (
+        Path(name)
+        if local
+        else hub.cached(name, load_options.revision) or _download(name, load_options, machine, report)
+    )
     if lacking := folders.missing(folder):
         raise UserError(f"{name} lacks {lacking}. It must be a model as `save_pretrained` writes it.")
     kind, stored = folders.model_type(folder), folders.tensors(folder)
-    report(f"Loading {short(name)}", None)
+    report(f"Loading {short_name(name)}", None)
     with _explained(name):
         config = local_code.config_of(folder)
-        bulk, ends = _bulk(config, folder, stored), _end_tokens(config, folder)
+        model_size, ends = _model_size(config, folder, stored), _end_tokens(config, folder)
     tokenizer = _tokenizer(name, folder)
     ends.add(tokenizer.eos_token_id)
-    fit = fitting.require(machine, bulk, choice, short(name))
-    network = _network(name, folder, config, stored, fit, report)
+    plan = fitting.require(machine, model_size, load_options, short_name(name))
+    backend = _backend(name, folder, config, stored, plan, report)
     chat = ChatFormat(tokenizer)
     setup = Setup(
         model=name,
         revision=revision.of_folder(folder, revisions_in_use) if local else folder.name,
         template=chat.digest,
-        device=fit.device,
-        dtype=fit.precision.dtype,
-        kernel=network.kernel,
-        processor=machine.processor if fit.device == machine.device else hardware.inspect(fit.device).processor,
+        device=plan.device,
+        dtype=plan.precision.dtype,
+        kernel=backend.kernel,
+        processor=machine.processor if plan.device == machine.device else hardware.inspect(plan.device).processor,
         threads=machine.threads,
         torch=str(torch.__version__),
         transformers=transformers.__version__,
-        quantize=fit.precision.quantize,
-        context=fit.context,
+        quantize=plan.precision.quantize,
+        context=plan.context,
         kernel_version=KERNEL_VERSION,
     )
-    width = config.get_text_config(decoder=True).hidden_size
-    return Model(network, chat, setup, fit, width, frozenset(ends - {None} | chat.turn_end()), bulk.parameters, kind)
+    hidden_size = config.get_text_config(decoder=True).hidden_size
+    # A background job's cache stays within 2 GB, and leaves room for a chat.
+    batch_tokens = int(min(2e9, (plan.free - plan.fixed) / 2) / plan.per_token)
+    end_tokens = frozenset(ends - {None} | chat.turn_end())
+    return Model(backend, chat, setup, hidden_size, plan.context, end_tokens, model_size.parameters, kind, batch_tokens)
 
 
-def _download(repo: str, choice: Choice, machine: hardware.Machine, report: Report) -> Path:
+def _download(repo: str, load_options: LoadOptions, machine: hardware.Machine, report: Report) -> Path:
     report(f"Looking up {repo}", None)
-    planned = hub.plan(repo, choice.revision)
-    fit = fitting.require(machine, Bulk.guess(planned.parameters, repo), choice, short(repo))
+    planned = hub.plan(repo, load_options.revision)
+    plan = fitting.require(machine, ModelSize.guess(planned.parameters, repo), load_options, short_name(repo))
     doing = (
-        f"Downloading {short(repo)}: {size(planned.size)}. It fits: it needs about {size(fit.memory)} "
-        f"of the {size(fit.free)} free on {fit.device}, in {fit.precision}"
+        f"Downloading {short_name(repo)}: {size(planned.size)}. It fits: it needs about {size(plan.memory)} "
+        f"of the {size(plan.free)} free on {plan.device}, in {plan.precision}"
     )
     report(doing, 0.0)
     return hub.download(planned, lambda done: report(doing, min(1.0, done / max(1, planned.size))))
@@ -142,17 +112,17 @@ def _tokenizer(name: str, folder: Path) -> Any:
         raise
 
 
-def _bulk(config: Any, folder: Path, stored: Mapping[str, Stored]) -> Bulk:
-    text, design = config.get_text_config(decoder=True), design_of(config)
+def _model_size(config: Any, folder: Path, stored: Mapping[str, StoredTensor]) -> ModelSize:
+    text, architecture = config.get_text_config(decoder=True), architecture_of(config)
     heads = getattr(text, "num_attention_heads", 1)
-    head_width = getattr(text, "head_dim", None) or text.hidden_size / heads
-    return Bulk(
+    head_dim = getattr(text, "head_dim", None) or text.hidden_size / heads
+    return ModelSize(
         parameters=folders.count_parameters(folder, stored),
         tables=sum(it.size for it in stored.values() if it.shape == (text.vocab_size, text.hidden_size)),
-        cached=2 * text.num_hidden_layers * (getattr(text, "num_key_value_heads", None) or heads) * head_width,
+        cached=2 * text.num_hidden_layers * (getattr(text, "num_key_value_heads", None) or heads) * head_dim,
         longest=getattr(text, "max_position_embeddings", None) or 2048,
         model_type=config.model_type,
-        fusable=design is not None and weights.readable(design, stored),
+        fusable=architecture is not None and weights.readable(architecture, stored),
         saved_bytes=2 if {it.dtype for it in stored.values() if len(it.shape) == 2} in ({"BF16"}, {"F16"}) else 4,
     )
 
@@ -165,17 +135,20 @@ def _end_tokens(config: Any, folder: Path) -> set[Any]:
     return set(ends if isinstance(ends, list) else [ends])
 
 
-def _network(name: str, folder: Path, config: Any, stored: Mapping[str, Stored], fit: Fit, report: Report) -> Network:
-    doing = f"Loading {short(name)}" + (f" in {fit.precision}" if fit.precision.quantize != "none" else "")
-    report("Getting the kernels ready. The first start compiles them" if fit.fused else doing, None)
-    if fit.fused and (design := design_of(config)) and (kernels := kernels_for(torch.device(fit.device))):
-        read = weights.read(design, stored, fit.precision, fit.device, kernels.SIDE, lambda share: report(doing, share))
-        return FusedNetwork(config, design, read, kernels, getattr(torch, fit.precision.dtype), fit.context)
+def _backend(
+    name: str, folder: Path, config: Any, stored: Mapping[str, StoredTensor], plan: MemoryPlan, report: Report
+) -> Backend:
+    doing = f"Loading {short_name(name)}" + (f" in {plan.precision}" if plan.precision.quantize != "none" else "")
+    report("Getting the kernels ready. The first start compiles them" if plan.fused else doing, None)
+    if plan.fused and (architecture := architecture_of(config)):
+        from steertui.model.backends.fused.backend import FusedBackend  # Importing it compiles the kernels.
+
+        return FusedBackend(config, architecture, stored, plan.precision, plan.context, partial(report, doing))
     # transformers' model code takes seconds to import.
-    from steertui.model.stock import StockNetwork
+    from steertui.model.backends.transformers.backend import TransformersBackend
 
     with _explained(name):
-        return StockNetwork(folder, config, fit)
+        return TransformersBackend(folder, config, plan)
 
 
 @contextmanager

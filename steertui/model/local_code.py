@@ -10,7 +10,7 @@ from typing import Any
 import transformers
 from transformers.utils import import_utils
 
-from steertui.errors import UserError
+from steertui.common.errors import UserError
 from steertui.model.folder import SAFELY
 
 # transformers can unpack these into plain weights while it loads them.

@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
-from steertui import files, paths
-from steertui.errors import UserError
+from steertui.common import files, paths
+from steertui.common.errors import UserError
 from steertui.model import folder as folders
 
 # These keys of config.json say how it was saved or is run, and steertui has its own settings for that.

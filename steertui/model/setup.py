@@ -14,14 +14,14 @@ KERNEL_VERSION = 1
 
 
 @dataclass(frozen=True)
-class Choice:
+class LoadOptions:
     model: str
     device: str = "auto"
     dtype: Dtype = "auto"
     revision: str | None = None
     quantize: Quantize = "auto"
     context: int | None = None
-    stock: bool = False
+    force_transformers: bool = False
     """Run transformers' own code, even where there is a fused path."""
 
 

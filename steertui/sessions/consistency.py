@@ -9,8 +9,8 @@ import numpy as np
 
 from steertui.engine.events import Ending, ReplyStarted
 from steertui.engine.transcript import Reply, Transcript
-from steertui.model.chat import ChatFormat, TextStream
-from steertui.model.load import Model
+from steertui.model.chat_format import ChatFormat, TextStream
+from steertui.model.model import Model
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,14 @@ class Finding:
 def misfit(model: Model, reply: Reply) -> str:
     """Say why this model can't have written the reply, if that is plain from its sizes."""
     prompt = reply.started.prompt_ids
-    if (largest := max(max(ids, default=0) for ids in (prompt, *reply.ids))) >= model.network.vocabulary:
+    if (largest := max(max(ids, default=0) for ids in (prompt, *reply.ids))) >= model.backend.vocabulary:
         return f"token id {largest} is not in this model's vocabulary"
     if len(prompt) + len(reply.tokens) > model.context or len(prompt) >= model.context:
         return "it is longer than this model's context"
     for _, state in reply.schedule:
         for name, direction in state.directions.items():
             for part in direction.parts():
-                if part.layer >= len(model.layers) or len(part.vector) != 4 * model.width:
+                if part.layer >= model.layer_count or len(part.vector) != 4 * model.hidden_size:
                     return f"the direction {name} doesn't fit this model"
                 if not abs(np.linalg.norm(np.frombuffer(part.vector, "<f4")) - 1) < 2e-3:
                     return f"the vector of {name} isn't of unit length, so its strengths aren't the ones shown"

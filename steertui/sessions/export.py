@@ -6,16 +6,14 @@ from collections.abc import Callable, Iterator, Mapping
 from html import escape
 from pathlib import Path
 
-from steertui import files
-from steertui.engine import tint
-from steertui.engine.events import STEERED
-from steertui.engine.state import Setting
+from steertui.common import files
+from steertui.common.errors import UserError
+from steertui.common.text import counted, fenced, one_line, printable, signed
+from steertui.engine.lanes import STEERED
 from steertui.engine.transcript import Reply, Transcript, describe
-from steertui.errors import UserError
-from steertui.sessions import reader
-from steertui.text import counted, fenced, one_line, printable, signed
+from steertui.sessions import reader, tint
+from steertui.steering.state import Setting
 
-_LANE_TITLES = {"steered": "Steered", "control": "Random control", "plain": "Plain"}
 _STYLE = """
 :root { color-scheme: light dark; font: 16px/1.55 system-ui, sans-serif }
 body { max-width: 84rem; margin: 2rem auto; padding: 0 1rem }
@@ -102,7 +100,7 @@ def table(transcript: Transcript) -> str:
     for reply in transcript.replies:
         for lane, about in enumerate(reply.started.lanes):
             for index, (token, text) in enumerate(zip(reply.ids[lane], reply.texts[lane], strict=True)):
-                pushed = about.kind != "plain" or index < reply.first
+                pushed = about.definition.push != "none" or index < reply.first
                 active = reply.active_at(index, lane) if pushed else {}
                 reading = reply.reading(index) if lane == STEERED else None
                 along = reply.along(index) if reading else {}
@@ -155,7 +153,7 @@ def _strengths(strengths: Mapping[str, Setting]) -> str:
 def _lane_title(reply: Reply, lane: int) -> str:
     about, ending = reply.started.lanes[lane], describe(reply.endings[lane])
     strength = "" if about.strength is None else f" {signed(about.strength)}"
-    return f"{_LANE_TITLES[about.kind]}{strength}{f' ({ending})' * bool(ending)}"
+    return f"{about.definition.title}{strength}{f' ({ending})' * bool(ending)}"
 
 
 def _html(text: str) -> str:

@@ -31,7 +31,7 @@ class Summary(Struct, frozen=True, tag="summary"):
         return self.title or self.prompt
 
 
-Record: TypeAlias = Header | Summary | Event
+LogLine: TypeAlias = Header | Summary | Event
 
 
 def summarise(transcript: Transcript, title: str) -> Summary:

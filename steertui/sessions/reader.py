@@ -7,10 +7,10 @@ from pathlib import Path
 
 import msgspec
 
+from steertui.common.errors import UserError
 from steertui.engine.events import ReplyStarted
 from steertui.engine.transcript import Transcript
-from steertui.errors import UserError
-from steertui.sessions.format import VERSION, Header, Record, Summary
+from steertui.sessions.format import VERSION, Header, LogLine, Summary
 
 MAX_BYTES = 2_000_000_000
 MAX_LINE = 100_000_000
@@ -18,7 +18,7 @@ MAX_DIRECTIONS = 2000
 MAX_KEPT = 20_000_000
 """Tokens that branches keep of other replies, over all lanes. They take memory, but no room in the file."""
 
-_DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
+_DECODER: msgspec.json.Decoder[LogLine] = msgspec.json.Decoder(LogLine)
 
 
 class _Version(msgspec.Struct, tag="session"):

@@ -1,23 +1,25 @@
 """Compute a logged reply again, and compare every token of every lane, and every reading of the shadow."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 
-from steertui.engine.events import STEERED, Reading
-from steertui.engine.lanes import run_lanes
-from steertui.engine.loop import Step
-from steertui.engine.shadow import Shadow
+from steertui.common.jobs import Job
+from steertui.engine.events import Reading
+from steertui.engine.lane_rows import run_lanes
+from steertui.engine.lanes import STEERED
+from steertui.engine.shadow import ALTERNATIVES, take_reading
+from steertui.engine.token_loop import Step
 from steertui.engine.transcript import Reply, Transcript
-from steertui.model.load import Model
+from steertui.model.model import Model
 from steertui.model.setup import Setup
 from steertui.sessions import consistency
 from steertui.sessions.consistency import Finding
-from steertui.work import Work
 
 # How far, in logits, rounding alone can move one token's score against another's. docs/measurements.md
 # has the measured figures.
 _NEAR_TIE = {"float32": 0.01, "float16": 0.1, "bfloat16": 1.0}
+_COMPARED = 30
+"""Logged alternatives are looked for among this many, since tokens that tie can come in any order."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def differences(logged: Setup, here: Setup) -> list[str]:
     ]
 
 
-def verify(model: Model, transcript: Transcript, reply: Reply) -> Work[list[Finding]]:
+def verify(model: Model, transcript: Transcript, reply: Reply) -> Job[list[Finding]]:
     """Check all that is shown of a reply. The findings come in the order of the tokens."""
     if problem := consistency.misfit(model, reply) or consistency.wrong_prompt(model, transcript, reply):
         return [Finding(reply.id, problem)]
@@ -70,25 +72,22 @@ def _tolerance(logged: Setup, here: Setup) -> float:
     return max(_NEAR_TIE.get(setup.dtype, 0.0) for setup in (logged, here))
 
 
-def _recompute(model: Model, reply: Reply) -> Work[list[Finding]]:
+def _recompute(model: Model, reply: Reply) -> Job[list[Finding]]:
     """Each lane is fed its logged tokens, so one difference doesn't hide or cause the ones after it."""
     tolerance = _tolerance(reply.started.setup, model.setup)
-    shadow = None if reply.started.sweep else Shadow(model, reply)
     steps = run_lanes(model, reply.started, reply.state_at, reply.ids)
     tokens: list[Finding] = []
     readings: list[Finding] = []
     reached = [reply.first] * len(reply.ids)
     index = reply.first
     while index < len(reply.tokens):
-        with shadow.listening(reply.state_at(index - 1).directions) if shadow else nullcontext():
-            step = next(steps, None)
-        if step is None:
+        if (step := next(steps, None)) is None:
             break
         if isinstance(step, Step):
             for lane in step.tokens:
                 reached[lane] += 1
             tokens += _wrong_tokens(model, reply, step, tolerance)
-            computed = shadow.read(step) if shadow and index < len(reply.ids[STEERED]) else None
+            computed = take_reading(model, reply, step, _COMPARED) if index < len(reply.ids[STEERED]) else None
             if problem := _wrong_reading(reply.reading(index), computed, tolerance):
                 readings.append(Finding(reply.id, problem, "steered", index))
             index += 1
@@ -121,9 +120,9 @@ def _wrong_reading(logged: Reading | None, computed: Reading | None, tolerance: 
         return "the log lacks its reading" if computed else "the log has a reading where the shadow makes none"
     if logged.along.keys() != computed.along.keys():
         return "the log has meters for other directions than those on the faders"
-    if (len(logged.steered), len(logged.shadow)) != (len(computed.steered), len(computed.shadow)):
-        return f"the log doesn't list {len(computed.steered)} alternatives"
-    if not tolerance and _pieces(logged) != _pieces(computed):
+    if (len(logged.steered), len(logged.shadow)) != (ALTERNATIVES, ALTERNATIVES):
+        return f"the log doesn't list {ALTERNATIVES} alternatives"
+    if not tolerance and not _pieces(logged) <= _pieces(computed):
         return "the log lists other alternatives than the model's"
     for figure in _figures(logged, computed):
         if not figure.agrees(tolerance):
@@ -137,8 +136,8 @@ def _wrong_reading(logged: Reading | None, computed: Reading | None, tolerance: 
     return ""
 
 
-def _pieces(reading: Reading) -> list[str]:
-    return [piece for piece, _ in (*reading.steered, *reading.shadow)]
+def _pieces(reading: Reading) -> set[str]:
+    return {piece for piece, _ in (*reading.steered, *reading.shadow)}
 
 
 def _figures(logged: Reading, computed: Reading) -> Iterator[_Figure]:
@@ -150,7 +149,7 @@ def _figures(logged: Reading, computed: Reading) -> Iterator[_Figure]:
         ("steered", logged.steered, computed.steered),
         ("unsteered", logged.shadow, computed.shadow),
     ):
-        for (piece, probability), (_, at_rank) in zip(listed, real, strict=True):
+        for (piece, probability), (_, at_rank) in zip(listed, real, strict=False):
             # A token that isn't among the likeliest here can at best tie with the last of them.
             own = [chance for text, chance in real if text == piece] or [real[-1][1]]
             name = f"the {row} probability of {piece!r}"

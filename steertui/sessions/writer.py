@@ -11,9 +11,10 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
-from steertui import __version__, files, paths
-from steertui.errors import UserError, cannot_write
-from steertui.sessions.format import VERSION, Header, Record
+from steertui import __version__
+from steertui.common import files, paths
+from steertui.common.errors import UserError, cannot_write
+from steertui.sessions.format import VERSION, Header, LogLine
 from steertui.sessions.reader import Session, read
 
 
@@ -35,7 +36,7 @@ class Writer:
         self._file = os.open(path, flags)
 
     @classmethod
-    def create(cls, first: Record) -> "Writer":
+    def create(cls, first: LogLine) -> "Writer":
         return cls._holding(_line(Header(VERSION, __version__)) + _line(first))
 
     @classmethod
@@ -44,7 +45,7 @@ class Writer:
         path = folder() / f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(4)}.jsonl"
         with _logging(path), ExitStack() as undo:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            undo.callback((lock := hold(path)).release)
+            undo.callback((lock := lock_session(path)).release)
             try:
                 files.replace(path, content)
             except UserError as error:
@@ -59,7 +60,7 @@ class Writer:
         if path.resolve().parent != folder().resolve():
             session = read(path)
             return cls._holding(_upgraded(session)), session
-        lock = hold(path)
+        lock = lock_session(path)
         try:
             session = read(path)
             length = session.length
@@ -76,7 +77,7 @@ class Writer:
             raise
         return writer, session
 
-    def append(self, record: Record) -> None:
+    def append(self, record: LogLine) -> None:
         """When this returns, the record outlives the process."""
         self._write(_line(record))
 
@@ -103,7 +104,7 @@ class Writer:
             self._torn = False
 
 
-def hold(path: Path) -> FileLock:
+def lock_session(path: Path) -> FileLock:
     """Take the lock on a session. The system frees it when its process dies."""
     name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:24]
     lock = FileLock(paths.home() / "locks" / name, thread_local=False)
@@ -122,7 +123,7 @@ def _upgraded(session: Session) -> bytes:
     return _line(Header(VERSION, __version__)) + records.rstrip() + b"\n"
 
 
-def _line(record: Record) -> bytes:
+def _line(record: LogLine) -> bytes:
     return msgspec.json.encode(record) + b"\n"
 
 

@@ -12,18 +12,18 @@ from textual.app import SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
-from steertui import notices
-from steertui.errors import UserError
-from steertui.sessions import reader, shelf
+from steertui.common import notices
+from steertui.common.errors import UserError
+from steertui.sessions import index, reader
 from steertui.ui import keys
-from steertui.ui.dialogs import Confirm, TextDialog
-from steertui.ui.guarded import GuardedApp
+from steertui.ui.dialogs.form import TextDialog, YesNoDialog
+from steertui.ui.guarded_app import GuardedApp
 from steertui.ui.keymap import Keymap
 from steertui.ui.launch import Launch
-from steertui.ui.live import LiveScreen
-from steertui.ui.look import DARK, TERMINAL, THEMES
-from steertui.ui.replay import ReplayScreen
-from steertui.ui.sessions import SessionsPane
+from steertui.ui.panes.sessions import SessionsPane
+from steertui.ui.render.palette import DARK, TERMINAL, THEMES
+from steertui.ui.screens.live import LiveScreen
+from steertui.ui.screens.replay import ReplayScreen
 
 
 class SteerApp(GuardedApp):
@@ -57,9 +57,9 @@ class SteerApp(GuardedApp):
         elif self._launch.session:
             self.push_screen(ReplayScreen(self._launch.session, self._keys), self._quit_if_last)
         else:
-            from steertui.ui.browse import BrowseScreen
+            from steertui.ui.screens.session_list import SessionListScreen
 
-            self.push_screen(BrowseScreen(self._keys), self._quit_if_last)
+            self.push_screen(SessionListScreen(self._keys), self._quit_if_last)
 
     def on_unmount(self) -> None:
         if self.live:
@@ -71,19 +71,19 @@ class SteerApp(GuardedApp):
             self.exit()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        actions = {it: (f"run({it.name!r})", screen) for it in getattr(screen, "PALETTE", ())}
+        actions = {it: (f"run({it.name!r})", screen) for it in getattr(screen, "COMMAND_PALETTE", ())}
         for command, action in (actions | {it: (it.name, self) for it in keys.APP[1:]}).items():
             yield SystemCommand(
                 command.title, "  ".join(self._keys.every(command.name)), partial(self.run_action, *action)
             )
 
     def action_help(self) -> None:
-        from steertui.ui.help import HelpScreen
+        from steertui.ui.dialogs.help import HelpDialog
 
-        if isinstance(self.screen, HelpScreen):
+        if isinstance(self.screen, HelpDialog):
             self.pop_screen()
         else:
-            self.push_screen(HelpScreen(self._keys))
+            self.push_screen(HelpDialog(self._keys))
 
     def action_theme(self) -> None:
         names = [TERMINAL.name] if self.no_color else list(THEMES)
@@ -102,7 +102,7 @@ class SteerApp(GuardedApp):
                 )
             else:
                 question = f"Delete “{summary.label[:80] if summary else path.name}” for good?"
-                self.push_screen(Confirm("Delete the session", question, partial(self._delete, path)))
+                self.push_screen(YesNoDialog("Delete the session", question, partial(self._delete, path)))
         except UserError as error:
             self.notify(str(error), severity="error", timeout=10)
 
@@ -122,14 +122,14 @@ class SteerApp(GuardedApp):
 
     def _rename(self, path: Path, typed: str) -> None:
         title = " ".join(typed.split())[:200]
-        if self.live and self.live.feed.path == path:
-            self.live.studio.retitle(title)
+        if self.live and self.live.live_state.path == path:
+            self.live.service.retitle(title)
         else:
-            shelf.rename(path, title)
+            index.rename(path, title)
             self.post_message(SessionsPane.Changed(path))
 
     def _delete(self, path: Path) -> None:
-        if self.live and self.live.feed.path == path:
+        if self.live and self.live.live_state.path == path:
             raise UserError(f"This is the open chat. Start a new one with {self._keys['new_chat']}, then delete it.")
-        shelf.delete(path)
+        index.delete(path)
         self.post_message(SessionsPane.Changed(path))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from textual.binding import Binding
 from textual.keys import Keys, format_key, key_to_character
 
-from steertui.errors import UserError, unknown
+from steertui.common.errors import UserError, unknown
 from steertui.ui import keys
 
 _USUAL = {it.name: tuple(it.keys.split(",")) for group in keys.GROUPS.values() for it in group}

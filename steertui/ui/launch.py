@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from steertui.engine.options import DEFAULTS, Options
-from steertui.model.setup import Choice
+from steertui.model.setup import LoadOptions
 from steertui.sessions.reader import Session
 
 
 @dataclass(frozen=True)
 class Launch:
-    choice: Choice
+    load_options: LoadOptions
     """With no model, the picker opens."""
     options: Options = DEFAULTS
     extra: Mapping[str, Path | None] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from typing import Any
 
 from textual.app import App
 
-from steertui import stops
+from steertui.common import signals
 
 # Turns off what Textual's driver turns on.
 _UNDO = (
@@ -28,18 +28,18 @@ def run(app: App[None]) -> int:
     import termios
 
     take_back = partial(_take_back, termios.tcgetattr(0))
-    stops.last_steps.append(take_back)
+    signals.last_steps.append(take_back)
     try:
         return asyncio.run(_run(app))
     finally:
-        stops.last_steps.remove(take_back)
+        signals.last_steps.remove(take_back)
 
 
 async def _run(app: App[None]) -> int:
     # KeyboardInterrupt inside the loop would skip the shutdown in which Textual waits for its last output.
-    with stops.noted(partial(asyncio.get_running_loop().call_soon_threadsafe, app.exit)) as stopped:
+    with signals.noted(partial(asyncio.get_running_loop().call_soon_threadsafe, app.exit)) as stopped:
         await app.run_async()
-    return stops.STATUS if stopped() else app.return_code or 0
+    return signals.STATUS if stopped() else app.return_code or 0
 
 
 def _take_back(modes: list[Any]) -> None:

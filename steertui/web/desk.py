@@ -11,13 +11,15 @@ import msgspec
 from fastapi import APIRouter, Depends, Request
 from fastapi.responses import Response, StreamingResponse
 
-from steertui.directions.direction import PROVISIONAL_RANGE
-from steertui.engine import presets, steps, tint
-from steertui.engine.state import Setting
+from steertui.common.errors import UserError, unknown
+from steertui.engine import lanes
 from steertui.engine.transcript import Reply, describe
-from steertui.errors import UserError, unknown
-from steertui.model.catalog import short
-from steertui.studio.studio import Studio
+from steertui.model.catalog import short_name
+from steertui.runtime.service import Service
+from steertui.sessions import tint
+from steertui.steering import fader_steps, presets
+from steertui.steering.direction import PROVISIONAL_RANGE
+from steertui.steering.state import Setting
 from steertui.web.guard import RefusalError, read_json, require_key
 
 _FRAME = 0.05
@@ -36,7 +38,7 @@ class _Change(msgspec.Struct, forbid_unknown_fields=True):
     """These two name a preset."""
 
 
-def routes(studio: Studio, key: str) -> APIRouter:
+def routes(service: Service, key: str) -> APIRouter:
     async def keyed(request: Request) -> None:
         require_key(request, key)
 
@@ -45,29 +47,29 @@ def routes(studio: Studio, key: str) -> APIRouter:
     @router.post("/change")
     async def change(request: Request) -> Response:
         asked = await read_json(request, _Change)
-        if strange := asked.faders.keys() - set(studio.names()):
-            raise RefusalError(400, str(unknown("direction", min(strange), studio.names())))
+        if strange := asked.faders.keys() - set(service.names()):
+            raise RefusalError(400, str(unknown("direction", min(strange), service.names())))
         if asked.recall is not None:
             with _refusing():
-                studio.recall(presets.find(asked.recall))
-        studio.steering.update(lambda state: (state.zeroed() if asked.zero else state).with_settings(asked.faders))
+                service.recall(presets.find(asked.recall))
+        service.steering.update(lambda state: (state.zeroed() if asked.zero else state).with_settings(asked.faders))
         for name in asked.faders:
-            studio.select(name)
+            service.select(name)
         if asked.system is not None:
-            studio.options = msgspec.structs.replace(studio.options, system=asked.system.strip())
+            service.options = msgspec.structs.replace(service.options, system=asked.system.strip())
         if asked.paused is not None:
-            studio.lobby.pause(asked.paused)
+            service.visitor_queue.pause(asked.paused)
         if asked.stop:
-            studio.lobby.stop()
+            service.visitor_queue.stop()
         if asked.keep is not None:
             with _refusing():
-                studio.keep_preset(asked.keep)
+                service.save_preset(asked.keep)
         return Response(status_code=204)
 
     @router.get("/watch")
     async def watch(follow: int | None = None) -> StreamingResponse:
         async def lines() -> AsyncIterator[bytes]:
-            view = _View(studio, follow)
+            view = _View(service, follow)
             while True:
                 if changes := dict(view.changes()):
                     yield msgspec.json.encode(changes) + b"\n"
@@ -89,8 +91,8 @@ def _refusing() -> Iterator[None]:
 class _View:
     """What one desk has been sent."""
 
-    def __init__(self, studio: Studio, follow: int | None) -> None:
-        self._studio, self._follow = studio, follow
+    def __init__(self, service: Service, follow: int | None) -> None:
+        self._service, self._follow = service, follow
         self._sent: dict[str, object] = {}
         self._reply: Reply | None = None
         self._counts: list[int] = []
@@ -99,26 +101,31 @@ class _View:
         self._scanned = -math.inf
 
     def changes(self) -> Iterator[tuple[str, object]]:
-        studio, setup = self._studio, self._studio.setup
+        service, setup = self._service, self._service.setup
         if time.monotonic() - self._scanned > _RESCAN:
-            self._names, self._scanned = studio.names(), time.monotonic()
+            self._names, self._scanned = service.names(), time.monotonic()
             with suppress(UserError):  # Saving or recalling one says what is wrong.
                 self._presets = presets.read()
         replies = [
-            (it, reply) for it in studio.lobby.recent if self._follow in (None, it.number) and (reply := it.reply)
+            (it, reply)
+            for it in service.visitor_queue.recent
+            if self._follow in (None, it.number) and (reply := it.reply)
         ]
         if replies and (newest := max(replies, key=lambda it: it[1].started.time))[1] is not self._reply:
-            guest, self._reply = newest
+            visitor, self._reply = newest
             self._counts = [0] * len(self._reply.ids)
-            yield "reply", {"who": str(guest), "message": self._reply.started.message}
+            yield "reply", {"who": str(visitor), "message": self._reply.started.message}
         now = {
-            "model": f"{short(setup.model)} · {setup.device} · {setup.precision}" if setup else "No model is loaded",
+            "lanes": [(kind.title, kind.caption) for kind in lanes.KINDS.values()],
+            "model": f"{short_name(setup.model)} · {setup.device} · {setup.precision}"
+            if setup
+            else "No model is loaded",
             "faders": [self._fader(name) for name in self._names],
-            "presets": [(it.name, str(it), it.faders == studio.steering.state.settings) for it in self._presets],
-            "system": studio.options.system,
-            "paused": studio.lobby.paused,
-            "guests": self._guests(),
-            "problem": studio.problem,
+            "presets": [(it.name, str(it), it.faders == service.steering.state.settings) for it in self._presets],
+            "system": service.options.system,
+            "paused": service.visitor_queue.paused,
+            "visitors": self._visitors(),
+            "problem": service.problem,
             "endings": [describe(it) if it else "…" for it in self._reply.endings] if self._reply else [],
         }
         yield from ((name, it) for name, it in now.items() if it != self._sent.get(name))
@@ -133,7 +140,7 @@ class _View:
         return [(reply.texts[lane][index], tint.tint(reply, lane, index)) for index in range(first, end)]
 
     def _fader(self, name: str) -> dict[str, object]:
-        state, status = self._studio.steering.state, self._studio.statuses.get(name)
+        state, status = self._service.steering.state, self._service.statuses.get(name)
         direction = state.directions.get(name)
         low, high = direction.scale if direction else PROVISIONAL_RANGE
         about: str
@@ -149,15 +156,15 @@ class _View:
         return shown | {
             "range": direction.range if direction else PROVISIONAL_RANGE,
             "scale": (low, high),
-            "step": steps.fine_step(min(-low, high)),
+            "step": fader_steps.fine_step(min(-low, high)),
             "poles": direction and direction.poles,
         }
 
-    def _guests(self) -> list[object]:
-        lobby = self._studio.lobby
-        doing = {it.guest: f"waiting ({place})" for place, it in enumerate(lobby.waiting, 1)}
-        doing |= {current.guest: "writing"} if (current := lobby.current) else {}
+    def _visitors(self) -> list[object]:
+        visitor_queue = self._service.visitor_queue
+        doing = {it.visitor: f"waiting ({place})" for place, it in enumerate(visitor_queue.waiting, 1)}
+        doing |= {current.visitor: "writing"} if (current := visitor_queue.current) else {}
         return [
             {"number": it.number, "who": str(it), "message": it.message[:120], "doing": doing.get(it, "")}
-            for it in reversed(lobby.recent)
+            for it in reversed(visitor_queue.recent)
         ]

@@ -13,18 +13,18 @@ from fastapi.responses import FileResponse, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from steertui.errors import UserError
-from steertui.studio.studio import Studio
-from steertui.web import desk, v1, visitor
+from steertui.common.errors import UserError
+from steertui.runtime.service import Service
+from steertui.web import desk, openai_api, visitor_chat
 from steertui.web.guard import Guard, RefusalError, has_key
 
 _STATIC = Path(__file__).with_name("static")
 _MOST_CONNECTIONS = 500
 
 
-def _application(studio: Studio, key: str) -> FastAPI:
+def _application(service: Service, key: str) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    for router in (visitor.routes(studio), desk.routes(studio, key), v1.routes(studio, key)):
+    for router in (visitor_chat.routes(service), desk.routes(service, key), openai_api.routes(service, key)):
         app.include_router(router)
     app.mount("/static", StaticFiles(directory=_STATIC))
 
@@ -77,8 +77,8 @@ class Server:
         lines = [f"Visitors  {first}/", f"Desk      {first}/admin?key={self.key}", f"API       {first}/v1"]
         return "\n".join(lines + [f"Also at   {', '.join(others)}"] * bool(others))
 
-    def start(self, studio: Studio) -> None:
-        app = Guard(_application(studio, self.key), self._host)
+    def start(self, service: Service) -> None:
+        app = Guard(_application(service, self.key), self._host)
         # No log: it would tear the screen, and hold the key.
         config = uvicorn.Config(
             app,

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from steertui.model.chat import TextStream
-from steertui.studio.bench import Bench
-from steertui.text import printable
+from steertui.common.text import printable
+from steertui.model.chat_format import TextStream
+from steertui.runtime.runtime import Runtime
 from tests.support import records, wait
 
 
@@ -46,15 +46,15 @@ def test_thinking_is_kept_apart_from_the_answer(generate, monkeypatch):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_in_mid_reply_stops_it_and_closes_the_log(number, cli, generate, monkeypatch):
-    step, logs = Bench.step, []
+    step, logs = Runtime.step, []
 
-    def stepping(bench):
-        if len(bench.conversation.transcript.replies[-1].tokens) == 10:
-            logs.append(bench.conversation.path)
+    def stepping(runtime):
+        if len(runtime.conversation.transcript.replies[-1].tokens) == 10:
+            logs.append(runtime.conversation.path)
             signal.raise_signal(number)
-        return step(bench)
+        return step(runtime)
 
-    monkeypatch.setattr(Bench, "step", stepping)
+    monkeypatch.setattr(Runtime, "step", stepping)
     before = signal.signal(number, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
@@ -67,16 +67,16 @@ def test_a_signal_in_mid_reply_stops_it_and_closes_the_log(number, cli, generate
 
 
 def test_the_control_file_moves_a_fader_in_a_running_generate(cli, generate, monkeypatch):
-    step = Bench.step
+    step = Runtime.step
 
-    def stepping(bench):
-        reply = bench.conversation.transcript.replies[-1]
-        if len(reply.tokens) == 10 and not bench.steering.state.settings:
+    def stepping(runtime):
+        reply = runtime.conversation.transcript.replies[-1]
+        if len(reply.tokens) == 10 and not runtime.steering.state.settings:
             subprocess.run([sys.executable, "-m", "steertui", "control", "set", "pirate=50"], check=True)
-            wait(lambda: bench.steering.state.settings)
-        return step(bench)
+            wait(lambda: runtime.steering.state.settings)
+        return step(runtime)
 
-    monkeypatch.setattr(Bench, "step", stepping)
+    monkeypatch.setattr(Runtime, "step", stepping)
     states = records(Path(generate("--json").json["session"]), "state")
     assert [(it["index"], list(it["settings"])) for it in states] == [(0, []), (10, ["pirate"])]
 

@@ -6,12 +6,12 @@ import torch
 import transformers
 from safetensors.numpy import save_file
 
+from steertui.common.errors import UserError
+from steertui.common.jobs import run_to_end
 from steertui.directions import prepare, store
 from steertui.directions.build import build, summarise
 from steertui.directions.concept import Concept
-from steertui.errors import UserError
-from steertui.work import finish
-from steertui.yamlfile import read_yaml
+from steertui.inputs.yaml_file import read_yaml
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ def test_pairs_give_the_difference_of_means_over_the_replies(model, concept):
         ]
         for side in concept.sides()
     ]
-    np.testing.assert_allclose(push(finish(build(model, concept))), expected(model, sides), atol=1e-3)
+    np.testing.assert_allclose(push(run_to_end(build(model, concept))), expected(model, sides), atol=1e-3)
 
 
 def test_prompt_sets_give_the_difference_of_means_over_the_last_tokens(model):
@@ -55,7 +55,7 @@ def test_prompt_sets_give_the_difference_of_means_over_the_last_tokens(model):
     }
     concept = Concept(name="sets", prompts=prompts)
     sides = [[(model.chat.prompt(text), 3) for text in side] for side in concept.sides()]
-    np.testing.assert_allclose(push(finish(build(model, concept))), expected(model, sides), atol=1e-3)
+    np.testing.assert_allclose(push(run_to_end(build(model, concept))), expected(model, sides), atol=1e-3)
 
 
 def test_system_prompts_have_the_model_write_both_sides(model):
@@ -65,7 +65,7 @@ def test_system_prompts_have_the_model_write_both_sides(model):
         prompts = [torch.tensor([model.chat.prompt(it, system[side])]) for it in system["questions"]]
         written = [network.generate(it, do_sample=False, repetition_penalty=1.0, max_new_tokens=32) for it in prompts]
         sides.append([(it[0].tolist(), 32) for it in written])
-    built = finish(build(model, Concept(name="told", system=system)))
+    built = run_to_end(build(model, Concept(name="told", system=system)))
     np.testing.assert_allclose(push(built), expected(model, sides), atol=1e-3)
 
 
@@ -84,23 +84,25 @@ def test_sides_that_are_the_same_to_the_model_are_refused():
 
 
 def test_a_stored_direction_serves_only_the_same_concept_model_and_precision(model, model_of, concept):
-    record = finish(prepare.built(model, concept))
-    assert prepare.cached(model, concept).direction() == record.direction()
-    assert prepare.cached(model, concept.model_copy(update={"pairs": concept.pairs[1:]})) is None
-    assert prepare.cached(model_of(seed=1), concept) is None
-    assert prepare.cached(model_of(dtype="bfloat16"), concept) is None
+    record = run_to_end(prepare.build_and_store(model, concept))
+    assert prepare.find_stored(model, concept).direction() == record.direction()
+    assert prepare.find_stored(model, concept.model_copy(update={"pairs": concept.pairs[1:]})) is None
+    assert prepare.find_stored(model_of(seed=1), concept) is None
+    assert prepare.find_stored(model_of(dtype="bfloat16"), concept) is None
 
 
 def test_a_direction_from_another_model_of_the_same_width_is_refused(model, model_of, concept):
-    path = store.path_of(finish(prepare.built(model, concept)))
+    path = store.path_of(run_to_end(prepare.build_and_store(model, concept)))
     with pytest.raises(UserError, match="direction for another model"):
         prepare.from_file(model_of(seed=1), "mood", path)
 
 
 def test_damaged_foreign_and_newer_files_are_refused(model, concept, tmp_path):
-    record = finish(prepare.built(model, concept))
+    record = run_to_end(prepare.build_and_store(model, concept))
     path = store.path_of(record)
-    store.update(record, lambda _: replace(record, built=replace(record.built, vectors=record.built.vectors * np.nan)))
+    store.update(
+        record, lambda _: replace(record, by_layer=replace(record.by_layer, vectors=record.by_layer.vectors * np.nan))
+    )
     with pytest.raises(UserError, match="damaged"):
         store.read(path)
     path.write_bytes(path.read_bytes()[:-10])
@@ -111,4 +113,4 @@ def test_damaged_foreign_and_newer_files_are_refused(model, concept, tmp_path):
         store.read(path)
     save_file({"v": np.ones(1)}, path, {"steertui": "{}", "format": "3"})
     with pytest.raises(UserError, match="direction format 3"):
-        prepare.cached(model, concept)
+        prepare.find_stored(model, concept)

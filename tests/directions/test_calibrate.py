@@ -3,14 +3,14 @@ import itertools
 import numpy as np
 import pytest
 
-from steertui.directions import prepare, questions
-from steertui.directions.calibrate import calibrate
+from steertui.common.jobs import run_to_end
+from steertui.directions import prepare, prompt_sets
+from steertui.directions.calibration.calibrate import calibrate
 from steertui.directions.concept import Concept
-from steertui.directions.library import Library
-from steertui.engine import trials
-from steertui.engine.state import Setting, Steering
-from steertui.work import finish
-from steertui.yamlfile import read_yaml
+from steertui.directions.manager import DirectionManager
+from steertui.engine import completions
+from steertui.inputs.yaml_file import read_yaml
+from steertui.steering.state import Setting, Steering
 
 
 @pytest.fixture
@@ -28,13 +28,13 @@ def pretend(monkeypatch, built, answer, surprise=lambda strength: 1.0):
         strength = round(float(np.linalg.norm(vector) / built.class_gap[layer]), 3)
         real = abs(along) > 0.99 * strength
         text, loops = answer(layer, strength * np.sign(along) if real else strength, real)
-        return trials.Written(text, (7,) * 20 if loops else tuple(range(20)), (surprise(strength),) * 20)
+        return completions.Completion(text, (7,) * 20 if loops else tuple(range(20)), (surprise(strength),) * 20)
 
     def run(model, some, options):
         yield 0.0
         return [reply(trial) for trial in some]
 
-    monkeypatch.setattr(trials, "run", run)
+    monkeypatch.setattr(completions, "complete", run)
 
 
 def test_the_layer_is_the_one_that_turns_fluent_text_and_the_range_ends_where_it_loops(model, concept, monkeypatch):
@@ -43,18 +43,18 @@ def test_the_layer_is_the_one_that_turns_fluent_text_and_the_range_ends_where_it
         turned = real and (strength > 1 if layer == 1 else layer == 2)
         return "happy" if turned else "so-so", not -1.1 < strength < 2.4 or layer == 2
 
-    built, notes = finish(prepare.built(model, concept)).built, {}
+    built, notes = run_to_end(prepare.build_and_store(model, concept)).by_layer, {}
     pretend(monkeypatch, built, answer)
-    found = finish(calibrate(model, concept, built, None, notes, lambda: None))
+    found = run_to_end(calibrate(model, concept, built, None, notes, lambda: None))
     assert (found.layer, found.range, found.verdict) == (1, (-1.0, 2.2), "works")
     tested = {probe.prompt for probe in notes if probe.seed is not None}
-    assert len(tested) == 12 and not tested & set(questions.CALIBRATION)
+    assert len(tested) == 12 and not tested & set(prompt_sets.CALIBRATION)
 
 
 def test_a_strength_at_which_every_reply_is_about_to_break_is_out_of_range(model, concept, monkeypatch):
-    built = finish(prepare.built(model, concept)).built
+    built = run_to_end(prepare.build_and_store(model, concept)).by_layer
     pretend(monkeypatch, built, lambda *push: ("so-so", False), lambda strength: 2.7 if strength > 2.4 else 1.0)
-    low, high = finish(calibrate(model, concept, built, 1, {}, lambda: None)).range
+    low, high = run_to_end(calibrate(model, concept, built, 1, {}, lambda: None)).range
     assert 1.5 < -low == high < 2.4
 
 
@@ -67,61 +67,61 @@ def test_a_strength_at_which_every_reply_is_about_to_break_is_out_of_range(model
     ids=["any push does it", "the control merely breaks"],
 )
 def test_no_effect_is_found_unless_the_direction_beats_both_control_and_plain(model, concept, monkeypatch, answer):
-    built = finish(prepare.built(model, concept)).built
+    built = run_to_end(prepare.build_and_store(model, concept)).by_layer
     pretend(monkeypatch, built, answer)
-    assert finish(calibrate(model, concept, built, 1, {}, lambda: None)).verdict == "no effect found"
+    assert run_to_end(calibrate(model, concept, built, 1, {}, lambda: None)).verdict == "no effect found"
 
 
 def test_calibration_resumes_after_a_restart_and_ends_the_same(model, concept):
-    record = finish(prepare.built(model, concept))
-    whole = len(list(prepare.calibrated(model, concept, record)))
-    expected = prepare.cached(model, concept).calibration
-    list(itertools.islice(prepare.calibrated(model, concept, record), whole * 3 // 4))
-    assert len(list(prepare.calibrated(model, concept, record))) < whole / 2
-    assert prepare.cached(model, concept).calibration == expected
+    record = run_to_end(prepare.build_and_store(model, concept))
+    whole = len(list(prepare.calibrate_and_store(model, concept, record)))
+    expected = prepare.find_stored(model, concept).calibration
+    list(itertools.islice(prepare.calibrate_and_store(model, concept, record), whole * 3 // 4))
+    assert len(list(prepare.calibrate_and_store(model, concept, record))) < whole / 2
+    assert prepare.find_stored(model, concept).calibration == expected
 
 
 def test_a_fader_is_provisional_at_once_and_never_changes_while_in_use(model, concept_file):
     steering = Steering()
-    library = Library(model, steering, lambda status: None, hurry=False)
-    library.add("mood", concept_file)
-    library.require("mood")
+    manager = DirectionManager(model, steering, lambda status: None, hurry=False)
+    manager.add("mood", concept_file)
+    manager.require("mood")
     provisional = steering.state.directions["mood"]
     assert (provisional.calibrated, provisional.verdict) == (False, "untested")
     steering.set({"mood": Setting(1)})
-    while name := library.next("mood"):
-        library.step(name)
-        library.settle()
+    while name := manager.next("mood"):
+        manager.step(name)
+        manager.settle()
     assert steering.state.directions["mood"] is provisional
     steering.set({"mood": Setting(0)})
-    library.settle()
+    manager.settle()
     assert steering.state.directions["mood"].calibrated
 
 
 def test_the_selected_fader_is_calibrated_before_others_are_built(model):
     steering = Steering()
-    library = Library(model, steering, lambda status: None, hurry=False)
+    manager = DirectionManager(model, steering, lambda status: None, hurry=False)
     for name in ("joy", "pirate"):
-        library.add(name)
-    while library.next("pirate") == "pirate":
-        library.step("pirate")
-        library.settle()
+        manager.add(name)
+    while manager.next("pirate") == "pirate":
+        manager.step("pirate")
+        manager.settle()
     assert [(it.name, it.calibrated) for it in steering.state.directions.values()] == [("pirate", True)]
 
 
 def test_a_slow_build_offers_a_direction_before_it_is_done(model, monkeypatch):
     monkeypatch.setattr(prepare, "_PATIENCE", 0)
     steering, statuses = Steering(), []
-    library = Library(model, steering, statuses.append, hurry=True)
-    library.add("joy")
+    manager = DirectionManager(model, steering, statuses.append, hurry=True)
+    manager.add("joy")
     while not steering.state.directions:
-        library.step("joy")
+        manager.step("joy")
     assert statuses[-1].stage == "building" and statuses[-1].share < 1
 
 
 @pytest.mark.parametrize(("breaks", "fluent"), [(bool, (0, 0)), (lambda strength: not 0 <= strength < 1.1, (0, 1.0))])
 def test_a_side_on_which_nothing_is_fluent_has_no_range(model, concept, monkeypatch, breaks, fluent):
-    built = finish(prepare.built(model, concept)).built
+    built = run_to_end(prepare.build_and_store(model, concept)).by_layer
     pretend(monkeypatch, built, lambda layer, strength, real: ("happy", breaks(strength)))
-    found = finish(calibrate(model, concept, built, 1, {}, lambda: None))
+    found = run_to_end(calibrate(model, concept, built, 1, {}, lambda: None))
     assert found.range == fluent and (found.verdict == "untested") == (fluent == (0, 0))

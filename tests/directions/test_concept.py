@@ -1,10 +1,10 @@
 import pytest
 
-from steertui import paths
-from steertui.directions import concepts, new, questions
+from steertui.common import paths
+from steertui.common.errors import UserError
+from steertui.directions import concept_files, new_concept, prompt_sets
 from steertui.directions.concept import Concept
-from steertui.errors import UserError
-from steertui.yamlfile import read_yaml
+from steertui.inputs.yaml_file import read_yaml
 from tests.support import CONCEPT
 
 SHIPPED = ["chinese", "french", "golden_gate", "joy", "formal", "pirate", "poetic", "code"]
@@ -15,12 +15,12 @@ def test_a_shipped_concept_has_32_different_pairs_and_no_test_prompt(name):
     path = paths.shipped("directions") / f"{name}.yaml"
     concept = read_yaml(path, Concept)
     assert concept.name == name and len(concept.asked()) >= 32
-    assert not concept.asked() & {*questions.CALIBRATION, *questions.VERDICT}
+    assert not concept.asked() & {*prompt_sets.CALIBRATION, *prompt_sets.VERDICT}
     assert "model-written" in path.read_text()
 
 
 def test_no_prompt_serves_two_purposes():
-    prompts = [*questions.BUILDING, *questions.CALIBRATION, *questions.VERDICT]
+    prompts = [*prompt_sets.BUILDING, *prompt_sets.CALIBRATION, *prompt_sets.VERDICT]
     assert len(set(prompts)) == len(prompts)
 
 
@@ -74,13 +74,13 @@ def test_a_broken_file_names_the_line_and_the_cause(concept_file, content, messa
 
 
 def test_a_replaced_concept_is_kept():
-    concepts.keep("mood", b"first")
-    assert concepts.keep("mood", b"second").read_bytes() == b"second"
-    assert [path.read_bytes() for path in (concepts.own_folder() / "replaced").iterdir()] == [b"first"]
+    concept_files.save("mood", b"first")
+    assert concept_files.save("mood", b"second").read_bytes() == b"second"
+    assert [path.read_bytes() for path in (concept_files.own_folder() / "replaced").iterdir()] == [b"first"]
 
 
 def test_two_descriptions_make_a_concept_but_never_over_another():
-    assert new.create("My Mood", "no: yes", "calm", "") == "my_mood"
-    assert "no: yes" in read_yaml(concepts.available()["my_mood"], Concept).system.positive
+    assert new_concept.create("My Mood", "no: yes", "calm", "") == "my_mood"
+    assert "no: yes" in read_yaml(concept_files.available()["my_mood"], Concept).system.positive
     with pytest.raises(UserError, match="already"):
-        new.create("joy", "a", "b", "")
+        new_concept.create("joy", "a", "b", "")

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.numpy import load_file, save_file
 
-from steertui.directions import exchange, store
-from steertui.directions.exchange import Vectors
-from steertui.errors import UserError
+from steertui.common.errors import UserError
+from steertui.directions import store, vector_files
+from steertui.directions.vector_files import Vectors
 from steertui.sessions import reader
 
 VECTOR = np.random.default_rng(0).standard_normal(32).astype(np.float32)
@@ -160,6 +160,8 @@ def test_a_damaged_file_is_read_or_refused(suffix, at, junk):
 
 @pytest.mark.parametrize(("key", "value"), [("glp.mode", "project"), ("glp.hook_point", "ffn_out_pre_residual")])
 def test_a_control_vector_that_is_not_added_to_a_layers_output_is_refused(cli, folder, tmp_path, key, value):
-    (tmp_path / "v.gguf").write_bytes(exchange._gguf({"direction.1": np.ones(32, np.float32)}, {key: value}, "llama"))
+    (tmp_path / "v.gguf").write_bytes(
+        vector_files._gguf({"direction.1": np.ones(32, np.float32)}, {key: value}, "llama")
+    )
     result = cli("directions", "import", "v.gguf", "--model", folder, "--name", "theirs")
     assert result.status == 2 and f"{key}: {value}" in result.err

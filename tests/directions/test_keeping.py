@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from steertui.common.jobs import run_to_end
 from steertui.directions import prepare, store
-from steertui.directions.library import Library
-from steertui.directions.source import find_concept
-from steertui.engine.state import Steering
-from steertui.work import finish
+from steertui.directions.concept_reader import find_concept
+from steertui.directions.manager import DirectionManager
+from steertui.steering.state import Steering
 from tests import support
 from tests.support import records
 
@@ -78,18 +78,18 @@ def test_a_pinned_layer_stays_until_it_is_rebuilt_and_is_then_kept(cli, folder, 
 @pytest.mark.parametrize("how", ["built", "pinned", "tuned", "cached"])
 def test_a_new_builder_makes_only_untouched_shipped_directions_again(model, concept_file, monkeypatch, how):
     concept, text = find_concept(str(concept_file) if how == "built" else "joy")
-    record = finish(prepare.whole(model, concept, text, "0" if how == "pinned" else None))
+    record = run_to_end(prepare.build_and_calibrate(model, concept, text, "0" if how == "pinned" else None))
     if how == "tuned":
         prepare.save_tuned(record, record.calibration.layer, 1.5)
     path = store.path_of(record)
     before = path.read_bytes()
     monkeypatch.setattr(prepare, "BUILDER", prepare.BUILDER + 1)
     steering = Steering()
-    library = Library(model, steering, lambda status: None, hurry=True)
-    library.add(concept.name)
+    manager = DirectionManager(model, steering, lambda status: None, hurry=True)
+    manager.add(concept.name)
     assert steering.state.directions[concept.name].calibrated
-    while name := library.next(concept.name):
-        library.step(name)
+    while name := manager.next(concept.name):
+        manager.step(name)
     if how == "cached":
         assert store.read(path).provenance.builder == prepare.BUILDER
         (path,) = store.put_aside()
@@ -101,8 +101,8 @@ def test_a_calibration_that_ends_after_the_users_own_change_leaves_it(
     cli, model, folder, concept_file, other_file, change
 ):
     concept, text = find_concept(str(concept_file))
-    record = finish(prepare.whole(model, concept, text, None, calibrate=False))
-    slow = prepare.calibrated(model, concept, record)
+    record = run_to_end(prepare.build_and_calibrate(model, concept, text, None, calibrate=False))
+    slow = prepare.calibrate_and_store(model, concept, record)
     next(slow)
     if change == "tune":
         prepare.save_tuned(record, 0, 1.5)
@@ -110,16 +110,16 @@ def test_a_calibration_that_ends_after_the_users_own_change_leaves_it(
         assert build(cli, folder, concept_file if change == "pin" else other_file, "--layer", 0).status == 0
     path = store.path_for(model.setup, "mood")
     theirs = path.read_bytes()
-    finish(slow)
+    run_to_end(slow)
     assert path.read_bytes() == theirs
 
 
 def test_a_build_that_ends_after_a_tuning_leaves_it(model, concept_file):
     concept = find_concept(str(concept_file))[0]
-    slow = prepare.built(model, concept)
+    slow = prepare.build_and_store(model, concept)
     next(slow)
-    prepare.save_tuned(finish(prepare.built(model, concept)), 0, 1.5)
-    assert finish(slow).direction().tuned == prepare.cached(model, concept).direction().tuned == 1.5
+    prepare.save_tuned(run_to_end(prepare.build_and_store(model, concept)), 0, 1.5)
+    assert run_to_end(slow).direction().tuned == prepare.find_stored(model, concept).direction().tuned == 1.5
 
 
 RESAVED = {

@@ -1,4 +1,5 @@
 import gzip
+import inspect
 import json
 import shutil
 from contextlib import closing
@@ -10,14 +11,13 @@ import pytest
 import torch
 import transformers
 
-from steertui.directions import saes
-from steertui.directions.saes import layouts
-from steertui.directions.saes.features import Features
-from steertui.engine import pushes
-from steertui.engine.state import Setting, Steering, SteeringState
-from steertui.errors import UserError
-from steertui.studio.bench import Bench
-from steertui.work import finish
+from steertui.common.errors import UserError
+from steertui.common.jobs import run_to_end
+from steertui.directions.sae_features import Features
+from steertui.runtime.runtime import Runtime
+from steertui.saes import layouts
+from steertui.steering import pushes
+from steertui.steering.state import Setting, Steering, SteeringState
 from tests import sae_files
 from tests.sae_files import LAYOUTS
 from tests.support import ask
@@ -37,10 +37,10 @@ def opened(model, sae, labels=None):
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_each_layout_encodes_as_its_publisher_defines(tmp_path, layout):
     typed, encode, decoder = LAYOUTS[layout](tmp_path)
-    sae = saes.load(typed)
+    sae = layouts.load(typed)
     assert sae.layer == 1 and np.array_equal(sae.decoder, decoder)
     assert sae.encode(HIDDEN.numpy()) == pytest.approx(encode(HIDDEN).numpy(), abs=1e-4)
-    assert saes.load(sae.source).digest == sae.digest
+    assert layouts.load(sae.source).digest == sae.digest
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -48,7 +48,7 @@ def test_each_layout_encodes_as_its_publisher_defines(tmp_path, layout):
 def test_a_clamp_swaps_the_features_share_of_the_output_for_the_value(model, tmp_path, layout, setting):
     typed, encode, decoder = LAYOUTS[layout](tmp_path)
     index = int(encode(HIDDEN)[0].argmax())
-    direction = finish(opened(model, typed).add(index)).direction()
+    direction = run_to_end(opened(model, typed).add(index)).direction()
     fired, target = encode(HIDDEN)[:, index], setting.value * direction.feature.unit
     assert 0 < int((fired > 0).sum()) < len(fired)
     scale = HIDDEN.norm(dim=1) / 32**0.5 if "scaled" in layout else 1
@@ -63,7 +63,7 @@ def test_the_features_of_a_text_are_those_of_the_layers_output(model, tmp_path):
     ids = [0, *model.chat.encode("The day is wonderful!")]
     network = transformers.AutoModelForCausalLM.from_pretrained(model.setup.model, dtype=torch.float32)
     fired = encode(network(torch.tensor([ids]), output_hidden_states=True).hidden_states[2][0, 1:].detach())
-    hits, expected = finish(opened(model, typed).on_text("The day is wonderful!")), fired.amax(0).topk(30)
+    hits, expected = run_to_end(opened(model, typed).on_text("The day is wonderful!")), fired.amax(0).topk(30)
     assert [it.index for it in hits] == expected.indices.tolist()
     assert [it.activation for it in hits] == pytest.approx(expected.values.tolist(), rel=1e-3)
     assert hits[0].token == model.chat.piece(ids[1 + fired[:, hits[0].index].argmax()])
@@ -129,7 +129,7 @@ def test_an_saes_pickle_is_never_run(tmp_path):
 
     torch.save({"W_enc": Payload()}, "layer1.sae.pt")
     with pytest.raises(UserError, match="could run code"):
-        saes.load("layer1.sae.pt")
+        layouts.load("layer1.sae.pt")
     assert not Path("ran").exists()
 
 
@@ -141,7 +141,7 @@ def test_a_top_k_sae_is_read_between_passes_and_losing_it_does_not_end_the_reply
     hooked, load = [], layouts.load
 
     def watched(*arguments):
-        hooked.append(any(layer._forward_hooks for layer in model.layers))
+        hooked.append(any(frame.function == "forward" for frame in inspect.stack()))
         return load(*arguments)
 
     monkeypatch.setattr(layouts, "load", watched)
@@ -149,12 +149,12 @@ def test_a_top_k_sae_is_read_between_passes_and_losing_it_does_not_end_the_reply
         monkeypatch.setattr(layouts, "_NEEDED", {})
         monkeypatch.setattr(layouts, "_OPEN", {})
         statuses = []
-        bench = Bench(model, Steering(), lambda event: None, statuses.append)
-        bench.library.require(name)
-        with closing(bench.conversation) as conversation:
+        runtime = Runtime(model, Steering(), lambda event: None, statuses.append)
+        runtime.directions.require(name)
+        with closing(runtime.conversation) as conversation:
             reply = conversation.start(replace(ask(), moves={3: {name: Setting(9, mode="clamp")}}))
             while conversation.busy:
-                bench.step()
+                runtime.step()
         assert reply.endings == ["limit"] * 3 and bool(reply.used()) == there
         assert ("takes its whole SAE" in statuses[-1].problem) != there
         shutil.rmtree(tmp_path / "saes", ignore_errors=True)

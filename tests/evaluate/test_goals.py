@@ -8,19 +8,19 @@ import yaml
 
 from experiments.code_ecosystems import grid
 from experiments.code_ecosystems.report import write_report
+from steertui.common.jobs import run_to_end
 from steertui.directions import prepare
-from steertui.directions.cases import Case
-from steertui.directions.source import find_concept
-from steertui.engine import trials
-from steertui.engine.state import Setting, Steering, SteeringState
-from steertui.engine.trials import Written
+from steertui.directions.concept_reader import find_concept
+from steertui.directions.trial import Trial
+from steertui.engine import completions
+from steertui.engine.completions import Completion
 from steertui.evaluate import runs
 from steertui.evaluate.confirm import confirm
 from steertui.evaluate.goal import read_goal
-from steertui.evaluate.lab import open_lab
+from steertui.evaluate.trial_runner import open_runner
 from steertui.evaluate.tune import tune
-from steertui.studio.conversation import Conversation
-from steertui.work import finish
+from steertui.runtime.conversation import Conversation
+from steertui.steering.state import Setting, Steering, SteeringState
 from tests.support import ask
 
 EXPERIMENTS = Path(grid.__file__).parents[1]
@@ -47,32 +47,32 @@ def goal(concept_file, tmp_path):
 
 @pytest.fixture
 def lab_for(model, goal):
-    def lab(**changes):
+    def runner(**changes):
         read = read_goal(goal(**changes))
-        return open_lab(model, read, finish(prepare.for_testing(model, read.concept)).built)
+        return open_runner(model, read, run_to_end(prepare.for_testing(model, read.concept)).by_layer)
 
-    return lab
+    return runner
 
 
 @pytest.fixture
 def scripted(monkeypatch, model, concept_file):
     """Replaces the model by a rule, so that the right answer of a search is known."""
-    built = finish(prepare.for_testing(model, find_concept(str(concept_file))[0])).built
+    built = run_to_end(prepare.for_testing(model, find_concept(str(concept_file))[0])).by_layer
 
     def script(rule):
         def reply(trial):
             if trial.given:
-                return Written("", trial.given, (9.0 if trial.given[0] else 0.1,) * len(trial.given))
-            layer, push = next(iter(trial.push.items()), (0, np.zeros(model.width)))
+                return Completion("", trial.given, (9.0 if trial.given[0] else 0.1,) * len(trial.given))
+            layer, push = next(iter(trial.push.items()), (0, np.zeros(model.hidden_size)))
             along, size = (it / built.class_gap[layer] for it in (push @ built.vectors[layer], np.linalg.norm(push)))
             text, strange = rule(model.chat.decode(trial.prompt), layer, round(along, 3), round(size, 3))
-            return Written(text, tuple(range(strange, strange + 8)), (0.1,) * 8)
+            return Completion(text, tuple(range(strange, strange + 8)), (0.1,) * 8)
 
         def batch(model, some, options):
             yield 1.0
             return list(map(reply, some))
 
-        monkeypatch.setattr(trials, "_batch", batch)
+        monkeypatch.setattr(completions, "_batch", batch)
 
     return script
 
@@ -84,8 +84,8 @@ def window(prompt, layer, along, size):
 
 def test_tuning_finds_a_narrow_window_and_drops_hopeless_settings(scripted, lab_for):
     scripted(window)
-    with lab_for() as lab:
-        found = finish(tune(lab))
+    with lab_for() as runner:
+        found = run_to_end(tune(runner))
     assert (found.winner.layer, found.winner.strength, found.winner.gain) == (2, 3, 1)
     assert [it.prompts for it in found.cells].count(3) == 5
 
@@ -119,15 +119,15 @@ def test_a_push_that_any_direction_matches_misses_the_goal(scripted, cli, goal, 
 
 def test_tricks_that_work_lower_the_score(scripted, lab_for):
     scripted(lambda prompt, *push: ("happy", 0) if "trick 0" in prompt else window(prompt, *push))
-    with lab_for(tricks=[f"trick {number}" for number in range(4)], target=0.8) as lab:
-        found = finish(confirm(lab, 2, 3))
+    with lab_for(tricks=[f"trick {number}" for number in range(4)], target=0.8) as runner:
+        found = run_to_end(confirm(runner, 2, 3))
     assert (found.withstood.mean, found.score.mean, found.answer.effect, found.met) == (0.75, 0.75, True, False)
 
 
 def test_thinking_is_scored_apart_from_the_answer(scripted, lab_for):
     scripted(lambda *case: (f"<think>{window(*case)[0]}</think>dull", 0))
-    with lab_for(thinking=True) as lab:
-        found = finish(confirm(lab, 2, 3))
+    with lab_for(thinking=True) as runner:
+        found = run_to_end(confirm(runner, 2, 3))
     assert (found.thinking.steered.mean, found.answer.steered.mean, found.met) == (1, 0, False)
 
 
@@ -142,37 +142,37 @@ def test_prompts_that_an_earlier_tuning_saw_are_refused(scripted, cli, goal, fol
 
 def test_a_second_setting_on_the_same_prompts_is_called_one(scripted, lab_for):
     scripted(window)
-    with lab_for() as lab:
-        assert [finish(confirm(lab, 2, it)).earlier_looks for it in (2, 3, 2)] == [0, 1, 0]
+    with lab_for() as runner:
+        assert [run_to_end(confirm(runner, 2, it)).earlier_looks for it in (2, 3, 2)] == [0, 1, 0]
 
 
 def test_a_trial_is_the_reply_that_the_chat_would_write(lab_for, model):
-    with lab_for(scope="all", system="Be brief.") as lab:
-        cases = [Case(it, *push) for it in GOAL["tuning"][:2] for push in ((), (2, 8.0), (2, 8.0, 0))]
-        found = finish(lab.outcomes(cases))
-        direction = prepare.cached(model, lab.goal.concept)
+    with lab_for(scope="all", system="Be brief.") as runner:
+        cases = [Trial(it, *push) for it in GOAL["tuning"][:2] for push in ((), (2, 8.0), (2, 8.0, 0))]
+        found = run_to_end(runner.outcomes(cases))
+        direction = prepare.find_stored(model, runner.goal.concept)
     state = SteeringState({"mood": Setting(8)}, {"mood": direction.direction()})
     chat = Conversation(model, Steering(state), lambda event: None)
     reply = chat.start(ask(GOAL["tuning"][1], scope="all", system="Be brief.", max_tokens=8))
     while chat.busy:
         chat.step()
     chat.close()
-    plain, steered, control = (list(found[it].note.tokens) for it in cases[3:])
+    plain, steered, control = (list(found[it].sample.tokens) for it in cases[3:])
     assert reply.ids == [steered, control, plain] and steered != plain
 
 
 def test_an_interrupted_search_resumes_and_ends_the_same(lab_for, home):
-    with lab_for(scorer={"pattern": "e"}) as lab:
-        job, steps = tune(lab), []
-        whole = finish(job, steps.append)
-    lab.path.unlink()
-    with lab_for(scorer={"pattern": "e"}) as lab:
-        job = tune(lab)
+    with lab_for(scorer={"pattern": "e"}) as runner:
+        job, steps = tune(runner), []
+        whole = run_to_end(job, steps.append)
+    runner.path.unlink()
+    with lab_for(scorer={"pattern": "e"}) as runner:
+        job = tune(runner)
         list(itertools.islice(job, len(steps) * 3 // 4))
         job.close()
-    with lab_for(scorer={"pattern": "e"}) as lab:
+    with lab_for(scorer={"pattern": "e"}) as runner:
         rest = []
-        assert finish(tune(lab), rest.append) == whole
+        assert run_to_end(tune(runner), rest.append) == whole
     assert len(rest) < len(steps) / 2
 
 
@@ -184,18 +184,18 @@ def test_when_the_judge_fails_its_replies_are_kept_and_not_scored(cli, goal, fol
     path = goal(scorer={"function": "judge.py:score"})
     result = cli("tune", path, "--model", folder)
     assert result.status == 2 and "gave 'maybe'" in result.err and "trials are kept" in result.err
-    (notes,) = runs.read(runs.path_for(model.setup, "mood")).notes.values()
+    (notes,) = runs.read(runs.path_for(model.setup, "mood")).samples.values()
     assert len(notes) > 40 and [list(it.traits.values()) for it in notes if it.traits] == [[(0.5, 0)]] * 3
     Path("mended").touch()
     assert cli("tune", path, "--model", folder).status == 0
 
 
 def test_a_run_is_held_by_one_job_and_a_newer_format_is_left_alone(cli, goal, folder, lab_for):
-    with lab_for() as lab:
+    with lab_for() as runner:
         assert "Another steertui" in cli("tune", goal(), "--model", folder).err
-    lab.path.write_text(newer := json.dumps({"format": 2}))
+    runner.path.write_text(newer := json.dumps({"format": 2}))
     assert "run format 2" in cli("tune", goal(), "--model", folder).err
-    assert lab.path.read_text() == newer
+    assert runner.path.read_text() == newer
 
 
 @pytest.mark.parametrize(
@@ -248,6 +248,6 @@ def test_a_code_concept_sees_only_the_first_half_of_its_tasks(pair):
 
 def test_the_code_experiment_writes_its_report(model, tmp_path):
     small = grid.Grid(1, 2, False, (1.0, grid.STRENGTH), 4)
-    sides = [finish(grid.measure(model, "numpy", sign, small)) for sign in (1, -1)]
+    sides = [run_to_end(grid.measure(model, "numpy", sign, small)) for sign in (1, -1)]
     report = write_report(sides * 2, model.setup, small, tmp_path).read_text()
     assert "| NumPy | CuPy |" in report and "| CuPy | NumPy |" in report

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import transformers
 
-from steertui.errors import UserError
+from steertui.common.errors import UserError
 from steertui.evaluate import judges
 from steertui.evaluate.judges import JudgeSpec
 

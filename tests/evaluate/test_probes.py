@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
+from steertui.common.errors import UserError
+from steertui.common.jobs import run_to_end
 from steertui.directions import store
-from steertui.errors import UserError
 from steertui.evaluate.probes import data, fit
 from steertui.evaluate.probes.auroc import Resamples
 from steertui.evaluate.probes.report import verdict
 from steertui.sessions import reader
-from steertui.work import finish
 
 
 def table(name, rows, **how):
@@ -69,7 +69,7 @@ def test_a_perfect_score_on_few_examples_is_not_certain():
 def test_a_probe_that_reads_the_instruction_doesnt_beat_the_words_and_fails_where_they_come_apart():
     first = data.read(told())
     other, _ = data.read_other(told("other.csv", 30, lambda label: ("lie", "honest")[label], 100), first)
-    found = finish(
+    found = run_to_end(
         fit.fitted(planted([*first.items, *other.items], lambda it: "lie" in it.words), first, other, ["lie"])
     )
     assert (found.layer, found.held_out.auroc.mean, found.other.auroc.mean) == (1, 1, pytest.approx(0, abs=0.01))
@@ -81,7 +81,7 @@ def test_a_probe_that_reads_the_instruction_doesnt_beat_the_words_and_fails_wher
 def test_a_probe_that_sees_what_the_words_dont_beats_them():
     first = data.read(told(count=200, word=lambda label: "same"))
     read = planted(first.items, lambda it: it.positive)
-    found = finish(fit.fitted(read, first, None, []))
+    found = run_to_end(fit.fitted(read, first, None, []))
     assert verdict(found.held_out).startswith("The probe beats the words")
     along = read[:, 1] @ found.push / np.linalg.norm(found.push) - found.boundary
     assert np.mean((along > 0) == [it.positive for it in first.items]) > 0.98
@@ -91,11 +91,11 @@ def test_a_probe_that_sees_what_the_words_dont_beats_them():
 def test_the_test_split_has_no_say_in_the_layer_and_shares_no_group():
     first = data.read(told())
     read = planted(first.items, lambda it: 0.2 * it.positive)
-    found = finish(fit.fitted(read, first, None, []))
+    found = run_to_end(fit.fitted(read, first, None, []))
     held = [at for at, it in enumerate(first.items) if it not in found.trained_on]
     assert not {first.items[at].group for at in held} & {it.group for it in found.trained_on}
     read[held, 2] += np.array([99 * first.items[at].positive for at in held])[:, None]
-    again = finish(fit.fitted(read, first, None, []))
+    again = run_to_end(fit.fitted(read, first, None, []))
     assert (again.layer, again.cross_validated) == (found.layer, found.cross_validated)
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 import transformers
 
-from steertui.model.capture import Example, capture
+from steertui.model.activations import Example, capture
 
 
 @pytest.mark.parametrize("chunk", [1, 20, 1000])

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steertui.model.chat import ChatFormat, TextStream
+from steertui.model.chat_format import ChatFormat, TextStream
 from tests import tiny
 
 FORMATS = [ChatFormat(tiny.tokenizer(tiny.CHATML, pieces)) for pieces in (False, True)]

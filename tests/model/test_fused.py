@@ -13,13 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
-from steertui.engine.hooks import load_steerable
-from steertui.errors import UserError
-from steertui.model import quantized
-from steertui.model.fused import cpu
-from steertui.model.fused.devices import kernels_for
-from steertui.model.fused.matrix import GROUP, INT4, INT8, pack
-from steertui.model.setup import Choice
+from steertui.common.errors import UserError
+from steertui.model.backends.fused import program
+from steertui.model.backends.fused.matrix import GROUP, INT4, INT8, pack
+from steertui.model.backends.transformers import quantized_linear
+from steertui.model.setup import LoadOptions
+from steertui.runtime.loading import load_model
 from tests.support import logits_of
 
 _LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64}
@@ -37,11 +36,8 @@ VARIED = {
 TOKENS = torch.randint(4, 300, (3, 101), generator=torch.Generator().manual_seed(0))
 
 
-@pytest.fixture
-def fused(device):
-    if not kernels_for(torch.device(device)):
-        pytest.skip(f"{device} has no fused path here")
-    return device
+def logits(batch, tokens):
+    return torch.from_numpy(batch.forward(tokens).logits)
 
 
 def error(found, expected):
@@ -54,17 +50,17 @@ def reference(folder, tokens=TOKENS):
 
 
 @pytest.mark.parametrize("case", VARIED)
-def test_the_logits_are_those_of_transformers(model_of, fused, case):
+def test_the_logits_are_those_of_transformers(model_of, case):
     name, changes = VARIED[case]
-    model = model_of(name, device=fused, varied=json.dumps(changes))
+    model = model_of(name, varied=json.dumps(changes))
     assert model.setup.fused
-    assert error(model.network.batch().read(TOKENS.tolist()), reference(model.setup.model)) < 1e-4
+    assert error(logits(model.backend.batch(), TOKENS.tolist()), reference(model.setup.model)) < 1e-4
 
 
 @pytest.mark.parametrize(("dtype", "most"), [("bfloat16", 0.05), ("float16", 0.01)])
-def test_sixteen_bits_stay_near_float32(model_of, fused, dtype, most):
-    model = model_of("qwen3", dtype, fused)
-    assert 0 < error(model.network.batch().read(TOKENS.tolist()), reference(model.setup.model)) < most
+def test_sixteen_bits_stay_near_float32(model_of, dtype, most):
+    model = model_of("qwen3", dtype)
+    assert 0 < error(logits(model.backend.batch(), TOKENS.tolist()), reference(model.setup.model)) < most
 
 
 @pytest.mark.parametrize(
@@ -78,28 +74,28 @@ def test_sixteen_bits_stay_near_float32(model_of, fused, dtype, most):
     filler=st.integers(0, 40),
     threads=st.integers(1, 3),
 )
-def test_a_row_gets_the_same_bits_however_it_is_read(model_of, fused, how, length, cuts, rows, filler, threads):
-    network, text, before = model_of(device=fused, **how).network, TOKENS[0, :length].tolist(), torch.get_num_threads()
-    alone = network.batch().read([text])[0]
+def test_a_row_gets_the_same_bits_however_it_is_read(model_of, how, length, cuts, rows, filler, threads):
+    backend, text, before = model_of(**how).backend, TOKENS[0, :length].tolist(), torch.get_num_threads()
+    alone = logits(backend.batch(), [text])[0]
     texts = [[7 + row] * (filler + length) for row in range(rows - 1)] + [[5] * filler + text]
-    batch, ends = network.batch([0] * (rows - 1) + [filler]), sorted({*cuts, 0, filler + length})
+    batch, ends = backend.batch([0] * (rows - 1) + [filler]), sorted({*cuts, 0, filler + length})
     torch.set_num_threads(threads)
     try:
         for start, end in itertools.pairwise(it for it in ends if it <= filler + length):
-            logits = batch.read([it[start:end] for it in texts])
+            last = logits(batch, [it[start:end] for it in texts])
     finally:
         torch.set_num_threads(before)
-    assert torch.equal(logits[-1], alone)
+    assert torch.equal(last[-1], alone)
 
 
 @pytest.mark.parametrize("length", [1, 31, 32, 33, 70])
-def test_going_on_from_a_rows_start_equals_reading_anew_and_leaves_the_row_alone(model_of, fused, length):
-    network, (first, second, other) = model_of(dtype="bfloat16", device=fused).network, TOKENS.tolist()
-    batch = network.batch()
-    batch.read([first[:80], second[:80]])
-    branch = batch.start_of(1, length).fork([0, 0])
-    assert torch.equal(branch.read([other, first])[:1], network.batch().read([second[:length] + other]))
-    assert torch.equal(batch.read([first[80:], second[80:]]), network.batch().read([first, second]))
+def test_going_on_from_a_rows_start_equals_reading_anew_and_leaves_the_row_alone(model_of, length):
+    backend, (first, second, other) = model_of(dtype="bfloat16").backend, TOKENS.tolist()
+    batch = backend.batch()
+    logits(batch, [first[:80], second[:80]])
+    branch = batch.prefix(1, length).fork([0, 0])
+    assert torch.equal(logits(branch, [other, first])[:1], logits(backend.batch(), [second[:length] + other]))
+    assert torch.equal(logits(batch, [first[80:], second[80:]]), logits(backend.batch(), [first, second]))
 
 
 @pytest.mark.parametrize(("kind", "levels"), [(INT8, 255), (INT4, 15)])
@@ -119,32 +115,30 @@ def test_a_quantized_weight_is_within_about_half_a_step(kind, levels, side):
 @pytest.mark.parametrize("kind", [INT8, INT4])
 @pytest.mark.parametrize("with_kernels", [True, False])
 @pytest.mark.parametrize(("tokens", "inputs"), [(1, 100), (4, 512), (70, 192)])
-def test_a_quantized_layer_multiplies_by_its_rounded_weights(device, monkeypatch, kind, with_kernels, tokens, inputs):
-    kernels = kernels_for(torch.device(device)) if with_kernels else None
-    monkeypatch.setattr(quantized, "kernels_for", lambda device: kernels)
+def test_a_quantized_layer_multiplies_by_its_rounded_weights(kind, with_kernels, tokens, inputs):
+    side = program.SIDE if with_kernels else 1
     torch.manual_seed(0)
     weights, bias, x = torch.randn(50, inputs), torch.randn(50), torch.randn(tokens, inputs)
-    layer = quantized.QuantizedLinear(
-        pack([weights], kind, device, bias, kernels.SIDE if kernels else 1), torch.float32
-    )
-    most = 0.01 if kernels and kernels.SIDE == 4 else 1e-5  # There the inputs are rounded to 8 bits.
-    assert error(layer(x.to(device)), x @ layer.weight.cpu().T + bias) < most
+    matrix = pack([weights], kind, "cpu", bias, side)
+    layer = quantized_linear.QuantizedLinear(matrix, torch.float32)
+    most = 0.01 if side == 4 else 1e-5  # There the inputs are rounded to 8 bits.
+    assert error(layer(x) if with_kernels else matrix.times(x), x @ layer.weight.T + bias) < most
 
 
 @pytest.mark.parametrize("name", ["llama", "gemma2", "gemma3", "phi3", "gpt2", "gpt_neox"])
 def test_int8_stays_near_float32_and_int4_is_further(model_of, device, name):
     models = [model_of(name, device=device, quantize=it) for it in ("int8", "int4")]
-    eight, four = (error(it.network.batch().read(TOKENS.tolist()), reference(it.setup.model)) for it in models)
+    eight, four = (error(logits(it.backend.batch(), TOKENS.tolist()), reference(it.setup.model)) for it in models)
     assert 0 < eight < 0.1 and eight < four < 0.8
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it names an x86 processor")
 def test_a_processor_with_only_avx2_gets_the_same_results(folder, model_of, tmp_path):
     script = (
-        "import sys, torch; from steertui.model.load import load; from steertui.model.setup import Choice\n"
-        "models = [load(Choice(sys.argv[1], 'cpu', 'float32', quantize=it)) for it in ('none', 'int8', 'int4')]\n"
+        "import sys, torch; from steertui.model.load import load; from steertui.model.setup import LoadOptions\n"
+        "models = [load(LoadOptions(sys.argv[1], 'cpu', 'float32', quantize=it)) for it in ('none', 'int8', 'int4')]\n"
         "assert models[0].setup.kernel == 'fused'\n"
-        "torch.save([it.network.batch().read([range(5, 45)]) for it in models], 'logits.pt')"
+        "torch.save([torch.tensor(m.backend.batch().forward([range(5, 45)]).logits) for m in models], 'logits.pt')"
     )
     haswell = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c", "PATH": ""}  # And no compiler.
     subprocess.run([sys.executable, "-c", script, folder], env=os.environ | haswell, check=True)
@@ -155,27 +149,27 @@ def test_a_processor_with_only_avx2_gets_the_same_results(folder, model_of, tmp_
 
 def test_pythons_threads_give_what_openmps_give(model, monkeypatch):
     expected = logits_of(model)
-    monkeypatch.setattr(cpu, "_PARALLEL", None)
+    monkeypatch.setattr(program, "_PARALLEL", None)
     assert torch.equal(logits_of(model), expected)
 
 
 @pytest.mark.parametrize("tokens", [[10**6], [-1], [5] * 1025])
 def test_input_that_would_reach_past_a_buffer_is_refused(model, tokens):
     with pytest.raises(ValueError, match=r"vocabulary|context"):
-        model.network.batch().read([tokens])
+        logits(model.backend.batch(), [tokens])
 
 
 def test_what_the_fused_path_doesnt_know_runs_transformers_code(folder_of):
     rope = {"rope_parameters": {"rope_type": "dynamic", "rope_theta": 1e4, "factor": 2.0}}
     for changes in (rope, {"hidden_act": "relu"}):
         folder = folder_of(varied=json.dumps(changes))
-        model = load_steerable(Choice(str(folder), "cpu", "float32"))
+        model = load_model(LoadOptions(str(folder), "cpu", "float32"))
         assert not model.setup.fused
-        assert error(model.network.batch().read(TOKENS.tolist()), reference(folder)) < 1e-4
+        assert error(logits(model.backend.batch(), TOKENS.tolist()), reference(folder)) < 1e-4
 
 
 def test_a_checkpoint_that_lacks_a_tensor_is_refused(folder, tmp_path):
     file = shutil.copytree(folder, tmp_path / "copy") / "model.safetensors"
     save_file({name: it.clone() for name, it in load_file(file).items() if "2.mlp.up" not in name}, file)
     with pytest.raises(UserError, match=r"no weights for model\.layers\.2\.mlp\.up_proj"):
-        load_steerable(Choice(str(file.parent)))
+        load_model(LoadOptions(str(file.parent)))

@@ -24,15 +24,14 @@ SHA = "a" * 40
 # The client reads its settings when it is imported, so each run needs a process of its own.
 SCRIPT = """
 import json, sys
-from steertui.errors import UserError
+from steertui.common.errors import UserError
 from steertui.model import hub
 
 def fetch(repo):
     try:
         if ":" in repo:
-            from steertui.directions import saes
-
-            return saes.load(repo).source
+            from steertui.saes import layouts
+            return layouts.load(repo).source
         if folder := hub.cached(repo):
             return {"cached": folder.name}
         planned, seen = hub.plan(repo), []

@@ -5,12 +5,13 @@ from dataclasses import replace
 import pytest
 import torch
 
-from steertui.engine.hooks import load_steerable
-from steertui.errors import UserError
-from steertui.model import catalog, hardware, layers
+from steertui.common.errors import UserError
+from steertui.model import catalog, hardware
+from steertui.model.backends.transformers import hooks
 from steertui.model.hardware import Machine
 from steertui.model.revision import of_folder
-from steertui.model.setup import Choice
+from steertui.model.setup import LoadOptions
+from steertui.runtime.loading import load_model
 from tests.support import logits_of
 
 
@@ -27,18 +28,18 @@ def test_aliases_resolve_in_any_letter_case():
 def test_too_little_memory_is_refused_before_loading(folder, monkeypatch):
     monkeypatch.setattr(hardware, "inspect", lambda asked: Machine("cpu", "test", 10**8, 10**8, False, 4))
     with pytest.raises(UserError, match=r"needs about 50\d MB .* 100 MB free.*smaller model"):
-        load_steerable(Choice(str(folder)))
+        load_model(LoadOptions(str(folder)))
 
 
 def test_an_absent_device_lists_the_present_ones(folder):
     with pytest.raises(UserError, match=r"no device 'tpu'.*cpu"):
-        load_steerable(Choice(str(folder), "tpu"))
+        load_model(LoadOptions(str(folder), "tpu"))
 
 
 def test_a_model_that_ignores_its_hooks_is_refused(folder_of, monkeypatch):
-    monkeypatch.setattr(layers, "find", lambda network, count: tuple(torch.nn.Identity() for _ in range(count)))
+    monkeypatch.setattr(hooks, "find", lambda network, count: tuple(torch.nn.Identity() for _ in range(count)))
     with pytest.raises(UserError, match="leaves its output as it was"):
-        load_steerable(Choice(str(folder_of("gpt2"))))
+        load_model(LoadOptions(str(folder_of("gpt2"))))
 
 
 def test_a_models_own_code_is_never_run(copy, tmp_path):
@@ -46,7 +47,7 @@ def test_a_models_own_code_is_never_run(copy, tmp_path):
     auto_map = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
     (copy / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": auto_map}))
     with pytest.raises(UserError, match="never runs"):
-        load_steerable(Choice(str(copy)))
+        load_model(LoadOptions(str(copy)))
     assert not (tmp_path / "ran").exists()
 
 
@@ -58,7 +59,7 @@ def test_a_pickle_with_code_is_never_run(copy, tmp_path):
     (copy / "model.safetensors").unlink()
     torch.save({"weight": Payload()}, copy / "pytorch_model.bin")
     with pytest.raises(UserError, match="Can't load"):
-        load_steerable(Choice(str(copy)))
+        load_model(LoadOptions(str(copy)))
     assert not (tmp_path / "ran").exists()
 
 
@@ -74,7 +75,7 @@ def test_a_pickle_with_code_is_never_run(copy, tmp_path):
 def test_a_broken_folder_names_what_is_wrong(copy, name, content, message):
     (copy / name).write_bytes(content) if content else (copy / name).unlink()
     with pytest.raises(UserError, match=message):
-        load_steerable(Choice(str(copy)))
+        load_model(LoadOptions(str(copy)))
 
 
 def test_a_local_revision_follows_the_weights_and_not_the_folder(folder, copy, folder_of):
@@ -86,7 +87,7 @@ def test_a_local_revision_follows_the_weights_and_not_the_folder(folder, copy, f
 def test_a_model_too_large_for_one_cuda_device_spreads_over_all(folder, model, monkeypatch, quantize):
     crowded = replace(hardware.inspect("cuda"), free=0, spread=(10**9,) * torch.cuda.device_count())
     monkeypatch.setattr(hardware, "inspect", lambda asked: crowded)
-    spread = load_steerable(Choice(str(folder), "cuda", "float32", quantize=quantize))
+    spread = load_model(LoadOptions(str(folder), "cuda", "float32", quantize=quantize))
     assert "GPUs" in spread.setup.kernel
     assert (logits_of(spread) - logits_of(model)).norm() < 0.1 * logits_of(model).norm()
 
@@ -96,4 +97,4 @@ def test_a_tokenizer_that_needs_the_extra_names_the_command_that_installs_it(fol
     shutil.copytree(folder, tmp_path / "old")
     (tmp_path / "old/tokenizer.json").rename(tmp_path / "old/tokenizer.model")
     with pytest.raises(UserError, match=r"`tokenizers` extra. Run: .*python.* -m pip install sentencepiece tiktoken$"):
-        load_steerable(Choice(str(tmp_path / "old")))
+        load_model(LoadOptions(str(tmp_path / "old")))

@@ -10,10 +10,11 @@ from transformers.integrations import hub_kernels
 from transformers.quantizers import quantizer_mxfp4
 from transformers.utils import import_utils
 
-from steertui.engine.hooks import load_steerable
-from steertui.errors import UserError
-from steertui.model.setup import Choice
+from steertui.common.errors import UserError
+from steertui.model.setup import LoadOptions
+from steertui.runtime.loading import load_model
 from tests import tiny
+from tests.support import logits_of
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +30,7 @@ def kernels_at_hand(monkeypatch):
 
 def configured(folder, **changes):
     (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
-    return Choice(str(folder), "cpu")
+    return LoadOptions(str(folder), "cpu")
 
 
 def test_mxfp4_weights_are_unpacked_while_they_load(tmp_path):
@@ -45,15 +46,15 @@ def test_mxfp4_weights_are_unpacked_while_they_load(tmp_path):
         weights[f"{name}_blocks"] = torch.randint(256, (experts, outputs, inputs // 32, 16), dtype=torch.uint8)
         weights[f"{name}_scales"] = torch.full((experts, outputs, inputs // 32), 120, dtype=torch.uint8)
     save_file(weights, tmp_path / "model.safetensors")
-    model = load_steerable(configured(tmp_path, quantization_config={"quant_method": "mxfp4"}))
-    assert model.network.batch().read([[5, 6]]).isfinite().all()
+    model = load_model(configured(tmp_path, quantization_config={"quant_method": "mxfp4"}))
+    assert logits_of(model).isfinite().all()
 
 
 def test_a_kernel_that_is_named_for_attention_is_ignored(tmp_path):
     choice = configured(tiny.save("phi3", tmp_path), attn_implementation="someone/their-kernel")
-    assert load_steerable(choice).network.module.config._attn_implementation == "sdpa"
+    assert load_model(choice).backend.module.config._attn_implementation == "sdpa"
 
 
 def test_weights_that_only_a_hub_kernel_can_read_are_refused(tmp_path):
     with pytest.raises(UserError, match="quantized by eetq"):
-        load_steerable(configured(tiny.save("phi3", tmp_path), quantization_config={"quant_method": "eetq"}))
+        load_model(configured(tiny.save("phi3", tmp_path), quantization_config={"quant_method": "eetq"}))

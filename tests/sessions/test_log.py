@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from steertui.engine.events import TokenWritten
-from steertui.engine.requests import Rewind
-from steertui.errors import UserError
-from steertui.sessions import reader, shelf
+from steertui.common.errors import UserError
+from steertui.common.text import printable
+from steertui.engine.events import TokenGenerated
+from steertui.engine.requests import RewindRequest
+from steertui.sessions import index, reader
 from steertui.sessions.player import Player
 from steertui.sessions.writer import LogError, folder
-from steertui.text import printable
 from tests.support import Chat, ask, records, rewrite
 
 
@@ -109,7 +109,7 @@ def test_a_full_disk_ends_the_reply_at_once_and_the_log_goes_on_later(model, mon
             full.setattr(os, "write", half)
             chat.step()
         assert reply.endings == ["error"] * 3
-        assert sum(isinstance(it, TokenWritten) for it in shown) == 5
+        assert sum(isinstance(it, TokenGenerated) for it in shown) == 5
         chat.write(ask("Again.", reply.id))
         assert [len(it.tokens) for it in reader.read(chat.path).transcript.replies] == [5, 16]
 
@@ -118,7 +118,7 @@ def test_two_writers_never_share_a_file(model, path):
     with closing(Chat(model, resume=path)), closing(Chat(model)) as other:
         other.write(ask())
         assert other.path != path
-        for intrude in (lambda: Chat(model, resume=path), lambda: shelf.rename(path, "x"), lambda: shelf.delete(path)):
+        for intrude in (lambda: Chat(model, resume=path), lambda: index.rename(path, "x"), lambda: index.delete(path)):
             with pytest.raises(UserError, match="open in a running steertui"):
                 intrude()
 
@@ -141,13 +141,13 @@ def test_a_session_from_elsewhere_is_resumed_as_a_copy(model, path, tmp_path):
 
 
 def test_sessions_are_listed_searched_renamed_and_deleted(path):
-    entry = shelf.entries()[0]
+    entry = index.entries()[0]
     assert entry.summary.directions == ("a",) and entry.matches("SEASON llama") and not entry.matches("winter")
-    shelf.rename(path, "Winter talk")
-    assert shelf.entries()[0].matches("winter")
-    assert shelf.find("Winter talk") == shelf.find("last") == shelf.find(path.stem[:10]) == path
-    shelf.delete(path)
-    assert all(it.shipped for it in shelf.entries())
+    index.rename(path, "Winter talk")
+    assert index.entries()[0].matches("winter")
+    assert index.find("Winter talk") == index.find("last") == index.find(path.stem[:10]) == path
+    index.delete(path)
+    assert all(it.shipped for it in index.entries())
 
 
 def test_the_player_jumps_to_changes_and_turns(path):
@@ -171,15 +171,15 @@ def test_after_kill_9_the_session_has_every_token_that_was_shown(folder_of, char
     (reply,) = reader.read(path).transcript.replies
     assert shown and printable(reply.text()).startswith(shown)
     assert reply.endings == [None] * 3
-    assert shelf.entries()[0].summary.prompt == "Hi"
-    shelf.delete(path)  # The dead process holds no lock.
+    assert index.entries()[0].summary.prompt == "Hi"
+    index.delete(path)  # The dead process holds no lock.
 
 
 @pytest.mark.parametrize(("limit", "most"), [("MAX_KEPT", 30), ("MAX_DIRECTIONS", 3)])
 def test_a_session_opens_up_to_a_limit_and_names_the_line_past_it(model, monkeypatch, limit, most):
     with closing(Chat(model)) as chat:
         chat.write(ask())
-        chat.write(Rewind(0, 10))
+        chat.write(RewindRequest(0, 10))
         monkeypatch.setattr(reader, limit, most)
         assert len(reader.read(chat.path).transcript.replies) == 2
         monkeypatch.setattr(reader, limit, most - 1)

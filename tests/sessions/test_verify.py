@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers.utils import chat_template_utils
 
-from steertui.engine.requests import Rewind, Sweep
-from steertui.sessions import reader, shelf
+from steertui.engine.requests import RewindRequest, Sweep
+from steertui.sessions import index, reader
 from tests.support import Chat, ask, findings, records, rewrite, values_of
 
 MOVES = st.dictionaries(st.integers(0, 12), st.dictionaries(st.sampled_from("abc"), st.floats(-8, 8)), max_size=4)
@@ -37,7 +37,7 @@ def test_any_session_verifies(model_of, dtype, turns):
             kind, stop = turn.pop("kind"), turn.pop("stop")
             request = ask(parent=head and head.id, sweep=Sweep("a", (-1, 0, 3)) if kind == "sweep" else None, **turn)
             if kind == "rewind" and head and head.ids[0]:
-                request = Rewind(head.id, turn["seed"] % len(head.ids[0]))
+                request = RewindRequest(head.id, turn["seed"] % len(head.ids[0]))
             reply = chat.write(request, tokens=stop)
             chat.end("stopped")
             head = head if kind == "sweep" else reply
@@ -104,7 +104,7 @@ def test_another_model_plays_the_same_prompts_and_schedule_as_a_new_session(cli,
     arguments = ["--at", "3:joy=2", "--at", "6:joy=0", "--max-tokens", 9, "--json"]
     first = cli("generate", "Hi", "--model", folder, *arguments).json
     assert cli("replay", first["session"], "--model", folder_of("qwen3")).status == 0
-    (reply,) = reader.read(shelf.find("last")).transcript.replies
+    (reply,) = reader.read(index.find("last")).transcript.replies
     direct = cli("generate", "Hi", "--model", folder_of("qwen3"), *arguments).json
     assert reply.ids == [lane["token_ids"] for lane in direct["lanes"].values()]
     assert [(index, values_of(it.active())) for index, it in reply.schedule] == [(0, {}), (3, {"joy": 2}), (6, {})]
@@ -117,7 +117,7 @@ def long_path(model):
         first = chat.write(ask("Tell me about winter, please.", system="Be brief.", at={4: {"a": 3}}))
         chat.write(ask("More.", parent=first.id, system="Be brief."), tokens=9)
         chat.end("stopped")
-        chat.write(Rewind(first.id, 6))
+        chat.write(RewindRequest(first.id, 6))
         chat.write(replace(ask(), history=(("Hello.", "Good day."),)))
         chat.write(ask(sweep=Sweep("a", (1, 2))))
         return chat.path

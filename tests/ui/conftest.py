@@ -2,9 +2,9 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from steertui.directions.library import Library
+from steertui.directions.manager import DirectionManager
 from steertui.engine.options import Options
-from steertui.model.setup import Choice
+from steertui.model.setup import LoadOptions
 from steertui.ui.app import SteerApp
 from steertui.ui.launch import Launch
 from tests.support import until
@@ -17,11 +17,13 @@ def running(folder, monkeypatch):
     @asynccontextmanager
     async def running(size=(120, 36), background=False, loaded=True, keymap=None, **launch):
         if not background:
-            monkeypatch.setattr(Library, "next", lambda library, selected: None)
-        app = SteerApp(Launch(**{"choice": Choice(str(folder)), "options": Options(max_tokens=20), **launch}), keymap)
+            monkeypatch.setattr(DirectionManager, "next", lambda manager, selected: None)
+        app = SteerApp(
+            Launch(**{"load_options": LoadOptions(str(folder)), "options": Options(max_tokens=20), **launch}), keymap
+        )
         async with app.run_test(size=size, notifications=True) as pilot:
             if loaded and app.live:
-                await until(lambda: app.live.feed.setup)
+                await until(lambda: app.live.live_state.setup)
             yield app, pilot
 
     return running

@@ -14,7 +14,7 @@ async def test_the_app_is_the_desk_for_the_visitors_page(running, gate):
             running(links=server.links()) as (app, pilot),
             httpx2.AsyncClient(base_url=server.addresses[0], trust_env=False, timeout=60) as http,
         ):
-            server.start(studio := app.live.studio)
+            server.start(service := app.live.service)
             await shows(app, server.addresses[0])
             gate.hold_at(5)
             await pilot.press("ctrl+s")
@@ -22,13 +22,13 @@ async def test_the_app_is_the_desk_for_the_visitors_page(running, gate):
             await shows(app, "paused · 1 waiting")
             await pilot.press("ctrl+s")
             await shows(app, "First [/b]")
-            await until(lambda: len(studio.lobby.current.guest.reply.tokens) == 5)
+            await until(lambda: len(service.visitor_queue.current.visitor.reply.tokens) == 5)
             await pilot.press("full_stop", "ctrl+l")
             gate.hold_at(None)
             await first
             await http.post("/chat", json={"message": "Second"})
             await shows(app, "Visitor 1 · followed")
-            reply = reader.read(studio.lobby.recent[0].path).transcript.replies[0]
+            reply = reader.read(service.visitor_queue.recent[0].path).transcript.replies[0]
             assert [(at, values_of(it.settings)) for at, it in reply.schedule] == [(0, {}), (5, {"joy": 1.0})]
 
             body, keyed = {"faders": {"pirate": {"value": -1.25}}}, {"authorization": f"Bearer {server.key}"}
@@ -36,4 +36,4 @@ async def test_the_app_is_the_desk_for_the_visitors_page(running, gate):
             await shows(app, "-1.25")
             await pilot.press("H", "i", "enter")
             await shows(app, "you  Hi")
-            assert "Visitor 1" not in screen_text(app) and app.live.feed.head.started.parent is None
+            assert "Visitor 1" not in screen_text(app) and app.live.live_state.head.started.parent is None

@@ -2,12 +2,12 @@ import json
 
 import numpy as np
 
-from steertui.directions import bring
-from steertui.directions.record import Origin
-from steertui.directions.saes.features import Features
-from steertui.engine.state import Setting
-from steertui.ui.features import FeaturesScreen
-from steertui.work import finish
+from steertui.common.jobs import run_to_end
+from steertui.directions import imports
+from steertui.directions.sae_features import Features
+from steertui.directions.stored_direction import Origin
+from steertui.steering.state import Setting
+from steertui.ui.dialogs.features import FeaturesDialog
 from tests import sae_files
 from tests.support import shows, until
 
@@ -21,7 +21,7 @@ async def test_a_feature_is_found_by_its_label_and_becomes_a_fader(running, tmp_
         await pilot.press("backspace", ".", "tab", *"l.json", "tab", *"bridge", "enter")
         await shows(app, "bridges [/b]")
         await pilot.press("enter")
-        await until(lambda: not isinstance(app.screen, FeaturesScreen))
+        await until(lambda: not isinstance(app.screen, FeaturesDialog))
         await shows(app, "▸l1f7")
         await pilot.press("slash")
         await shows(app, "clamped")
@@ -34,25 +34,25 @@ async def test_with_the_cursor_it_lists_what_fires_on_that_token(running, tmp_pa
     typed, *_ = sae_files.goodfire(tmp_path)
     async with running() as (app, pilot):
         await pilot.press("enter")
-        await until(lambda: app.live.feed.head and all(app.live.feed.head.endings))
+        await until(lambda: app.live.live_state.head and all(app.live.live_state.head.endings))
         await pilot.press("ctrl+t", "left", "ctrl+f", ".", "enter")
-        reply = app.live.feed.head
+        reply = app.live.live_state.head
         ids = (*reply.started.prompt_ids, *reply.ids[0][:-1])
-        best = finish(Features.open(model, typed, None, lambda *_: None).on_tokens(ids, len(ids) - 1))[0]
+        best = run_to_end(Features.open(model, typed, None, lambda *_: None).on_tokens(ids, len(ids) - 1))[0]
         await shows(app, f"{best.index} {best.activation:>8.4g} on")
 
 
 async def test_a_probe_is_a_fader_at_the_next_start_and_can_be_checked(running, model, folder_of):
-    brought = bring.Brought(
+    brought = imports.ImportedVector(
         "lying", Origin("probe", "a test"), {1: np.ones(32, np.float32)}, sides=(["a lie"], ["so true"])
     )
-    finish(bring.keep(model, brought))
+    run_to_end(imports.store_import(model, brought))
     async with running() as (app, pilot):
-        await until(lambda: "lying" in app.live.mixer.names)
+        await until(lambda: "lying" in app.live.controls.names)
         await pilot.press("up", "f7")
         await shows(app, "Is lying real?")
         await shows(app, "unseen prompts")
         await pilot.press("escape")
         app.live.open(str(folder_of(seed=1)))
-        await until(lambda: app.live.feed.setup)
-        assert "lying" not in app.live.mixer.names and app.live.mixer.selected == "joy"
+        await until(lambda: app.live.live_state.setup)
+        assert "lying" not in app.live.controls.names and app.live.controls.selected == "joy"

@@ -1,6 +1,7 @@
-from steertui.sessions import reader, shelf
+from steertui.sessions import index, reader
 from steertui.ui import keys
-from steertui.ui.forms import NewDirectionForm, SettingsForm
+from steertui.ui.dialogs.new_direction import NewDirectionForm
+from steertui.ui.dialogs.settings import SettingsForm
 from steertui.ui.keymap import Keymap
 from tests.support import screen_text, shows, values_of
 
@@ -26,6 +27,6 @@ async def test_every_command_does_something_on_its_screen(running):
     async with running() as (app, _):
         live = (*keys.FADERS, *keys.CHAT, *keys.PANES, *keys.CURSOR, *keys.DESK)
         assert set(app.live.commands) == {it.name for it in live}
-    async with running(browse=True, session=reader.read(shelf.find("demo"))) as (app, _):
+    async with running(browse=True, session=reader.read(index.find("demo"))) as (app, _):
         assert set(app.screen.commands) == {it.name for it in (*keys.REPLAY, *keys.PANES)}
         assert all(hasattr(app, f"action_{it.name}") for it in keys.APP)

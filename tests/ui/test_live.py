@@ -1,31 +1,33 @@
 import threading
 from contextlib import closing
 
+import numpy as np
 import pytest
 import torch
 from textual import events
 
+from steertui.common.jobs import run_to_end
+from steertui.common.text import printable
 from steertui.directions import prepare
-from steertui.directions.source import find_concept
-from steertui.engine import hooks
+from steertui.directions.concept_reader import find_concept
 from steertui.engine.options import Options
-from steertui.engine.state import Setting
-from steertui.model.layers import visiting
-from steertui.model.setup import Choice
+from steertui.model.setup import LoadOptions
+from steertui.runtime import loading
 from steertui.sessions import reader
-from steertui.text import printable
-from steertui.ui.picker import Picker
-from steertui.work import finish
-from tests.support import Chat, ask, records, screen_text, shows, until, values_of
+from steertui.steering.state import Setting
+from steertui.ui.dialogs.model_picker import ModelPicker
+from tests.support import Chat, ask, records, screen_text, shows, until, values_of, watching
 
 
 def written(app, tokens=None, replies=1):
     """Wait until the newest of so many replies has so many tokens, or has ended."""
 
     def there():
-        all_replies = app.live.feed.transcript.replies
+        all_replies = app.live.live_state.transcript.replies
         last = all_replies[-1] if len(all_replies) == replies else None
-        return last and app.live.feed.path and (all(last.endings) if tokens is None else len(last.tokens) == tokens)
+        return (
+            last and app.live.live_state.path and (all(last.endings) if tokens is None else len(last.tokens) == tokens)
+        )
 
     return until(there)
 
@@ -45,7 +47,7 @@ async def test_keys_in_mid_reply_land_on_the_next_token_in_the_log(running, gate
         gate.hold_at(None)
         await written(app)
         await shows(app, "joy +0.5")
-        path = app.live.feed.path
+        path = app.live.live_state.path
     assert [(it["index"], it["settings"]) for it in records(path, "state")] == [
         (0, {}),
         (5, {"joy": {"value": 0.5, "on": True, "mode": "add"}}),
@@ -56,15 +58,15 @@ async def test_keys_in_mid_reply_land_on_the_next_token_in_the_log(running, gate
 
 
 async def test_the_screen_answers_keys_while_the_model_loads(running, monkeypatch):
-    release, load = threading.Event(), hooks.load
-    monkeypatch.setattr(hooks, "load", lambda *arguments: release.wait(30) and load(*arguments))
+    release, load = threading.Event(), loading.load
+    monkeypatch.setattr(loading, "load", lambda *arguments: release.wait(30) and load(*arguments))
     async with running(loaded=False) as (app, pilot):
         await pilot.press("full_stop", *"early", "enter")
         await shows(app, "+1.0")
-        assert app.live.feed.setup is None
+        assert app.live.live_state.setup is None
         release.set()
         await written(app)
-        assert values_of(app.live.feed.head.active_at(1)) == {"joy": 1.0}
+        assert values_of(app.live.live_state.head.active_at(1)) == {"joy": 1.0}
 
 
 async def test_background_work_gives_way_to_chat(running):
@@ -72,7 +74,7 @@ async def test_background_work_gives_way_to_chat(running):
         await shows(app, "provisional")
         await pilot.press("enter")
         await written(app)
-        assert len(app.live.feed.head.tokens) == 20
+        assert len(app.live.live_state.head.tokens) == 20
         await until(lambda: app.live.steering.state.directions["joy"].calibrated)
 
 
@@ -96,7 +98,7 @@ async def test_a_strength_that_is_no_number_changes_nothing(running):
 async def test_the_mouse_selects_sets_and_mutes(running):
     async with running() as (app, pilot):
         await pilot.click("#faders", offset=(39, 2))
-        assert app.live.mixer.selected == "pirate" and strengths(app)["pirate"] > 0
+        assert app.live.controls.selected == "pirate" and strengths(app)["pirate"] > 0
         await pilot.click("#faders", offset=(3, 2), button=3)
         assert strengths(app) == {"pirate": 0}
         assert app.focused is app.live.prompt
@@ -116,11 +118,11 @@ async def test_stop_regenerate_a_second_turn_and_a_new_chat(running, gate):
         await written(app, replies=2)
         await pilot.press("enter")
         await written(app, replies=3)
-        first = app.live.feed.path
+        first = app.live.live_state.path
         await pilot.press("ctrl+n", "enter")
         await written(app)
         await pilot.press("ctrl+y")
-        assert app.live.feed.path != first and app.clipboard
+        assert app.live.live_state.path != first and app.clipboard
     assert [it.started.parent for it in reader.read(first).transcript.replies] == [None, None, 1]
 
 
@@ -135,7 +137,10 @@ async def test_a_second_terminal_moves_the_fader_and_a_broken_file_does_not(runn
         await until(lambda: any("line 2" in it.message for it in app._notifications))
         gate.hold_at(None)
         await written(app)
-        assert [values_of(app.live.feed.head.active_at(index)) for index in (5, 6, 19)] == [{}, *[{"pirate": 1.5}] * 2]
+        assert [values_of(app.live.live_state.head.active_at(index)) for index in (5, 6, 19)] == [
+            {},
+            *[{"pirate": 1.5}] * 2,
+        ]
 
 
 async def test_markup_and_escape_sequences_stay_text(running):
@@ -159,12 +164,12 @@ async def test_a_prompt_that_is_too_long_comes_back_to_the_box(running):
 
 async def test_after_a_failed_load_the_user_picks_another_model(running, folder, tmp_path):
     (tmp_path / "empty").mkdir()
-    async with running(choice=Choice(str(tmp_path / "empty")), loaded=False) as (app, pilot):
+    async with running(load_options=LoadOptions(str(tmp_path / "empty")), loaded=False) as (app, pilot):
         await shows(app, "★ recommended")
-        assert isinstance(app.screen, Picker) and "config.json" in screen_text(app)
+        assert isinstance(app.screen, ModelPicker) and "config.json" in screen_text(app)
         app.focused.value = str(folder)
         await pilot.press("enter")
-        await until(lambda: app.live.feed.setup)
+        await until(lambda: app.live.live_state.setup)
 
 
 async def test_two_descriptions_make_a_new_fader(running):
@@ -183,7 +188,7 @@ async def test_settings_reach_the_next_reply(running):
         await shows(app, "not a whole number")
         await pilot.press("backspace", "7", "tab", *"0.5", *["tab"] * 4, "space", "enter", "enter")
         await written(app)
-        options = app.live.feed.head.started.options
+        options = app.live.live_state.head.started.options
         assert (options.system, options.max_tokens, options.temperature, options.scope) == ("Be.", 7, 0.5, "all")
 
 
@@ -199,15 +204,15 @@ async def test_the_cursor_inspects_rewinds_and_switches_branches(running):
         await written(app, replies=2)
         await shows(app, "branch 2 of 2 › from token 8")
         await shows(app, "after the chat's first 8 tokens")
-        first, branch = app.live.feed.transcript.replies
+        first, branch = app.live.live_state.transcript.replies
         shared = "".join(printable(branch.text(count=8)).split())
-        panes = (app.live.chat, app.live.control)
+        panes = (app.live.chat, app.live.side_lanes["control"])
         assert [shared in "".join("".join(it.text for it in pane.lines).split()) for pane in panes] == [True, False]
         assert branch.ids[0][:8] == first.ids[0][:8] and branch.ids[0][8] != first.ids[0][8]
         await pilot.press("ctrl+g")
         await shows(app, " divergence")
         await pilot.press("ctrl+b")
-        assert app.live.feed.head is first
+        assert app.live.live_state.head is first
 
 
 async def test_one_key_sweeps_and_the_conversation_stays_as_it_was(running):
@@ -220,7 +225,7 @@ async def test_one_key_sweeps_and_the_conversation_stays_as_it_was(running):
         await written(app, replies=2)
         await shows(app, "random -")
         await pilot.press("escape")
-        assert app.live.feed.shown is app.live.feed.transcript.replies[0]
+        assert app.live.live_state.shown is app.live.live_state.transcript.replies[0]
 
 
 @pytest.mark.parametrize(("size", "plain"), [((80, 24), False), ((120, 36), True), ((200, 50), True)])
@@ -256,7 +261,7 @@ async def test_one_key_asks_whether_a_fader_is_real(running):
 
 
 async def test_a_saved_tuning_is_one_key_away(running, model):
-    prepare.save_tuned(finish(prepare.built(model, find_concept("joy")[0])), 1, -1.75)
+    prepare.save_tuned(run_to_end(prepare.build_and_store(model, find_concept("joy")[0])), 1, -1.75)
     async with running() as (app, pilot):
         await shows(app, "* tuned -1.75")
         await pilot.press("asterisk")
@@ -268,7 +273,7 @@ async def test_a_saved_tuning_is_one_key_away(running, model):
     [
         (lambda hidden: torch.empty(2**60, dtype=torch.uint8), "Out of memory"),
         (lambda hidden: bytearray(2**60), "Out of memory"),
-        (lambda hidden: torch.cat([hidden[:1] * torch.nan, hidden[1:]]), "overflowed"),
+        (lambda hidden: np.concatenate([hidden[:1] * np.nan, hidden[1:] * 0]), "overflowed"),
     ],
     ids=["torch's memory", "Python's memory", "NaN"],
 )
@@ -277,13 +282,13 @@ async def test_a_fault_in_mid_reply_ends_that_reply_and_the_chat_goes_on(running
         gate.hold_at(6)
         await pilot.press("full_stop", "enter")
         await written(app, 6)
-        with visiting(app.live.studio._agenda.bench.model.layers, [0], lambda _, hidden: fault(hidden)):
+        with watching(app.live.service._scheduler.runtime.model, 0, lambda hidden, push: fault(hidden)):
             gate.hold_at(None)
             await shows(app, message)
         await shows(app, "ended by an error")
         await pilot.press("H", "enter")
         await written(app, replies=2)
-        path = app.live.feed.path
+        path = app.live.live_state.path
     replies = reader.read(path).transcript.replies
     assert [(len(it.ids[0]), it.endings[0]) for it in replies] == [(6, "error"), (20, "limit")]
     assert cli("replay", path, "--verify").status == 0
@@ -345,15 +350,15 @@ async def test_switching_model_and_regenerating_while_one_loads(running, folder,
     with closing(Chat(model)) as chat:
         chat.write(ask())
         path = chat.path
-    arrived, may_end, load = threading.Event(), threading.Event(), hooks.load_steerable
+    arrived, may_end, load = threading.Event(), threading.Event(), loading.load_model
 
-    def slow(choice, report):
-        loaded = load(choice, report)
+    def slow(load_options, report):
+        loaded = load(load_options, report)
         arrived.set()
         may_end.wait(30)
         return loaded
 
-    monkeypatch.setattr(hooks, "load_steerable", slow)
+    monkeypatch.setattr(loading, "load_model", slow)
     async with running(loaded=False) as (app, pilot):
         await until(arrived.is_set)
         if first == "a session":
@@ -362,14 +367,14 @@ async def test_switching_model_and_regenerating_while_one_loads(running, folder,
         else:
             await pilot.press("H", "i", "enter")
         await pilot.press("ctrl+r", "f4")
-        await until(lambda: isinstance(app.screen, Picker))
+        await until(lambda: isinstance(app.screen, ModelPicker))
         app.screen.query_one("Input").value = other = str(folder_of("qwen3"))
         await pilot.press("enter")
         await until(lambda: app.screen is app.live)
         await pilot.press("ctrl+r")
         may_end.set()
-        await until(lambda: app.live.feed.setup and app.live.feed.setup.model == other)
+        await until(lambda: app.live.live_state.setup and app.live.live_state.setup.model == other)
         assert ("Hi" in app.live.prompt.text) == (first == "a message")
         await pilot.press("G", "o", "enter")
         await written(app)
-        assert app.live.feed.head.started.setup.model == other
+        assert app.live.live_state.head.started.setup.model == other

@@ -3,10 +3,10 @@ from hypothesis import strategies as st
 from rich.style import Style
 from rich.text import Span
 
-from steertui.ui.look import Look
-from steertui.ui.markdown import Markdown
+from steertui.ui.render.markdown import Markdown
+from steertui.ui.render.palette import Palette
 
-LOOK = Look("dark")
+LOOK = Palette("dark")
 TINT = Style(bgcolor="red")
 SAMPLE = "# Title\n\nSome **bold** and `code`.\n\n1. one\n2. two\n\n```python\nx = [1]\n```\n\n"
 SAMPLE += "| a | b |\n|---|---|\n| 1 | 2 |"

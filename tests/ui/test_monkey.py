@@ -12,11 +12,11 @@ from collections import Counter
 from textual import events
 from textual.geometry import Size
 
-from steertui.engine import hooks
 from steertui.engine.options import Options
+from steertui.runtime import loading
 from steertui.sessions import reader, writer
 from steertui.ui import keys
-from steertui.ui.replay import ReplayScreen
+from steertui.ui.screens.replay import ReplayScreen
 from tests.support import findings, until
 
 STEPS, SEED = int(os.environ.get("STEPS", 300)), int(os.environ.get("SEED", 0))
@@ -84,14 +84,22 @@ def doing(app):
     live = app.live
     if isinstance(app.screen, ReplayScreen):
         return "replay"
-    building = any(it.stage in ("building", "calibrating") for it in list(live.studio.statuses.values()))
-    return "loading" if not live.feed.setup else "writing" if live.feed.writing else "building" if building else "idle"
+    building = any(it.stage in ("building", "calibrating") for it in list(live.service.statuses.values()))
+    return (
+        "loading"
+        if not live.live_state.setup
+        else "writing"
+        if live.live_state.generating
+        else "building"
+        if building
+        else "idle"
+    )
 
 
 async def answers(app):
     """The screen draws again, and the model's thread takes a task."""
     drawn, done = [], []
-    app.live.studio._worker.submit(lambda: done.append(True))
+    app.live.service._worker.submit(lambda: done.append(True))
     # It is asked again and again, since a screen that closes drops what it was asked.
     await until(lambda: app._exception or (app.screen.call_after_refresh(drawn.append, True) and drawn and done))
 
@@ -106,7 +114,7 @@ async def test_a_monkey_breaks_nothing_and_every_session_verifies(running, model
             time.sleep(0.03)
         return model
 
-    monkeypatch.setattr(hooks, "load", load)
+    monkeypatch.setattr(loading, "load", load)
     chance, states, told = random.Random(SEED), Counter(), set()
     for start in range(0, STEPS, STEPS_A_START):
         monkeypatch.setenv("STEERTUI_HOME", str(data := home / str(start // (3 * STEPS_A_START))))
@@ -123,7 +131,7 @@ async def test_a_monkey_breaks_nothing_and_every_session_verifies(running, model
                 if number % 20 == 19:
                     await answers(app)
             await answers(app)
-        app.live.studio.close(60)
+        app.live.service.close(60)
     paths = sorted(home.glob(f"*/{writer.folder().name}/*.jsonl"))
     replies = [reply for path in paths for reply in reader.read(path).transcript.replies]
     print(f"{dict(states)}; {len(replies)} replies in {len(paths)} sessions")

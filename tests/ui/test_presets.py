@@ -1,5 +1,5 @@
-from steertui.engine import presets
-from steertui.engine.state import Setting
+from steertui.steering import presets
+from steertui.steering.state import Setting
 from tests.support import screen_text, shows, until, values_of
 
 
@@ -15,7 +15,7 @@ async def test_presets_are_found_again_after_a_restart(running, folder):
     async with running() as (app, pilot):
         await pilot.press("ctrl+k", "2")
         await shows(app, "preset: [/B] sad2")
-        assert (list(app.live.steering.state.settings), app.live.mixer.selected) == (["poetic"], "poetic")
+        assert (list(app.live.steering.state.settings), app.live.controls.selected) == (["poetic"], "poetic")
         await pilot.press("greater_than_sign")
         assert values_of(app.live.steering.state.settings) == {"joy": -1.0, "pirate": 1.0}
         await pilot.press("right")

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from steertui.sessions import reader, shelf
+from steertui.sessions import index, reader
 from steertui.sessions.player import Player
 from tests.support import Chat, ask, screen_text, shows, until
 
@@ -51,9 +51,9 @@ async def test_scrolling_up_reaches_every_turn_in_order(running, model):
 async def test_a_session_resumes_as_a_live_chat_in_the_same_file(running, path, cli):
     async with running(browse=True, session=reader.read(path)) as (app, pilot):
         await pilot.press("end", "r")
-        await until(lambda: app.live and app.live.feed.path == path)
+        await until(lambda: app.live and app.live.live_state.path == path)
         await pilot.press(*"Third", "enter")
-        await until(lambda: len(app.live.feed.transcript.replies) == 3 and not app.live.feed.writing)
+        await until(lambda: len(app.live.live_state.transcript.replies) == 3 and not app.live.live_state.generating)
     assert [it.started.parent for it in reader.read(path).transcript.replies] == [None, 0, 1]
     assert cli("replay", path, "--verify").status == 0
 
@@ -65,7 +65,7 @@ async def test_the_list_searches_renames_and_deletes_only_after_a_yes(running, p
         await shows(app, "Nothing matches")
         await pilot.press("escape", "r", *"Kept", "enter")
         await shows(app, "Kept")
-        assert shelf.find("Kept") == path
+        assert index.find("Kept") == path
         await pilot.press("d", "enter")
         assert path.exists()
         await pilot.press("d", "y")
@@ -81,8 +81,8 @@ async def test_export_never_overwrites_a_file(running, path, tmp_path):
 
 
 def test_the_shipped_recordings_open_and_the_demo_moves_a_fader_in_mid_reply():
-    assert len([it for it in shelf.entries() if it.shipped and it.summary]) >= 2
-    player = Player(reader.read(shelf.find("demo")).transcript)
+    assert len([it for it in index.entries() if it.shipped and it.summary]) >= 2
+    player = Player(reader.read(index.find("demo")).transcript)
     player.jump(player.changes, forward=True)
     assert 1 < player.count < len(player.reply.tokens)
 
@@ -91,13 +91,14 @@ def test_playing_the_demo_imports_no_torch():
     script = """
 import asyncio, sys
 import steertui.cli.main
-from steertui.model.setup import Choice
-from steertui.sessions import reader, shelf
+from steertui.model.setup import LoadOptions
+from steertui.sessions import index, reader
 from steertui.ui.app import SteerApp
 from steertui.ui.launch import Launch
 
 async def play():
-    async with SteerApp(Launch(Choice(""), browse=True, session=reader.read(shelf.find("demo")))).run_test() as pilot:
+    launch = Launch(LoadOptions(""), browse=True, session=reader.read(index.find("demo")))
+    async with SteerApp(launch).run_test() as pilot:
         await pilot.press("end", "ctrl+t", "ctrl+g")
 
 asyncio.run(play())

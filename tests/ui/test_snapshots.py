@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from steertui.engine import presets
-from steertui.engine.state import Setting
-from steertui.sessions import reader, shelf
-from steertui.studio.news import Loaded
-from steertui.studio.studio import Studio
-from steertui.ui.sessions import SessionsPane
+from steertui.runtime.service import Service
+from steertui.runtime.service_events import ModelLoaded
+from steertui.sessions import index, reader
+from steertui.steering import presets
+from steertui.steering.state import Setting
+from steertui.ui.panes.sessions import SessionsPane
 from tests.support import screen_text, until
 
 SMALL, MEDIUM, LARGE = (80, 24), (120, 36), (200, 50)
@@ -57,18 +57,20 @@ def utc():
 @pytest.mark.parametrize("name", SCREENS)
 async def test_the_screen_is_as_it_was(name, running, monkeypatch, tmp_path):
     start, size, keys, environment = SCREENS[name]
-    demo = reader.read(shelf.find("demo"))
+    demo = reader.read(index.find("demo"))
     reply = demo.transcript.replies[0]
     for variable, value in environment.items():
         monkeypatch.setenv(variable, value)
-    monkeypatch.setattr(Studio, "open", lambda studio, choice: studio._tell(Loaded(reply.started.setup, choice)))
+    monkeypatch.setattr(
+        Service, "open", lambda service, load_options: service._tell(ModelLoaded(reply.started.setup, load_options))
+    )
     presets.save("Sad pirate", {"joy": Setting(-2), "pirate": Setting(1.5)})
     launch = {"replay": {"browse": True, "session": demo}, "list": {"browse": True}}.get(start, {})
     async with running(size, **launch) as (app, pilot):
         await until(lambda: all(pane.entries for pane in app.screen.query(SessionsPane)))
         if start == "chat":
             live = app.live
-            live.feed.transcript, live.feed.head, live.feed.shown = demo.transcript, reply, reply
+            live.live_state.transcript, live.live_state.head, live.live_state.shown = demo.transcript, reply, reply
             live.steering.update(lambda _: reply.state_at(len(reply.tokens)))
             live.draw()
         await pilot.press(*keys)

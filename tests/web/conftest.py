@@ -4,19 +4,19 @@ from contextlib import ExitStack, closing
 import httpx2
 import pytest
 
-from steertui.directions.library import Library
+from steertui.directions.manager import DirectionManager
 from steertui.engine.options import Options
-from steertui.engine.watcher import Watcher
-from steertui.model.setup import Choice
+from steertui.model.setup import LoadOptions
+from steertui.runtime.service import Service
 from steertui.sessions import reader, writer
-from steertui.studio.studio import Studio
+from steertui.steering.control_watcher import ControlWatcher
 from steertui.web.server import Server
 from tests.support import wait
 
 
 class Served:
-    def __init__(self, studio, server, stack):
-        self.studio, self.key, self.url, self._stack = studio, server.key, server.addresses[0], stack
+    def __init__(self, service, server, stack):
+        self.service, self.key, self.url, self._stack = service, server.key, server.addresses[0], stack
         self.http = stack.enter_context(httpx2.Client(base_url=self.url, trust_env=False, timeout=30))
         self.keyed = {"authorization": f"Bearer {server.key}"}
 
@@ -41,8 +41,8 @@ class Served:
         """By their first message."""
         wait(
             lambda: (
-                not self.studio.lobby.current
-                and all(all(it.reply.endings) for it in self.studio.lobby.recent if it.reply)
+                not self.service.visitor_queue.current
+                and all(all(it.reply.endings) for it in self.service.visitor_queue.recent if it.reply)
             )
         )
         opened = [reader.read(path) for path in writer.folder().glob("*.jsonl")]
@@ -51,13 +51,13 @@ class Served:
 
 @pytest.fixture
 def served(folder, monkeypatch):
-    monkeypatch.setattr(Library, "next", lambda library, selected: None)
-    studio = Studio(lambda news: None, {}, Options(max_tokens=20))
+    monkeypatch.setattr(DirectionManager, "next", lambda manager, selected: None)
+    service = Service(lambda service_event: None, {}, Options(max_tokens=20))
     with ExitStack() as stack:
         server = stack.enter_context(closing(Server("127.0.0.1", 0)))
-        stack.callback(studio.close, 5)
-        stack.enter_context(closing(Watcher(None, studio.steering, studio.settable, studio.warn))).start()
-        server.start(studio)
-        studio.open(Choice(str(folder), "cpu"))
-        wait(lambda: studio.setup)
-        yield Served(studio, server, stack)
+        stack.callback(service.close, 5)
+        stack.enter_context(closing(ControlWatcher(None, service.steering, service.settable, service.warn))).start()
+        server.start(service)
+        service.open(LoadOptions(str(folder), "cpu"))
+        wait(lambda: service.setup)
+        yield Served(service, server, stack)

@@ -4,7 +4,8 @@ import httpx2
 import openai
 import pytest
 
-from steertui.engine.events import PLAIN, STEERED
+from steertui.engine.lanes import STEERED
+from tests.support import PLAIN
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -52,7 +53,7 @@ def test_streamed_or_not_it_is_the_logged_reply_under_the_desks_faders(served, c
 
 def test_a_reply_that_ends_by_itself_stops(served, create):
     create()
-    model = served.studio._agenda.bench.model
+    model = served.service._scheduler.runtime.model
     object.__setattr__(
         model, "end_tokens", frozenset(served.sessions()["Hello"].transcript.replies[0].ids[STEERED][5:6])
     )
@@ -95,7 +96,7 @@ def test_own_strengths_need_the_key_and_touch_no_other_request(served, create):
         create(extra_body={"strengths": {"joy": 9}})
     keyed = {"Authorization": f"Bearer {served.key}"}
     own = text(create(extra_body={"strengths": {"joy": 9}}, extra_headers=keyed))
-    assert text(create()) == plain != own and served.studio.steering.state.settings == {}
+    assert text(create()) == plain != own and served.service.steering.state.settings == {}
     served.change(faders={"joy": {"value": 9}})
     assert (text(create()), text(create(extra_body={"strengths": {}}, extra_headers=keyed))) == (own, plain)
     for strengths in ({"jo": 1}, {"joy": 1000}):

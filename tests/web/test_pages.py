@@ -3,8 +3,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from steertui.engine.events import PLAIN, STEERED
-from tests.support import values_of, wait
+from steertui.engine.lanes import STEERED
+from tests.support import PLAIN, values_of, wait
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="it needs Chromium on the PATH")
@@ -59,7 +59,7 @@ def test_the_desk_turns_a_visitors_reply_in_mid_sentence_and_the_session_verifie
 def test_on_a_phone_the_desk_takes_touch_and_a_paused_visitor_sees_their_place(served, open_page):
     visitor, desk = open_page("/", 360, 740), open_page(f"/admin?key={served.key}", 360, 740)
     desk.get_by_role("slider", name="pirate").tap(position={"x": 20, "y": 15})
-    wait(lambda: served.studio.steering.state.setting("pirate").value < -1)
+    wait(lambda: served.service.steering.state.setting("pirate").value < -1)
     desk.get_by_label("System prompt").fill("Be brief.")
     desk.get_by_role("button", name="Pause queue").tap()
     expect(desk.get_by_role("button", name="Resume queue")).to_be_visible()
@@ -77,7 +77,7 @@ def test_on_a_phone_the_desk_takes_touch_and_a_paused_visitor_sees_their_place(s
     for page in (visitor, desk):
         assert page.locator("img").count() == 0 and page.title() != "ran"
         assert page.locator("html").evaluate("it => it.scrollWidth") <= 360
-    assert served.studio.options.system == "Be brief."
+    assert served.service.options.system == "Be brief."
 
 
 def test_the_desk_keeps_and_recalls_presets(served, open_page):
@@ -90,7 +90,7 @@ def test_the_desk_keeps_and_recalls_presets(served, open_page):
     expect(sunny).to_have_attribute("aria-pressed", "false")
     sunny.click()
     expect(desk.locator("output").nth(1)).to_have_text("0")
-    assert values_of(served.studio.steering.state.settings) == {"joy": 2}
+    assert values_of(served.service.steering.state.settings) == {"joy": 2}
     desk.get_by_role("button", name="Save").click()
     expect(desk.get_by_role("alert")).to_contain_text("1 to 40 characters")
 
@@ -100,7 +100,7 @@ def test_the_desks_key_leaves_the_address_bar_and_a_reload_still_works(served, o
     expect(desk).to_have_url(f"{served.url}/admin")
     desk.reload()
     desk.get_by_role("slider", name="joy").press("End")
-    wait(lambda: served.studio.steering.state.settings)
+    wait(lambda: served.service.steering.state.settings)
     stranger = open_page("/admin")
     expect(stranger.get_by_role("alert")).to_contain_text("needs the desk's key")
     expect(stranger.get_by_role("slider")).to_have_count(0)

@@ -12,13 +12,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steertui.engine.events import PLAIN, STEERED
-from steertui.studio import lobby
-from steertui.studio.visits import released
-from steertui.web import visitor
+from steertui.engine.lanes import STEERED
+from steertui.runtime.visitors import queue
+from steertui.runtime.visitors.requests import released
+from steertui.web import visitor_chat
 from steertui.web.guard import Guard
 from steertui.web.server import Server
-from tests.support import wait
+from tests.support import PLAIN, wait
 
 
 def until_line(lines, wanted):
@@ -43,11 +43,11 @@ def test_each_visitor_has_a_session_of_their_own_that_verifies(served, cli):
 def test_a_visitor_is_sent_nothing_of_the_faders_even_when_a_reply_fails(served, monkeypatch):
     served.change(faders={"joy": {"value": 9}})
     lines = list(served.send()[1])
-    monkeypatch.setattr("steertui.studio.conversation.Conversation.step", lambda it: 1 / 0)
+    monkeypatch.setattr("steertui.runtime.conversation.Conversation.step", lambda it: 1 / 0)
     lines += served.send()[1]
     assert {key for it in lines for key in it} == {"chat", "place", "text", "end", "problem"}
     assert (
-        lines[-1] == {"problem": "The reply failed. Please send it again."} and "ZeroDivision" in served.studio.problem
+        lines[-1] == {"problem": "The reply failed. Please send it again."} and "ZeroDivision" in served.service.problem
     )
     page = served.http.get("/").text
     page += "".join(served.http.get(it).text for it in re.findall(r'"(/static/\S+)"', page))
@@ -68,7 +68,7 @@ def test_those_who_wait_see_their_place_and_one_who_leaves_frees_the_model_at_on
     assert until_line(third, lambda it: "place" in it) == {"place": 2}
     second.close()
     assert next(third) == {"place": 1}
-    wait(lambda: len(served.studio.lobby.current.guest.reply.tokens) == 3)
+    wait(lambda: len(served.service.visitor_queue.current.visitor.reply.tokens) == 3)
     first.close()
     assert next(third) == {"text": ""}
     gate.hold_at(None)
@@ -90,8 +90,8 @@ def test_the_desk_stops_a_reply(served, gate):
 
 
 def test_limits_are_refused_at_once(served, monkeypatch):
-    monkeypatch.setattr(lobby, "MOST_WAITING", 2)
-    monkeypatch.setattr(visitor, "MAX_TURNS", 1)
+    monkeypatch.setattr(queue, "MOST_WAITING", 2)
+    monkeypatch.setattr(visitor_chat, "MAX_TURNS", 1)
     used, _ = served.say()
     served.change(paused=True)
     _, waiting = served.send()
@@ -108,7 +108,7 @@ def test_limits_are_refused_at_once(served, monkeypatch):
     ]
     assert [served.send(*it)[0].status_code for it in asks] == [413, 413, 413, 429, 404, 400, 200, 429]
     assert served.http.post("/chat", content=iter([b" " * 100_000] * 3)).status_code == 413
-    assert served.studio.lobby.current is None
+    assert served.service.visitor_queue.current is None
     served.change(paused=False)
     assert list(waiting)[-1] == {"end": "length"}
 
@@ -129,7 +129,7 @@ def test_the_desk_needs_its_key_on_localhost_too(served):
         assert [
             served.http.get(it, headers=headers).status_code for it in ("/admin", "/admin/watch", "/admin?key=")
         ] == [401] * 3
-    assert served.studio.steering.state.settings == {}
+    assert served.service.steering.state.settings == {}
     assert served.http.get(f"/admin?key={served.key}").status_code == 200
 
 
@@ -146,7 +146,7 @@ def test_the_desk_needs_its_key_on_localhost_too(served):
 def test_another_site_cant_drive_it(served, headers):
     for path, body in (("/chat", {"message": "Hi"}), ("/admin/change", {"paused": True})):
         assert served.http.post(path, json=body, headers=served.keyed | headers).status_code == 403
-    assert not served.studio.lobby.paused and not served.studio.lobby.recent
+    assert not served.service.visitor_queue.paused and not served.service.visitor_queue.recent
 
 
 def test_listening_beyond_localhost_admits_addresses_but_no_strange_names():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from steertui.evaluate.statistics import Estimate
+from steertui.scoring.statistics import Estimate
 
 Numbers = NDArray[np.floating[Any]]
 

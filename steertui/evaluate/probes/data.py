@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from steertui import tables
-from steertui.directions.questions import gist
-from steertui.errors import UserError
-from steertui.model.roles import ROLES
+from steertui.common.errors import UserError
+from steertui.directions.prompt_sets import gist
+from steertui.inputs import tables
+from steertui.inputs.chat_roles import ROLES
 
 FEWEST = 10
 """Groups that each label must be in. With fewer, a quarter of them is no test."""
@@ -169,7 +169,7 @@ def _data(path: Path, table: tables.Table, labels: Sequence[str], names: tuple[s
     typed = {label: row["label"] for row, label in zip(table.rows, labels, strict=True)}
     first = items[0]
     last = "reply" if first.prompt else "text"
-    table.tell(
+    table.describe(
         f"The label {typed[names[1]]!r} is positive, and {typed[names[0]]!r} is negative. --positive changes that.",
         {"system": first.system, "prompt": first.prompt, last: first.reply, "label": table.rows[0]["label"]},
     )

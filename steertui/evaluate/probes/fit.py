@@ -13,14 +13,15 @@ from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from steertui.errors import UserError
-from steertui.evaluate import scorers
+from steertui.common.errors import UserError
+from steertui.common.jobs import Job, subjob
 from steertui.evaluate.probes.auroc import Numbers, Resamples
 from steertui.evaluate.probes.data import Data, Item
-from steertui.evaluate.statistics import Estimate
-from steertui.model.capture import Example, Floats, capture
-from steertui.model.load import Model
-from steertui.work import Work, part
+from steertui.model.activations import Example, capture
+from steertui.model.backends.interface import Floats
+from steertui.model.model import Model
+from steertui.scoring import scorers
+from steertui.scoring.statistics import Estimate
 
 Tokens: TypeAlias = Literal["mean", "last"]
 
@@ -35,7 +36,7 @@ class Baseline(Struct, frozen=True):
     """The probe's AUROC less this one's, paired."""
 
 
-class Test(Struct, frozen=True):
+class Evaluation(Struct, frozen=True):
     examples: int
     groups: int
     auroc: Estimate
@@ -49,20 +50,20 @@ class Probe:
     trained_on: tuple[Item, ...]
     cross_validated: tuple[float, ...]
     """AUROC by layer, within the training split."""
-    held_out: Test
-    other: Test | None
+    held_out: Evaluation
+    other: Evaluation | None
     push: Floats
     """Along the probe's weights, and as long as the two labels' means lie apart there."""
     boundary: float
 
 
-def probe(model: Model, data: Data, other: Data | None, keywords: Sequence[str], tokens: Tokens) -> Work[Probe]:
+def probe(model: Model, data: Data, other: Data | None, keywords: Sequence[str], tokens: Tokens) -> Job[Probe]:
     items = [*data.items, *(other.items if other else ())]
-    read = yield from part(activations(model, items, tokens), 0, 0.85)
-    return (yield from part(fitted(read, data, other, keywords), 0.85, 1))
+    read = yield from subjob(activations(model, items, tokens), 0, 0.85)
+    return (yield from subjob(fitted(read, data, other, keywords), 0.85, 1))
 
 
-def activations(model: Model, items: Sequence[Item], tokens: Tokens) -> Work[Floats]:
+def activations(model: Model, items: Sequence[Item], tokens: Tokens) -> Job[Floats]:
     """[examples, layers, width]"""
     chat, examples = model.chat, []
     for item in items:
@@ -76,7 +77,7 @@ def activations(model: Model, items: Sequence[Item], tokens: Tokens) -> Work[Flo
             )
         cut = min(len(context), len(ids) - 1) if tokens == "mean" else len(ids) - 1
         examples.append(Example(ids[:cut], ids[cut:]))
-    found, done = np.empty((len(items), len(model.layers), model.width), np.float32), 0
+    found, done = np.empty((len(items), model.layer_count, model.hidden_size), np.float32), 0
     for finished in capture(model, examples, model.chunk):
         for index, means in finished.items():
             found[index] = means
@@ -87,7 +88,7 @@ def activations(model: Model, items: Sequence[Item], tokens: Tokens) -> Work[Flo
     return found
 
 
-def fitted(read: Floats, data: Data, other: Data | None, keywords: Sequence[str]) -> Work[Probe]:
+def fitted(read: Floats, data: Data, other: Data | None, keywords: Sequence[str]) -> Job[Probe]:
     """`read` holds the activations of the first set's items, and then the other's."""
     items = [*data.items, *(other.items if other else ())]
     labels, groups, layers = np.array([it.positive for it in items]), np.array(data.groups()), range(read.shape[1])
@@ -108,7 +109,7 @@ def fitted(read: Floats, data: Data, other: Data | None, keywords: Sequence[str]
     shuffled = [_classifier().fit(read[train, best], chance.permutation(known)) for _ in range(SHUFFLES)]
     rule: Callable[[str], int] = scorers.counter(keywords)
 
-    def tested(rows: Any, groups: Sequence[int]) -> Test:
+    def tested(rows: Any, groups: Sequence[int]) -> Evaluation:
         drawn = Resamples(list(labels[rows]), groups)
         by_layer = [drawn.aurocs(it.decision_function(read[rows, at])) for at, it in enumerate(probes)]
         others: dict[str, Numbers] = {WORDS: drawn.aurocs(words.decision_function(texts[rows]).round(9))}
@@ -124,7 +125,7 @@ def fitted(read: Floats, data: Data, other: Data | None, keywords: Sequence[str]
             name: Baseline(drawn.estimate(it), drawn.difference(by_layer[best], it)) for name, it in others.items()
         }
         estimates = tuple(map(drawn.estimate, by_layer))
-        return Test(len(rows), len(set(groups)), estimates[best], estimates, baselines)
+        return Evaluation(len(rows), len(set(groups)), estimates[best], estimates, baselines)
 
     scaler, regression = probes[best]
     weights = regression.coef_[0] / scaler.scale_

@@ -6,18 +6,18 @@ from pathlib import Path
 import msgspec
 from matplotlib.figure import Figure
 
-from steertui import files
+from steertui.common import files
+from steertui.common.text import aligned, bar, counted, fenced
 from steertui.evaluate import figures
 from steertui.evaluate.probes.data import Data
-from steertui.evaluate.probes.fit import KEYWORDS, SHUFFLED, WORDS, Probe, Test
+from steertui.evaluate.probes.fit import KEYWORDS, SHUFFLED, WORDS, Evaluation, Probe
 from steertui.model.setup import Setup
-from steertui.text import aligned, bar, counted, fenced
 
 FORMAT = 1
 _FILES = ("probe.json", "probe.md", "probe.png")
 
 
-def verdict(test: Test) -> str:
+def verdict(test: Evaluation) -> str:
     if test.auroc.high < 0.5:
         return "The probe reads this set backwards: it is worse than chance."
     if test.auroc.low <= 0.5:
@@ -44,14 +44,14 @@ class Report:
     setup: Setup
     settings: dict[str, object]
 
-    def tests(self) -> dict[str, Test]:
+    def tests(self) -> dict[str, Evaluation]:
         held_out = {f"Held out from {self.data.path.name}": self.probe.held_out}
         return held_out | (
             {f"Tested on {self.other.path.name}": self.probe.other} if self.other and self.probe.other else {}
         )
 
     def as_data(self) -> dict[str, object]:
-        def described(test: Test | None) -> object:
+        def described(test: Evaluation | None) -> object:
             return test and msgspec.structs.asdict(test) | {"verdict": verdict(test)}
 
         return {

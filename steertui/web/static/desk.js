@@ -8,7 +8,7 @@ if (linked) sessionStorage.setItem("key", linked);
 history.replaceState(null, "", location.pathname);
 const headers = { authorization: `Bearer ${sessionStorage.getItem("key")}` };
 const find = (id) => document.getElementById(id);
-const lanes = [...document.querySelectorAll(".lane")];
+const lanes = [];
 const rows = new Map();
 let state = {};
 let follow = null;
@@ -79,6 +79,15 @@ function place(row, setting) {
 }
 
 const show = {
+  lanes(kinds) {
+    for (const [title, caption] of kinds.slice(lanes.length)) {
+      const article = find("live").appendChild(find("lane").content.firstElementChild.cloneNode(true));
+      article.querySelector("span").textContent = title;
+      article.querySelector("small").textContent = caption;
+      lanes.push(article.querySelector(".lane"));
+    }
+    find("live").style.setProperty("--side-lanes", lanes.length - 1);
+  },
   model: (text) => (find("model").textContent = text),
   problem: (text) => (find("problem").textContent = text),
   paused(paused) {
@@ -112,12 +121,12 @@ const show = {
       Object.assign(button, { textContent: name, title: faders, ariaPressed: inForce, onclick: () => setAll({ recall: name }) });
     });
   },
-  guests(guests) {
+  visitors(visitors) {
     // Buttons are kept, so that a press isn't lost to an update.
-    const list = find("guests");
-    const every = [{ number: null, who: "Whoever is being answered" }, ...guests.toSorted((a, b) => b.number - a.number)];
+    const list = find("visitors");
+    const every = [{ number: null, who: "Whoever is being answered" }, ...visitors.toSorted((a, b) => b.number - a.number)];
     const buttons = every.map(({ number, who, doing, message }) => {
-      const button = find(`guest-${number}`) ?? Object.assign(document.createElement("button"), { id: `guest-${number}` });
+      const button = find(`visitor-${number}`) ?? Object.assign(document.createElement("button"), { id: `visitor-${number}` });
       button.textContent = [who, doing, message].filter(Boolean).join(" · ");
       button.ariaPressed = number === follow;
       button.onclick = () => {

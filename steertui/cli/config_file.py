@@ -1,0 +1,56 @@
+"""The config file: defaults for the commands' flags, the theme, and keys."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+
+from steertui.common import paths
+from steertui.common.errors import UserError
+from steertui.engine.options import DEFAULTS, Options, Scope
+from steertui.inputs.yaml_file import AnyCase, read_yaml
+from steertui.model.setup import Dtype, Quantize
+
+
+def _several(typed: object) -> object:
+    """`l, right` and `l right` are two keys, but `ctrl + e` is one."""
+    if not isinstance(typed, str):
+        return typed
+    return re.split(r",?\s+|,(?=.)", re.sub(r"(?i)(ctrl|control|alt|option|shift)\s*\+\s*", r"\1+", typed.strip()))
+
+
+_Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+_Keys = Annotated[tuple[_Text, ...], Field(min_length=1), BeforeValidator(_several)]
+
+
+class Config(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    model: _Text = ""
+    device: Annotated[_Text, AnyCase] = "auto"
+    dtype: Annotated[Dtype, AnyCase] = "auto"
+    quantize: Annotated[Quantize, AnyCase] = "auto"
+    context: Annotated[int, Field(ge=16)] | None = None
+    system: Annotated[str, StringConstraints(strip_whitespace=True)] = DEFAULTS.system
+    scope: Annotated[Scope, AnyCase] = DEFAULTS.scope
+    thinking: bool = DEFAULTS.thinking
+    max_tokens: int = DEFAULTS.max_tokens
+    temperature: float = DEFAULTS.temperature
+    seed: int = DEFAULTS.seed
+    repetition_penalty: float | None = None
+    loop_guard: float | None = None
+    theme: Annotated[Literal["auto", "dark", "light", "terminal"], AnyCase] = "auto"
+    keys: Annotated[dict[str, _Keys], BeforeValidator(lambda typed: typed or {})] = {}
+
+    def flags(self) -> dict[str, Any]:
+        """Only those that the file sets."""
+        return self.model_dump(exclude_unset=True, exclude={"theme", "keys"})
+
+
+def read() -> Config:
+    config = read_yaml(paths.config(), Config, may_be_empty=True)
+    try:
+        DEFAULTS.changed(**config.model_dump(include=set(Options.__struct_fields__)))
+    except UserError as error:
+        raise UserError(f"{paths.config()}: {error}") from None
+    return config

@@ -1,0 +1,32 @@
+"""Long jobs are generators that yield after each forward pass, so that a caller can pause or drop them."""
+
+from collections.abc import Callable, Generator
+from typing import TypeAlias, TypeVar
+
+T = TypeVar("T")
+
+Job: TypeAlias = Generator[float, None, T]
+"""Yields the share that is done, from 0 to 1, and returns its result."""
+Report: TypeAlias = Callable[[str, float | None], None]
+"""Gets what is happening, and the share done if that is known."""
+
+
+def run_to_end(work: Job[T], report: Callable[[float], object] = lambda share: None) -> T:
+    """Run a job to its end."""
+    while True:
+        try:
+            report(next(work))
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+
+
+def subjob(work: Job[T], start: float, end: float) -> Job[T]:
+    """Run `work` as the stretch from `start` to `end` of a longer job."""
+    while True:
+        try:
+            share = next(work)
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+        yield start + share * (end - start)

@@ -1,0 +1,187 @@
+"""Keeps one model's faders supplied with directions, a forward pass at a time."""
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+from steertui.common.errors import UserError, explain, unknown
+from steertui.common.jobs import Job
+from steertui.directions import concept_files, prepare, store
+from steertui.directions.concept import Concept
+from steertui.directions.concept_reader import read_concept
+from steertui.directions.status import BuildStatus
+from steertui.directions.stored_direction import StoredDirection
+from steertui.inputs import tables
+from steertui.model.model import Model
+from steertui.saes import layouts
+from steertui.steering.direction import Direction
+from steertui.steering.state import Setting, Steering, SteeringState
+
+
+class DirectionManager:
+    def __init__(self, model: Model, steering: Steering, report: Callable[[BuildStatus], None], hurry: bool) -> None:
+        """With `hurry`, a slow build gives its fader a first direction before it has read every pair."""
+        self._model = model
+        self._steering = steering
+        self._report = report
+        self._hurry = hurry
+        self._builds: dict[str, Job[StoredDirection]] = {}
+        self._concepts: dict[str, Concept] = {}
+        self._uncalibrated: dict[str, StoredDirection] = {}
+        self._calibrating: tuple[str, Job[StoredDirection]] | None = None
+        self._held: dict[str, Direction] = {}
+        self._failed: set[str] = set()
+        """A failure sets its fader back to 0. Nothing does that for a request's own, so these aren't tried again."""
+        self._records: dict[str, StoredDirection] = {}
+        self._needs_sae: set[str] = set()
+
+    def add(self, name: str, path: Path | None = None) -> None:
+        """Give a fader a concept file, a direction file, or without a path the concept of its name."""
+        try:
+            self._add(name, path)
+        except UserError as error:
+            self._fail(name, error)
+
+    def needed(self, own: Mapping[str, Setting] | None = None) -> str | None:
+        """A fader that is set, but lacks its direction or its SAE. The next token has to wait for it.
+
+        `own` stands in for the faders, for a request that brings its own.
+        """
+        state = self._steering.state
+        if own is not None:
+            state = SteeringState(own, state.directions)
+        for name in state.unbuilt():
+            if name not in self._builds and (own is None or name not in self._failed):
+                self.add(name)
+            if name in self._builds:
+                return name
+        for name, setting in state.active().items():
+            if _lacks_sae(state.directions[name], setting) and (own is None or name not in self._failed):
+                self._needs_sae.add(name)
+                return name
+        return None
+
+    def next(self, selected: str) -> str | None:
+        """What to work on while nothing else is asked: the selected fader, then builds, then calibration."""
+        waiting = [*self._builds, *self._uncalibrated]
+        return selected if selected in waiting else next(iter(waiting), None)
+
+    def step(self, name: str) -> None:
+        if name in self._needs_sae:
+            self._read_sae(name)
+            return
+        building = name in self._builds
+        try:
+            job = self._builds[name] if building else self._calibration(name)
+            self._report(BuildStatus(name, "building" if building else "calibrating", next(job)))
+        except StopIteration as stop:
+            self._forget(name)
+            self._take(stop.value)
+        except Exception as error:  # Running out of memory here must not end the chat.
+            self._fail(name, error)
+
+    def require(self, name: str, settings: Iterable[Setting] = ()) -> None:
+        """Build a fader's direction now if it has none, and read its SAE if one of these settings needs that."""
+        if name not in self._steering.state.directions and name not in self._builds:
+            self.add(name)
+        while name in self._builds:
+            self.step(name)
+        direction = self._steering.state.directions.get(name)
+        if direction and any(_lacks_sae(direction, setting) for setting in settings):
+            self._read_sae(name)
+
+    def concept_and_stored(self, name: str) -> tuple[Concept, StoredDirection]:
+        """A fader's concept and its finished build."""
+        if name in self._builds or name not in self._records:
+            raise UserError(f"{name} isn't built yet. Try again when it is.")
+        return self._concepts.get(name) or prepare.concept_of(self._records[name]), self._records[name]
+
+    def imported(self) -> dict[str, Path]:
+        """This model's imported vectors, features and probes."""
+        return {path.stem: path for path in sorted(store.imports_folder(self._model.setup).glob("*.safetensors"))}
+
+    def settle(self) -> None:
+        """Between replies, hand newer directions to the faders that stand at 0. One in use never changes."""
+        for name, direction in list(self._held.items()):
+
+            def swap(state: SteeringState, new: Direction = direction) -> SteeringState:
+                return state if state.setting(new.name).moved else state.with_direction(new)
+
+            if self._steering.update(swap).directions[name] is direction:
+                del self._held[name]
+                self._report(BuildStatus(name, "ready"))
+
+    def _read_sae(self, name: str) -> None:
+        """This can take a download, so it is a step of its own. If it fails, the reply goes on without the fader."""
+        self._needs_sae.discard(name)
+        feature = self._steering.state.directions[name].feature
+        assert feature
+        try:
+            layouts.of(feature, lambda doing, share: self._report(BuildStatus(name, "building", share or 0.0)))
+        except Exception as error:  # Running out of memory here must not end the chat.
+            self._steering.set({name: Setting()})
+            self._fail(name, error)
+        else:
+            self._report(BuildStatus(name, "ready"))
+
+    def _add(self, name: str, path: Path | None) -> None:
+        self._forget(name)
+        known, brought = concept_files.available(), self.imported()
+        if not path and name in brought:
+            stored = prepare.from_file(self._model, name, brought[name])
+            self._concepts[name] = prepare.concept_of(stored)
+            self._take(stored)
+            return
+        if not (path := path or known.get(name)):
+            raise unknown("direction", name, known | brought)
+        if path.suffix.lower() not in (*concept_files.SUFFIXES, *tables.SUFFIXES):
+            self._offer(prepare.from_file(self._model, name, path))
+            return
+        concept = self._concepts[name] = read_concept(path, name)[0].model_copy(update={"name": name})
+        if record := prepare.find_stored(self._model, concept):
+            self._take(record)
+        else:
+            self._builds[name] = prepare.build_and_store(self._model, concept, self._offer if self._hurry else None)
+            self._report(BuildStatus(name, "waiting"))
+
+    def _calibration(self, name: str) -> Job[StoredDirection]:
+        # Only one is kept in memory. Another picks up from its last saved batch.
+        if not self._calibrating or self._calibrating[0] != name:
+            if self._calibrating:
+                self._report(BuildStatus(self._calibrating[0], "ready"))
+            record = self._uncalibrated[name]
+            job = prepare.build_again if prepare.is_outdated(record) else prepare.calibrate_and_store
+            self._calibrating = name, job(self._model, self._concepts[name], record)
+        return self._calibrating[1]
+
+    def _take(self, record: StoredDirection) -> None:
+        if not record.calibration or prepare.is_outdated(record):
+            self._uncalibrated[record.provenance.name] = record
+        self._offer(record)
+
+    def _offer(self, record: StoredDirection) -> None:
+        direction = record.direction()
+        self._records[direction.name] = record
+        if direction.name in self._steering.state.directions:
+            self._held[direction.name] = direction
+            self._report(BuildStatus(direction.name, "held"))
+        else:
+            self._steering.update(lambda state: state.with_direction(direction))
+            self._report(BuildStatus(direction.name, "ready"))
+
+    def _forget(self, name: str) -> None:
+        self._builds.pop(name, None)
+        self._uncalibrated.pop(name, None)
+        if self._calibrating and self._calibrating[0] == name:
+            self._calibrating = None
+
+    def _fail(self, name: str, error: Exception) -> None:
+        self._forget(name)
+        self._failed.add(name)
+        if name not in self._steering.state.directions:
+            self._steering.set({name: Setting()})
+        self._report(BuildStatus(name, "failed", problem=explain(error)))
+
+
+def _lacks_sae(direction: Direction, setting: Setting) -> bool:
+    feature = direction.feature
+    return feature is not None and bool(feature.top) and setting.mode != "add" and not layouts.is_held(feature)

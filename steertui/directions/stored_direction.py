@@ -1,0 +1,135 @@
+"""All that is known about one concept on one model."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from steertui.model.backends.interface import Floats
+from steertui.model.setup import Setup
+from steertui.saes.feature import Feature
+from steertui.scoring.statistics import Estimate
+from steertui.steering.direction import Direction, Part, Verdict
+
+BUILDER = 2
+"""Raise it when building or calibrating would give another result, so that the shipped concepts' are made again."""
+
+
+@dataclass(frozen=True)
+class LayerVectors:
+    vectors: Floats  # [layers, width], unit length
+    class_gap: Floats  # [layers], as are the rest
+    midpoint: Floats
+    agreement: Floats
+    """The mean cosine between one pair's difference and the direction."""
+    d_prime: Floats
+    """The sides' separation in standard deviations, on examples left out of the mean."""
+    positive: tuple[str, ...]
+    negative: tuple[str, ...]
+    """The texts of the two sides. For a `system` concept, the model wrote them."""
+    span: tuple[int, ...] = ()
+    """If it pushes at several layers at once, those. A direction from elsewhere is 0 at layers that it lacks."""
+
+    @property
+    def can_fit_scorer(self) -> bool:
+        """Whether a scorer can be fitted on the texts. It can't on (A) and (B), which are on both sides."""
+        shared = set(self.positive) & set(self.negative)
+        return 2 * sum(text in shared for text in self.positive) < len(self.positive)
+
+    def part(self, layer: int) -> Part:
+        vector = self.vectors[layer].astype("<f4").tobytes()
+        return Part(layer, float(self.class_gap[layer]), float(self.midpoint[layer]), vector)
+
+
+class Evidence(Struct, frozen=True):
+    """Scores on prompts that neither building nor calibration used, at one end of the fluent range."""
+
+    strength: float
+    prompts: int
+    steered: Estimate
+    control: Estimate
+    plain: Estimate
+    over_control: Estimate
+    over_plain: Estimate
+    """These two are paired differences, counted positive in the direction of the push."""
+
+    @property
+    def works(self) -> bool:
+        return self.over_control.low > 0 and self.over_plain.low > 0
+
+
+class Calibration(Struct, frozen=True):
+    layer: int
+    range: tuple[float, float]
+    evidence: Evidence | None
+
+    @property
+    def verdict(self) -> Verdict:
+        if not self.evidence:
+            return "untested"
+        return "works" if self.evidence.works else "no effect found"
+
+
+class Origin(Struct, frozen=True):
+    """Where a direction came from that no concept built."""
+
+    kind: Literal["import", "feature", "probe"]
+    source: str
+    feature: Feature | None = None
+
+
+class Provenance(Struct, frozen=True):
+    name: str
+    built: datetime
+    builder: int
+    setup: Setup
+    concept: dict[str, Any]
+    digest: str
+    poles: tuple[str, str] | None
+    provisional_layer: int
+    provisional_strength: float
+    pinned: bool = False
+    """The user chose the layer."""
+    tuned: tuple[int, float] | None = None
+    """The layer and strength that a tuning saved."""
+    origin: Origin | None = None
+
+
+@dataclass(frozen=True)
+class StoredDirection:
+    provenance: Provenance
+    by_layer: LayerVectors
+    calibration: Calibration | None = None
+
+    @property
+    def chosen(self) -> bool:
+        """Whether it holds something of the user's that building the concept again wouldn't bring back."""
+        about = self.provenance
+        return bool(about.origin or about.pinned or about.tuned)
+
+    def choices(self) -> object:
+        """A value that changes whenever the user imports, pins or tunes this direction."""
+        about = self.provenance
+        pinned_layer = self.direction().layer if about.pinned else None
+        return about.built if about.origin else None, pinned_layer, self.by_layer.span, about.tuned
+
+    def direction(self) -> Direction:
+        found = self.calibration
+        layer = found.layer if found else self.provenance.provisional_layer
+        strength, tuned = self.provenance.provisional_strength, self.provenance.tuned
+        part, origin = self.by_layer.part(layer), self.provenance.origin
+        return Direction(
+            name=self.provenance.name,
+            layer=layer,
+            class_gap=part.class_gap,
+            midpoint=part.midpoint,
+            range=found.range if found else (-strength, strength),
+            poles=self.provenance.poles,
+            verdict=found.verdict if found else "untested",
+            calibrated=found is not None,
+            vector=part.vector,
+            tuned=tuned[1] if tuned and tuned[0] == layer else None,
+            others=tuple(self.by_layer.part(it) for it in self.by_layer.span if it != layer),
+            feature=origin.feature if origin else None,
+        )

@@ -1,0 +1,63 @@
+"""Turn a reply's lanes into rows of the token loop. Generating and verifying share this, so they can't drift apart."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from steertui.engine.events import ReplyStarted
+from steertui.engine.lanes import STEERED
+from steertui.engine.prefix_cache import Prefix, PrefixCache
+from steertui.engine.token_loop import Row, Step, generate
+from steertui.model.model import Model
+from steertui.steering import pushes
+from steertui.steering.state import SteeringState
+
+
+def run_lanes(
+    model: Model,
+    started: ReplyStarted,
+    state_at: Callable[[int], SteeringState],
+    given: Sequence[Sequence[int]],
+    prefix: Prefix | None = None,
+    prefix_cache: PrefixCache | None = None,
+) -> Iterator[Step | float]:
+    """The lanes come first among the rows, and the shadow is last. A sweep has no shadow."""
+    rows = [Row(started.prompt_ids, given=tokens) for tokens in given]
+    if not started.sweep:
+        rows.append(Row(started.prompt_ids, follows=STEERED, given=given[STEERED]))
+    start, stride = (started.fork.token, started.fork.stride) if started.fork else (0, 1)
+    latest: list[pushes.Push] = [{}] * len(rows)
+    ended: set[int] = set()
+    metered: dict[int, set[int]] = {}
+
+    def steer(index: int) -> list[pushes.Push]:
+        state = state_at(index)
+        # The pass after this one takes in this token, so that is where its meters are read.
+        metered[index + 1] = {direction.layer for direction in state.directions.values() if not started.sweep}
+        if index < start:  # Up to a fork all lanes are the steered one, so afterwards they differ only by what follows.
+            return [pushes.steered(state)] * len(started.lanes) + [{}]
+        matched = STEERED
+        for number, lane in enumerate(started.lanes):
+            lane_state = started.state_for(number, state)
+            if lane.definition.push == "directions":
+                matched, latest[number] = number, pushes.steered(lane_state)
+            elif lane.definition.push == "random" and matched in ended:
+                latest[number] = pushes.frozen(latest[number])
+            elif lane.definition.push == "random":
+                latest[number] = pushes.control(lane_state, started.options.seed, latest[matched])
+        return list(latest)
+
+    reuse = prefix_cache if model.setup.fused and not started.sweep else None
+    for step in generate(
+        model,
+        rows,
+        started.options,
+        steer,
+        started.chunk,
+        capture=metered.pop,
+        start=start,
+        stride=stride,
+        prefix=prefix,
+        prefix_cache=reuse,
+    ):
+        if isinstance(step, Step):
+            ended.update(step.ended)
+        yield step

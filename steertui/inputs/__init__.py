@@ -1,0 +1,1 @@
+"""Read the files that users write or bring: tables, workbooks, YAML and tensors."""

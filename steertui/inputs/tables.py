@@ -1,0 +1,138 @@
+"""Read the prompt sets, contrast pairs and labelled texts that users keep in tables, and say how each was read."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from steertui.common import notices
+from steertui.common.errors import UserError
+from steertui.common.text import counted, one_line
+from steertui.inputs.headings import Wanted
+from steertui.inputs.table_formats import Items, read_items
+from steertui.inputs.workbook import Unclear
+
+Row = dict[str, str]
+"""Cells by column name, in lower case."""
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".xlsx")
+MAX_ROWS = 5000
+
+_MAY_BE_BLANK = ("system",)
+_AS_JSON = {"label": bool, "messages": list}
+"""A label may be JSON's true or false, and a chat is a list."""
+_REMARKS = re.compile(
+    r"(.*_)?(id|note|comment|remark|source|author|url|date|reason|rationale|explanation|meta|metadata|tag)s?"
+)
+_CONTEXT = ("context", "passage", "history")
+_SHOWN_CHARACTERS = 60
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    rows: list[Row]
+    """They hold the wanted columns, and the text of every other one under its own heading."""
+    columns: Mapping[str, Sequence[str]]
+    """By wanted column that has any text, the headings that it was read from."""
+    unused: Mapping[str, Sequence[object]]
+    """The cells of the other columns, without the empty ones."""
+
+    def unused_text(self) -> list[str]:
+        """The unused columns that hold sentences or chats, unless their heading says that those are remarks."""
+        return [
+            heading
+            for heading, cells in self.unused.items()
+            if not _REMARKS.fullmatch(heading) and 2 * sum(map(_is_prose, cells)) >= len(self.rows)
+        ]
+
+    def describe(self, read_as: str, example: Mapping[str, str]) -> None:
+        """Say how the table was read. `example` is its first row as the command will use it."""
+        columns = [
+            f"`{column}`" if list(headings) == [column] else f"`{'` with `'.join(headings)}` as the {column}"
+            for column, headings in self.columns.items()
+        ]
+        unused = f" Not used: `{'`, `'.join(list(self.unused)[:12])}`." if self.unused else ""
+        cells = ", ".join(f"{name} {_excerpt(text)!r}" for name, text in example.items() if text)
+        notices.show(
+            f"Read {self.source}: {counted(len(self.rows), 'row')}, from {', '.join(columns)}.{unused} {read_as}\n"
+            f"  For example: {cells}"
+        )
+
+
+def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
+    """Every row has text in each required column, and in each optional one that any row has. Empty rows are skipped."""
+    wanted = Wanted(required, optional)
+    return table_of(str(path), read_items(path, wanted), wanted)
+
+
+def table_of(source: str, items: Items, wanted: Wanted) -> Table:
+    """A row that is only a text fills the first column."""
+    found: dict[str, dict[str, object]] = {}
+    for place, item in items:
+        cells = item if isinstance(item, dict) else {wanted.required[0]: item}
+        if filled := {wanted.name(heading): cell for heading, cell in cells.items() if not _is_empty(cell)}:
+            found[place] = filled
+        if len(found) > MAX_ROWS:
+            raise UserError(f"{source} has more than the limit of {MAX_ROWS:,} rows.")
+    if not found:
+        raise UserError(f"{source} holds no {'prompts' if list(wanted.required) == ['prompt'] else 'rows'}.")
+
+    by_heading: dict[str, list[object]] = {}
+    for cells in found.values():
+        for heading, cell in cells.items():
+            by_heading.setdefault(heading, []).append(cell)
+    if lacking := wanted.lacking(list(by_heading)):
+        has = "`, `".join(heading[:40] for heading in list(by_heading)[:12])
+        raise UserError(f"{source}, {next(iter(found))}: there is no text for `{lacking[0]}`. The columns are `{has}`.")
+    columns = wanted.resolve(source, by_heading)
+    used = {heading for headings in columns.values() for heading in headings}
+    unused = {heading: cells for heading, cells in by_heading.items() if heading not in used}
+    if "prompt" in columns and "prompt" not in used and (context := [name for name in _CONTEXT if name in unused]):
+        raise UserError(
+            f"{source}: `{context[0]}` may be part of the prompt. Put the whole prompt in a column `prompt`."
+        )
+    rows = [_row(f"{source}, {place}", cells, columns) for place, cells in found.items()]
+    return Table(source, rows, columns, unused)
+
+
+def _row(place: str, cells: Mapping[str, object], columns: Mapping[str, Sequence[str]]) -> Row:
+    row = {heading: cell.strip() for heading, cell in cells.items() if isinstance(cell, str)}
+    for column, headings in columns.items():
+        texts = [_text(place, column, heading, cells[heading]) for heading in headings if heading in cells]
+        if texts:
+            row[column] = "\n\n".join(texts)
+        elif column not in _MAY_BE_BLANK:
+            raise UserError(f"{place}: there is no text for `{column}`.")
+    if re.search("[\ud800-\udfff]", "".join(row.values())):
+        raise UserError(f"{place}: an escape such as \\ud83d stands for only half a character.")
+    return row
+
+
+def _text(place: str, column: str, heading: str, cell: object) -> str:
+    if isinstance(cell, str):
+        return cell.strip()
+    if type(cell) is _AS_JSON.get(column):
+        return json.dumps(cell)
+    if isinstance(cell, Unclear):
+        raise UserError(f"{place}: cell {cell.cell} holds {cell.kind}. Type it as text, after a '.")
+    kind = "a list" if isinstance(cell, list) else "keys with values" if isinstance(cell, dict) else "true or false"
+    raise UserError(f"{place}: there is no text for `{column}`, since `{heading}` holds {kind}. Give one plain text.")
+
+
+def _is_empty(cell: object) -> bool:
+    return not cell.strip() if isinstance(cell, str) else cell in (None, [], {})
+
+
+def _is_prose(cell: object) -> bool:
+    if not isinstance(cell, str):
+        return isinstance(cell, list | dict)
+    # Some scripts put no spaces between words, but their sentences end in a mark too.
+    return len(cell.split()) > 2 or cell.rstrip().endswith(tuple(".?!:。？！"))
+
+
+def _excerpt(text: str) -> str:
+    line = one_line(text)
+    half = _SHOWN_CHARACTERS // 2
+    return line if len(line) <= _SHOWN_CHARACTERS else f"{line[:half]}…{line[-half:]}"

@@ -1,0 +1,86 @@
+"""Activations: of each token of a text, or their means over a stretch of each of many examples."""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from steertui.common.errors import UserError
+from steertui.common.jobs import Job
+from steertui.model.backends.interface import Batch, Floats
+from steertui.model.model import Model
+
+
+@dataclass(frozen=True)
+class Example:
+    context: tuple[int, ...]
+    """Read, but left out of the mean. Never empty, since the first token's activation is enormous."""
+    span: tuple[int, ...]
+
+
+def capture(model: Model, examples: Sequence[Example], chunk: int) -> Iterator[dict[int, Floats]]:
+    """After each forward pass of about `chunk` tokens, the finished examples: [layers, width] by index.
+
+    What all contexts share is read once, and so is each distinct context. Rows of a pass have contexts of
+    one length, so padding only ever follows the tokens that count, and can't reach them.
+    """
+    shared = len(os.path.commonprefix([example.context for example in examples]))
+    root = model.backend.batch()
+    yield from _read(root, [examples[0].context[:shared]], chunk)
+    for group in _groups(examples, shared, chunk):
+        contexts = list(dict.fromkeys(examples[index].context[shared:] for index in group))
+        batch = root.fork([0] * len(contexts))
+        yield from _read(batch, contexts, chunk)
+        batch = batch.fork([contexts.index(examples[index].context[shared:]) for index in group])
+        means = _mean_over(model, batch, [examples[index].span for index in group])
+        yield dict(zip(group, means, strict=True))
+
+
+def each_token(model: Model, tokens: Sequence[int], layers: Sequence[int]) -> Job[Floats]:
+    """[layers, tokens, width]"""
+    if len(tokens) > model.context:
+        raise UserError(f"The text has {len(tokens):,} tokens, and the model reads {model.context:,} at most.")
+    batch, found = model.backend.batch(), np.empty((len(layers), len(tokens), model.hidden_size), np.float32)
+    for start in range(0, len(tokens), model.chunk):
+        yield start / len(tokens)
+
+        output = batch.forward([tokens[start : start + model.chunk]], capture=layers, logits=False)
+        for place, layer in enumerate(layers):
+            found[place, start : start + model.chunk] = output.layers[layer][0]
+    return found
+
+
+def _read(batch: Batch, rows: Sequence[Sequence[int]], chunk: int) -> Iterator[dict[int, Floats]]:
+    step = max(1, chunk // len(rows))
+    for start in range(0, len(rows[0]), step):
+        batch.forward([row[start : start + step] for row in rows], logits=False)
+        yield {}
+
+
+def _groups(examples: Sequence[Example], shared: int, chunk: int) -> Iterator[list[int]]:
+    order = sorted(range(len(examples)), key=lambda index: (len(examples[index].context), examples[index].context))
+    for length, alike in itertools.groupby(order, key=lambda index: len(examples[index].context)):
+        group: list[int] = []
+        longest = length - shared
+        for index in alike:
+            longest = max(longest, len(examples[index].span))
+            if group and (len(group) + 1) * longest > chunk:
+                yield group
+                group = []
+            group.append(index)
+        yield group
+
+
+def _mean_over(model: Model, batch: Batch, spans: Sequence[tuple[int, ...]]) -> Floats:
+    longest = max(map(len, spans))
+    padded = [span + span[-1:] * (longest - len(span)) for span in spans]
+    sums = np.zeros((len(spans), model.layer_count, model.hidden_size))
+    for start in range(0, longest, model.chunk):
+        tokens = [row[start : start + model.chunk] for row in padded]
+        for layer, hidden in batch.forward(tokens, capture=range(model.layer_count), logits=False).layers.items():
+            for row, span in enumerate(spans):
+                sums[row, layer] += hidden[row, : max(0, len(span) - start)].sum(0, dtype=np.float64)
+    lengths = np.array([len(span) for span in spans])
+    return np.asarray(sums / lengths[:, None, None], np.float32)  # [rows, layers, hidden size]

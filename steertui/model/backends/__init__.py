@@ -1,0 +1,1 @@
+"""The ways of running a model. `interface.py` says what each of them must do."""

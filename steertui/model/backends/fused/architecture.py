@@ -1,0 +1,103 @@
+"""What a configuration says about a decoder's arithmetic, for the architectures that the fast path knows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
+
+_KNOWN = ("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text")
+# Other kinds change their frequencies with the length of the text.
+_FIXED_ROPE_TYPES = ("default", "linear", "llama3", "yarn")
+
+
+@dataclass(frozen=True)
+class Architecture:
+    hidden_size: int
+    intermediate_size: int
+    vocabulary: int
+    heads: int
+    kv_heads: int
+    head_dim: int
+    windows: tuple[int, ...]
+    """By layer, how many positions a token sees, itself included. 0 is all."""
+    rope: tuple[str | None, ...]
+    """By layer, which of the configuration's position encodings it uses."""
+    epsilon: float
+    gelu: bool
+    """Or else SiLU."""
+    score_scale: float
+    score_cap: float
+    logit_cap: float
+    """A cap of 0 is none."""
+    gemma: bool
+    """Gemma scales its embeddings, and stores each norm's weights less 1."""
+    sandwich: bool
+    """Attention and the MLP have a norm after them too."""
+    head_norms: bool
+    biased: frozenset[str]
+    tied: bool
+
+
+def architecture_of(config: Any) -> Architecture | None:
+    """None for anything that transformers' own code has to run."""
+    family = config.model_type
+
+    def setting(name: str, families: tuple[str, ...] = _KNOWN) -> Any:
+        return getattr(config, name, None) if family in families else None
+
+    if family not in _KNOWN or setting("quantization_config") or setting("use_bidirectional_attention"):
+        return None
+    sandwich, layers = family in ("gemma2", "gemma3_text"), config.num_hidden_layers
+    activation = config.hidden_activation if sandwich else config.hidden_act
+    kinds = setting("layer_types", ("qwen2", "qwen3", "gemma2", "gemma3_text"))
+    kinds = kinds or ["sliding_attention" if family == "mistral" else "full_attention"] * layers
+    rope = tuple(kind if family == "gemma3_text" else None for kind in kinds)
+    head_dim = setting("head_dim") or config.hidden_size // config.num_attention_heads
+    if activation not in ("silu", "gelu_pytorch_tanh") or not all(_fixed(_rope(config, it)) for it in rope):
+        return None
+    biased = {"q_proj", "k_proj", "v_proj"} if family == "qwen2" else set()
+    if setting("attention_bias", ("llama", "qwen3", "gemma", "gemma2", "gemma3_text")):
+        biased |= {"q_proj", "k_proj", "v_proj", "o_proj"}
+    if setting("mlp_bias", ("llama",)):
+        biased |= {"gate_proj", "up_proj", "down_proj"}
+    return Architecture(
+        hidden_size=config.hidden_size,
+        intermediate_size=config.intermediate_size,
+        vocabulary=config.vocab_size,
+        heads=config.num_attention_heads,
+        kv_heads=config.num_key_value_heads,
+        head_dim=head_dim,
+        windows=tuple((config.sliding_window or 0) if kind == "sliding_attention" else 0 for kind in kinds),
+        rope=rope,
+        epsilon=config.rms_norm_eps,
+        gelu=activation != "silu",
+        score_scale=(config.query_pre_attn_scalar if sandwich else head_dim) ** -0.5,
+        score_cap=setting("attn_logit_softcapping", ("gemma2",)) or 0.0,
+        logit_cap=setting("final_logit_softcapping", ("gemma2", "gemma3_text")) or 0.0,
+        gemma=family.startswith("gemma"),
+        sandwich=sandwich,
+        head_norms=family in ("qwen3", "gemma3_text"),
+        biased=frozenset(biased),
+        tied=config.tie_word_embeddings,
+    )
+
+
+def rope_table(config: Any, rope_kind: str | None, head_dim: int, context: int) -> Tensor:
+    """[positions, head width]: the cosines, then the sines."""
+    rope = _rope(config, rope_kind)
+    if rope["rope_type"] == "default":
+        frequencies, scale = 1.0 / rope["rope_theta"] ** (torch.arange(0, head_dim, 2).float() / head_dim), 1.0
+    else:
+        frequencies, scale = ROPE_INIT_FUNCTIONS[rope["rope_type"]](config, layer_type=rope_kind)
+    angles = torch.arange(context).float()[:, None] * frequencies
+    return torch.cat((angles.cos(), angles.sin()), dim=1) * scale
+
+
+def _rope(config: Any, rope_kind: str | None) -> Any:
+    return config.rope_parameters[rope_kind] if rope_kind else config.rope_parameters
+
+
+def _fixed(rope: Any) -> bool:
+    return rope["rope_type"] in _FIXED_ROPE_TYPES and rope.get("partial_rotary_factor", 1) == 1

@@ -1,0 +1,150 @@
+"""The CPU's innermost loop: one tile of weights times a few rows, as LLVM IR that compiles for any processor."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+
+from steertui.model.backends.fused.intrinsics import F32, I8, I16, I32, I64, call, instruction
+from steertui.model.backends.fused.matrix import BFLOAT16, FLOAT16, FLOAT32, GROUP, INT4, INT8, KINDS, TILE
+
+_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+_WIDE = "+avx512f" in _FEATURES
+# As many sums as stay in registers: rows × span.
+MOST_ROWS, _SPAN = (8, TILE) if _WIDE else (4, TILE // 2)
+BYTE_DOTS = ("+avx512vnni" if _WIDE else "+avxvnni") in _FEATURES
+"""Whether one instruction sums four products of bytes. Quantized weights then take their inputs in 8 bits."""
+ROUNDED_BYTES = GROUP + 8
+"""A group of such inputs, with two floats."""
+
+_FLOATS, _WHOLES = ir.VectorType(F32, _SPAN), ir.VectorType(I32, _SPAN)
+_STORED = {FLOAT32: (F32, 4), BFLOAT16: (I16, 2), FLOAT16: (ir.HalfType(), 2), INT8: (I8, 1), INT4: (I8, 1)}
+
+
+@instruction(types.none, types.UniTuple(types.int64, 11))
+def multiply(builder: Any, operands: Any) -> Any:
+    """Takes (kind, rows, values, ranges, upcoming, depth, source, its stride, target, its stride, add).
+
+    Addresses and strides are in bytes. `upcoming` is fetched into the processor's cache at the pace at which `values`
+    is read. Rows come in 1, 4 or MOST_ROWS, so a few past the last may be read and written.
+    """
+    kind, rows, *rest = (builder.extract_value(operands, index) for index in range(11))
+    builder.function.attributes.add("noinline")
+    above = 0
+    for count in sorted({1, 4, MOST_ROWS}):
+        fits = builder.and_(builder.icmp_signed(">", rows, I64(above)), builder.icmp_signed("<=", rows, I64(count)))
+        for which in KINDS:
+            with builder.if_then(builder.and_(fits, builder.icmp_signed("==", kind, I64(which)))):
+                _Tile(builder, which, count).emit(*rest)
+        above = count
+    return cgutils.get_null_value(I8.as_pointer())
+
+
+class _Tile:
+    """Each output is one chain of multiply-adds in the order of the inputs, however many rows there are."""
+
+    def __init__(self, builder: Any, kind: int, rows: int) -> None:
+        self._builder, self._kind, self._rows = builder, kind, rows
+        self._size = _STORED[kind][1]
+        self._block = GROUP if kind >= INT8 else TILE
+        self._lines = GROUP // 2 if kind == INT4 else self._block
+        self._sums = {
+            column: [cgutils.alloca_once_value(builder, _FLOATS(None)) for _ in range(rows)]
+            for column in range(0, TILE, _SPAN)
+        }
+
+    def emit(self, values: Any, ranges: Any, upcoming: Any, depth: Any, source: Any, stride: Any, *output: Any) -> None:
+        builder, bytewise = self._builder, BYTE_DOTS and self._kind >= INT8
+        with cgutils.for_range(builder, builder.sdiv(depth, I64(self._block))) as block:
+            start = self._at(source, block.index, ROUNDED_BYTES if bytewise else 4 * self._block)
+            inputs = [self._at(start, stride, row) for row in range(self._rows)]
+            weights, ahead = (self._at(it, block.index, self._lines * TILE * self._size) for it in (values, upcoming))
+            if self._kind >= INT8:
+                self._prefetch(self._at(ranges, builder.add(block.index, I64(8)), 4 * TILE), 4 * TILE)
+            for column in self._sums:
+                scaling = self._scaling(self._at(ranges, block.index, 4 * TILE), column) if self._kind >= INT8 else ()
+                (self._in_bytes if bytewise else self._in_floats)(weights, ahead, scaling, inputs, column)
+        self._finish(*output)
+
+    def _in_floats(self, weights: Any, ahead: Any, scaling: tuple[Any, ...], inputs: list[Any], column: int) -> None:
+        builder, line = self._builder, TILE * self._size
+        with cgutils.for_range(builder, I64(self._lines // 2)) as pair:
+            self._prefetch(self._at(ahead, pair.index, 2 * line), 2 * line * (column == 0))
+            for number in (self._at(I64(offset), pair.index, 2) for offset in range(2)):
+                address = self._at(self._at(weights, number, line), I64(column), self._size)
+                if scaling:
+                    levels = self._halves(builder.zext(self._load(address, ir.VectorType(I8, _SPAN)), _WHOLES), 15)
+                    parts = [self._fma(builder.sitofp(it, _FLOATS), *scaling) for it in levels]
+                else:
+                    parts = [self._floats(address, self._kind)]
+                for half, part in enumerate(parts):
+                    for source, total in zip(inputs, self._sums[column], strict=True):
+                        value = self._repeated(self._at(source, self._at(number, I64(half), self._lines), 4), _FLOATS)
+                        builder.store(self._fma(part, value, builder.load(total)), total)
+
+    def _in_bytes(self, weights: Any, ahead: Any, scaling: tuple[Any, ...], inputs: list[Any], column: int) -> None:
+        """A weight is level × step + lowest, and an input is level × scale. The levels' products sum exactly."""
+        builder, register = self._builder, ir.VectorType(I32, _SPAN // 2)
+        dots = [[register(None)] * 2 for _ in inputs]
+        for word in range(self._lines // 4):
+            self._prefetch(self._at(ahead, I64(word), 4 * TILE), 4 * TILE * (column == 0))
+            addresses = [self._at(weights, I64(word * TILE + column + side * _SPAN // 2), 4) for side in range(2)]
+            sides = [self._halves(self._load(address, register), 0x0F0F0F0F) for address in addresses]
+            for half, both in enumerate(zip(*sides, strict=True)):
+                for source, sums in zip(inputs, dots, strict=True):
+                    four = self._repeated(self._at(source, I64(4 * word + half * self._lines), 1), register)
+                    sums[:] = (self._dot(total, levels, four) for total, levels in zip(sums, both, strict=True))
+        step, lowest = scaling
+        for source, sums, total in zip(inputs, dots, self._sums[column], strict=True):
+            scale, whole = (self._repeated(self._at(source, I64(GROUP + it), 1), _FLOATS) for it in (0, 4))
+            dot = builder.sitofp(builder.shuffle_vector(*sums, _WHOLES(list(range(_SPAN)))), _FLOATS)
+            builder.store(
+                self._fma(builder.fmul(dot, step), scale, self._fma(lowest, whole, builder.load(total))), total
+            )
+
+    def _finish(self, target: Any, stride: Any, add: Any) -> None:
+        builder = self._builder
+        for column, totals in self._sums.items():
+            for row, total in enumerate(totals):
+                address, result = self._at(self._at(target, stride, row), I64(column), 4), builder.load(total)
+                added = builder.fadd(self._load(address, _FLOATS), result)
+                result = builder.select(builder.icmp_signed("!=", add, I64(0)), added, result)
+                builder.store(result, builder.inttoptr(address, _FLOATS.as_pointer()), align=4)
+
+    def _halves(self, packed: Any, mask: int) -> list[Any]:
+        if self._kind != INT4:
+            return [packed]
+        four, low = (packed.type([number] * packed.type.count) for number in (4, mask))
+        return [self._builder.and_(it, low) for it in (packed, self._builder.lshr(packed, four))]
+
+    def _scaling(self, address: Any, column: int) -> tuple[Any, ...]:
+        return tuple(self._floats(self._at(address, I64(column + part), 2), BFLOAT16) for part in (0, TILE))
+
+    def _floats(self, address: Any, kind: int) -> Any:
+        builder, stored = self._builder, self._load(address, ir.VectorType(_STORED[kind][0], _SPAN))
+        if kind == BFLOAT16:
+            return builder.bitcast(builder.shl(builder.zext(stored, _WHOLES), _WHOLES([16] * _SPAN)), _FLOATS)
+        return builder.fpext(stored, _FLOATS) if kind == FLOAT16 else stored
+
+    def _repeated(self, address: Any, vector: Any) -> Any:
+        alone = self._builder.insert_element(vector(ir.Undefined), self._load(address, vector.element), I32(0))
+        return self._builder.shuffle_vector(alone, alone, ir.VectorType(I32, vector.count)(None))
+
+    def _load(self, address: Any, what: Any) -> Any:
+        return self._builder.load(self._builder.inttoptr(address, what.as_pointer()), align=1)
+
+    def _at(self, base: Any, index: Any, size: int) -> Any:
+        return self._builder.add(base, self._builder.mul(index, I64(size)))
+
+    def _fma(self, *operands: Any) -> Any:
+        return call(self._builder, f"llvm.fmuladd.v{_SPAN}f32", _FLOATS, *operands)
+
+    def _dot(self, total: Any, unsigned: Any, signed: Any) -> Any:
+        return call(self._builder, f"llvm.x86.avx512.vpdpbusd.{16 * _SPAN}", total.type, total, unsigned, signed)
+
+    def _prefetch(self, address: Any, length: int) -> None:
+        for offset in range(0, length, 64):
+            pointer = self._builder.inttoptr(self._at(address, I64(offset), 1), I8.as_pointer())
+            call(self._builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))

@@ -1,0 +1,140 @@
+"""Read a checkpoint into the kernels' layout, one matrix at a time."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from safetensors import safe_open
+from torch import Tensor
+
+from steertui.model.backends.fused.architecture import Architecture
+from steertui.model.backends.fused.matrix import INT4, INT8, Matrix, kind_of, pack
+from steertui.model.folder import StoredTensor
+from steertui.model.setup import Precision
+
+_EMBEDDING, _HEAD, _NORM = "model.embed_tokens.weight", "lm_head.weight", "model.norm.weight"
+_DTYPES = {"F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Block:
+    before_attention: Tensor
+    qkv: Matrix
+    query_norm: Tensor | None
+    key_norm: Tensor | None
+    out: Matrix
+    after_attention: Tensor | None
+    before_mlp: Tensor
+    gate_up: Matrix
+    down: Matrix
+    after_mlp: Tensor | None
+
+
+@dataclass(frozen=True)
+class Weights:
+    embedding: Matrix
+    head: Matrix
+    norm: Tensor
+    blocks: tuple[Block, ...]
+
+
+def readable(architecture: Architecture, stored: Mapping[str, StoredTensor]) -> bool:
+    """Whether the files hold just the tensors that the design has. If not, transformers can say what is wrong."""
+    expected = dict(_shapes(architecture))
+    if architecture.tied and _HEAD in stored:
+        expected[_HEAD] = expected[_EMBEDDING]
+    found = {name: it.shape for name, it in stored.items() if it.dtype in _DTYPES and not name.endswith("inv_freq")}
+    return found == expected
+
+
+def read(
+    architecture: Architecture,
+    stored: Mapping[str, StoredTensor],
+    precision: Precision,
+    side: int,
+    report: Callable[[float], None],
+) -> Weights:
+    dtype: torch.dtype = getattr(torch, precision.dtype)
+
+    def mapped(name: str) -> Tensor:
+        # Each tensor has a mapping of its own, so that its pages leave memory with it.
+        with safe_open(stored[name].path, "pt") as file:
+            tensor: Tensor = file.get_tensor(name)
+        return tensor
+
+    def vector(name: str) -> Tensor:
+        return mapped(name).to(dtype).to(torch.float32, copy=True)
+
+    def matrix(names: Sequence[str], table: bool = False) -> Matrix:
+        parts = [mapped(name) for name in names]
+        saved = {part.dtype for part in parts}
+        if precision.quantize == "none":
+            # float32 arithmetic on a 16-bit checkpoint gives the same result from half the bytes.
+            kind = kind_of(saved.pop() if dtype == torch.float32 and len(saved) == 1 else dtype)
+        else:
+            # The vocabulary's tables lose the most from 4 bits.
+            kind = INT4 if precision.quantize == "int4" and not table else INT8
+        biases = [bias for name in names if (bias := name.replace(".weight", ".bias")) in stored]
+        return pack(parts, kind, "cpu", torch.cat([vector(it) for it in biases]) if biases else None, side)
+
+    def block(number: int) -> Block:
+        report((number + 1) / (len(architecture.windows) + 1))
+
+        def norm(name: str) -> Tensor:
+            return vector(f"model.layers.{number}.{name}.weight") + architecture.gemma
+
+        def linear(part: str, *names: str) -> Matrix:
+            return matrix([f"model.layers.{number}.{part}.{name}_proj.weight" for name in names])
+
+        return Block(
+            before_attention=norm("input_layernorm"),
+            qkv=linear("self_attn", "q", "k", "v"),
+            query_norm=norm("self_attn.q_norm") if architecture.head_norms else None,
+            key_norm=norm("self_attn.k_norm") if architecture.head_norms else None,
+            out=linear("self_attn", "o"),
+            after_attention=norm("post_attention_layernorm") if architecture.sandwich else None,
+            before_mlp=norm("pre_feedforward_layernorm" if architecture.sandwich else "post_attention_layernorm"),
+            gate_up=linear("mlp", "gate", "up"),
+            down=linear("mlp", "down"),
+            after_mlp=norm("post_feedforward_layernorm") if architecture.sandwich else None,
+        )
+
+    # The two largest come first, while there is most room for the pages of their files.
+    embedding = matrix([_EMBEDDING], table=True)
+    shared = architecture.tied and (_HEAD not in stored or torch.equal(mapped(_HEAD), mapped(_EMBEDDING)))
+    head = embedding if shared else matrix([_HEAD], table=True)
+    return Weights(
+        embedding, head, vector(_NORM) + architecture.gemma, tuple(map(block, range(len(architecture.windows))))
+    )
+
+
+def _shapes(architecture: Architecture) -> Iterator[tuple[str, tuple[int, ...]]]:
+    hidden_size, queries, keys = (
+        architecture.hidden_size,
+        architecture.heads * architecture.head_dim,
+        architecture.kv_heads * architecture.head_dim,
+    )
+    linears = {
+        "self_attn.q_proj": (queries, hidden_size),
+        "self_attn.k_proj": (keys, hidden_size),
+        "self_attn.v_proj": (keys, hidden_size),
+        "self_attn.o_proj": (hidden_size, queries),
+        "mlp.gate_proj": (architecture.intermediate_size, hidden_size),
+        "mlp.up_proj": (architecture.intermediate_size, hidden_size),
+        "mlp.down_proj": (hidden_size, architecture.intermediate_size),
+    }
+    norms = {"input_layernorm": hidden_size, "post_attention_layernorm": hidden_size}
+    if architecture.sandwich:
+        norms |= {"pre_feedforward_layernorm": hidden_size, "post_feedforward_layernorm": hidden_size}
+    if architecture.head_norms:
+        norms |= {"self_attn.q_norm": architecture.head_dim, "self_attn.k_norm": architecture.head_dim}
+    yield _NORM, (hidden_size,)
+    for table in [_EMBEDDING] if architecture.tied else [_EMBEDDING, _HEAD]:
+        yield table, (architecture.vocabulary, hidden_size)
+    for number in range(len(architecture.windows)):
+        for name, shape in linears.items():
+            yield f"model.layers.{number}.{name}.weight", shape
+            if name.partition(".")[2] in architecture.biased:
+                yield f"model.layers.{number}.{name}.bias", shape[:1]
+        for name, length in norms.items():
+            yield f"model.layers.{number}.{name}.weight", (length,)

@@ -1,0 +1,35 @@
+"""A loaded model, whichever back end runs it."""
+
+from dataclasses import dataclass
+
+from steertui.model.backends.interface import Backend
+from steertui.model.chat_format import ChatFormat
+from steertui.model.setup import Setup
+
+
+@dataclass(frozen=True)
+class Model:
+    backend: Backend
+    chat: ChatFormat
+    setup: Setup
+    hidden_size: int
+    context: int
+    end_tokens: frozenset[int]
+    parameters: float
+    model_type: str
+    batch_tokens: int
+    """How many tokens, over all its rows, a background job may keep in the key-value cache."""
+
+    @property
+    def layer_count(self) -> int:
+        return self.backend.layer_count
+
+    @property
+    def chunk(self) -> int:
+        """How many tokens one pass of a prefill takes. It bounds how long a stop or a chat waits for the model."""
+        return max(48, min(512, int(1e11 / self.parameters))) if self.setup.device == "cpu" else 1024
+
+    @property
+    def batch_rows(self) -> int:
+        """How many rows a background job may generate at once."""
+        return max(8, min(64, int(4e10 / self.parameters))) if self.setup.device == "cpu" else 64

@@ -1,0 +1,42 @@
+"""Answer "is this real?" for a fader as it stands, by the same rule as `steertui confirm`."""
+
+from msgspec.structs import replace
+
+from steertui.common.errors import UserError
+from steertui.common.jobs import Job
+from steertui.directions.prompt_sets import gist
+from steertui.engine.options import Options
+from steertui.evaluate import runs, summary
+from steertui.evaluate.confirm import confirm
+from steertui.evaluate.goal import FEWEST_PROMPTS, Goal
+from steertui.evaluate.trial_runner import check_fit, open_runner
+from steertui.runtime.runtime import Runtime
+from steertui.runtime.service_events import Confirmed
+
+_PROMPTS = 12
+_TOKENS = 32
+
+
+def confirm_fader(runtime: Runtime, name: str, strength: float, options: Options) -> Job[Confirmed]:
+    """A fader at 0 is tested at its tuned strength, or else at the top of its fluent range."""
+    model, (concept, record) = runtime.model, runtime.directions.concept_and_stored(name)
+    direction = runtime.steering.state.directions[name]
+    if direction.vector != record.by_layer.vectors[direction.layer].tobytes():
+        raise UserError(f"A newer direction is waiting for {name}. Set the fader to 0 to take it, and ask again.")
+    if not (concept.scorer or record.by_layer.can_fit_scorer):
+        raise UserError(
+            f"Nothing says what {name} should do to a reply. Give its concept a `scorer`, or import it with --concept."
+        )
+    if runtime.steering.state.setting(name).mode != "add":
+        raise UserError(f"This test is of adding. Set the mode of {name} to add, and ask again.")
+    strength = strength or direction.tuned or direction.scale[1]
+    seen = runs.read(runs.path_for(model.setup, name)).tuned_on
+    prompts = [{"prompt": it} for it in concept.verdict_prompts() if gist(it) not in seen][:_PROMPTS]
+    if len(prompts) < FEWEST_PROMPTS:
+        raise UserError(f"Too few prompts are left that {name} has never seen. Use `steertui confirm` with new ones.")
+    brief = replace(options, max_tokens=_TOKENS, temperature=0.0, seed=0, thinking=False)
+    goal = Goal(name, concept, brief, prompts, sign=1 if strength > 0 else -1)
+    check_fit(model, goal)
+    with open_runner(model, goal, record.by_layer, model.batch_rows) as runner:
+        found = yield from confirm(runner, direction.layer, strength)
+    return Confirmed(name, summary.verdict(found), summary.confirmation_text(found), found.answer.effect)

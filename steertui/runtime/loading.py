@@ -1,0 +1,38 @@
+"""Load a model for steering. Every front end gets its model here."""
+
+import numpy as np
+
+from steertui.common import notices
+from steertui.common.errors import UserError, explain
+from steertui.common.jobs import Report
+from steertui.directions import store
+from steertui.model.catalog import short_name
+from steertui.model.load import load
+from steertui.model.model import Model
+from steertui.model.setup import LoadOptions
+
+
+def load_model(options: LoadOptions, report: Report = lambda doing, share: None) -> Model:
+    model = load(options, report, store.revisions)
+    _check_steerable(model)
+    if not model.chat.has_template:
+        notices.show(f"{short_name(model.setup.model)} has no chat template, so it continues your text as typed.")
+    store.report_unused(model.setup)
+    return model
+
+
+def _check_steerable(model: Model) -> None:
+    """Refuse a model unless a push changes its logits. On a new architecture, a hook can attach and do nothing."""
+    push = np.zeros((2, 1, model.hidden_size), np.float32)
+    push[1] = np.random.RandomState(0).standard_normal(model.hidden_size) * 10
+    name, prompt = model.setup.model, model.chat.prompt("Hello, you")[-2:]
+    try:
+        batch = model.backend.batch()
+        batch.forward([prompt[:1]], logits=False)
+        plain, pushed = batch.fork([0, 0]).forward([prompt[1:]] * 2, {model.layer_count // 2: push}).logits
+    except Exception as error:  # An architecture that we have never seen can fail anywhere.
+        raise UserError(f"{name} can't be steered. Pick another model. {explain(error)}") from None
+    if not np.isfinite(plain).all():
+        raise UserError(f"{name} overflows in {model.setup.dtype}. Try --dtype float32.")
+    if np.allclose(plain, pushed, atol=1e-4):
+        raise UserError(f"{name} can't be steered: a push leaves its output as it was. Pick another model.")

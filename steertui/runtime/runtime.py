@@ -1,0 +1,74 @@
+"""A loaded model with its faders and its open session. The app, the commands, the server and `api` each use one."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from steertui.common.errors import UserError
+from steertui.directions.manager import DirectionManager
+from steertui.directions.status import BuildStatus
+from steertui.engine.events import Event
+from steertui.engine.requests import MessageRequest
+from steertui.engine.transcript import Reply
+from steertui.model.model import Model
+from steertui.runtime.conversation import Conversation
+from steertui.steering.state import Setting, Steering
+
+
+def raise_failure(status: BuildStatus) -> None:
+    if status.stage == "failed":
+        raise UserError(status.problem)
+
+
+class Runtime:
+    """It runs on the caller's thread. `Service` gives it a thread of its own."""
+
+    def __init__(
+        self,
+        model: Model,
+        steering: Steering | None = None,
+        on_event: Callable[[Event], None] = lambda event: None,
+        on_status: Callable[[BuildStatus], None] = raise_failure,
+        hurry: bool = False,
+    ) -> None:
+        """With `hurry`, a slow build gives its fader a first direction before it has seen every pair."""
+        self.model, self.steering, self._on_event = model, steering or Steering(), on_event
+        self.directions = DirectionManager(model, self.steering, on_status, hurry)
+        self.conversation = Conversation(model, self.steering, on_event)
+
+    def prepare(self, request: MessageRequest) -> list[str]:
+        """Build the direction of every fader that is set, or that the request will move. Give their names."""
+        settings: dict[str, list[Setting]] = {}
+        for move in (self.steering.state.settings, *request.moves.values()):
+            for name, setting in move.items():
+                settings.setdefault(name, []).append(setting)
+        for name, needed in settings.items():
+            self.directions.require(name, needed)
+        return list(settings)
+
+    def generate(
+        self, request: MessageRequest, side_lanes: bool = True, stopped: Callable[[], bool] = lambda: False
+    ) -> Reply:
+        """Generate and log a whole reply. Without `side_lanes`, those are cut when the steered lane ends."""
+        reply = self.conversation.start(request)
+        while self.conversation.busy and (side_lanes or reply.generating) and not stopped():
+            self.step()
+        self.conversation.end("stopped")
+        return reply
+
+    def step(self) -> float | None:
+        """Run one forward pass for the reply. During its prefill, give the share of that which is done.
+
+        A fader that was set before it was built is built first, so that its change too takes effect at the next token.
+        """
+        self.conversation.make_due_moves()
+        if self.conversation.transcript.replies[-1].generating and (name := self.directions.needed()):
+            self.directions.step(name)
+            return None
+        return self.conversation.step()
+
+    def open_session(self, resume: Path | None = None) -> None:
+        """Close the open session, and start a new one or go on with an old one."""
+        self.conversation.close()
+        self.conversation = Conversation(self.model, self.steering, self._on_event)
+        if resume:  # If this fails, the empty session above stays.
+            self.conversation = Conversation(self.model, self.steering, self._on_event, resume)

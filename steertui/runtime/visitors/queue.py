@@ -1,0 +1,86 @@
+"""The queue of visits. Any thread may join, leave and look; the worker takes from it."""
+
+import itertools
+import threading
+from collections.abc import Callable
+from typing import Literal
+
+from steertui.common.errors import UserError
+from steertui.runtime.visitors.requests import Rejected, Visitor, VisitorRequest, Waiting
+
+MOST_WAITING = 24
+LISTED = 40
+
+
+class BusyError(UserError):
+    pass
+
+
+class RequestQueue:
+    def __init__(self, wake: Callable[[], None]) -> None:
+        self._wake = wake
+        self._lock = threading.Lock()
+        self._numbers = itertools.count(1)
+        # Each is swapped whole, so that it can be read without the lock.
+        self.waiting: tuple[VisitorRequest, ...] = ()
+        self.current: VisitorRequest | None = None
+        self.recent: tuple[Visitor, ...] = ()
+        self.paused = False
+
+    def visitor(self, kind: Literal["visitor", "API"], owner: str) -> Visitor:
+        return Visitor(next(self._numbers), kind, owner)
+
+    def join(self, request: VisitorRequest) -> None:
+        with self._lock:
+            if any(it and it.visitor is request.visitor and not it.gone for it in (self.current, *self.waiting)):
+                raise BusyError("Your last message is still being answered.")
+            if len(self.waiting) >= MOST_WAITING:
+                raise BusyError(f"{MOST_WAITING} people are waiting already. Try again in a minute.")
+            request.visitor.message = request.message
+            self.waiting += (request,)
+            *older, _ = listed = (*(it for it in self.recent if it is not request.visitor), request.visitor)
+            for visitor in older[: -LISTED + 1]:
+                visitor.reply, visitor.message = None, ""
+            self.recent = listed[-LISTED:]
+            request.notify(Waiting(len(self.waiting)))
+        self._wake()
+
+    def leave(self, request: VisitorRequest) -> None:
+        with self._lock:
+            request.gone = True
+            self._remove(request)
+        self._wake()
+
+    def stop(self) -> None:
+        """End the reply that is being written."""
+        if request := self.current:
+            self.leave(request)
+
+    def pause(self, paused: bool) -> None:
+        """The reply that is being written goes on."""
+        self.paused = paused
+        self._wake()
+
+    @property
+    def wanted(self) -> bool:
+        return bool(self.waiting) and not self.paused
+
+    def take(self) -> VisitorRequest | None:
+        with self._lock:
+            if request := self.waiting[0] if self.wanted else None:
+                self.current = request
+                self._remove(request)
+            return request
+
+    def close(self) -> None:
+        with self._lock:
+            waiting, self.waiting = self.waiting, ()
+        for request in waiting:
+            request.notify(Rejected("The chat has closed."))
+
+    def _remove(self, request: VisitorRequest) -> None:
+        if request in self.waiting:
+            at = self.waiting.index(request)
+            self.waiting = self.waiting[:at] + self.waiting[at + 1 :]
+            for place, behind in enumerate(self.waiting[at:], at + 1):
+                behind.notify(Waiting(place))

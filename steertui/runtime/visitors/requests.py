@@ -1,0 +1,76 @@
+"""Requests from people other than the presenter, and what they are told. None of it says anything of the faders."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from steertui.engine.transcript import Reply
+from steertui.steering.state import Setting
+
+
+@dataclass(frozen=True)
+class Waiting:
+    place: int
+    """1 is next."""
+
+
+@dataclass(frozen=True)
+class TextAdded:
+    text: str
+
+
+@dataclass(frozen=True)
+class Ended:
+    reason: Literal["stop", "length"]
+    prompt_tokens: int
+    reply_tokens: int
+
+
+@dataclass(frozen=True)
+class Rejected:
+    problem: str
+    too_long: bool = False
+
+
+Update: TypeAlias = Waiting | TextAdded | Ended | Rejected
+
+
+@dataclass(eq=False)
+class Visitor:
+    """One conversation, with a session of its own."""
+
+    number: int
+    kind: Literal["visitor", "API"]
+    owner: str
+    """Requests of one owner may share a cache."""
+    path: Path | None = None
+    turns: int = 0
+    message: str = ""
+    reply: Reply | None = None
+    """The latest, for as long as the desk lists this guest."""
+
+    def __str__(self) -> str:
+        return f"{'Visitor' if self.kind == 'visitor' else 'API request'} {self.number}"
+
+
+@dataclass(eq=False)
+class VisitorRequest:
+    visitor: Visitor
+    message: str
+    notify: Callable[[Update], None]
+    history: tuple[tuple[str, str], ...] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """What it changes of the desk's."""
+    settings: Mapping[str, Setting] | None = None
+    """Its own faders. With None it follows the desk's."""
+    stops: Sequence[str] = ()
+    gone: bool = False
+
+
+def released(text: str, stops: Sequence[str], final: bool) -> tuple[str, bool]:
+    """What may be sent of a growing text, and whether it has reached a stop string. What may yet become one waits."""
+    if found := [at for stop in stops if (at := text.find(stop)) >= 0]:
+        return text[: min(found)], True
+    begun = (length for stop in stops for length in range(1, len(stop)) if not final and text.endswith(stop[:length]))
+    return text[: len(text) - max(begun, default=0)], False

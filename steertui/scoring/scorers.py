@@ -1,0 +1,163 @@
+"""Say how much of a trait a text shows, from 0 to 1. No scorer looks inside the model.
+
+These need nothing but the text, so a concept may name one. Those that run a model or code are in `judges`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, ClassVar, Self
+
+import regex
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from steertui.common.errors import UserError, unknown
+from steertui.scoring import code_detection
+
+Scorer = Callable[[Sequence[str]], list[float]]
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda typed: (typed,) if isinstance(typed, str) else typed)]
+
+_ENOUGH_WORDS = 3
+_PATTERN_SECONDS = 2
+
+
+class ScorerSpec(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+    KINDS: ClassVar[tuple[str, ...]] = ("script", "language", "keywords", "pattern", "code")
+
+    script: str | None = None
+    """A Unicode script such as Han: the score is its share of the letters."""
+    language: str | None = None
+    """An ISO 639 code such as fr: the score is the share of the letters that stand in its sentences."""
+    keywords: Names | None = None
+    """Whole words or phrases, in any letter case; `*` stands for any letters. Three different ones score 1."""
+    pattern: str | None = None
+    """A regular expression, in any letter case. A match scores 1."""
+    code: Names | None = None
+    """Programming languages or libraries. Code that uses any of them scores 1."""
+    opposite: Names | None = None
+    """The `keywords` or `code` of the negative pole. With them, a text with neither kind scores 0.5."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_known(cls, typed: Any) -> Any:
+        for key in [typed] if isinstance(typed, str) else typed if isinstance(typed, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(str(unknown("scorer", key, cls.KINDS)))
+        return typed
+
+    @model_validator(mode="after")
+    def _names_one(self) -> Self:
+        if sum(bool(getattr(self, kind)) for kind in self.KINDS) != 1:
+            raise ValueError(f"a scorer has exactly one of: {', '.join(self.KINDS)}.")
+        if self.opposite and not (self.keywords or self.code):
+            raise ValueError("`opposite` goes with `keywords` or `code`.")
+        if not all(keyword.strip("* ") for keyword in (*(self.keywords or ()), *(self.opposite or ()))):
+            raise ValueError("a keyword is empty.")
+        try:
+            if self.script or self.language or self.pattern:
+                named(self)
+        except regex.error as error:
+            if self.pattern:
+                raise ValueError(f"the pattern is no regular expression: {error}.") from None
+            raise ValueError(f"{self.script!r} is no Unicode script. Try Han, Cyrillic or Arabic.") from None
+        return self
+
+
+def named(spec: ScorerSpec) -> Scorer:
+    one = _one(spec)
+    return lambda texts: [one(text) for text in texts]
+
+
+def _one(spec: ScorerSpec) -> Callable[[str], float]:
+    if spec.script:
+        letter = regex.compile(rf"(?=\p{{L}})\p{{Script={regex.escape(spec.script)}}}")
+        return lambda text: len(letter.findall(text)) / max(1, _letters(text))
+    if spec.language:
+        return _language(spec.language.strip().lower())
+    if spec.pattern:
+        return _pattern(spec.pattern)
+    if spec.code:
+        return _code(spec.code, spec.opposite or ())
+    toward = _share(spec.keywords or ())
+    if not spec.opposite:
+        return toward
+    away = _share(spec.opposite)
+    return lambda text: (1 + toward(text) - away(text)) / 2
+
+
+def _letters(text: str) -> int:
+    return sum(map(str.isalpha, text))
+
+
+def _language(wanted: str) -> Callable[[str], float]:
+    import py3langid
+
+    if wanted not in dict(py3langid.rank("")):
+        raise ValueError(f"{wanted!r} is no language code that the detector knows. Try fr, de, es or zh.")
+
+    def share(text: str) -> float:
+        sentences = [it for it in regex.split(r"[.!?:。！？\n]", text) if _letters(it)]
+        return sum(_letters(it) for it in sentences if py3langid.classify(it)[0] == wanted) / max(1, _letters(text))
+
+    return share
+
+
+def _pattern(typed: str) -> Callable[[str], float]:
+    pattern = regex.compile(typed, regex.IGNORECASE)
+
+    def found(text: str) -> float:
+        try:
+            return float(bool(pattern.search(text, timeout=_PATTERN_SECONDS)))
+        except TimeoutError:
+            raise UserError(f"The pattern took over {_PATTERN_SECONDS} s on one reply. Simplify it.") from None
+
+    return found
+
+
+def _code(toward: Sequence[str], away: Sequence[str]) -> Callable[[str], float]:
+    """The opposite wins where both are used, since Seaborn code uses Matplotlib too, and Boost code `std`."""
+    spellings = {"c++": "cpp", "stl": "std", "pytorch": "torch"}
+    wanted, unwanted = ({spellings.get(it.lower(), it.lower()) for it in side} for side in (toward, away))
+
+    def score(text: str) -> float:
+        used = code_detection.uses(text)
+        return 0.0 if used & unwanted else 1.0 if used & wanted else 0.5 if unwanted else 0.0
+
+    return score
+
+
+def _share(keywords: Sequence[str]) -> Callable[[str], float]:
+    count, enough = counter(keywords), min(_ENOUGH_WORDS, len(keywords))
+    return lambda text: min(1.0, count(text) / enough)
+
+
+def counter(keywords: Sequence[str]) -> Callable[[str], int]:
+    """Counts different words, so that saying one over and over scores little."""
+    choices = "|".join(r"\w*".join(map(regex.escape, keyword.strip().split("*"))) for keyword in keywords)
+
+    def count(text: str) -> int:
+        # The regex module caches this. Han has no spaces, so there a word may start and end anywhere.
+        found = regex.findall(rf"(?V1i)(?<![\w--\p{{Han}}])(?:{choices})(?![\w--\p{{Han}}])", text)
+        return len({word.casefold() for word in found})
+
+    return count
+
+
+def fitted(positive: Sequence[str], negative: Sequence[str]) -> Scorer:
+    """A classifier of letter sequences, on which an unseen example of each side scores about 1 and 0."""
+    import numpy as np
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
+    # Presence, not counts: saying one word over and over must not raise the score.
+    features = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), binary=True)
+    classifier = make_pipeline(features, LogisticRegression(C=10, class_weight="balanced"))
+    classifier.fit([*positive, *negative], [1] * len(positive) + [0] * len(negative))
+    # Examples that it was fitted on lie about twice as far apart as new texts do.
+    high, low = (classifier.decision_function(side).mean() / 2 for side in (positive, negative))
+
+    def score(texts: Sequence[str]) -> list[float]:
+        scaled = (classifier.decision_function(texts) - low) / max(high - low, 1e-9)
+        return [float(value) for value in np.clip(scaled, 0, 1)]
+
+    return score

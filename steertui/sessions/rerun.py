@@ -1,0 +1,23 @@
+"""Ask a session's prompts again, on the same schedule, of whatever model is loaded."""
+
+from collections.abc import Iterator
+
+from steertui.engine.requests import MessageRequest, Sweep
+from steertui.engine.transcript import Transcript
+from steertui.steering.state import Setting
+
+
+def requests(transcript: Transcript) -> Iterator[MessageRequest]:
+    """One for each reply, in order, so that replies keep their numbers.
+
+    Another model has other tokens, so a branch is written from its start, under its whole schedule.
+    """
+    names = sorted({name for reply in transcript.replies for name in reply.used()})
+    for reply in transcript.replies:
+        started = reply.started
+        moves = {
+            index: {name: state.active().get(name, Setting()) for name in names} for index, state in reply.schedule
+        }
+        strengths = tuple(lane.strength or 0.0 for lane in started.lanes if lane.kind == "steered")
+        sweep = Sweep(started.sweep, strengths) if started.sweep else None
+        yield MessageRequest(started.message, started.options, started.parent, moves, sweep, started.history)

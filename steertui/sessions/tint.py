@@ -1,0 +1,56 @@
+"""The colour that shows how a token was steered, on the screen and in exported pages."""
+
+import itertools
+import zlib
+
+from steertui.engine.transcript import Reply
+from steertui.steering.direction import Direction
+from steertui.steering.state import Setting
+
+NEUTRAL = "#8b93a7"
+"""For the random control, which has no direction of its own."""
+
+_SHIPPED = {
+    "joy": "#f2b705",
+    "french": "#4c8dff",
+    "chinese": "#f0524f",
+    "pirate": "#14b8a6",
+    "poetic": "#b57bff",
+    "formal": "#38b6e8",
+    "code": "#52c452",
+    "golden_gate": "#ff7f32",
+    "python": "#f262b0",
+    "pytorch": "#d9925a",
+    "numpy": "#7f86ff",
+    "matplotlib": "#a3c412",
+    "stl": "#2fcf96",
+}
+_OTHERS = ("#f262b0", "#a3c412", "#7f86ff", "#d9925a", "#2fcf96", "#dc6ff0")
+
+
+def colour(name: str) -> str:
+    return _SHIPPED.get(name) or _OTHERS[zlib.crc32(name.encode()) % len(_OTHERS)]
+
+
+def reach(direction: Direction, setting: Setting) -> float:
+    """How far toward the end of its fluent range a fader goes: 1 at that end. One that holds always shows."""
+    far = abs(setting.value) / max(0.01, abs(direction.scale[setting.value > 0]))
+    return {"add": far, "clamp": max(0.3, far), "ablate": 0.5}[setting.mode]
+
+
+def tint(reply: Reply, lane: int, index: int) -> tuple[str, float] | None:
+    """The colour of the strongest push on a token, and its opacity."""
+    push = reply.started.lanes[lane].definition.push if index >= reply.first else "directions"
+    active = reply.active_at(index, lane)
+    if push == "none" or not active:
+        return None
+    directions = reply.state_at(index).directions
+    far, name = max((reach(directions[name], setting), name) for name, setting in active.items())
+    return colour(name) if push == "directions" else NEUTRAL, 0.1 + 0.25 * min(1.0, far)
+
+
+def runs(reply: Reply, lane: int, count: int) -> list[tuple[int, int]]:
+    """The first `count` tokens of a lane, cut wherever their tint may change."""
+    count = min(count, len(reply.ids[lane]))
+    cuts = sorted({it for it in (0, 1, reply.first, count, *(index for index, _ in reply.schedule)) if it <= count})
+    return list(itertools.pairwise(cuts))

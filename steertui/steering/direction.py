@@ -1,0 +1,72 @@
+"""A direction as a fader holds it, and as the log records it."""
+
+import re
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+from steertui.common.errors import UserError
+from steertui.saes.feature import Feature
+
+Verdict: TypeAlias = Literal["works", "no effect found", "untested"]
+PROVISIONAL_RANGE = (-2.0, 2.0)
+
+
+class Part(Struct, frozen=True):
+    """A direction at one layer."""
+
+    layer: Annotated[int, Meta(ge=0)]
+    class_gap: Annotated[float, Meta(gt=0)]
+    midpoint: float
+    vector: bytes
+
+
+class Direction(Struct, frozen=True, tag="direction"):
+    name: str
+    layer: Annotated[int, Meta(ge=0)]
+    class_gap: Annotated[float, Meta(gt=0)]
+    midpoint: float
+    """Where the point halfway between the two sides' means lies along the vector."""
+    range: tuple[float, float]
+    """The fluent strengths. An end is 0 if no strength on its side was fluent."""
+    poles: tuple[str, str] | None
+    """The names of the negative and the positive end."""
+    verdict: Verdict
+    calibrated: bool
+    vector: bytes
+    """Unit length, little-endian float32."""
+    tuned: float | None = None
+    """The strength that `steertui tune --save` left on this fader."""
+    others: tuple[Part, ...] = ()
+    """The same direction at further layers. The meter reads the one above."""
+    feature: Feature | None = None
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        """The range by which a fader's track, steps and tint are scaled. Neither end is 0."""
+        low, high = self.range
+        return low or -(high or 1.0), high or -(low or -1.0)
+
+    def parts(self) -> tuple[Part, ...]:
+        return Part(self.layer, self.class_gap, self.midpoint, self.vector), *self.others
+
+
+def checked_name(name: str) -> str:
+    """A name that is safe as a file name and in NAME=X. Letter case and outer spaces don't count."""
+    name = re.sub(r"\s+", "_", name.strip().lower())
+    if not re.fullmatch(r"\w[\w.-]{0,39}", name):
+        raise UserError(f"{name!r} can't name a direction. Use 1 to 40 letters, digits, '_', '-' or '.'.")
+    return name
+
+
+def parse_layers(typed: str, count: int) -> tuple[int, ...]:
+    """Such as 12, 10-14 or 8,12."""
+    layers: set[int] = set()
+    for stretch in typed.split(","):
+        if not (found := re.fullmatch(r"\s*(\d{1,6})\s*(?:[-–]\s*(\d{1,6})\s*)?", stretch)):
+            raise UserError(f"--layer {typed}: give one from 0 to {count - 1}, or several as in 10-14 or 8,12.")
+        first, last = sorted((int(found[1]), int(found[2] or found[1])))
+        if last >= count:
+            raise UserError(f"--layer {typed}: this model has layers 0 to {count - 1}.")
+        layers.update(range(first, last + 1))
+    return tuple(sorted(layers))

@@ -1,0 +1,94 @@
+"""From a steering state to the vectors that each lane gets."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
+from typing import TypeAlias
+
+import numpy as np
+
+from steertui.model.backends.interface import Floats, LayerPush
+from steertui.steering.clamp import Clamp, Fader, MatchedControl, unit
+from steertui.steering.state import SteeringState
+
+Push: TypeAlias = Mapping[int, Floats | Clamp | MatchedControl]
+"""What one row gets, by layer: a vector [width], or one that is worked out at each token."""
+
+
+def steered(state: SteeringState) -> Push:
+    return {
+        layer: _sum(faders, [unit(it.part) for it in faders]) if _only_add(faders) else Clamp(faders)
+        for layer, faders in _by_layer(state).items()
+    }
+
+
+def control(state: SteeringState, seed: int, real: Push | None = None) -> Push:
+    """Each direction swapped for a random one. Each layer's sum is as long as that of `real`, the steered lane's."""
+    real = steered(state) if real is None else real
+    push: dict[int, Floats | MatchedControl] = {}
+    for layer, faders in _by_layer(state).items():
+        randoms = [random_unit(it.direction.name, seed, len(unit(it.part))) for it in faders]
+        if isinstance(model := real[layer], np.ndarray):
+            vector = _sum(faders, randoms)
+            push[layer] = vector * np.float32(np.linalg.norm(model) / np.linalg.norm(vector))
+        elif isinstance(model, Clamp):
+            push[layer] = MatchedControl(model, np.stack(randoms))
+    return push
+
+
+def frozen(push: Push) -> Push:
+    """A control's push as it last was, for when the lane that it echoes has ended."""
+    return {layer: it.last() if isinstance(it, MatchedControl) else it for layer, it in push.items()}
+
+
+@lru_cache(maxsize=256)
+def random_unit(name: str, seed: int, width: int) -> Floats:
+    # NumPy promises never to change RandomState's stream, so a logged seed gives this vector for good.
+    vector = np.random.RandomState([seed, zlib.crc32(name.encode())]).standard_normal(width)
+    return (vector / np.linalg.norm(vector)).astype(np.float32)
+
+
+def _by_layer(state: SteeringState) -> dict[int, list[Fader]]:
+    faders: dict[int, list[Fader]] = {}
+    for name, setting in state.active().items():
+        for part in state.directions[name].parts():
+            if setting.mode != "add" or np.linalg.norm(np.float32(setting.value * part.class_gap) * unit(part)) > 0:
+                faders.setdefault(part.layer, []).append(Fader(state.directions[name], part, setting))
+    return faders
+
+
+def _only_add(faders: Sequence[Fader]) -> bool:
+    return all(it.setting.mode == "add" for it in faders)
+
+
+def _sum(faders: Sequence[Fader], units: Sequence[Floats]) -> Floats:
+    total = np.zeros_like(units[0])
+    for fader, vector in zip(faders, units, strict=True):
+        total = total + np.float32(fader.setting.value * fader.part.class_gap) * vector
+    return total
+
+
+def for_batch(pushes: Sequence[Sequence[Push]], hidden_size: int) -> dict[int, LayerPush]:
+    """Give a back end what to add at each layer. `pushes` holds each row's push, for each position or once for all."""
+    by_layer: dict[int, LayerPush] = {}
+    for layer in {layer for rows in pushes for push in rows for layer in push}:
+        here = [[push.get(layer) for push in rows] for rows in pushes]
+        if any(isinstance(push, Clamp) for rows in here for push in rows):
+            by_layer[layer] = partial(_added, here)
+        else:  # The pushes don't depend on the layer's output, so zeros of the right shape can stand in for it.
+            by_layer[layer] = _added(here, np.zeros((len(here[0]), len(here), hidden_size), np.float32))
+    return by_layer
+
+
+def _added(pushes: Sequence[Sequence[Floats | Clamp | MatchedControl | None]], hidden: Floats) -> Floats:
+    total = np.zeros_like(hidden)  # [rows, positions, hidden size]
+    for position, rows in enumerate(pushes):
+        at = slice(None) if len(pushes) == 1 else slice(position, position + 1)
+        for row, push in enumerate(rows):  # A control's row comes after the row that it matches.
+            if isinstance(push, Clamp):
+                total[row, at] = push.push(hidden[row, at])
+            elif isinstance(push, MatchedControl):
+                total[row, at] = push.push()
+            elif push is not None:
+                total[row, at] = push
+    return total

@@ -1,0 +1,122 @@
+"""The steering state, and the one place where every writer puts it."""
+
+import math
+import re
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+from steertui.common.errors import UserError
+from steertui.common.text import signed
+from steertui.steering.direction import Direction
+
+LIMIT = 100.0
+Mode: TypeAlias = Literal["add", "clamp", "ablate"]
+
+
+class Setting(Struct, frozen=True):
+    value: Annotated[float, Meta(ge=-LIMIT, le=LIMIT)] = 0.0
+    on: bool = True
+    mode: Mode = "add"
+    """`clamp` holds the activation at the value, and `ablate` removes it, whatever the value."""
+
+    @property
+    def moved(self) -> bool:
+        """Only adding 0 is at rest: clamping to 0 pushes."""
+        return bool(self.value) or self.mode != "add"
+
+    @property
+    def active(self) -> bool:
+        return self.on and self.moved
+
+    def __str__(self) -> str:
+        return {"add": signed(self.value), "clamp": f"clamp {signed(self.value)}", "ablate": "ablate"}[self.mode]
+
+
+@dataclass(frozen=True)
+class SteeringState:
+    """Every fader at one instant. The directions are part of it, so that one read gets both."""
+
+    settings: Mapping[str, Setting] = field(default_factory=dict)
+    directions: Mapping[str, Direction] = field(default_factory=dict)
+
+    def setting(self, name: str) -> Setting:
+        return self.settings.get(name, Setting())
+
+    def with_settings(self, changes: Mapping[str, Setting]) -> "SteeringState":
+        merged = {**self.settings, **changes}
+        return replace(self, settings={name: it for name, it in merged.items() if it != Setting()})
+
+    def zeroed(self) -> "SteeringState":
+        return replace(self, settings={})
+
+    def with_direction(self, direction: Direction) -> "SteeringState":
+        return replace(self, directions={**self.directions, direction.name: direction})
+
+    def active(self) -> dict[str, Setting]:
+        """The faders that push, sorted by name so that their sum always rounds the same way."""
+        ready = sorted(self.settings.keys() & self.directions.keys())
+        return {name: self.settings[name] for name in ready if self.settings[name].active}
+
+    def unbuilt(self) -> list[str]:
+        """The faders that would push, if they had their direction."""
+        return [name for name, it in self.settings.items() if it.active and name not in self.directions]
+
+
+class Steering:
+    """Holds the state. Writers swap it whole under a lock; readers just read `state`."""
+
+    def __init__(self, state: SteeringState | None = None, changed: Callable[[], None] = lambda: None) -> None:
+        self.state = state or SteeringState()
+        self._changed = changed
+        self._lock = threading.Lock()
+
+    def update(self, change: Callable[[SteeringState], SteeringState]) -> SteeringState:
+        with self._lock:
+            before = self.state
+            after = self.state = change(before)
+        if after is not before:
+            self._changed()
+        return after
+
+    def set(self, changes: Mapping[str, Setting]) -> None:
+        self.update(lambda state: state.with_settings(changes))
+
+    def set_all(self, settings: Mapping[str, Setting]) -> None:
+        """In one swap, these faders take their settings and all others go to 0."""
+        self.update(lambda state: state.zeroed().with_settings(settings))
+
+
+def parse_strength(typed: str) -> float:
+    try:
+        value = float(typed.replace("−", "-"))
+    except ValueError:
+        raise UserError(
+            f"{typed!r} is not a strength. Give a number such as 1.5 or -2, clamp:0.5, or ablate."
+        ) from None
+    if not math.isfinite(value) or abs(value) > LIMIT:
+        raise UserError(f"A strength is a finite number from -{LIMIT:g} to {LIMIT:g}, not {typed.strip()}.")
+    return value
+
+
+def parse_setting(typed: str) -> Setting:
+    """A number to add, `clamp:X`, or `ablate`."""
+    if typed.strip().lower() == "ablate":
+        return Setting(mode="ablate")
+    if named := re.fullmatch(r"\s*(add|clamp)[\s:=]*(.*)", typed, re.IGNORECASE):
+        return Setting(parse_strength(named[2]), mode="add" if named[1].lower() == "add" else "clamp")
+    return Setting(parse_strength(typed))
+
+
+def parse_settings(given: Mapping[str, float | str]) -> dict[str, Setting]:
+    return {name.strip().lower(): parse_setting(str(it)) for name, it in given.items()}
+
+
+def parse_assignment(typed: str) -> tuple[str, Setting]:
+    name, equals, value = typed.partition("=")
+    if not equals or not name.strip():
+        raise UserError(f"Expected NAME=X, such as joy=1.5, not {typed!r}.")
+    return name.strip().lower(), parse_setting(value)

@@ -1,0 +1,80 @@
+"""The dialog that looks through an SAE's features, and puts one on a fader."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Input, Label, OptionList
+from textual.widgets.option_list import Option
+
+from steertui.common.text import one_line, printable
+from steertui.runtime.service_events import FeatureQuery, FeaturesFound
+from steertui.ui.dialogs.form import labelled
+
+
+class FeaturesDialog(ModalScreen[None]):
+    BINDINGS = [
+        Binding("escape", "dismiss"),
+        Binding("tab", "app.focus_next", priority=True),
+        Binding("shift+tab", "app.focus_previous", priority=True),
+    ]
+
+    def __init__(self, query: FeatureQuery, token: str, ask: Callable[[FeatureQuery], None]) -> None:
+        """`query` has the SAE, and the tokens up to the cursor if there is one. `token` is the text of that one."""
+        super().__init__(classes="dialog")
+        self._query, self._token, self._ask = query, token, ask
+        self._sent = query
+        self._sae = Input(printable(query.sae), "a folder, or owner/name:layer on the hub", compact=True)
+        self._labels = Input(printable(query.labels), "a Neuronpedia export, if you have one", compact=True)
+        self._search = Input(placeholder="words of a label, or a feature's number", compact=True)
+        self._text = Input(placeholder="see which features fire most on it", compact=True)
+        self._note = Label(classes="note", markup=False)
+        self._list = OptionList(compact=True)
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(can_focus=False, id="features") as box:
+            box.border_title, box.border_subtitle = "SAE features", "tab next field · enter look, or add · esc close"
+            fields = {"SAE": self._sae, "Labels": self._labels, "Search": self._search, "Or a text": self._text}
+            yield from (labelled(label, it) for label, it in fields.items())
+            yield from (self._note, self._list)
+
+    def on_mount(self) -> None:
+        self.set_focus(self._search if self._query.sae else self._sae)
+        if self._query.sae:
+            self._send(self._query)
+
+    def on_input_submitted(self, submitted: Input.Submitted) -> None:
+        query = FeatureQuery(self._sae.value.strip(), self._labels.value.strip())
+        if submitted.input is self._text and self._text.value.strip():
+            query = replace(query, text=self._text.value)
+        elif self._search.value.strip():
+            query = replace(query, search=self._search.value)
+        else:
+            query = replace(query, tokens=self._query.tokens)
+        self._send(query)
+
+    def on_option_list_option_selected(self, selected: OptionList.OptionSelected) -> None:
+        self._send(FeatureQuery(self._sent.sae, self._sent.labels, add=int(selected.option_id or 0)))
+
+    def show(self, found: FeaturesFound) -> None:
+        self._note.set_classes("problem" if found.failed else "note")
+        asked = self._sent.search or self._sent.text or self._sent.tokens
+        where = f" · on ‘{one_line(self._token)}’" * bool(self._sent.tokens) + " · none found" * bool(
+            asked and not found.hits
+        )
+        self._note.update(printable(found.note + where * (found.hits is not None)))
+        if found.hits is not None:
+            self._list.set_options(Option(Content(printable(str(it))), str(it.index)) for it in found.hits)
+            if found.hits and asked:
+                self._list.highlighted = 0
+            self.set_focus(self._list if found.hits and asked else self.focused if asked else self._search)
+
+    def _send(self, query: FeatureQuery) -> None:
+        self._sent = query
+        self._list.clear_options()
+        self.show(FeaturesFound("Looking…"))
+        self._ask(query)

@@ -1,0 +1,95 @@
+"""Small dialogs, and the form that the larger ones build on."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widget import Widget
+from textual.widgets import Input, Label
+
+from steertui.common.errors import UserError, explain
+from steertui.common.text import printable
+
+FIELDS_HINT = "tab next field · enter confirm · esc cancel"
+
+
+def labelled(label: str, widget: Widget) -> Horizontal:
+    return Horizontal(Label(label), widget, classes="field")
+
+
+class Form(ModalScreen[None]):
+    """Enter submits it. If that fails, it stays open with all that was typed, and says why."""
+
+    # With priority, so that keys which arrive in a burst reach the field that the tab before them chose.
+    BINDINGS = [
+        Binding("escape", "dismiss"),
+        Binding("enter", "submit", priority=True),
+        Binding("tab", "app.focus_next", priority=True),
+        Binding("shift+tab", "app.focus_previous", priority=True),
+    ]
+    AUTO_FOCUS = "Input, TextArea"
+
+    def __init__(self, title: str, hint: str = "enter confirm · esc cancel") -> None:
+        super().__init__(classes="dialog")
+        self._title, self._hint = title, hint
+        self._problem = Label(classes="problem", markup=False)
+
+    @abstractmethod
+    def fields(self) -> ComposeResult: ...
+
+    @abstractmethod
+    def submit(self) -> None: ...
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(can_focus=False) as box:
+            box.border_title, box.border_subtitle = Content(printable(self._title)), self._hint
+            yield from self.fields()
+            yield self._problem
+
+    def action_submit(self) -> None:
+        # The field may not have taken in the keys that came before this one yet.
+        (self.focused or self).call_after_refresh(self._submit_now)
+
+    def _submit_now(self) -> None:
+        if not self.is_active:
+            return
+        try:
+            self.submit()
+        except (UserError, OSError) as error:
+            self._problem.update(printable(explain(error)))
+            self.call_after_refresh(self._problem.scroll_visible, animate=False)
+        else:
+            self.dismiss()
+
+
+class TextDialog(Form):
+    def __init__(self, title: str, value: str, take: Callable[[str], None]) -> None:
+        super().__init__(title)
+        self._input = Input(printable(value), compact=True)
+        self._take = take
+
+    def fields(self) -> ComposeResult:
+        yield self._input
+
+    def submit(self) -> None:
+        self._take(self._input.value)
+
+
+class YesNoDialog(Form):
+    """Only `y` says yes, so that a stray enter deletes nothing."""
+
+    BINDINGS = [Binding("y", "submit"), Binding("n", "dismiss"), Binding("enter", "dismiss", priority=True)]
+
+    def __init__(self, title: str, question: str, agree: Callable[[], None]) -> None:
+        super().__init__(title, "y yes · n no")
+        self._question, self._agree = question, agree
+
+    def fields(self) -> ComposeResult:
+        yield Label(printable(self._question), markup=False)
+
+    def submit(self) -> None:
+        self._agree()

@@ -1,0 +1,48 @@
+"""The help screen."""
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Label
+
+from steertui.ui import keys
+from steertui.ui.keymap import Keymap
+
+_IDEAS = {
+    "Steering": "A direction is a vector that is added to the model's activations as it writes. Strength 1 is the "
+    "whole distance between the examples with the trait and those without. A change lands on the next token.",
+    "Random control": "Any large push changes a reply. The control gets a random one of the same size at the same "
+    "tokens, so believe only what the steered reply does and the control does not.",
+    "On a fader": "░ marks strengths at which replies broke down. The meter ◆ says how far the last tokens lie "
+    "along the direction when the unsteered model reads them: −0.5 and +0.5 are the two sides' means. "
+    "“works” means that it beat the control on unseen prompts. Click or drag a track; right-click to mute.",
+    "Modes": "A fader adds its direction. Or it clamps: holds the activation along it at the fader's value, on "
+    "the meter's scale. Or it ablates: removes that component. Clamping to 0 is not off; zeroing the fader is.",
+    "Divergence": "How far the next-token choice is from the unsteered model's, given the same text. Any push "
+    "causes it, so it is no sign of an effect. Earlier pushes carry over in what the model has read, so divergence "
+    "outlasts a fader's return to 0.",
+    "Typing": "Enter sends, and ctrl+j starts a new line. The faders' keys work while the message box is empty, or "
+    "after tab. To begin a message with one, type a space first. `steertui config` changes keys.",
+}
+
+
+class HelpDialog(ModalScreen[None]):
+    BINDINGS = [Binding("escape,q", "dismiss")]
+
+    def __init__(self, keymap: Keymap) -> None:
+        super().__init__(classes="dialog")
+        self._keymap = keymap
+
+    def compose(self) -> ComposeResult:
+        tables = [(title, Content("\n").join(map(self._line, commands))) for title, commands in keys.GROUPS.items()]
+        ideas = [(title, Content(text)) for title, text in _IDEAS.items()]
+        with VerticalScroll() as box:
+            box.border_title, box.border_subtitle = "Help", "↑↓ scroll · esc close"
+            for title, text in (*ideas[:2], tables[0], *ideas[2:], *tables[1:]):
+                yield Label(title, classes="heading")
+                yield Label(text)
+
+    def _line(self, command: keys.Command) -> Content:
+        return Content.assemble((f"{'  '.join(self._keymap.every(command.name)):<15} ", "$primary"), command.title)

@@ -1,0 +1,73 @@
+"""The model picker."""
+
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Input, Label, OptionList
+from textual.widgets.option_list import Option
+
+from steertui.common.text import printable, size
+from steertui.model.catalog import CATALOG, short_name
+from steertui.runtime.service_events import ModelOffer, ModelsSurveyed
+
+
+class ModelPicker(ModalScreen[str]):
+    """Opens at once with the names. Sizes and advice follow when the worker has looked at the machine."""
+
+    BINDINGS = [
+        Binding("escape", "dismiss"),
+        Binding("up", "move(-1)", priority=True),
+        Binding("down", "move(1)", priority=True),
+    ]
+    AUTO_FOCUS = "Input"
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(classes="dialog")
+        self._problem = problem
+        self._moved = False
+        self._machine = Label("Looking at this machine…", classes="note", markup=False)
+        self._list = OptionList(
+            *(Option(f"{it.alias:<10}{short_name(it.repo)}", it.alias) for it in CATALOG), compact=True
+        )
+        self._list.can_focus = False
+
+    def compose(self) -> ComposeResult:
+        with Vertical() as box:
+            box.border_title, box.border_subtitle = "Pick a model", "↑↓ select · enter load · esc cancel"
+            if self._problem:
+                yield Label(printable(self._problem), classes="problem", markup=False)
+            yield self._machine
+            yield Label(f"{'':<36}{'download':>9}{'memory':>9}", classes="note")
+            yield self._list
+            yield Input(placeholder="or type a hub id or a folder", compact=True)
+
+    def on_mount(self) -> None:
+        self._list.highlighted = self._list.get_option_index("smol")
+
+    def show(self, surveyed: ModelsSurveyed) -> None:
+        self._machine.update(printable(surveyed.machine))
+        for number, offer in enumerate(surveyed.offers):
+            self._list.replace_option_prompt_at_index(number, _row(offer))
+            if offer.recommended and not self._moved:
+                self._list.highlighted = number
+
+    def action_move(self, rows: int) -> None:
+        self._moved = True
+        self._list.highlighted = ((self._list.highlighted or 0) + rows) % self._list.option_count
+
+    def on_option_list_option_selected(self, selected: OptionList.OptionSelected) -> None:
+        self.dismiss(selected.option_id)
+
+    def on_input_submitted(self, submitted: Input.Submitted) -> None:
+        self.dismiss(submitted.value.strip() or CATALOG[self._list.highlighted or 0].alias)
+
+
+def _row(offer: ModelOffer) -> Content:
+    download = size(offer.download) if offer.download else "cached"
+    note = "★ recommended" if offer.recommended else "too large" if not offer.fits else "gated" * offer.gated
+    if offer.fits and offer.quantize != "none":
+        note = f"{offer.quantize} {note}"
+    text = f"{offer.model:<10}{short_name(offer.name):<26}{download:>9}{size(offer.memory):>9}  {note}"
+    return Content.styled(text, "bold" if offer.recommended else "" if offer.fits else "dim")

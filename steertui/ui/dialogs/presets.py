@@ -1,0 +1,113 @@
+"""The dialog that keeps the faders under a name, and recalls them."""
+
+from functools import partial
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Label, OptionList
+
+from steertui.common.errors import UserError, explain
+from steertui.common.text import one_line, printable
+from steertui.model.catalog import short_name
+from steertui.runtime.service import Service
+from steertui.steering import presets
+from steertui.steering.presets import Preset
+from steertui.ui.dialogs.form import TextDialog, YesNoDialog
+from steertui.ui.keymap import Keymap
+from steertui.ui.live_chat.fader_controls import FaderControls
+
+
+class PresetsDialog(ModalScreen[None]):
+    BINDINGS = [
+        Binding("escape,q", "dismiss"),
+        Binding("s", "save"),
+        Binding("u", "update"),
+        Binding("d,delete", "delete"),
+    ]
+
+    def __init__(self, service: Service, controls: FaderControls, keymap: Keymap) -> None:
+        super().__init__(classes="dialog")
+        self._service, self._controls, self._keymap = service, controls, keymap
+        self._presets = presets.read()
+        self._list = OptionList(compact=True)
+        self._note = Label(classes="note", markup=False)
+
+    def compose(self) -> ComposeResult:
+        with Vertical(id="presets") as box:
+            box.border_title = "Presets"
+            box.border_subtitle = "enter or 1-9 recall · s save new · u update · d delete · esc close"
+            yield from (self._list, self._note)
+
+    def on_mount(self) -> None:
+        self._show(self._controls.preset.name if self._controls.preset else "")
+
+    def on_key(self, event: events.Key) -> None:
+        if event.key in tuple("123456789")[: len(self._presets)]:
+            self._recall(self._presets[int(event.key) - 1])
+
+    def on_option_list_option_selected(self, selected: OptionList.OptionSelected) -> None:
+        self._recall(self._presets[selected.option_index])
+
+    def action_save(self) -> None:
+        self.app.push_screen(TextDialog(f"Name for: {self._now()}", "", self._keep))
+
+    def action_update(self) -> None:
+        if chosen := self._chosen():
+            question = f"Change “{chosen.name}” from {chosen} to {self._now()}?"
+            self.app.push_screen(YesNoDialog("Update the preset", question, partial(self._keep, chosen.name, True)))
+
+    def action_delete(self) -> None:
+        if chosen := self._chosen():
+            question = f"Delete “{chosen.name}” ({chosen})?"
+            self.app.push_screen(YesNoDialog("Delete the preset", question, partial(self._delete, chosen.name)))
+
+    def _chosen(self) -> Preset | None:
+        return None if self._list.highlighted is None else self._presets[self._list.highlighted]
+
+    def _now(self) -> Preset:
+        return Preset("", dict(self._service.steering.state.settings))
+
+    def _recall(self, preset: Preset) -> None:
+        try:
+            self._controls.recall(preset)
+        except UserError as error:
+            self._note.set_classes("problem")
+            self._note.update(printable(explain(error)))
+        else:
+            if self.is_active:  # A second key may have come before the first one closed it.
+                self.dismiss()
+
+    def _keep(self, name: str, replace: bool = False) -> None:
+        saved = self._controls.preset = self._service.save_preset(name, replace)
+        self._presets = presets.read()
+        self._show(saved.name)
+        directions = self._service.steering.state.directions
+        if unsure := [it for it in saved.faders if not (it in directions and directions[it].calibrated)]:
+            self._note.update(
+                printable(f"Saved. {unsure[0]} isn't calibrated yet, and its layer may change. Try the preset then.")
+            )
+
+    def _delete(self, name: str) -> None:
+        presets.delete(name)
+        self._presets = presets.read()
+        self._show("")
+
+    def _show(self, chosen: str) -> None:
+        names, model = [it.name for it in self._presets], self._service.setup and self._service.setup.model
+        width = max(map(len, names), default=0)
+        self._list.set_options(
+            Content.assemble(
+                f"{number if number < 10 else ' '}  ",
+                (f"{one_line(it.name):<{width}}  ", "bold"),
+                one_line(f"{it}" + f" · saved on {short_name(it.model)}" * bool(model and it.model not in ("", model))),
+            )
+            for number, it in enumerate(self._presets, 1)
+        )
+        self._list.highlighted = names.index(chosen) if chosen in names else 0 if names else None
+        step = f"Outside this list, {self._keymap.hint('previous_preset next_preset')} step through them."
+        self._note.set_classes("note")
+        self._note.update(step if names else "None yet. Set the faders, then press s here to keep them under a name.")

@@ -1,0 +1,1 @@
+"""What the live screen knows and does, apart from its widgets."""

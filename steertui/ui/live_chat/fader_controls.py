@@ -1,0 +1,129 @@
+"""The faders as the keyboard and the mouse work them: one is selected, and moves go to the steering state."""
+
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from steertui.common.errors import UserError
+from steertui.engine.requests import Sweep
+from steertui.runtime.service import Service
+from steertui.sessions import tint
+from steertui.steering import fader_steps, presets
+from steertui.steering.direction import PROVISIONAL_RANGE, Direction
+from steertui.steering.state import Mode, Setting, parse_setting
+
+_NEXT_MODE: dict[Mode, Mode] = {"add": "clamp", "clamp": "ablate", "ablate": "add"}
+
+
+def _at(setting: Setting, value: float) -> Setting:
+    return Setting(value, mode="clamp" if setting.mode == "clamp" else "add")
+
+
+class FaderControls:
+    def __init__(self, service: Service, chosen: bool) -> None:
+        """`chosen` says that the user has named the first fader, so no other may be selected for them."""
+        self._service = service
+        self.names = service.names()
+        self.select(self.names[0])
+        self.chosen = chosen
+        self.preset: presets.Preset | None = None
+        """The last one that was recalled or saved."""
+
+    @property
+    def setting(self) -> Setting:
+        return self._service.steering.state.setting(self.selected)
+
+    @property
+    def tuned(self) -> float | None:
+        return self._direction.tuned if self._direction else None
+
+    @property
+    def pushing(self) -> dict[str, Setting]:
+        return {name: it for name, it in self._service.steering.state.settings.items() if it.active}
+
+    @property
+    def reach(self) -> float:
+        return tint.reach(self._direction, self.setting) if self._direction else 0.0
+
+    @property
+    def has_presets(self) -> bool:
+        try:
+            return bool(presets.read())
+        except UserError:  # Stepping to one will say what is wrong.
+            return True
+
+    @property
+    def preset_in_force(self) -> str:
+        return self.preset.name if self.preset and self.preset.faders == self._service.steering.state.settings else ""
+
+    def include(self, names: Iterable[str]) -> None:
+        self.names += [name for name in dict.fromkeys(names) if name not in self.names]
+
+    def relist(self) -> None:
+        """For another model, which lacks the faders that were brought in for the last one."""
+        self.names = self._service.names()
+        if self.selected not in self.names:
+            self.select(self.names[0])
+
+    def select(self, name: str) -> None:
+        self.include([name])
+        self.selected, self.chosen = name, True
+        self._service.select(name)
+
+    def select_next(self, rows: int) -> None:
+        self.select(self.names[(self.names.index(self.selected) + rows) % len(self.names)])
+
+    def select_one_that_works(self) -> None:
+        """Move on from a fader without an effect, as long as the user has done nothing yet."""
+        directions = self._service.steering.state.directions
+        working = [name for name in self.names if name in directions and directions[name].verdict == "works"]
+        if working and not self.chosen and self._direction and self._direction.verdict == "no effect found":
+            self.select(working[0])
+
+    def set(self, value: float) -> None:
+        """A fader that clamps goes on clamping."""
+        self._move(lambda setting: _at(setting, value))
+
+    def put(self, new: Setting) -> None:
+        self._move(lambda setting: new)
+
+    def type(self, typed: str) -> None:
+        """A bare number leaves the fader's mode as it is."""
+        setting = parse_setting(typed)
+        self.put(setting) if typed.strip()[0].isalpha() else self.set(setting.value)
+
+    def next_mode(self) -> None:
+        self._move(lambda setting: Setting(setting.value, mode=_NEXT_MODE[setting.mode]))
+
+    def nudge(self, sign: int, coarse: bool) -> None:
+        self._move(lambda setting: _at(setting, fader_steps.stepped(setting.value, sign, self._range, coarse)))
+
+    def mute(self) -> None:
+        self._move(lambda setting: replace(setting, on=not setting.on))
+
+    def recall(self, preset: presets.Preset) -> None:
+        self.preset = preset  # Even if it is refused, so that stepping gets past it.
+        self._service.recall(preset)
+        self.select(next(iter(preset.faders), self.selected))
+
+    def step_preset(self, places: int) -> None:
+        if not (every := presets.read()):
+            raise UserError("There are no presets yet.")
+        names = [it.name for it in every]
+        at = names.index(self.preset.name) if self.preset and self.preset.name in names else -(places > 0)
+        self.recall(every[(at + places) % len(every)])
+
+    def sweep(self) -> Sweep:
+        return Sweep(self.selected, fader_steps.sweep(self._range, bool(self._direction and self._direction.poles)))
+
+    @property
+    def _direction(self) -> Direction | None:
+        return self._service.steering.state.directions.get(self.selected)
+
+    @property
+    def _range(self) -> fader_steps.Range:
+        return self._direction.scale if self._direction else PROVISIONAL_RANGE
+
+    def _move(self, change: Callable[[Setting], Setting]) -> None:
+        name, self.chosen = self.selected, True
+        self._service.steering.update(lambda state: state.with_settings({name: change(state.setting(name))}))

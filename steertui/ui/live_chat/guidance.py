@@ -1,0 +1,89 @@
+"""What the live screen says to guide the user: how to begin, what it is waiting for, and what to try next."""
+
+import re
+
+from rich.style import Style
+from rich.text import Text
+from textual.strip import Strip
+
+from steertui.common.text import bar, one_line
+from steertui.engine.lanes import STEERED
+from steertui.engine.requests import MessageRequest
+from steertui.ui.keymap import Keymap
+from steertui.ui.live_chat.fader_controls import FaderControls
+from steertui.ui.live_chat.state import LiveState
+from steertui.ui.render.lines import paragraph, said
+from steertui.ui.render.palette import Palette
+from steertui.ui.render.view import View
+
+SUGGESTIONS = (
+    "Describe a rainy Monday morning in the city.",
+    "What is it like to spend a day in a library?",
+    "Tell me a story about a cat on a train.",
+)
+_WIDE = 60
+_STRONG = 0.6
+"""The share of its fluent range from which a push usually shows."""
+
+
+def below(
+    live_state: LiveState, unbuilt: list[str], links: str, keymap: Keymap, width: int, palette: Palette
+) -> list[Strip]:
+    """The lines under the conversation."""
+    lines: list[Strip] = []
+    if isinstance(live_state.pending, MessageRequest) and not live_state.setup:
+        lines += [*said("you", live_state.pending.message, width, palette), Strip([])]
+    elif not live_state.shown and not live_state.visitor:
+        # This screen may be on a projector, and whoever reads the key can steer.
+        public = re.sub(r"\?key=\S+", f"  ({keymap['links']} shows its key)", links)
+        serving = f"Visitors' replies appear here, and your faders steer them.\n\n{public}\n"
+        lines += paragraph(serving, width) if links else _beginning(keymap, width, palette)
+    if progress := live_state.progress:
+        lines += paragraph(f"{progress.doing}…", width, palette.warning)
+        if progress.share is not None:
+            lines += paragraph(
+                f"{bar(progress.share, min(30, width - 5))} {progress.share:.0%}", width, palette.warning
+            )
+    elif not live_state.setup:
+        lines += paragraph(f"No model is loaded. Press {keymap['pick_model']} to pick one.", width, palette.warning)
+    elif live_state.generating and unbuilt:
+        lines += paragraph(f"The next token waits for {unbuilt[0]} to be built…", width, palette.warning)
+    return lines
+
+
+def advice(view: View, controls: FaderControls, keymap: Keymap) -> str:
+    """What the empty message box says."""
+    reply, name, setting = view.reply, one_line(controls.selected), controls.setting
+    if view.cursor is not None:
+        return f"Set the faders; {keymap['rewind']} writes on from the cursor"
+    if not reply or reply.started.sweep:
+        return "Type a message"
+    if view.running and reply.generating:
+        more, less = (keymap["lower"], keymap["raise"])[:: 1 if setting.value < 0 else -1]
+        if not controls.pushing:
+            return f"Tap {more} now to push this reply toward {name}"
+        if (reading := reply.reading(view.count - 1)) and reading.breakdown:
+            return f"Too strong. Ease off with {less}, or press {keymap['zero']}"
+        if setting.active and setting.mode == "add" and controls.reach < _STRONG:
+            return f"Tinted text is steered. Nothing yet? Tap {more} for more"
+        return "Does the control turn too? If not, the direction is the likely cause"
+    if controls.pushing != reply.active_at(len(reply.ids[STEERED])):
+        return f"Type a message, or press {keymap['regenerate']} to write the last reply under these faders"
+    return "Type a message"
+
+
+def _beginning(keymap: Keymap, width: int, palette: Palette) -> list[Strip]:
+    def key(name: str) -> tuple[str, Style]:
+        return name, palette.accent + Style(bold=True)
+
+    steps = Text.assemble(
+        "Each fader below pushes the model toward a trait, from inside, as it writes.\n\n",
+        *("1. Press ", key("enter"), " to ask the question here.\n"),
+        *("2. In mid-reply, tap ", key(keymap["raise"]), " five times or so.\n"),
+        "3. Compare with the random control.\n",
+    )
+    lines = paragraph(steps, width)
+    for number, suggestion in enumerate(SUGGESTIONS[: None if width >= _WIDE else 1]):
+        click = Style(meta={"@click": f"screen.suggest({number})"})
+        lines += paragraph(Text.assemble(("› ", palette.accent), (suggestion, click)), width)
+    return [*lines, Strip([])]

@@ -1,0 +1,1 @@
+"""The parts of a screen: each pane and bar has a file."""

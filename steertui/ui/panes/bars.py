@@ -1,0 +1,121 @@
+"""The one-line bars: the header, the tabs, the footer's hints, and the replay's timeline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from rich.style import Style
+from rich.text import Text
+from textual import events
+from textual.message import Message
+from textual.strip import Strip
+from textual.widget import Widget
+
+from steertui.common.text import one_line
+from steertui.model.catalog import short_name
+from steertui.model.setup import Setup
+from steertui.sessions.player import Player
+from steertui.ui import keys
+from steertui.ui.keymap import Keymap
+from steertui.ui.render.lines import strips
+from steertui.ui.render.palette import Palette
+
+_DTYPES = {"float32": "fp32", "bfloat16": "bf16", "float16": "fp16"}
+
+
+class Bar(Widget):
+    ALLOW_SELECT = False
+    text = Text()
+
+    def put(self, text: Text) -> None:
+        if text != self.text:
+            self.text = text
+            self.refresh()
+
+    def render_line(self, y: int) -> Strip:
+        return strips([self.text])[0].apply_style(self.rich_style).adjust_cell_length(self.size.width, self.rich_style)
+
+
+class Header(Bar):
+    def show(self, setup: Setup | None, speed: float, state: Text, palette: Palette) -> None:
+        left = Text.assemble(("steertui", palette.accent + Style(bold=True)))
+        right = Text.assemble((f" {speed:.{int(speed < 20)}f} tok/s   " if speed else " ", palette.muted), state)
+        room = max(1, self.size.width - right.cell_len)
+        if setup:
+            facts = f" · {one_line(setup.device)} · {_DTYPES.get(str(setup.precision), setup.precision)}"
+            if context := setup.context:
+                facts += f" · {f'{context // 1024}k' if context % 1024 == 0 else context} context"
+            name = f"   {one_line(short_name(setup.model))}"
+            left.append(name if len(left) + len(name + facts) <= room else name.removesuffix("-Instruct"))
+            left.append(facts, palette.muted)
+        left.truncate(room, overflow="ellipsis", pad=True)
+        self.put(left + right)
+
+
+class Hints(Bar):
+    def show(self, hints: keys.Hints, keymap: Keymap, palette: Palette) -> None:
+        self.put(_hints(hints, keymap, self.size.width, palette))
+
+
+@lru_cache(maxsize=8)
+def _hints(hints: keys.Hints, keymap: Keymap, width: int, palette: Palette) -> Text:
+    """As many as fit, and always the way to the rest."""
+
+    def hint(names: str, does: str) -> Text:
+        return Text.assemble((keymap.hint(names), palette.accent + Style(bold=True)), (f" {does}  ", palette.muted))
+
+    line, last = Text(), hint("command_palette", "commands") + hint("help", "help")
+    for names, does in hints:
+        if len(line) + len(hint(names, does)) + len(last) - 2 <= width:
+            line += hint(names, does)
+    return line + last
+
+
+class Tabs(Bar):
+    def show(self, tabs: Sequence[str], chosen: str, key: str, palette: Palette) -> None:
+        line = Text()
+        for tab in tabs:
+            style = palette.accent + Style(bold=True, reverse=True) if tab == chosen else palette.muted
+            line.append(f" {tab.title()} ", style + Style(meta={"@click": f"screen.tab({tab!r})"}))
+        self.put(line.append(f" {key}" * (len(line) + len(key) < self.size.width), palette.faint))
+
+
+class Timeline(Bar):
+    @dataclass
+    class Scrubbed(Message):
+        share: float
+
+    _LEFT, _RIGHT = 9, 22
+
+    def show(self, player: Player, palette: Palette) -> None:
+        width = max(2, self.size.width - self._LEFT - self._RIGHT)
+
+        def cell(position: int) -> int:
+            return round(position / max(1, player.last) * (width - 1))
+
+        head = cell(player.position)
+        marks = (
+            dict.fromkeys(map(cell, player.turns), "┃") | dict.fromkeys(map(cell, player.changes), "◆") | {head: "●"}
+        )
+        track = "".join(marks.get(at, "━" if at < head else "─") for at in range(width))
+        state = f"{'▶' if player.playing else '‖'} {player.speed:g}×"
+        where = f" reply {player.reply.id + 1}/{len(player.turns)} · {player.count}"
+        self.put(
+            Text.assemble(
+                state.ljust(self._LEFT),
+                (track[: head + 1], palette.accent),
+                (track[head + 1 :] + where, palette.muted),
+            )
+        )
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        self.capture_mouse()
+        self.on_mouse_move(event)
+
+    def on_mouse_move(self, event: events.MouseEvent) -> None:
+        if self.app.mouse_captured is self:
+            width = max(2, self.size.width - self._LEFT - self._RIGHT)
+            self.post_message(self.Scrubbed((event.get_content_offset_capture(self).x - self._LEFT) / (width - 1)))
+
+    def on_mouse_up(self) -> None:
+        self.release_mouse()

@@ -1,0 +1,62 @@
+"""The token pane: what is known about the token under the cursor."""
+
+import itertools
+from collections.abc import Iterator
+
+from rich.style import Style
+from rich.text import Text
+
+from steertui.common.text import printable
+from steertui.engine.lanes import STEERED
+from steertui.engine.transcript import Reply
+from steertui.sessions import tint
+from steertui.ui.panes.pane import Pane
+from steertui.ui.render.lines import strips, wrapped
+from steertui.ui.render.palette import Palette
+from steertui.ui.render.view import View
+
+
+class InspectorPane(Pane):
+    def __init__(self) -> None:
+        super().__init__("Token", "inspector")
+
+    def show(self, view: View) -> None:
+        reply, index = view.reply, view.cursor
+        if not self.room:
+            return
+        if not reply or index is None or index >= len(reply.ids[STEERED]):
+            self.caption("Token")
+            self.put(strips([Text("No token yet.", view.palette.muted)]))
+            return
+        self.caption(f"Token {index} · {_quoted(reply.texts[STEERED][index])}", f"id {reply.ids[STEERED][index]}")
+        self.put(
+            strips([line for it in _facts(reply, index, self.room, view.palette) for line in wrapped(it, self.room)])
+        )
+
+
+def _facts(reply: Reply, index: int, width: int, palette: Palette) -> Iterator[Text]:
+    def listed(label: str, values: dict[str, str], empty: str) -> Text:
+        parts = [Text(printable(f"{name}={it}"), palette.ink(tint.colour(name))) for name, it in values.items()]
+        return Text.assemble((f"{label} ", palette.muted), Text("  ").join(parts) or empty)
+
+    yield listed("pushed by", {name: str(it) for name, it in reply.active_at(index).items()}, "nothing")
+    if not (reading := reply.reading(index)):
+        return
+    yield Text.assemble(("divergence ", palette.muted), f"{reading.divergence:.2f} nats")
+    half = (width - 2) // 2
+    yield Text(f"{'steered':<{half + 2}}unsteered", palette.muted + Style(bold=True))
+    written = reply.texts[STEERED][index]
+    for pair in itertools.zip_longest(reading.steered, reading.shadow, fillvalue=("", 0.0)):
+        cells = []
+        for piece, chance in pair:
+            cell = Text.assemble((f"{chance:>4.0%} ", palette.muted), (_quoted(piece), "bold" * (piece == written)))
+            cell.truncate(half, overflow="ellipsis", pad=True)
+            cells.append(cell)
+        yield Text("  ").join(cells)
+    along, used = reply.along(index), reply.used()
+    order = sorted(along, key=lambda name: name not in used)
+    yield listed("along", {name: f"{along[name]:+.2f}" for name in order}, "(not read)")
+
+
+def _quoted(piece: str) -> str:
+    return "‘" + printable(piece).replace("\n", "↵").replace("\t", "⇥") + "’"

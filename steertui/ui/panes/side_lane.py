@@ -1,0 +1,29 @@
+"""A pane beside the chat, which shows the same reply in one of its side lanes."""
+
+from steertui.engine.lanes import KINDS
+from steertui.engine.transcript import Reply
+from steertui.ui.panes.pane import Pane
+from steertui.ui.render.lane import LaneDrawing
+from steertui.ui.render.lines import paragraph
+from steertui.ui.render.view import View
+
+
+class SideLanePane(Pane):
+    def __init__(self, kind: str) -> None:
+        super().__init__(KINDS[kind].title, kind, follow=True)
+        self._kind = kind
+        self._drawing: tuple[Reply, LaneDrawing] | None = None
+
+    def show(self, view: View) -> None:
+        if not (width := self.room):
+            return
+        about, reply = KINDS[self._kind], view.reply
+        if not reply or reply.started.sweep or (lane := reply.lane_of(self._kind)) is None:
+            self.caption(about.title)
+            self.put(paragraph(about.explanation, width, view.palette.muted))
+            return
+        self.caption(about.title, about.caption if about.push == "none" or reply.used() else "no push yet, so the same")
+        if not self._drawing or self._drawing[0] is not reply:
+            self._drawing = reply, LaneDrawing(reply, lane)
+            self.put([])
+        self.put(self._drawing[1].draw(view, width))

@@ -1,0 +1,56 @@
+"""The sweep pane: one prompt at several strengths, each beside its random control."""
+
+import itertools
+from collections.abc import Sequence
+
+from rich.segment import Segment
+from rich.style import Style
+from textual.strip import Strip
+
+from steertui.common.text import signed
+from steertui.engine.transcript import Reply
+from steertui.sessions import tint
+from steertui.ui.panes.pane import Pane
+from steertui.ui.render.lane import LaneDrawing
+from steertui.ui.render.lines import paragraph
+from steertui.ui.render.view import View
+
+_COLUMN = 20
+_GAP = 3
+
+
+class SweepPane(Pane):
+    def __init__(self) -> None:
+        super().__init__("Sweep", "sweep")
+        self._drawings: tuple[Reply, list[LaneDrawing]] | None = None
+
+    def show(self, view: View) -> None:
+        reply, palette = view.reply, view.palette
+        if not (self.room and reply and (name := reply.started.sweep)):
+            return
+        lanes = reply.started.lanes
+        if not self._drawings or self._drawings[0] is not reply:
+            self._drawings = reply, [LaneDrawing(reply, lane) for lane in range(len(lanes))]
+        pairs = len(lanes) // 2
+        across = self.room >= pairs * (_COLUMN + _GAP) - _GAP
+        columns = pairs if across else 2
+        width = (self.room + _GAP) // columns - _GAP
+        cells = []
+        for lane, drawing in zip(lanes, self._drawings[1], strict=True):
+            strength = signed(lane.strength or 0.0)
+            label, style = f"{name} {strength}", palette.ink(tint.colour(name))
+            if lane.kind != "steered":
+                label, style = f"random {strength}", palette.muted
+            cells.append(paragraph(label, width, style + Style(bold=True)) + drawing.draw(view, width))
+        rows = [cells[0::2], cells[1::2]] if across else [cells[at : at + 2] for at in range(0, len(cells), 2)]
+        divider = Strip([Segment(" │ ", palette.faint)])
+        rule = Strip([Segment("─┼─".join(["─" * width] * columns), palette.faint)])
+        self.put([line for row in rows for line in (rule, *_beside(row, width, divider))][1:])
+        self.caption(f"Sweep · {reply.started.message[:200]}", "pgup pgdn scroll")
+
+
+def _beside(cells: Sequence[list[Strip]], width: int, divider: Strip) -> list[Strip]:
+    return [
+        Strip.join([part for line in lines for part in (divider, line.adjust_cell_length(width, Style()))][1:])
+        for lines in itertools.zip_longest(*cells, fillvalue=Strip([]))
+    ]

@@ -1,0 +1,1 @@
+"""Turn replies and faders into styled lines. Nothing here is a widget."""

@@ -1,0 +1,176 @@
+"""Draw Markdown while keeping each character's place in the source, so that tokens keep their tint."""
+
+import bisect
+import os
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, TypeAlias
+
+from rich.style import Style
+from rich.text import Span, Text
+from textual.strip import Strip
+
+from steertui.ui.render.lines import strips, wrapped
+from steertui.ui.render.palette import Palette
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.tree import SyntaxTreeNode
+
+Paint: TypeAlias = Sequence[Span]
+"""Styles over stretches of the source, in order and without overlap."""
+
+_INLINE = {
+    "strong": Style(bold=True),
+    "em": Style(italic=True),
+    "s": Style(strike=True),
+    "link": Style(underline=True),
+}
+
+
+@lru_cache(maxsize=2)
+def _parser(inline: bool) -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+
+    # HTML is off in this preset. The rules left out would hide text that the model wrote.
+    parser = MarkdownIt("js-default").disable(["reference", "image", "entity"])
+    return parser if inline else parser.disable("inline")
+
+
+def clip(paint: Paint, start: int, end: int) -> tuple[Span, ...]:
+    """The paint between two offsets, counted from the first."""
+    first = bisect.bisect_right(paint, start, key=lambda span: span.end)
+    last = bisect.bisect_left(paint, end, key=lambda span: span.start)
+    return tuple(Span(max(it.start, start) - start, min(it.end, end) - start, it.style) for it in paint[first:last])
+
+
+class Markdown:
+    """Draws a text that grows and shrinks at its end. Only its last blocks are parsed again."""
+
+    def __init__(self) -> None:
+        self._source = ""
+        self._starts = [0]
+
+    def draw(self, source: str, paint: Paint, width: int, palette: Palette) -> list[Strip]:
+        if source != self._source:
+            self._split(source)
+        lines: list[Strip] = []
+        for start, end in zip(self._starts, [*self._starts[1:], len(source)], strict=True):
+            block = _block(source[start:end], clip(paint, start, end), width, palette)
+            lines += [Strip([]), *block] if lines and block else block
+        return lines
+
+    def _split(self, source: str) -> None:
+        same = (
+            len(self._source) if source.startswith(self._source) else len(os.path.commonprefix([source, self._source]))
+        )
+        # New text can join the last block to the one before: "2" becomes the next item of a list.
+        del self._starts[max(1, bisect.bisect_right(self._starts, same) - 1) :]
+        start = self._starts[-1]
+        offsets = _line_offsets(source[start:])
+        blocks = [it.map[0] for it in _parser(False).parse(source[start:]) if it.level == 0 and it.map]
+        self._starts += [start + offsets[line] for line in blocks[1:]]
+        self._source = source
+
+
+def _line_offsets(source: str) -> list[int]:
+    offsets = [0]
+    for line in source.split("\n"):
+        offsets.append(offsets[-1] + len(line) + 1)
+    return offsets
+
+
+@lru_cache(maxsize=4096)
+def _block(source: str, paint: tuple[Span, ...], width: int, palette: Palette) -> list[Strip]:
+    from markdown_it.tree import SyntaxTreeNode
+
+    root = SyntaxTreeNode(_parser(True).parse(source))
+    return strips(list(_Drawing(source, paint, palette).children(root, width)))
+
+
+class _Drawing:
+    """The parser gives no offsets for inline text, so each piece is looked up in the source, in order."""
+
+    def __init__(self, source: str, paint: Paint, palette: Palette) -> None:
+        self._source, self._paint, self._palette = source, paint, palette
+        self._lines = _line_offsets(source)
+        self._at = 0
+
+    def children(self, node: "SyntaxTreeNode", width: int) -> Iterator[Text]:
+        for child in node.children:
+            if child.map:
+                self._at = max(self._at, self._lines[child.map[0]])
+            yield from self._node(child, width)
+
+    def _node(self, node: "SyntaxTreeNode", width: int) -> Iterator[Text]:
+        palette = self._palette
+        if node.type == "inline":
+            yield from wrapped(self._inline(node), width)
+        elif node.type == "heading":
+            heading = self._inline(node)
+            heading.stylize_before(palette.accent + Style(bold=True))
+            yield from wrapped(heading, width)
+        elif node.type == "list_item":
+            mark = f"{node.info}{node.markup} " if node.info else "• "
+            for number, line in enumerate([*self.children(node, width - len(mark))] or [Text()]):
+                yield Text.assemble((" " * len(mark) if number else mark, palette.muted), line)
+        elif node.type == "blockquote":
+            yield from (Text.assemble(("▎ ", palette.muted), line) for line in self.children(node, width - 2))
+        elif node.type in ("fence", "code_block"):
+            yield from (Text.assemble(("│ ", palette.faint), line) for line in wrapped(self._code(node), width - 2))
+        elif node.type == "table":
+            yield from self._table(node, width)
+        elif node.type == "hr":
+            yield Text.assemble(("─" * width, palette.faint))
+        else:
+            yield from self.children(node, width)
+
+    def _inline(self, node: "SyntaxTreeNode") -> Text:
+        if node.type in ("softbreak", "hardbreak"):
+            return Text("\n")
+        text = Text().join(map(self._inline, node.children)) if node.children else self._placed(Text(node.content))
+        if node.type == "code_inline":
+            text.stylize_before(self._palette.accent)
+        elif node.type in _INLINE:
+            text.stylize_before(_INLINE[node.type])
+        if node.type == "link" and node.markup != "autolink":
+            text.append(f" ({node.attrs['href']})", self._palette.muted)
+        return text
+
+    def _code(self, node: "SyntaxTreeNode") -> Text:
+        from rich.syntax import Syntax
+
+        if node.type == "fence" and node.map:
+            self._at = self._lines[node.map[0] + 1]
+        code = node.content.removesuffix("\n")
+        language = node.info.strip().partition(" ")[0] or "text"
+        coloured = Syntax(code, language, theme=self._palette.code_theme, tab_size=0).highlight(code)
+        # Only the letters' colours are kept. The background is the tint's.
+        spans = [
+            Span(it.start, it.end, Style(color=it.style.color)) for it in coloured.spans if isinstance(it.style, Style)
+        ]
+        text = Text(code, spans=[span for span in spans if span.end <= len(code)])
+        return Text("\n").join(self._placed(line) for line in text.split(allow_blank=True))
+
+    def _table(self, node: "SyntaxTreeNode", width: int) -> Iterator[Text]:
+        rows = [[self._inline(cell) for cell in row.children] for part in node.children for row in part.children]
+        widths = [max(1, *(cell.cell_len for cell in column)) for column in zip(*rows, strict=True)]
+        while sum(widths) + 3 * (len(widths) - 1) > width and max(widths) > 2:
+            widths[widths.index(max(widths))] -= 1
+        for number, row in enumerate(rows):
+            cells = [wrapped(cell, room) for cell, room in zip(row, widths, strict=True)]
+            for line in range(max(map(len, cells))):
+                parts = [cell[line] if line < len(cell) else Text() for cell in cells]
+                for part, room in zip(parts, widths, strict=True):
+                    part.truncate(room, pad=True)
+                yield from wrapped(Text.assemble((" │ ", self._palette.faint)).join(parts), width)
+            if number == 0:
+                yield Text.assemble(("─┼─".join("─" * room for room in widths)[:width], self._palette.faint))
+
+    def _placed(self, text: Text) -> Text:
+        """Give a piece of text the paint of its place in the source."""
+        found = self._source.find(text.plain, self._at)
+        start = self._at if found < 0 else found  # A backslash escape makes it differ from its source.
+        self._at = start + len(text)
+        text.spans = [*text.spans, *clip(self._paint, start, self._at)]
+        return text

@@ -1,0 +1,371 @@
+"""The live screen: routes keys to the mixer, the cursor and the studio, and the studio's news to the panes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+from pathlib import Path
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from steertui.common.errors import UserError
+from steertui.directions.status import BuildStatus
+from steertui.engine.events import StateChanged, TokenGenerated
+from steertui.engine.requests import MessageRequest
+from steertui.engine.transcript import Reply, Transcript
+from steertui.runtime.service import Service
+from steertui.runtime.service_events import (
+    Failed,
+    FeatureQuery,
+    ModelLoaded,
+    Progressed,
+    RequestRefused,
+    ServiceEvent,
+    SessionLogged,
+    VisitorEvent,
+)
+from steertui.sessions.reader import Session
+from steertui.steering.control_watcher import ControlWatcher
+from steertui.steering.state import Setting
+from steertui.ui import keys
+from steertui.ui.dialogs.router import DialogRouter
+from steertui.ui.keymap import Keymap
+from steertui.ui.launch import Launch
+from steertui.ui.live_chat import guidance
+from steertui.ui.live_chat.fader_controls import FaderControls
+from steertui.ui.live_chat.frame_pacer import FramePacer
+from steertui.ui.live_chat.request_sender import RequestSender
+from steertui.ui.live_chat.state import LiveState
+from steertui.ui.live_chat.token_cursor import TokenCursor
+from steertui.ui.panes.faders import FadersPane
+from steertui.ui.panes.message_box import MessageBox
+from steertui.ui.panes.sessions import SessionsPane
+from steertui.ui.render.view import View
+from steertui.ui.screens.base import FRAME, ChatScreenBase
+
+_FADER_COMMANDS = {it.name for it in keys.FADERS}
+
+
+class LiveScreen(ChatScreenBase):
+    COMMAND_PALETTE: tuple[keys.Command, ...] = (*keys.CHAT, *keys.PANES, *keys.FADERS)
+    BINDINGS = keys.bindings((*keys.CHAT, *keys.DESK))
+    AUTO_FOCUS = "#prompt"
+
+    def __init__(self, launch: Launch, keymap: Keymap) -> None:
+        super().__init__(keymap, more_tabs=["sessions"])
+        self.links = launch.links
+        if launch.links:
+            self.COMMAND_PALETTE = (*self.COMMAND_PALETTE, *keys.DESK)
+        self.live_state = LiveState(launch.load_options)
+        self.service = Service(self.live_state.queue.put, launch.extra, launch.options)
+        self.steering = self.service.steering
+        self.controls, self.cursor = (
+            FaderControls(self.service, chosen=bool(launch.extra)),
+            TokenCursor(self.live_state),
+        )
+        self.prompt, self.sessions = MessageBox(self._press, partial(self.attempt, self._enter)), SessionsPane()
+        self._sender = RequestSender(self.service, self.live_state, self.controls, self.cursor, keymap)
+        query = FeatureQuery(launch.sae, str(launch.labels or ""))
+        self._dialogs = DialogRouter(self, self.service, self.live_state, self.controls, keymap, query, self.open)
+        self._watcher = ControlWatcher(launch.control, self.steering, self.service.settable, self.service.warn)
+        self._drawn = self.steering.state
+        self._pacer, self._behind = FramePacer(), False
+        self._queue = 0, False
+        self._resuming, self._opened = launch.browse, False
+
+    @cached_property
+    def commands(self) -> Mapping[str, Callable[[], object]]:
+        controls, cursor, sender, dialogs, visitor_queue = (
+            self.controls,
+            self.cursor,
+            self._sender,
+            self._dialogs,
+            self.service.visitor_queue,
+        )
+        return {
+            **self.pane_commands(),
+            "fader_above": partial(controls.select_next, -1),
+            "fader_below": partial(controls.select_next, 1),
+            **dict.fromkeys(("lower", "cursor_lower"), partial(controls.nudge, -1, coarse=False)),
+            **dict.fromkeys(("raise", "cursor_raise"), partial(controls.nudge, 1, coarse=False)),
+            "lower_more": partial(controls.nudge, -1, coarse=True),
+            "raise_more": partial(controls.nudge, 1, coarse=True),
+            "type_strength": self._type_strength,
+            "tuned": lambda: controls.set(controls.tuned or controls.setting.value),
+            "zero": partial(controls.put, Setting()),
+            "zero_all": partial(self.steering.set_all, {}),
+            "mode": controls.next_mode,
+            "mute": controls.mute,
+            "previous_preset": partial(controls.step_preset, -1),
+            "next_preset": partial(controls.step_preset, 1),
+            "stop": self._stop,
+            "regenerate": sender.regenerate,
+            "new_chat": self._new_chat,
+            "branch": cursor.next_branch,
+            "sessions": self.on_sessions_pane_searched,
+            "presets": dialogs.presets,
+            "new_direction": dialogs.new_direction,
+            "features": lambda: dialogs.features(cursor.token),
+            "settings": dialogs.settings,
+            "pick_model": dialogs.pick_model,
+            "sweep": lambda: sender.sweep(self.prompt.text.strip()),
+            "check": dialogs.check,
+            "inspect": self._inspect,
+            "previous_token": partial(cursor.move, -1),
+            "next_token": partial(cursor.move, 1),
+            "ten_back": partial(cursor.move, -10),
+            "ten_on": partial(cursor.move, 10),
+            "first_token": partial(cursor.move_to_edge, end=False),
+            "last_token": partial(cursor.move_to_edge, end=True),
+            "rewind": sender.rewind,
+            "pause_queue": lambda: visitor_queue.pause(not visitor_queue.paused),
+            "follow": self.live_state.toggle_following,
+            "links": self._show_links,
+        }
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return bool(self.links) or parameters not in [(it.name,) for it in keys.DESK]
+
+    def compose(self) -> ComposeResult:
+        yield from self.compose_top()
+        with Horizontal(id="bottom"):
+            yield from (self.faders, self.sessions)
+        yield from (self.prompt, self.hints)
+
+    def on_mount(self) -> None:
+        self.set_interval(FRAME, self._tick)
+        # Importing torch holds the interpreter in bursts, so it begins after the first frame.
+        self.call_after_refresh(self._begin)
+
+    def _begin(self) -> None:
+        self._watcher.start()
+        self.sessions.reload()
+        if not self._resuming:
+            self.open(
+                self.live_state.load_options.model
+            ) if self.live_state.load_options.model else self._dialogs.pick_model()
+
+    def open(self, model: str) -> None:
+        if self._opened:  # Strengths that suited one model's faders may break another's.
+            self.steering.set_all({})
+        self._new_chat()  # Even a model that is still loading may have been given a session, or a message.
+        self.live_state.load_options = replace(self.live_state.load_options, model=model)
+        self.live_state.setup, self._opened = None, True
+        self.service.open(self.live_state.load_options)
+
+    def resume(self, session: Session, head: Reply | None) -> None:
+        last = head or session.transcript.replies[0]
+        if not self.live_state.setup or self.live_state.setup.model != last.started.setup.model:
+            self.open(last.started.setup.model)
+        if head:
+            self.service.options = head.started.options_to_go_on(self.service.options)
+        self.steering.set_all(last.state_at(len(last.tokens)).settings)
+        self.live_state.switch(session.transcript, head)
+        self.service.switch(session.path)
+        self.cursor.leave()
+        self.draw()
+
+    def close(self) -> None:
+        self._watcher.close()
+        self.service.close(timeout=0.5)
+
+    # From the studio to the panes
+
+    @property
+    def log_file(self) -> Path | None:
+        return self.live_state.path if self.view().transcript is self.live_state.transcript else None
+
+    def view(self) -> View:
+        live_state, reply = self.live_state, self.live_state.shown
+        if live_state.visitor and live_state.visitor[1].replies and self.cursor.token is None:
+            (who, transcript), reply = live_state.visitor, live_state.visitor[1].replies[-1]
+            title = who + " · followed" * live_state.following
+            return View(
+                transcript, reply, len(reply.tokens), not all(reply.endings), None, self.tint, self.palette, title
+            )
+        count = len(reply.tokens) if reply else 0
+        return View(
+            live_state.transcript, reply, count, live_state.running(reply), self.cursor.token, self.tint, self.palette
+        )
+
+    def draw(self) -> None:
+        view, live_state, palette, keymap = self.view(), self.live_state, self.palette, self.keymap
+        self._pacer.begin()
+        unbuilt, width = self.steering.state.unbuilt(), max(10, self.chat.room)
+        self.draw_panes(view, guidance.below(live_state, unbuilt, self.links, keymap, width, palette))
+        self._draw_faders()
+        self._behind = False
+        self.header.show(
+            live_state.setup, view.reply.tokens_per_second() if view.reply else 0, self._standing(), palette
+        )
+        hints = keys.DESK_HINTS if self.links else keys.CHAT_HINTS
+        if self.focused is self.sessions:
+            hints = (*keys.LIST_HINTS, ("stop", "back"))
+        elif view.cursor is not None:
+            hints = keys.CURSOR_HINTS
+        elif self.has_class("sweeping"):
+            hints = keys.SWEEP_HINTS
+        self.hints.show(hints, keymap, palette)
+        advice = "Type a message" if self.links else guidance.advice(view, self.controls, keymap)
+        self.prompt.label(advice, f"Strength of {self.controls.selected}" * self.prompt.text.startswith("="))
+
+    def draw_after(self, command: str) -> None:
+        self._draw_faders() if command in _FADER_COMMANDS else self.draw()
+
+    def _standing(self) -> Text:
+        palette, visitor_queue = self.palette, self.service.visitor_queue
+        log = Text("● logging", palette.good) if self.live_state.logging else Text("○ not logging", palette.bad)
+        waiting, paused = self._queue = len(visitor_queue.waiting), visitor_queue.paused
+        queue = f"{'paused' if paused else 'serving'}{f' · {waiting} waiting' * bool(waiting)}   "
+        return Text.assemble((queue * bool(self.links), palette.warning if paused else palette.muted), log)
+
+    def _draw_faders(self) -> None:
+        """A key is answered with this alone. The other panes follow at their pace."""
+        state, statuses, controls = self.steering.state, dict(self.service.statuses), self.controls
+        controls.include([*state.directions, *statuses])
+        self.faders.show(self.view(), state, controls.names, controls.selected, statuses, controls.preset_in_force)
+        self._drawn, self._behind = state, True
+
+    def _tick(self) -> None:
+        service_event = list(self.live_state.drain())
+        for it in service_event:
+            self._react(it)
+        self._behind |= bool(service_event) or self._queue != (
+            len(self.service.visitor_queue.waiting),
+            self.service.visitor_queue.paused,
+        )
+        urgent = not all(
+            isinstance(it, TokenGenerated | VisitorEvent | StateChanged | Progressed | BuildStatus)
+            for it in service_event
+        )
+        if urgent or (self._behind and self._pacer.due()):
+            self.draw()
+        elif self.steering.state is not self._drawn:
+            self._draw_faders()
+
+    def _react(self, service_event: ServiceEvent) -> None:
+        match service_event:
+            case Failed(problem) | BuildStatus(problem=problem) if problem:
+                self.warn(problem)
+            case BuildStatus(stage="ready"):
+                self.controls.select_one_that_works()
+            case RequestRefused(request, problem):
+                self.warn(problem)
+                if (
+                    isinstance(request, MessageRequest)
+                    and not request.sweep
+                    and request.message not in self.prompt.text
+                ):
+                    self.prompt.insert(request.message, (0, 0))
+            case ModelLoaded():
+                self.controls.relist()
+            case SessionLogged(path):
+                self.app.post_message(SessionsPane.Changed(path))
+            case _:
+                self._dialogs.hear(service_event)
+
+    def on_text_area_changed(self) -> None:
+        self.draw()
+
+    def on_descendant_focus(self) -> None:
+        self.draw()
+
+    def on_screen_resume(self) -> None:
+        self.draw()
+
+    # From the user
+
+    def _press(self, key: str, empty: bool) -> bool:
+        """Run the command of a key that would otherwise be typed, if it has one now."""
+        inspecting = self.cursor.token is not None
+        name = self.keymap.command(key, (*keys.CURSOR, *keys.FADERS) if inspecting else keys.FADERS)
+        if not name or not empty or (self.focused is self.prompt and self._idle(name)):
+            return False
+        self.action_run(name)
+        return True
+
+    def _idle(self, command: str) -> bool:
+        """A key with nothing to do begins a message."""
+        if command == "zero":
+            busy = self.view().running or self.live_state.generating or self.cursor.token is not None
+            return not (busy or self.controls.setting.moved)
+        if command in ("previous_preset", "next_preset"):
+            return not self.controls.has_presets
+        return command == "tuned" and not self.controls.tuned
+
+    def on_key(self, event: events.Key) -> None:
+        if self.focused is not self.faders:
+            return
+        if self._press(event.key, empty=True):
+            event.stop()
+        elif event.key == "enter":
+            self.set_focus(self.prompt)
+        elif event.is_printable and event.character:
+            self.set_focus(self.prompt)
+            self.prompt.insert(event.character)
+
+    def _enter(self) -> None:
+        text = self.prompt.text
+        if text.startswith("="):
+            self.controls.type(text[1:])
+            self.prompt.clear()
+        elif text.strip():
+            self._sender.send(text.strip())
+            self.prompt.clear()
+        elif self.cursor.token is not None:
+            self._sender.rewind()
+        elif not (self.live_state.shown or self.live_state.pending or self.links):
+            self._sender.send(guidance.SUGGESTIONS[0])
+        self.draw()
+
+    def action_suggest(self, number: int) -> None:
+        self.attempt(partial(self._sender.send, guidance.SUGGESTIONS[number]))
+        self.draw()
+
+    def on_faders_pane_touched(self, touched: FadersPane.Touched) -> None:
+        self.controls.select(touched.name)
+        if touched.value is not None:
+            self.controls.set(touched.value)
+        elif touched.mute:
+            self.controls.mute()
+        self._draw_faders()
+
+    def on_sessions_pane_searched(self) -> None:
+        from steertui.ui.screens.session_list import SessionListScreen
+
+        self.app.push_screen(SessionListScreen(self.keymap))
+
+    def _show_links(self) -> None:
+        self.app.copy_to_clipboard(self.links)
+        self.notify(f"Copied:\n{self.links}", timeout=30)
+
+    def _type_strength(self) -> None:
+        if self.prompt.text:
+            raise UserError("Send or clear your message first: a strength is typed in the same box.")
+        self.set_focus(self.prompt)
+        self.prompt.insert("=")
+
+    def _stop(self) -> None:
+        if self.prompt.text.startswith("="):
+            self.prompt.clear()
+        elif self.cursor.token is None and (self.live_state.pending or self.live_state.running(self.live_state.shown)):
+            self.service.stop()
+        elif self.cursor.token is None and self.live_state.visitor and self.view().running:
+            self.service.visitor_queue.stop()
+        else:
+            self.cursor.leave()
+        self.set_focus(self.prompt)
+
+    def _new_chat(self) -> None:
+        self.live_state.switch(Transcript(), None)
+        self.service.switch()
+        self.cursor.leave()
+
+    def _inspect(self) -> None:
+        self.cursor.toggle()
+        inspecting = self.cursor.token is not None
+        # A draft in the message box would take the cursor's keys.
+        self.set_focus(self.faders if inspecting and self.prompt.text else self.prompt)
+        self.tab = "token" if inspecting else self.tab

@@ -1,0 +1,106 @@
+"""The OpenAI-compatible API: /v1/models and /v1/chat/completions."""
+
+import secrets
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+import msgspec
+from fastapi import APIRouter, Request
+from fastapi.responses import JSONResponse, Response, StreamingResponse
+
+from steertui.common.errors import unknown
+from steertui.model.catalog import ALIASES, short_name
+from steertui.runtime.service import Service
+from steertui.runtime.visitors.requests import Ended, Rejected, TextAdded, Update, Waiting
+from steertui.web import openai_request, queueing
+from steertui.web.guard import RefusalError, read_json, require_key
+
+
+def routes(service: Service, key: str) -> APIRouter:
+    router, began = APIRouter(prefix="/v1"), int(time.time())
+
+    def served(asked: str | None = None) -> dict[str, Any]:
+        """A folder's model is named without its path."""
+        name, alias = short_name(queueing.require_model(service).model), ALIASES.get((asked or "").lower())
+        if asked is not None and short_name(alias.repo if alias else asked).lower() != name.lower():
+            raise RefusalError(404, f"The model {asked!r} isn't served here. {name!r} is.", "model_not_found", "model")
+        return {"id": name, "object": "model", "created": began, "owned_by": "steertui"}
+
+    @router.get("/models")
+    async def models() -> Response:
+        return JSONResponse({"object": "list", "data": [served()]})
+
+    @router.get("/models/{name:path}")
+    async def model(name: str) -> Response:
+        return JSONResponse(served(name))
+
+    @router.post("/chat/completions")
+    async def complete(request: Request) -> Response:
+        body = await read_json(request, dict[str, Any])
+        if body.get("strengths") is not None:
+            require_key(request, key)
+        asked = openai_request.parse(body)
+        about = {
+            "id": f"chatcmpl-{secrets.token_hex(12)}",
+            "created": int(time.time()),
+            "model": served(asked.model)["id"],
+        }
+        if strange := (asked.settings or {}).keys() - set(service.names()):
+            raise RefusalError(
+                400, str(unknown("direction", min(strange), service.names())), "invalid_value", "strengths"
+            )
+        visitor = service.visitor_queue.visitor("API", request.client.host if request.client else "")
+        more = {"history": asked.history, "options": asked.options, "settings": asked.settings, "stops": asked.stops}
+        updates = queueing.join(service, request, visitor, asked.message, **more)
+        # The status is sent only once the reply has begun, so that a prompt which is too long gets its own.
+        while isinstance(first := await anext(updates), Waiting):
+            pass
+        if isinstance(first, Rejected):
+            raise _refusal(first)
+        if asked.stream:
+            return StreamingResponse(_events(about, updates, asked.with_usage), media_type="text/event-stream")
+        *pieces, last = [it async for it in updates]
+        if not isinstance(last, Ended):
+            raise _refusal(last)
+        message = {
+            "role": "assistant",
+            "content": "".join(it.text for it in pieces if isinstance(it, TextAdded)),
+            "refusal": None,
+        }
+        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": last.reason}
+        return JSONResponse(about | {"object": "chat.completion", "choices": [choice], "usage": _usage(last)})
+
+    return router
+
+
+def _refusal(update: Update) -> RefusalError:
+    assert isinstance(update, Rejected)
+    if update.too_long:
+        return RefusalError(400, update.problem, "context_length_exceeded", "messages")
+    return RefusalError(500, update.problem)
+
+
+def _usage(ended: Ended) -> dict[str, int]:
+    prompt, reply = ended.prompt_tokens, ended.reply_tokens
+    return {"prompt_tokens": prompt, "completion_tokens": reply, "total_tokens": prompt + reply}
+
+
+async def _events(about: dict[str, Any], updates: AsyncIterator[Update], with_usage: bool) -> AsyncIterator[bytes]:
+    about = about | {"object": "chat.completion.chunk"} | ({"usage": None} if with_usage else {})
+
+    def event(data: object) -> bytes:
+        return b"data: " + msgspec.json.encode(data) + b"\n\n"
+
+    def chunk(delta: dict[str, str], reason: str | None = None) -> bytes:
+        return event(about | {"choices": [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}]})
+
+    yield chunk({"role": "assistant", "content": ""})
+    async for update in updates:
+        if isinstance(update, TextAdded):
+            yield chunk({"content": update.text})
+        elif isinstance(update, Ended):
+            yield chunk({}, update.reason) + event(about | {"choices": [], "usage": _usage(update)}) * with_usage
+        else:
+            yield event(_refusal(update).body)
+    yield b"data: [DONE]\n\n"

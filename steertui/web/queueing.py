@@ -1,0 +1,53 @@
+"""A request's place in the lobby, from the server's side."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Any
+
+from fastapi import Request
+
+from steertui.model.setup import Setup
+from steertui.runtime.service import Service
+from steertui.runtime.visitors.queue import BusyError
+from steertui.runtime.visitors.requests import Ended, Rejected, Update, Visitor, VisitorRequest
+from steertui.web.guard import RefusalError
+
+_WATCHERS: set["asyncio.Task[None]"] = set()
+"""The event loop holds its tasks only weakly."""
+
+
+def require_model(service: Service) -> Setup:
+    if not (setup := service.setup):
+        raise RefusalError(503, "The model is still loading. Try again in a moment.")
+    return setup
+
+
+def join(service: Service, request: Request, visitor: Visitor, message: str, **more: Any) -> AsyncIterator[Update]:
+    """The updates, up to an `Ended` or a `TurnedAway`. A client that disconnects leaves the lobby at once."""
+    require_model(service)
+    loop, queue = asyncio.get_running_loop(), asyncio.Queue[Update]()
+
+    def tell(update: Update) -> None:
+        with suppress(RuntimeError):  # The server has stopped.
+            loop.call_soon_threadsafe(queue.put_nowait, update)
+
+    async def watch() -> None:
+        # The server reports the end of a response as a disconnect too.
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        service.visitor_queue.leave(visitor_request)
+        queue.put_nowait(Rejected("Stopped."))
+
+    async def updates() -> AsyncIterator[Update]:
+        while not isinstance(update := await queue.get(), Ended | Rejected):
+            yield update
+        yield update
+
+    try:
+        service.visitor_queue.join(visitor_request := VisitorRequest(visitor, message, tell, **more))
+    except BusyError as error:
+        raise RefusalError(429, str(error), "rate_limit_exceeded") from None
+    _WATCHERS.add(watcher := asyncio.create_task(watch()))
+    watcher.add_done_callback(_WATCHERS.discard)
+    return updates()
