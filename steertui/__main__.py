@@ -20,7 +20,7 @@ def main() -> NoReturn:
     try:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # A reply may hold characters that the locale lacks.
-        _watch_for_stops()
+        _watch_for_signals()
         from steertui.cli.main import run
 
         status = run(sys.argv[1:])
@@ -29,40 +29,40 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, KeyboardInterrupt):
             stream.flush()
-    _leave(status)
+    _exit(status)
 
 
-def _watch_for_stops() -> None:
-    """Python handles a signal only between calls, and one pass of a large model takes seconds. A thread that is
-    woken by the signal itself doesn't have to wait for that."""
-    for number in signals.SIGNALS:  # A script's background job starts with the first one ignored.
+def _watch_for_signals() -> None:
+    """Start a thread that the signal itself wakes, and that ends the process. Python's own handlers run only between
+    calls, and one forward pass of a large model takes seconds."""
+    for number in signals.SIGNALS:  # A script's background job starts with SIGINT ignored, so that is always set.
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # But `nohup` is obeyed.
             signal.signal(number, signal.default_int_handler)
-    waking, woken = socket.socketpair()
-    waking.setblocking(False)
-    signal.set_wakeup_fd(waking.detach(), warn_on_full_buffer=False)
+    sender, receiver = socket.socketpair()
+    sender.setblocking(False)
+    signal.set_wakeup_fd(sender.detach(), warn_on_full_buffer=False)
 
     if sys.platform != "win32":  # A scorer may fork workers. Their signals are not ours.
-        os.register_at_fork(after_in_child=_leave_signals_alone)
+        os.register_at_fork(after_in_child=_restore_default_signals)
 
     def watch() -> None:
-        while woken.recv(1)[0] not in signals.SIGNALS:
+        while receiver.recv(1)[0] not in signals.SIGNALS:
             pass
         time.sleep(_GRACE)
-        _leave(signals.STATUS)
+        _exit(signals.STATUS)
 
     threading.Thread(target=watch, name="steertui-stop", daemon=True).start()
 
 
-def _leave_signals_alone() -> None:
+def _restore_default_signals() -> None:
     signal.set_wakeup_fd(-1)
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
 
 
-def _leave(status: int) -> NoReturn:
-    """The worker may be inside an import, a download or a forward pass. None can be interrupted, or needs to end."""
+def _exit(status: int) -> NoReturn:
+    """Don't wait for the worker's import, download or forward pass: it can't be interrupted, and needn't finish."""
     try:
         for step in tuple(signals.last_steps):
             step()

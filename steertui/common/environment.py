@@ -1,4 +1,4 @@
-"""What the Hugging Face libraries read from the environment."""
+"""Set the environment variables that the Hugging Face libraries read."""
 
 import io
 import os
@@ -8,7 +8,7 @@ from steertui.common.files import read_text
 
 
 def prepare() -> None:
-    """Before the hub's client is imported, since it reads these only then."""
+    """Call this before the hub's client is imported, since the client reads these variables only then."""
     if (dotenv := Path(".env")).is_file():
         from dotenv import dotenv_values
 
@@ -17,4 +17,4 @@ def prepare() -> None:
             if value := values.get(key):
                 os.environ.setdefault(key, value)
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    os.environ["USE_HUB_KERNELS"] = "0"  # They are code from the hub.
+    os.environ["USE_HUB_KERNELS"] = "0"  # Those kernels are remote code.

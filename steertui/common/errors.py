@@ -6,11 +6,11 @@ from collections.abc import Iterable
 
 
 class UserError(Exception):
-    """Says what is wrong, where, and what to do."""
+    """An error whose message says what is wrong, where, and what to do."""
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
-    """An error for a name that isn't among `known`, with the nearest one if any is near."""
+    """Make the error for a name that isn't among `known`. It suggests the nearest name, if any is near."""
     names = sorted(known)
     if nearest := difflib.get_close_matches(name.lower(), names, n=1):
         return UserError(f"Unknown {kind} {name!r}. Did you mean {nearest[0]!r}?")
@@ -28,7 +28,7 @@ def cannot_write(path: object, error: OSError) -> str:
 
 
 def explain(error: Exception) -> str:
-    """One line for any error, for places that must carry on whatever went wrong."""
+    """Describe any error in one line, for places that must carry on whatever went wrong."""
     if isinstance(error, UserError):
         return str(error)
     if isinstance(error, OSError) and error.errno == errno.EROFS:

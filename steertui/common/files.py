@@ -15,7 +15,7 @@ _DRAFTS: list[Path] = []
 
 
 def read_text(path: Path, limit: int) -> str:
-    """The text of a UTF-8 file of at most `limit` bytes."""
+    """Give the text of a UTF-8 file of at most `limit` bytes."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)  # A pipe or a device has no size to go by.
@@ -43,12 +43,13 @@ def set_aside(path: Path, folder: Path | None = None) -> Path:
     return copy
 
 
-def check_report_folder(folder: Path, names: Sequence[str], ours: Callable[[bytes], bool], kind: str) -> None:
-    """An earlier report may be replaced, but nothing else. `ours` tells one by the first of its files."""
+def check_report_folder(folder: Path, names: Sequence[str], is_report: Callable[[bytes], bool], kind: str) -> None:
+    """Refuse to replace anything but an earlier report, which `is_report` recognises by the first of its files."""
     if folder.exists() and not folder.is_dir():
         raise UserError(f"{folder} is a file. A report is a folder: name another.")
-    earlier = (first := folder / names[0]).is_file() and ours(first.read_bytes())
-    if not earlier and (taken := [name for name in names if (folder / name).exists()]):
+    first_file = folder / names[0]
+    holds_report = first_file.is_file() and is_report(first_file.read_bytes())
+    if not holds_report and (taken := [name for name in names if (folder / name).exists()]):
         raise UserError(f"{folder / taken[0]} exists, and is not from an earlier {kind}. Name another folder.")
 
 
@@ -80,7 +81,8 @@ def replace(path: Path, data: bytes, mode: int = 0o600) -> None:
         with _REPLACING:
             target = Path(os.path.realpath(path))
             target.parent.mkdir(parents=True, exist_ok=True)
-            _DRAFTS.append(draft := target.with_name(f".draft-{secrets.token_hex(8)}"))
+            draft = target.with_name(f".draft-{secrets.token_hex(8)}")
+            _DRAFTS.append(draft)
             try:
                 with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                     if target.is_file():
@@ -97,7 +99,7 @@ def replace(path: Path, data: bytes, mode: int = 0o600) -> None:
 
 
 def stop_replacing(timeout: float) -> None:
-    """Before the process ends: let a file that is being replaced finish, and keep other threads from starting one."""
+    """Let a replacement that is under way finish before the process ends, and keep other threads from starting one."""
     _REPLACING.acquire(timeout=timeout)
-    for draft in list(_DRAFTS):  # On a slow disk, the old content stays.
+    for draft in list(_DRAFTS):  # If a slow disk outlasts the timeout, the file keeps its old content.
         draft.unlink(missing_ok=True)

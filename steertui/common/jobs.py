@@ -6,26 +6,25 @@ from typing import TypeAlias, TypeVar
 T = TypeVar("T")
 
 Job: TypeAlias = Generator[float, None, T]
-"""Yields the share that is done, from 0 to 1, and returns its result."""
+"""A generator that yields the share that is done, from 0 to 1, and returns its result."""
 Report: TypeAlias = Callable[[str, float | None], None]
-"""Gets what is happening, and the share done if that is known."""
+"""A callback that is told what is happening, and the share done if that is known."""
 
 
-def run_to_end(work: Job[T], report: Callable[[float], object] = lambda share: None) -> T:
-    """Run a job to its end."""
+def run_to_end(job: Job[T], report: Callable[[float], object] = lambda share: None) -> T:
     while True:
         try:
-            report(next(work))
+            report(next(job))
         except StopIteration as stop:
             result: T = stop.value
             return result
 
 
-def subjob(work: Job[T], start: float, end: float) -> Job[T]:
-    """Run `work` as the stretch from `start` to `end` of a longer job."""
+def subjob(job: Job[T], start: float, end: float) -> Job[T]:
+    """Run `job` as the stretch from `start` to `end` of a longer job."""
     while True:
         try:
-            share = next(work)
+            share = next(job)
         except StopIteration as stop:
             result: T = stop.value
             return result

@@ -1,6 +1,6 @@
-"""Things that a user must be told though nothing has failed, such as how a table was read.
+"""Tell the user what they must know though nothing has failed, such as how a table was read.
 
-They go to stderr, unless a front end that owns the screen is listening.
+Notices go to stderr, unless a front end that owns the screen is listening.
 """
 
 import sys

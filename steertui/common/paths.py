@@ -9,10 +9,10 @@ from steertui.common.errors import UserError
 
 
 def from_user(text: str) -> Path:
-    """A path as a user gives it. A `~` that names nobody's home stays as it is."""
+    """Turn what a user typed into a path. A `~` that names nobody's home stays as it is."""
     if "\0" in text:
         raise UserError(f"{text!r} can't be a path.")
-    return Path(os.path.expanduser(text))  # noqa: PTH111 (pathlib's raises)
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
 
 
 def home() -> Path:
@@ -29,7 +29,7 @@ def shipped_goals() -> dict[str, Path]:
 
 
 def shipped(folder: str) -> Path:
-    """A data folder: inside the package in a wheel, beside it in a checkout."""
+    """Find a shipped data folder. It is inside the package in a wheel, and beside the package in a checkout."""
     package = Path(__file__).parents[1]
     in_wheel = package / "shipped" / folder
     return in_wheel if in_wheel.is_dir() else package.parent / folder

@@ -1,4 +1,4 @@
-"""The signals that ask the process to stop, for code that an exception must not cut in two."""
+"""Handle the signals that ask the process to stop, for code that an exception must not cut in two."""
 
 import signal
 from collections.abc import Callable, Iterator
@@ -8,19 +8,19 @@ SIGNALS = tuple(getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP"
 STATUS = 130
 
 last_steps: list[Callable[[], None]] = []
-"""What must be done even if the process has to end without waiting. Any thread may call them."""
+"""The steps that must run even if the process has to end without waiting. Any thread may call them."""
 
 
 @contextmanager
-def noted(then: Callable[[], object] = lambda: None) -> Iterator[Callable[[], bool]]:
-    """Inside, a signal raises nothing, and calls `then`. Gives a function that says whether one has come."""
+def noted(on_signal: Callable[[], object] = lambda: None) -> Iterator[Callable[[], bool]]:
+    """Make a signal call `on_signal` and raise nothing. Give a function that says whether a signal has come."""
     caught: list[int] = []
 
-    def note(number: int, _: object) -> None:
+    def catch(number: int, _: object) -> None:
         caught.append(number)
-        then()
+        on_signal()
 
-    before = {it: signal.signal(it, note) for it in SIGNALS if signal.getsignal(it) != signal.SIG_IGN}
+    before = {number: signal.signal(number, catch) for number in SIGNALS if signal.getsignal(number) != signal.SIG_IGN}
     try:
         yield lambda: bool(caught)
     finally:

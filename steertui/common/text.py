@@ -10,7 +10,7 @@ _SIGNS = {chr(code): chr(0x2400 + code) for code in range(0x20)} | {"\x7f": "␡
 
 def printable(text: str) -> str:
     """Swap each control character for a visible sign. The length stays, so offsets stay valid."""
-    return _UNSAFE.sub(lambda found: _SIGNS.get(found[0], "␦"), text)
+    return _UNSAFE.sub(lambda match: _SIGNS.get(match[0], "␦"), text)
 
 
 def one_line(text: str) -> str:
@@ -22,7 +22,7 @@ def size(count: float) -> str:
 
 
 def signed(value: float) -> str:
-    """A strength as faders show it: +1.5, -0.25, 0.0."""
+    """Format a strength as faders show it: +1.5, -0.25, 0.0."""
     if value == 0:
         return "0.0"
     return f"{value:+.1f}" if round(value, 1) == value else f"{value:+.4g}"
@@ -33,8 +33,8 @@ def bar(share: float, width: int) -> str:
     return "█" * full + "░" * (width - full)
 
 
-def counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
+def counted(number: int, singular: str, plural: str = "") -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -43,11 +43,11 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 
 
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:
-    """For our own words and numbers. A user's or a model's text goes in `fenced`."""
+    """Make a table of our own words and numbers. Nothing is escaped, so a user's or a model's text goes in `fenced`."""
     return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], ["---"] * len(rows[0]), *rows[1:]))
 
 
 def fenced(text: str) -> str:
-    """A Markdown block in which nothing is markup."""
+    """Put a text in a Markdown block in which nothing is markup."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}text\n{printable(text)}\n{fence}"
