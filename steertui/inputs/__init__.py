@@ -1,1 +1,1 @@
-"""Read the files that users write or bring: tables, workbooks, YAML and tensors."""
+"""Read the files that users write or import: tables, workbooks, YAML and tensors."""

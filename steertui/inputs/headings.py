@@ -33,7 +33,7 @@ class Wanted:
         return known.get(key) or known.get(key.removesuffix("s")) or key
 
     def lacking(self, cells: Sequence[str]) -> list[str]:
-        """The required columns that none of these headings stands for."""
+        """List the required columns that none of these headings stands for."""
         names = set(map(self.name, cells))
         return [column for column in self.required if not self._candidates(column, names)]
 
@@ -41,33 +41,32 @@ class Wanted:
         return not self.lacking(cells)
 
     def find_header(self, rows: Sequence[tuple[Place, list[str]]]) -> tuple[Place, list[str]] | None:
-        """The first row that names the columns. Their own names count before synonyms, which a title may hold."""
-        headers = [row for row in rows if self.is_header(row[1])]
-        exact = [row for row in headers if set(self.required) <= set(map(self.name, row[1]))]
+        """Find the first row that names the columns. Their own names count before synonyms, which a title may hold."""
+        headers = [(place, cells) for place, cells in rows if self.is_header(cells)]
+        exact = [(place, cells) for place, cells in headers if set(self.required) <= set(map(self.name, cells))]
         return next(iter(exact or headers), None)
 
     def distinct(self, place: str, header: Sequence[str]) -> list[str]:
         """Give each column a heading of its own. One that has none is called by its number."""
         names = [self.name(cell) for cell in header]
-        read = {heading for column in (*self.required, *self.optional) for heading in self._candidates(column, names)}
+        used = {heading for column in (*self.required, *self.optional) for heading in self._candidates(column, names)}
         headings: list[str] = []
         for number, name in enumerate(names, 1):
-            if name in headings and name in read:
+            if name in headings and name in used:
                 raise UserError(f"{place}: two columns are called `{name}`.")
             headings.append(name if name and name not in headings else f"column_{number}")
         return headings
 
     def resolve(self, source: str, headings: Collection[str]) -> dict[str, list[str]]:
-        """By column, the headings that it is read from. Only an `instruction` with its `input` makes two."""
+        """Give the headings that each column is read from. Only an `instruction` with its `input` makes two."""
         columns: dict[str, list[str]] = {}
         for column in (*self.required, *self.optional):
-            found = self._candidates(column, headings)
-            if len(found) > 1 and found != ["instruction", "input"]:
-                raise UserError(
-                    f"{source}: both `{found[0]}` and `{found[1]}` could be the {column}. Rename one `{column}`."
-                )
-            if found:
-                columns[column] = found
+            matches = self._candidates(column, headings)
+            if len(matches) > 1 and matches != ["instruction", "input"]:
+                advice = f"Rename one `{column}`."
+                raise UserError(f"{source}: both `{matches[0]}` and `{matches[1]}` could be the {column}. {advice}")
+            if matches:
+                columns[column] = matches
         return columns
 
     def _candidates(self, column: str, headings: Collection[str]) -> list[str]:

@@ -20,7 +20,7 @@ Items: TypeAlias = Iterator[tuple[str, object]]
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 20
-_NUMBERS_AS_TEXT: dict[str, Any] = {"parse_int": str, "parse_float": str, "parse_constant": str}
+_NOT_SPACE = re.compile(r"\S")
 # Excel puts a cell in quotes if it holds a comma, a quote or a line break, even in a text file of one column.
 _EXCEL_CELL_OR_LINE = re.compile(r'"((?:[^"]|"")*+)"\t*(?:\n|\Z)|([^\n]*)\n?')
 
@@ -32,36 +32,36 @@ def read_items(path: Path, wanted: Wanted) -> Items:
     if suffix in (".parquet", ".arrow", ".feather"):
         raise UserError(f"steertui can't read {suffix} files such as {path}. Save it as CSV or as JSON lines.")
     if suffix == ".xlsx":
-        return _sheet(path, wanted)
+        return _workbook_items(path, wanted)
     if suffix in (".yaml", ".yml"):
-        return _listed(path, read_tree(path))
+        return _list_items(path, read_tree(path))
     text = read_text(path, MAX_BYTES)
     if suffix in (".json", ".jsonl", ".ndjson"):
-        return _json(path, text)
+        return _json_items(path, text)
     if suffix in (".csv", ".tsv") or list(wanted.required) != ["prompt"] or _has_header(text, wanted):
-        return _delimited(path, text, wanted)
-    return _lines(path, text)
+        return _delimited_items(path, text, wanted)
+    return _line_items(path, text)
 
 
 def _has_header(text: str, wanted: Wanted) -> bool:
-    """Whether a text file of prompts is a table. Few lines count, since a prompt may be the bare word "question"."""
+    """Say whether a text file of prompts is a table. Only three lines count, as a prompt may be the word "question"."""
     first_lines = itertools.islice(filter(str.strip, text.split("\n")), 3)
     return any(wanted.is_header(_cells(line, separator)) for line in first_lines for separator in _SEPARATORS)
 
 
-def _lines(path: Path, text: str) -> Items:
+def _line_items(path: Path, text: str) -> Items:
     lines = [line for line in text.split("\n") if line.strip()]
     if 2 * sum("\t" in line.strip() for line in lines) > len(lines):
         raise UserError(f"{path} has tabs between columns, but no header row that says which is the `prompt`. Add one.")
     number = 1
-    for found in _EXCEL_CELL_OR_LINE.finditer(text):
-        quoted = found[1]
-        by_excel = quoted is not None and re.search(r'[",;\t\n]', quoted)
-        yield f"line {number}", quoted.replace('""', '"') if by_excel else found[0]
-        number += found[0].count("\n")
+    for match in _EXCEL_CELL_OR_LINE.finditer(text):
+        quoted = match[1]
+        quoted_by_excel = quoted is not None and re.search(r'[",;\t\n]', quoted)
+        yield f"line {number}", quoted.replace('""', '"') if quoted_by_excel else match[0]
+        number += match[0].count("\n")
 
 
-def _listed(path: Path, tree: Any) -> Items:
+def _list_items(path: Path, tree: Any) -> Items:
     """Read a list, by itself or as the only one under a key such as `prompts`."""
     lists = [value for value in (tree.values() if isinstance(tree, dict) else [tree]) if isinstance(value, list)]
     if len(lists) != 1:
@@ -69,37 +69,37 @@ def _listed(path: Path, tree: Any) -> Items:
     return ((f"item {number}", item) for number, item in enumerate(lists[0], 1))
 
 
-def _json(path: Path, text: str) -> Items:
+def _json_items(path: Path, text: str) -> Items:
     """Read JSON lines, or one document that holds the list. Numbers stay the text that was typed."""
-    decoder, at, line = json.JSONDecoder(**_NUMBERS_AS_TEXT), 0, 1
     text = text.rstrip()
-    while at < len(text):
-        if text[at].isspace():
-            at, line = at + 1, line + (text[at] == "\n")
-            continue
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+    end, line = 0, 1
+    while next_value := _NOT_SPACE.search(text, end):
+        start = next_value.start()
+        line += text.count("\n", end, start)
         try:
-            value, end = decoder.raw_decode(text, at)
+            value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise UserError(f"{path}, line {error.lineno}: {error.msg}. Write one JSON value on each line.") from None
         except RecursionError:
             raise UserError(f"{path} is nested too deeply.") from None
-        wraps = isinstance(value, dict) and len(value) == 1 and isinstance(next(iter(value.values())), list)
-        yield from _listed(path, value) if wraps or isinstance(value, list) else [(f"line {line}", value)]
-        at, line = end, line + text.count("\n", at, end)
+        wraps_list = isinstance(value, dict) and len(value) == 1 and isinstance(next(iter(value.values())), list)
+        yield from _list_items(path, value) if wraps_list or isinstance(value, list) else [(f"line {line}", value)]
+        line += text.count("\n", start, end)
 
 
-def _sheet(path: Path, wanted: Wanted) -> Items:
+def _workbook_items(path: Path, wanted: Wanted) -> Items:
     """Read the one sheet that has a header for the columns."""
     sheets, headers = read_sheets(path), {}
     first_row = ""
     for title, rows in sheets.items():
-        top = {
-            number: [cell if isinstance(cell, str) else "" for cell in cells]
-            for number, cells in itertools.islice(rows.items(), _TITLE_ROWS)
-        }
-        first_row = first_row or ", ".join(next(iter(top.values()), []))
-        if found := wanted.find_header(list(top.items())):
-            headers[title] = found
+        top_rows = []
+        for number, cells in itertools.islice(rows.items(), _TITLE_ROWS):
+            top_rows.append((number, [cell if isinstance(cell, str) else "" for cell in cells]))
+        if top_rows and not first_row:
+            first_row = ", ".join(top_rows[0][1])
+        if numbered_header := wanted.find_header(top_rows):
+            headers[title] = numbered_header
     if not headers:
         raise _no_header(path, wanted, first_row)
     if len(headers) > 1:
@@ -114,13 +114,12 @@ def _sheet(path: Path, wanted: Wanted) -> Items:
 def _no_header(path: Path, wanted: Wanted, first_row: str) -> UserError:
     names = " and ".join(f"`{name}`" for name in wanted.required)
     instead = ", or save a plain list of prompts as .txt" if list(wanted.required) == ["prompt"] else ""
-    return UserError(
-        f"{path} has no header row that names {names}. It begins with {first_row[:100]!r}. Add or rename one{instead}."
-    )
+    advice = f"Add or rename one{instead}."
+    return UserError(f"{path} has no header row that names {names}. It begins with {first_row[:100]!r}. {advice}")
 
 
-def _delimited(path: Path, text: str, wanted: Wanted) -> Items:
-    """The header is the first row that names the columns. It decides the separator, and what is above it goes."""
+def _delimited_items(path: Path, text: str, wanted: Wanted) -> Items:
+    """Read the rows below the header, which is the first row that names the columns, and decides the separator."""
     if not text.strip():
         return
     lines = io.StringIO(text).readlines()
@@ -128,9 +127,9 @@ def _delimited(path: Path, text: str, wanted: Wanted) -> Items:
     for above, line in enumerate(lines[:_TITLE_ROWS]):
         splits = [((above, separator), _cells(line, separator)) for separator in _SEPARATORS]
         candidates += sorted(splits, key=lambda split: -len(split[1]))
-    if not (found := wanted.find_header(candidates)):
+    if not (located_header := wanted.find_header(candidates)):
         raise _no_header(path, wanted, text.strip().partition("\n")[0])
-    (above, separator), header = found
+    (above, separator), header = located_header
     headings = wanted.distinct(f"{path}, line {above + 1}", header)
     # With one column nothing is separated, so a comma needs no quotes.
     delimiter = separator if len(header) > 1 else "\x1f"
@@ -139,10 +138,8 @@ def _delimited(path: Path, text: str, wanted: Wanted) -> Items:
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells[len(header) :]):
-                raise UserError(
-                    f"{path}, line {start}: this row has more cells than the header. "
-                    f"Put quotes around text that holds {separator!r}."
-                )
+                advice = f"Put quotes around text that holds {separator!r}."
+                raise UserError(f"{path}, line {start}: this row has more cells than the header. {advice}")
             yield f"line {start}", dict(zip(headings, cells, strict=False))
             start = above + 2 + reader.line_num
     except csv.Error as error:

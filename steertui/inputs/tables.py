@@ -26,6 +26,7 @@ _REMARKS = re.compile(
     r"(.*_)?(id|note|comment|remark|source|author|url|date|reason|rationale|explanation|meta|metadata|tag)s?"
 )
 _CONTEXT = ("context", "passage", "history")
+_KIND_NAMES: dict[type, str] = {list: "a list", dict: "keys with values"}
 _SHOWN_CHARACTERS = 60
 
 
@@ -33,14 +34,14 @@ _SHOWN_CHARACTERS = 60
 class Table:
     source: str
     rows: list[Row]
-    """They hold the wanted columns, and the text of every other one under its own heading."""
+    """Each row holds the wanted columns, and the text of every other column under its own heading."""
     columns: Mapping[str, Sequence[str]]
-    """By wanted column that has any text, the headings that it was read from."""
+    """The headings that each wanted column was read from, if it has any text."""
     unused: Mapping[str, Sequence[object]]
     """The cells of the other columns, without the empty ones."""
 
     def unused_text(self) -> list[str]:
-        """The unused columns that hold sentences or chats, unless their heading says that those are remarks."""
+        """List the unused columns that hold sentences or chats, unless their heading says that those are remarks."""
         return [
             heading
             for heading, cells in self.unused.items()
@@ -62,38 +63,39 @@ class Table:
 
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
-    """Every row has text in each required column, and in each optional one that any row has. Empty rows are skipped."""
+    """Read the non-empty rows. Each has text in every required column, and in every optional one that any row has."""
     wanted = Wanted(required, optional)
     return table_of(str(path), read_items(path, wanted), wanted)
 
 
 def table_of(source: str, items: Items, wanted: Wanted) -> Table:
-    """A row that is only a text fills the first column."""
-    found: dict[str, dict[str, object]] = {}
+    """Make a table from rows of cells. A row that is only a text fills the first column."""
+    by_place: dict[str, dict[str, object]] = {}
     for place, item in items:
         cells = item if isinstance(item, dict) else {wanted.required[0]: item}
         if filled := {wanted.name(heading): cell for heading, cell in cells.items() if not _is_empty(cell)}:
-            found[place] = filled
-        if len(found) > MAX_ROWS:
+            by_place[place] = filled
+        if len(by_place) > MAX_ROWS:
             raise UserError(f"{source} has more than the limit of {MAX_ROWS:,} rows.")
-    if not found:
+    if not by_place:
         raise UserError(f"{source} holds no {'prompts' if list(wanted.required) == ['prompt'] else 'rows'}.")
 
     by_heading: dict[str, list[object]] = {}
-    for cells in found.values():
+    for cells in by_place.values():
         for heading, cell in cells.items():
             by_heading.setdefault(heading, []).append(cell)
     if lacking := wanted.lacking(list(by_heading)):
-        has = "`, `".join(heading[:40] for heading in list(by_heading)[:12])
-        raise UserError(f"{source}, {next(iter(found))}: there is no text for `{lacking[0]}`. The columns are `{has}`.")
+        listed = "`, `".join(heading[:40] for heading in list(by_heading)[:12])
+        first_place = next(iter(by_place))
+        raise UserError(f"{source}, {first_place}: there is no text for `{lacking[0]}`. The columns are `{listed}`.")
     columns = wanted.resolve(source, by_heading)
     used = {heading for headings in columns.values() for heading in headings}
     unused = {heading: cells for heading, cells in by_heading.items() if heading not in used}
-    if "prompt" in columns and "prompt" not in used and (context := [name for name in _CONTEXT if name in unused]):
-        raise UserError(
-            f"{source}: `{context[0]}` may be part of the prompt. Put the whole prompt in a column `prompt`."
-        )
-    rows = [_row(f"{source}, {place}", cells, columns) for place, cells in found.items()]
+    context = [name for name in _CONTEXT if name in unused]
+    if context and "prompt" in columns and "prompt" not in used:
+        advice = "Put the whole prompt in a column `prompt`."
+        raise UserError(f"{source}: `{context[0]}` may be part of the prompt. {advice}")
+    rows = [_row(f"{source}, {place}", cells, columns) for place, cells in by_place.items()]
     return Table(source, rows, columns, unused)
 
 
@@ -117,7 +119,7 @@ def _text(place: str, column: str, heading: str, cell: object) -> str:
         return json.dumps(cell)
     if isinstance(cell, Unclear):
         raise UserError(f"{place}: cell {cell.cell} holds {cell.kind}. Type it as text, after a '.")
-    kind = "a list" if isinstance(cell, list) else "keys with values" if isinstance(cell, dict) else "true or false"
+    kind = _KIND_NAMES.get(type(cell), "true or false")
     raise UserError(f"{place}: there is no text for `{column}`, since `{heading}` holds {kind}. Give one plain text.")
 
 

@@ -10,8 +10,7 @@ from typing import Any
 
 from steertui.common.errors import UserError, explain
 
-MAX_BYTES = 20_000_000
-"""Unpacked."""
+MAX_BYTES = 20_000_000  # Of the workbook once it is unpacked.
 MAX_CELLS = 200_000
 
 
@@ -27,16 +26,16 @@ Cells = list[str | Unclear]
 
 
 def read_sheets(path: Path) -> dict[str, dict[int, Cells]]:
-    """By the name of each visible sheet and by row number, the rows that hold anything."""
+    """Give the rows that hold anything, by the name of each visible sheet and by row number."""
     import openpyxl
 
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(it.file_size for it in archive.infolist()) > MAX_BYTES:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
                 raise UserError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes. Save its sheet as CSV.")
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            return {it.title: _rows(path, it) for it in book.worksheets if it.sheet_state == "visible"}
+            return {sheet.title: _rows(path, sheet) for sheet in book.worksheets if sheet.sheet_state == "visible"}
     except UserError:
         raise
     except OSError as error:
@@ -51,8 +50,8 @@ def _rows(path: Path, sheet: Any) -> dict[int, Cells]:
     for number, row in enumerate(itertools.islice(sheet.iter_rows(), 2**20), 1):
         if (count := count + len(row)) > MAX_CELLS:
             raise UserError(f"{path} has more than the limit of {MAX_CELLS:,} cells in a sheet. Save it as CSV.")
-        if any(it.value is not None for it in row):
-            rows[number] = [_text(it) for it in row]
+        if any(cell.value is not None for cell in row):
+            rows[number] = [_text(cell) for cell in row]
     return rows
 
 
@@ -62,6 +61,8 @@ def _text(cell: Any) -> str | Unclear:
         return Unclear(cell.coordinate, f"the error {value}")
     if isinstance(value, date | time | timedelta):
         return Unclear(cell.coordinate, "a date or time")
-    if type(value) in (int, float) and cell.number_format not in ("General", "@", "0" * (value == int(value))):
+    if type(value) in (int, float) and cell.number_format not in ("General", "@", "0" if value == int(value) else ""):
         return Unclear(cell.coordinate, "a formatted number")
-    return "" if value is None else str(value).upper() if isinstance(value, bool) else str(value)
+    if isinstance(value, bool):
+        return str(value).upper()
+    return "" if value is None else str(value)

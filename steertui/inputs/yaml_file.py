@@ -18,7 +18,7 @@ MAX_BYTES = 4_000_000
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
 
-AnyCase = BeforeValidator(lambda typed: typed.strip().lower() if isinstance(typed, str) else typed)
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 def plain_key(typed: str) -> str:
@@ -52,7 +52,7 @@ def dump(tree: object) -> bytes:
 
 
 def read_tree(path: Path) -> Any:
-    """Lists, dictionaries and texts, as the file has them."""
+    """Read a file's lists, dictionaries and texts, without validating them."""
     return _load(path)[1]
 
 
@@ -69,7 +69,7 @@ def first_fault(error: ValidationError) -> tuple[Sequence[int | str], str]:
     # A misspelt key shows up as one missing and one unknown. The unknown one has the line.
     fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     keys = ".".join(str(step) for step in fault["loc"] if isinstance(step, str))
-    problem = _PLAIN.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
+    problem = _PLAIN_PROBLEMS.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
     if fault["type"] == "too_short":
         problem = f"this list needs {fault['ctx']['min_length']} or more."
     return fault["loc"], f"{keys}: {problem}" if keys else problem
@@ -94,13 +94,11 @@ def _load(path: Path, may_be_empty: bool = False) -> tuple[yaml.Node, Any]:
         if "nesting" in str(error.problem):  # The scanner reads ahead, and has a limit of its own.
             raise _too_deep(path) from None
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        begun = f" ({error.context} on line {error.context_mark.line + 1})" if error.context_mark else ""
-        near = "".join(text.split("\n")[max(0, line - 2) : line])
-        advice = next(
-            (it for sign, it in _CAUSES.items() if sign in near), "Indent with spaces, and put text in quotes."
-        )
-        raise UserError(f"{path}, line {line}: {error.problem}{begun}. {advice}") from None
-    except RecursionError:  # Through aliases.
+        context = f" ({error.context} on line {error.context_mark.line + 1})" if error.context_mark else ""
+        nearby = "".join(text.split("\n")[max(0, line - 2) : line])
+        advice = next((advice for sign, advice in _ADVICE_BY_SIGN.items() if sign in nearby), _GENERAL_ADVICE)
+        raise UserError(f"{path}, line {line}: {error.problem}{context}. {advice}") from None
+    except RecursionError:  # Aliases can nest deeper than the text does.
         raise _too_deep(path) from None
     except yaml.reader.ReaderError as error:
         line = text.encode().count(b"\n", 0, error.position) + 1
@@ -112,7 +110,7 @@ def _too_deep(path: Path) -> UserError:
 
 
 def _check_size(path: Path, text: str) -> None:
-    """Before anything is built. An alias counts as all that it stands for, so a short file can't grow without end."""
+    """Check the size before anything is built. An alias counts as all it stands for, so no file grows without end."""
     values = characters = 0
     opened: list[tuple[str | None, int, int]] = []
     anchored: dict[str | None, tuple[int, int]] = {}
@@ -133,13 +131,14 @@ def _check_size(path: Path, text: str) -> None:
             raise UserError(f"{path} holds more than the limit of {MAX_VALUES:,} values or {MAX_BYTES:,} characters.")
 
 
-_CAUSES = {
+_GENERAL_ADVICE = "Indent with spaces, and put text in quotes."
+_ADVICE_BY_SIGN = {
     "```": "Remove the ``` lines around it.",
     "\xa0": "There is a no-break space here, as web pages have. Retype the spaces.",
     "\t": "There is a tab here. Indent with spaces.",
     "\\": "Text with a backslash, such as a pattern, goes in single quotes.",
 }
-_PLAIN = {
+_PLAIN_PROBLEMS = {
     "missing": "this key is missing.",
     "extra_forbidden": "no such key. Check its spelling and its indentation.",
     "model_type": "expected keys with values, such as `name: joy`.",

@@ -5,14 +5,12 @@ import re
 import yaml
 
 # After the value of one of these keys, a # can only start a comment. Every other key may hold prose.
-_SETTINGS = frozenset(
-    (
-        *("name", "concept", "scope", "toward", "target", "layers", "strengths", "depth", "strength", "last_tokens"),
-        *("model", "device", "dtype", "quantize", "context", "theme", "keys", "thinking", "max_tokens", "temperature"),
-        *("seed", "repetition_penalty", "loop_guard", "script", "language", "code", "label", "url", "timeout"),
-        *("function", "answer_column", "id", "group"),
-    )
-)
+_SETTINGS = {
+    *("name", "concept", "scope", "toward", "target", "layers", "strengths", "depth", "strength", "last_tokens"),
+    *("model", "device", "dtype", "quantize", "context", "theme", "keys", "thinking", "max_tokens", "temperature"),
+    *("seed", "repetition_penalty", "loop_guard", "script", "language", "code", "label", "url", "timeout"),
+    *("function", "answer_column", "id", "group"),
+}
 _FILE_OR_LIST = ("tuning", "confirmation", "tricks")
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
 _SENTENCE_ENDS = tuple(".?!。？！")
@@ -21,27 +19,23 @@ _SENTENCE_ENDS = tuple(".?!。？！")
 def check(root: yaml.Node, text: str) -> None:
     """Raise a TrapError at the first trap. The keys must have been put in lower case already."""
     lines = _LINE_BREAK.split(text)
-    waiting, seen = [(root, True)], set()
-    while waiting:
-        node, prose = waiting.pop()
+    stack, seen = [(root, True)], set()
+    while stack:
+        node, is_prose = stack.pop()
         if id(node) in seen:
             continue
         seen.add(id(node))
         if isinstance(node, yaml.SequenceNode):
-            waiting += [(item, prose) for item in reversed(node.value)]
+            stack += [(item, is_prose) for item in reversed(node.value)]
         elif isinstance(node, yaml.MappingNode):
             for key, value in reversed(node.value):
-                if (
-                    node.flow_style
-                    and value.value == ""
-                    and not value.style
-                    and not _after(key, lines).lstrip().startswith(":")
-                ):
+                lacks_value = node.flow_style and value.value == "" and not value.style
+                if lacks_value and not _rest_of_line(key, lines).lstrip().startswith(":"):
                     raise TrapError(key, "inside { }, a comma ends the text before it. Put that text in quotes.")
                 names_file = key.value in _FILE_OR_LIST and isinstance(value, yaml.ScalarNode)
-                waiting.append((value, prose and key.value not in _SETTINGS and not names_file))
+                stack.append((value, is_prose and key.value not in _SETTINGS and not names_file))
         elif isinstance(node, yaml.ScalarNode):
-            _check_scalar(node, prose, lines)
+            _check_scalar(node, is_prose, lines)
 
 
 class TrapError(Exception):
@@ -50,25 +44,21 @@ class TrapError(Exception):
         self.line = node.end_mark.line + 1
 
 
-def _check_scalar(node: yaml.ScalarNode, prose: bool, lines: list[str]) -> None:
+def _check_scalar(node: yaml.ScalarNode, is_prose: bool, lines: list[str]) -> None:
     if node.style == '"':
         typed = "\n".join(lines[node.start_mark.line : node.end_mark.line + 1])
-        typed = typed[node.start_mark.column : len(typed) - len(_after(node, lines))]
+        typed = typed[node.start_mark.column : len(typed) - len(_rest_of_line(node, lines))]
         for escape in re.findall(r"\\.", typed):
             if escape[1] in "abefv0":
-                raise TrapError(
-                    node,
-                    f"inside double quotes, {escape} is a control character. Use single quotes, or write \\{escape}.",
-                )
-    elif prose and not node.style:
+                advice = f"Use single quotes, or write \\{escape}."
+                raise TrapError(node, f"inside double quotes, {escape} is a control character. {advice}")
+    elif is_prose and not node.style:
         if node.tag.startswith("!"):
             raise TrapError(node, f"YAML drops the {node.tag} at the start of this text. Put the text in quotes.")
-        if (comment := re.match(r"\s*(#.*)", _after(node, lines))) and not _is_comment(node.value, comment[1]):
-            raise TrapError(
-                node,
-                f"YAML takes {comment[1][:40]!r} for a comment, and would cut the text there. Put the text in quotes, "
-                "with any comment outside them.",
-            )
+        comment = re.match(r"\s*(#.*)", _rest_of_line(node, lines))
+        if comment and not _is_comment(node.value, comment[1]):
+            problem = f"YAML takes {comment[1][:40]!r} for a comment, and would cut the text there."
+            raise TrapError(node, f"{problem} Put the text in quotes, with any comment outside them.")
 
 
 def _is_comment(value: str, comment: str) -> bool:
@@ -77,6 +67,6 @@ def _is_comment(value: str, comment: str) -> bool:
     return comment.startswith("# ") and (value.endswith(_SENTENCE_ENDS) or after_word)
 
 
-def _after(node: yaml.Node, lines: list[str]) -> str:
-    """The rest of the line on which a node ends."""
+def _rest_of_line(node: yaml.Node, lines: list[str]) -> str:
+    """Give the rest of the line on which a node ends."""
     return lines[node.end_mark.line][node.end_mark.column :] if node.end_mark.line < len(lines) else ""
