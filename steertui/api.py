@@ -1,4 +1,4 @@
-"""steertui from Python. docs/python.md describes it. Nothing else in the package is a public interface."""
+"""Use steertui from Python, as docs/python.md describes. Nothing else in the package is a public interface."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = ["Direction", "Lane", "Model", "Reply", "UserError", "load", "read_session"]
 
 Strengths: TypeAlias = Mapping[str, float | str]
+StrPath: TypeAlias = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ class Reply:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
-    """A path that can't be read or written is bad input too."""
+def _as_user_errors() -> Iterator[None]:
+    """Turn an OSError into a UserError, since a path that can't be read or written is bad input too."""
     try:
         yield
     except OSError as error:
@@ -73,77 +74,70 @@ class Model:
         self._runtime, self._model = runtime, runtime.model
         self.layers, self.width = runtime.model.layer_count, runtime.model.hidden_size
 
-    @_explained()
+    @_as_user_errors()
     def build(
-        self,
-        concept: str | os.PathLike[str],
-        layer: int | str | None = None,
-        calibrate: bool = True,
-        rebuild: bool = False,
+        self, concept: StrPath, layer: int | str | None = None, calibrate: bool = True, rebuild: bool = False
     ) -> Direction:
-        """As `steertui directions build`. Without calibration it is quick, and sits at its provisional layer."""
+        """Do what `steertui directions build` does. Without calibration it is quick, and the layer is provisional."""
         from steertui.directions import prepare
         from steertui.directions.concept_reader import find_concept
 
         if (layer is not None or rebuild) and not calibrate:
             raise UserError("Moving or rebuilding a direction calibrates it. Leave out calibrate=False.")
-        wanted, text = find_concept(_path("concept", concept))
+        parsed_concept, concept_text = find_concept(_path("concept", concept))
         layers = None if layer is None else str(layer)
-        found = run_to_end(
-            prepare.build_and_calibrate(self._model, wanted, text, layers, calibrate, rebuild)
-        ).direction()
-        self._runtime.steering.update(lambda state: state.with_direction(found))
-        vector = np.frombuffer(found.vector, "<f4").copy()
-        return Direction(found.name, found.layer, vector, found.class_gap, found.range, found.verdict)
+        job = prepare.build_and_calibrate(self._model, parsed_concept, concept_text, layers, calibrate, rebuild)
+        built = run_to_end(job).direction()
+        self._runtime.steering.update(lambda state: state.with_direction(built))
+        vector = np.frombuffer(built.vector, "<f4").copy()
+        return Direction(built.name, built.layer, vector, built.class_gap, built.range, built.verdict)
 
-    @_explained()
+    @_as_user_errors()
     def generate(
         self, prompt: str, strengths: Strengths | None = None, at: Mapping[int, Strengths] | None = None, **options: Any
     ) -> Reply:
-        """Write and log one reply in all three lanes. `at` moves faders just before the token of each index."""
-        if strange := options.keys() - set(Options.__struct_fields__):
-            raise unknown("option", min(strange), Options.__struct_fields__)
+        """Generate and log one reply in all three lanes. `at` moves faders just before the token of each index."""
+        if unknown_options := options.keys() - set(Options.__struct_fields__):
+            raise unknown("option", min(unknown_options), Options.__struct_fields__)
         fields = {field.name: field.type for field in msgspec.structs.fields(Options)}
         chosen = DEFAULTS.changed(
             **{name: _checked(name, value, fields[name]) for name, value in options.items() if value is not None}
         )
-        first, moves = _settings("strengths", {} if strengths is None else strengths), {}
+        starting_settings = _settings("strengths", {} if strengths is None else strengths)
+        moves = {}
         for token, move in _checked("at", {} if at is None else at, dict[Any, Any]).items():
             moves[_checked("a token in `at`", token, Count)] = _settings(f"at[{token}]", move)
-        request, runtime = MessageRequest(_checked("prompt", prompt, str), chosen, moves=moves), self._runtime
-        runtime.steering.set_all(first)
-        runtime.prepare(request)
-        runtime.open_session()
-        with closing(runtime.conversation) as conversation:
-            reply = runtime.generate(request)
+        request = MessageRequest(_checked("prompt", prompt, str), chosen, moves=moves)
+        self._runtime.steering.set_all(starting_settings)
+        self._runtime.prepare(request)
+        self._runtime.open_session()
+        with closing(self._runtime.conversation) as conversation:
+            reply = self._runtime.generate(request)
             assert conversation.path
             return _reply(reply, conversation.path)
 
-    @_explained()
+    @_as_user_errors()
     def capture(self, text: str, layers: Sequence[int] | None = None, prompt: str | None = None) -> NDArray[np.float32]:
-        """The unsteered output of each layer at each of the text's tokens: [layers, tokens, width]. With a
-        `prompt`, the text is read as the reply to it."""
+        """Give the unsteered output of each layer at each of the text's tokens: [layers, tokens, hidden size]. With a
+        `prompt`, the text is taken as the reply to it."""
         from steertui.model.activations import each_token
 
-        chat, text, prompt = self._model.chat, _checked("text", text, str), _checked("prompt", prompt, str | None)
+        chat = self._model.chat
+        text, prompt = _checked("text", text, str), _checked("prompt", prompt, str | None)
         layers = list(range(self.layers)) if layers is None else _checked("layers", layers, list[int])
-        if not all(0 <= it < self.layers for it in layers):
+        if not all(0 <= layer < self.layers for layer in layers):
             raise UserError(f"This model has layers 0 to {self.layers - 1}.")
-        before = chat.opening() if prompt is None else chat.prompt(prompt) or chat.opening()
-        return run_to_end(each_token(self._model, (*before, *chat.encode(text)), layers))[:, len(before) :]
+        prefix = chat.opening() if prompt is None else chat.prompt(prompt) or chat.opening()
+        return run_to_end(each_token(self._model, (*prefix, *chat.encode(text)), layers))[:, len(prefix) :]
 
     def tokens(self, text: str) -> list[str]:
-        """The pieces that `capture` has a row for."""
-        return [self._model.chat.piece(it) for it in self._model.chat.encode(_checked("text", text, str))]
+        """Split a text into the pieces that `capture` has a row for."""
+        return [self._model.chat.piece(token) for token in self._model.chat.encode(_checked("text", text, str))]
 
 
-@_explained()
+@_as_user_errors()
 def load(
-    model: str | os.PathLike[str],
-    device: str = "auto",
-    dtype: Dtype = "auto",
-    quantize: Quantize = "auto",
-    context: int | None = None,
+    model: StrPath, device: str = "auto", dtype: Dtype = "auto", quantize: Quantize = "auto", context: int | None = None
 ) -> Model:
     for name, value, known in (("dtype", dtype, get_args(Dtype)), ("quantize", quantize, get_args(Quantize))):
         if not isinstance(value, str) or value not in known:
@@ -157,11 +151,11 @@ def load(
     return Model(Runtime(load_model(LoadOptions(name, device, dtype, quantize=quantize, context=context))))
 
 
-@_explained()
-def read_session(session: str | os.PathLike[str]) -> list[Reply]:
-    """A file, or any name that `steertui replay` takes. It needs no model."""
+@_as_user_errors()
+def read_session(session: StrPath) -> list[Reply]:
+    """Give the replies of a session: a file, or any name that `steertui replay` takes. No model is needed."""
     opened = reader.read(index.find(_path("session", session)))
-    return [_reply(it, opened.path) for it in opened.transcript.replies]
+    return [_reply(reply, opened.path) for reply in opened.transcript.replies]
 
 
 def _checked(name: str, value: object, kind: Any) -> Any:
@@ -191,13 +185,13 @@ def _settings(name: str, strengths: object) -> dict[str, Setting]:
 
 def _reply(reply: transcript.Reply, session: Path) -> Reply:
     lanes = {}
-    for lane, about in enumerate(reply.started.lanes):
-        thinking, answer = reply.thinking_and_answer(lane)
-        lanes[str(about)] = Lane(answer, thinking, list(reply.ids[lane]), reply.endings[lane])
-    schedule: dict[int, dict[str, float | str]] = {
-        index: {name: it.value if it.mode == "add" else str(it) for name, it in state.active().items()}
-        for index, state in reply.schedule
-    }
+    for number, lane in enumerate(reply.started.lanes):
+        thinking, answer = reply.thinking_and_answer(number)
+        lanes[str(lane)] = Lane(answer, thinking, list(reply.ids[number]), reply.endings[number])
+    schedule: dict[int, dict[str, float | str]] = {}
+    for token, state in reply.schedule:
+        active = state.active().items()
+        schedule[token] = {name: setting.value if setting.mode == "add" else str(setting) for name, setting in active}
     readings = map(reply.reading, range(len(reply.ids[STEERED])))
-    divergence = [it.divergence if it else None for it in readings]
+    divergence = [reading.divergence if reading else None for reading in readings]
     return Reply(session, reply.started.message, reply.started.parent, lanes, schedule, divergence)

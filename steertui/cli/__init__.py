@@ -1,1 +1,1 @@
-"""A thin file per command. Heavy imports stay inside the commands, so that the rest start fast."""
+"""The commands, with a thin file for each. Heavy imports stay inside a command, so that the others start fast."""

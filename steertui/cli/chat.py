@@ -1,4 +1,4 @@
-"""`steertui` and `steertui chat`"""
+"""`steertui` and `steertui chat` open the app."""
 
 import sys
 from contextlib import closing
@@ -25,15 +25,14 @@ def chat(
     serve: Annotated[bool, Parameter(help="Serve the visitor's page too, with this app as its desk.")] = False,
     host: flags.Host = flags.HOST,
     port: flags.Port = flags.PORT,
-    writing: flags.GenerationFlags = flags.USUAL,
+    generation: flags.GenerationFlags = flags.USUAL,
     loading: flags.LoadFlags = flags.AUTO,
 ) -> int:
     """Chat with a model and steer it. Without --model, pick one in the app."""
     from steertui.ui.launch import Launch
 
-    launch = Launch(
-        loading.of(model), writing.options(), flags.extra_faders(direction), control, sae=sae, labels=labels
-    )
+    load_options = loading.of(model)
+    launch = Launch(load_options, generation.options(), flags.extra_faders(direction), control, sae=sae, labels=labels)
     if not serve:
         if (host, port) != (flags.HOST, flags.PORT):
             raise UserError("--host and --port go with --serve.")

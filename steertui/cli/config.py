@@ -1,4 +1,4 @@
-"""`steertui config`, and the config file's part in the other commands."""
+"""`steertui config` starts and checks the config file. The other commands get their defaults from it here."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -39,37 +39,38 @@ keys:
 
 def config() -> None:
     """Print the config file's path, and check the file. If there is none, start one that lists every setting."""
-    if new := not (path := paths.config()).exists():
+    path = paths.config()
+    if is_new := not path.exists():
         files.replace(path, _template().encode())
     print(path, flush=True)
     keys_and_theme()
-    print("Started it, with every setting behind a #." if new else "No fault found in it.", file=sys.stderr)
+    print("Started it, with every setting behind a #." if is_new else "No fault found in it.", file=sys.stderr)
 
 
 def fill_in(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
     """Give the file's values to the flags that a command has, where the command line leaves them out."""
-    names = {argument.name: argument for argument in arguments}
-    # A listing shows every model's, and verifying follows the log.
-    if "--model" not in names or "list" in commands or not paths.config().exists():
+    by_flag = {argument.name: argument for argument in arguments}
+    # A listing covers every model, so it takes no default.
+    if "--model" not in by_flag or "list" in commands or not paths.config().exists():
         return
     from steertui.cli.config_file import read
 
     values = read().flags()
-    if commands == ("replay",):
-        values = {} if names["--verify"].tokens else {key: it for key, it in values.items() if key != "model"}
+    if commands == ("replay",):  # Verifying follows the log, and a default model would turn playing into a rerun.
+        values = {} if by_flag["--verify"].tokens else {key: value for key, value in values.items() if key != "model"}
     Dict(values, source=str(paths.config()), allow_unknown=True, use_commands_as_keys=False)(app, commands, arguments)
 
 
 def keys_and_theme() -> tuple["Keymap", str]:
     from steertui.ui.keymap import Keymap
 
-    if not paths.config().exists():  # Its reader takes a tenth of a second to import.
+    if not paths.config().exists():  # The file's reader takes a tenth of a second to import.
         return Keymap(), "auto"
     from steertui.cli.config_file import read
 
-    found = read()
+    settings = read()
     try:
-        return Keymap(found.keys), found.theme
+        return Keymap(settings.keys), settings.theme
     except UserError as error:
         raise UserError(f"{paths.config()}, under `keys`: {error}") from None
 

@@ -1,4 +1,4 @@
-"""The config file: defaults for the commands' flags, the theme, and keys."""
+"""Read the config file, which holds defaults for the commands' flags, the theme, and keys."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -12,15 +12,15 @@ from steertui.inputs.yaml_file import AnyCase, read_yaml
 from steertui.model.setup import Dtype, Quantize
 
 
-def _several(typed: object) -> object:
-    """`l, right` and `l right` are two keys, but `ctrl + e` is one."""
+def _split_keys(typed: object) -> object:
+    """Split a text into key names. `l, right` and `l right` are two keys, but `ctrl + e` is one."""
     if not isinstance(typed, str):
         return typed
     return re.split(r",?\s+|,(?=.)", re.sub(r"(?i)(ctrl|control|alt|option|shift)\s*\+\s*", r"\1+", typed.strip()))
 
 
 _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-_Keys = Annotated[tuple[_Text, ...], Field(min_length=1), BeforeValidator(_several)]
+_Keys = Annotated[tuple[_Text, ...], Field(min_length=1), BeforeValidator(_split_keys)]
 
 
 class Config(BaseModel):
@@ -43,7 +43,7 @@ class Config(BaseModel):
     keys: Annotated[dict[str, _Keys], BeforeValidator(lambda typed: typed or {})] = {}
 
     def flags(self) -> dict[str, Any]:
-        """Only those that the file sets."""
+        """Give the values of only those flags that the file sets."""
         return self.model_dump(exclude_unset=True, exclude={"theme", "keys"})
 
 

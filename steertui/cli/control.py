@@ -1,4 +1,4 @@
-"""`steertui control`"""
+"""`steertui control` writes and shows the control file, which a running app follows."""
 
 from cyclopts import App
 

@@ -1,15 +1,15 @@
-"""`steertui directions`"""
+"""`steertui directions` builds, imports, exports, lists and shows directions."""
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from cyclopts import App
 
 from steertui.cli import flags
 from steertui.common import paths
 from steertui.common.errors import UserError, unknown
-from steertui.common.jobs import run_to_end
+from steertui.common.jobs import Job, run_to_end
 from steertui.common.text import printable, signed
 from steertui.directions import concept_files
 from steertui.model.catalog import resolve, short_name
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from steertui.directions.stored_direction import StoredDirection
     from steertui.model.model import Model
 
+_ByPath: TypeAlias = dict[Path, "StoredDirection"]
 app = App(name="directions", help="Build, list, show, export and import directions.")
 
 
@@ -43,13 +44,14 @@ def build(
     from steertui.cli.headless import Progress, load
     from steertui.directions.concept_reader import find_concept
 
-    (wanted, text), progress = find_concept(concept), Progress()
+    parsed_concept, concept_text = find_concept(concept)
+    progress = Progress()
     loaded = load(loading.of(model), progress)
 
     from steertui.directions import prepare
 
-    job = prepare.build_and_calibrate(loaded, wanted, text, layer, rebuild=rebuild)
-    _describe(run_to_end(job, lambda share: progress(f"Building and calibrating {wanted.name}", share)), progress, json)
+    job = prepare.build_and_calibrate(loaded, parsed_concept, concept_text, layer, rebuild=rebuild)
+    _run_and_describe(job, f"Building and calibrating {parsed_concept.name}", progress, json)
 
 
 @app.command(name="import")
@@ -77,14 +79,15 @@ def import_(
     from steertui.directions.stored_direction import Origin
     from steertui.directions.vector_files import Vectors
 
-    name, vectors, progress = imports.free_name(name), Vectors(file), Progress()
+    name, vectors = imports.free_name(name), Vectors(file)
+    progress = Progress()
     scorer = find_concept(concept)[0] if concept else None
     loaded = load(loading.of(model), progress)
     pushes = vectors.placed(loaded.layer_count, loaded.hidden_size, layer)
     if doubt := vectors.doubt(short_name(loaded.setup.model), loaded.model_type):
         progress.say(doubt)
-    brought = imports.ImportedVector(name, Origin("import", file.name), pushes, concept=scorer)
-    calibrate_and_show(loaded, run_to_end(imports.store_import(loaded, brought)), progress, json)
+    imported = imports.ImportedVector(name, Origin("import", file.name), pushes, concept=scorer)
+    calibrate_and_show(loaded, run_to_end(imports.store_import(loaded, imported)), progress, json)
 
 
 @app.command
@@ -109,61 +112,57 @@ def export(
 
     if not (strength := parse_strength(str(strength))):
         raise UserError("At --strength 0 there is no push to export.")
-    record, path = _newest(name, model, loading)
+    stored, path = _find_stored(name, model, loading)
     if to.exists() and any(map(to.samefile, (path, *store.stored(), *store.put_aside()))):
         raise UserError(f"{to} is a stored direction itself. Name another file.")
-    source, direction = record.provenance.setup.model, record.direction()
-    where = Path(source) if Path(source).is_dir() else hub.cached(source)
-    vector_files.export(record, strength, to, folder.model_type(where) if where else "unknown")
-    layers = ", ".join(str(it) for it in sorted(part.layer for part in direction.parts()))
-    provisional = " (provisional)" * (not direction.calibrated and not record.provenance.origin)
+    source, direction = stored.provenance.setup.model, stored.direction()
+    model_folder = Path(source) if Path(source).is_dir() else hub.cached(source)
+    vector_files.export(stored, strength, to, folder.model_type(model_folder) if model_folder else "unknown")
+    layers = ", ".join(map(str, sorted(part.layer for part in direction.parts())))
+    provisional = "" if direction.calibrated or stored.provenance.origin else " (provisional)"
     print(printable(f"Wrote {to}: {direction.name} at strength {signed(strength)}, after layer {layers}{provisional}."))
     print("llama.cpp and repeng steer the prompt too, as --scope all does. By default steertui steers only the reply.")
 
 
-def calibrate_and_show(model: "Model", record: "StoredDirection", progress: "Progress", json: bool) -> None:
+def calibrate_and_show(model: "Model", stored: "StoredDirection", progress: "Progress", json: bool) -> None:
     from steertui.directions import prepare
 
-    job, name = prepare.calibrate_and_store(model, prepare.concept_of(record), record), record.provenance.name
-    _describe(run_to_end(job, lambda share: progress(f"Calibrating {name}", share)), progress, json)
+    job = prepare.calibrate_and_store(model, prepare.concept_of(stored), stored)
+    _run_and_describe(job, f"Calibrating {stored.provenance.name}", progress, json)
 
 
-def _describe(record: "StoredDirection", progress: "Progress", json: bool) -> None:
+def _run_and_describe(job: Job["StoredDirection"], doing: str, progress: "Progress", json: bool) -> None:
     from steertui.cli.headless import print_json
     from steertui.directions import report, store
 
+    stored = run_to_end(job, lambda share: progress(doing, share))
     progress.clear()
     if json:
-        print_json(report.summary(record, store.path_of(record)))
+        print_json(report.summary(stored, store.path_of(stored)))
     else:
-        print(printable(report.overview(record, store.path_of(record))))
+        print(printable(report.overview(stored, store.path_of(stored))))
 
 
 @app.command(name="list")
-def list_(
-    *,
-    model: flags.AnyModel = None,
-    json: flags.Json = False,
-    loading: flags.LoadFlags = flags.AUTO,
-) -> None:
+def list_(*, model: flags.AnyModel = None, json: flags.Json = False, loading: flags.LoadFlags = flags.AUTO) -> None:
     """List the directions that are built, and the concepts that are not."""
     from steertui.cli.headless import print_json
     from steertui.directions import report
 
-    in_use, kept = stored(model, loading)
-    built = [report.summary(record, path) for path, record in in_use.items()]
-    aside = [report.summary(record, path) for path, record in kept.items()]
-    waiting = [name for name in concept_files.available() if name not in {it["name"] for it in built}]
+    in_use, kept = stored_directions(model, loading)
+    built = [report.summary(stored, path) for path, stored in in_use.items()]
+    aside = [report.summary(stored, path) for path, stored in kept.items()]
+    not_built = [name for name in concept_files.available() if name not in {entry["name"] for entry in built}]
     if json:
-        print_json({"directions": built, "not_built": waiting, "kept": aside})
+        print_json({"directions": built, "not_built": not_built, "kept": aside})
         return
     if built:
         print(printable(report.listing(built)))
     if aside:
         print("\nKept, but on no fader. `show` and `export` take such a file, and so does --direction NAME=FILE:")
         print(printable(report.listing(aside, with_paths=True)), end="\n\n")
-    if waiting:
-        print(f"Not built yet: {', '.join(waiting)}")
+    if not_built:
+        print(f"Not built yet: {', '.join(not_built)}")
 
 
 @app.command
@@ -175,63 +174,66 @@ def show(name: Annotated[str, flags.A_FADER], /, *, model: flags.Model, loading:
     """
     from steertui.directions import report
 
-    record, path = _newest(name, model, loading)
-    print(printable(report.overview(record, path) + ("" if record.provenance.origin else f"\n\n{report.plot(record)}")))
+    stored, path = _find_stored(name, model, loading)
+    print(printable(report.overview(stored, path) + ("" if stored.provenance.origin else f"\n\n{report.plot(stored)}")))
 
 
-def _newest(typed: str, model: str, loading: flags.LoadFlags) -> tuple["StoredDirection", Path]:
-    """The direction that a fader of this name has on the model as it is now, or the one in a stored file."""
+def _find_stored(typed: str, model: str, loading: flags.LoadFlags) -> tuple["StoredDirection", Path]:
+    """Find the direction that a fader of this name has on the model as it is now, or the one in a stored file."""
     from steertui.directions import store
 
     if typed.lower().endswith(".safetensors"):
         return store.read(paths.from_user(typed)), paths.from_user(typed)
-    name, (in_use, kept) = typed.lower(), stored(model, loading)
-    matching = [(record, path) for path, record in in_use.items() if record.provenance.name == name]
-    if matching:
-        return max(matching, key=lambda it: (it[0].chosen, it[0].calibration is not None, it[0].provenance.built))
+    name = typed.lower()
+    in_use, kept = stored_directions(model, loading)
+    ranks = {
+        path: (stored.chosen, stored.calibration is not None, stored.provenance.built)
+        for path, stored in in_use.items()
+        if stored.provenance.name == name
+    }
+    if ranks:
+        best = max(ranks, key=lambda path: ranks[path])
+        return in_use[best], best
     problem = str(unknown("direction", name, {*concept_files.available(), *(path.stem for path in in_use)}))
     if name in concept_files.available():
         problem = f"{name} isn't built yet. Run: steertui directions build --model {model} --concept {name}"
-    if earlier := [path for path, record in kept.items() if record.provenance.name == name]:
-        problem += (
-            f"\nOne of that name, from an earlier state of the model or from another concept, is in {earlier[-1]}"
-        )
+    if older := [path for path, stored in kept.items() if stored.provenance.name == name]:
+        problem += f"\nOne of that name, from an earlier state of the model or from another concept, is in {older[-1]}"
     raise UserError(problem)
 
 
-def stored(
-    model: str | None, loading: flags.LoadFlags = flags.AUTO
-) -> tuple[dict[Path, "StoredDirection"], dict[Path, "StoredDirection"]]:
-    """The stored directions of one model or of all: those on its faders, and those that are only kept."""
+def stored_directions(model: str | None, loading: flags.LoadFlags = flags.AUTO) -> tuple[_ByPath, _ByPath]:
+    """Give the stored directions of one model or of all: those on its faders, and those that are only kept."""
     from steertui.directions import store
 
     name = resolve(model) if model else None
     revision = _revision(name) if name else None
     on_faders = store.stored()
-    in_use: dict[Path, StoredDirection] = {}
-    kept: dict[Path, StoredDirection] = {}
+    in_use: _ByPath = {}
+    kept: _ByPath = {}
     for path in (*on_faders, *store.put_aside()):
         try:
-            record = store.read(path)
+            stored = store.read(path)
         except UserError as error:
             if path in on_faders:
                 print(printable(str(error)), file=sys.stderr)
             continue
-        setup = record.provenance.setup
-        alike = loading.dtype in ("auto", setup.dtype) and loading.quantize in ("auto", setup.quantize)
-        if (alike or record.provenance.origin) and (name in (None, setup.model) or setup.revision == revision):
-            current = path in on_faders and revision in (None, setup.revision)
-            (in_use if current else kept)[path] = record
+        setup = stored.provenance.setup
+        same_precision = loading.dtype in ("auto", setup.dtype) and loading.quantize in ("auto", setup.quantize)
+        same_model = name in (None, setup.model) or setup.revision == revision
+        if same_model and (same_precision or stored.provenance.origin):
+            group = in_use if path in on_faders and revision in (None, setup.revision) else kept
+            group[path] = stored
     return in_use, kept
 
 
 def _revision(name: str) -> str | None:
-    """The revision that loading this model would give. None if it isn't on this machine."""
+    """Give the revision that loading this model would get, or None if the model isn't on this machine."""
     from steertui.directions import store
     from steertui.model import folder, hub, revision
 
     if Path(name).is_absolute():
-        whole = Path(name).is_dir() and not folder.missing(Path(name))
-        return revision.of_folder(Path(name), store.revisions) if whole else None
+        complete = Path(name).is_dir() and not folder.missing(Path(name))
+        return revision.of_folder(Path(name), store.revisions) if complete else None
     cached = hub.cached(name)
     return cached.name if cached else None

@@ -1,4 +1,4 @@
-"""`steertui doctor`"""
+"""`steertui doctor` describes the machine, and what steertui has stored on it."""
 
 from collections import Counter
 
@@ -13,32 +13,32 @@ def doctor(*, json: flags.Json = False) -> None:
     """Show the device, memory, cached models, directions, and whether a hub token is set."""
     from importlib.metadata import version
 
-    from steertui.cli.directions import stored
+    from steertui.cli.directions import stored_directions
     from steertui.cli.headless import print_json
     from steertui.directions import concept_files, report
     from steertui.model import hardware, hub, memory_plan
 
     machine = hardware.inspect()
     versions = {"steertui": __version__} | {name: version(name) for name in ("torch", "transformers", "textual")}
-    models, directions = hub.cached_models(), [report.summary(record, path) for path, record in stored(None)[0].items()]
+    models = hub.cached_models()
+    directions = [report.summary(stored, path) for path, stored in stored_directions(None)[0].items()]
     if json:
-        print_json(
-            {
-                "versions": versions,
-                "device": machine.device,
-                "processor": machine.processor,
-                "threads": machine.threads,
-                "memory": {"free": machine.free, "total": machine.total},
-                "recommended": memory_plan.recommended(machine).alias,
-                "token_set": hub.has_token(),
-                "home": str(paths.home()),
-                "cached_models": models,
-                "concepts": list(concept_files.available()),
-                "directions": directions,
-            }
-        )
+        facts = {
+            "versions": versions,
+            "device": machine.device,
+            "processor": machine.processor,
+            "threads": machine.threads,
+            "memory": {"free": machine.free, "total": machine.total},
+            "recommended": memory_plan.recommended(machine).alias,
+            "token_set": hub.has_token(),
+            "home": str(paths.home()),
+            "cached_models": models,
+            "concepts": list(concept_files.available()),
+            "directions": directions,
+        }
+        print_json(facts)
         return
-    built = Counter(f"{it['model']} ({Precision(it['dtype'], it['quantize'])})" for it in directions)
+    built = Counter(f"{entry['model']} ({Precision(entry['dtype'], entry['quantize'])})" for entry in directions)
     rows = {
         "versions": [", ".join(f"{name} {number}" for name, number in versions.items())],
         "device": [f"{machine.device} ({machine.processor}, {machine.threads} threads)"],

@@ -1,4 +1,4 @@
-"""`steertui features`"""
+"""`steertui features` searches a sparse autoencoder's features, and puts one on a fader."""
 
 from steertui.cli import flags
 from steertui.common.errors import UserError
@@ -33,18 +33,19 @@ def features(
 
     if [search, text, add].count(None) != 2:
         raise UserError("Give one of --search WORDS, --text TEXT and --add NUMBER.")
-    scorer, progress = find_concept(concept)[0] if concept else None, Progress()
+    scorer = find_concept(concept)[0] if concept else None
+    progress = Progress()
     loaded = load(loading.of(model), progress)
 
     from steertui.directions.sae_features import Features
 
-    opened = Features.open(loaded, sae, labels, progress)
+    sae_features = Features.open(loaded, sae, labels, progress)
     progress.clear()
     if add is not None:
-        calibrate_and_show(loaded, run_to_end(opened.add(add, name, scorer)), progress, json)
+        calibrate_and_show(loaded, run_to_end(sae_features.add(add, name, scorer)), progress, json)
         return
-    hits = opened.search(search or "") if text is None else run_to_end(opened.on_text(text))
+    matches = sae_features.search(search or "") if text is None else run_to_end(sae_features.on_text(text))
     if json:
-        print_json({"sae": opened.sae.source, "layer": opened.sae.layer, "features": hits})
+        print_json({"sae": sae_features.sae.source, "layer": sae_features.sae.layer, "features": matches})
     else:
-        print(printable("\n".join(map(str, hits)) or "No feature found."))
+        print(printable("\n".join(map(str, matches)) or "No feature found."))

@@ -21,20 +21,21 @@ if TYPE_CHECKING:
     from cyclopts.completion import CompletionContext
 
 
-def _paths_from(typed: str, folders_only: bool) -> list[str]:
+def _complete_path(typed: str, folders_only: bool) -> list[str]:
     folder, slash, start = typed.rpartition("/")
-    found = paths.from_user(folder + slash).glob(f"{glob.escape(start) or '[!.]'}*")
-    return [folder + slash + it.name + "/" * it.is_dir() for it in found if it.is_dir() or not folders_only]
+    matches = paths.from_user(folder + slash).glob(f"{glob.escape(start) or '[!.]'}*")
+    names = [f"{path.name}/" if path.is_dir() else path.name for path in matches if path.is_dir() or not folders_only]
+    return [folder + slash + name for name in names]
 
 
 def names_or_paths(names: Callable[[], Iterable[str]], folders_only: bool = False) -> Parameter:
-    """Shell completion for a value that is one of some names, or a path."""
+    """Make the shell completion for a value that is one of some names, or a path."""
 
     def complete(context: "CompletionContext") -> list[str]:
-        found = _paths_from(context.incomplete, folders_only)
-        if len(found) == 1 and found[0].endswith("/"):  # With one choice alone, a shell would end the word.
-            found += _paths_from(found[0], folders_only)
-        return [*names(), *found]
+        choices = _complete_path(context.incomplete, folders_only)
+        if len(choices) == 1 and choices[0].endswith("/"):  # With one choice alone, a shell would end the word.
+            choices += _complete_path(choices[0], folders_only)
+        return [*names(), *choices]
 
     return Parameter(completer=complete)
 
@@ -88,7 +89,7 @@ AUTO = LoadFlags()
 @Parameter(name="*")
 @dataclass(frozen=True)
 class GenerationFlags:
-    """The flags that say how replies are written."""
+    """The flags that say how replies are generated."""
 
     system: Annotated[str, Parameter(help="The system prompt.", show_default=False)] = DEFAULTS.system
     scope: Annotated[Scope, Parameter(help="`all` steers the prompt too.")] = DEFAULTS.scope
@@ -112,13 +113,14 @@ USUAL = GenerationFlags()
 
 
 def extra_faders(typed: Sequence[str]) -> dict[str, Path | None]:
-    """What `--direction` names, checked before any model loads."""
+    """Check what `--direction` names before any model loads, and give each fader's file, if it has one."""
     faders: dict[str, Path | None] = {}
-    for it in typed:
-        name, equals, where = it.partition("=")
-        name, path = checked_name(name), paths.from_user(where) if equals else None
+    for argument in typed:
+        name, equals, typed_path = argument.partition("=")
+        name = checked_name(name)
+        path = paths.from_user(typed_path) if equals else None
         if path and not path.is_file():
-            raise UserError(f"--direction {it}: {path} is not a file.")
+            raise UserError(f"--direction {argument}: {path} is not a file.")
         if path:
             concept_files.remember(name)
         elif name not in concept_files.fader_names():

@@ -1,4 +1,4 @@
-"""`steertui generate`"""
+"""`steertui generate` prints one steered reply, without the app."""
 
 from collections.abc import Collection, Sequence
 from contextlib import closing
@@ -22,7 +22,7 @@ def generate(
     at: Annotated[Sequence[str], Parameter(show_default=False)] = (),
     control: flags.Control = None,
     json: flags.Json = False,
-    writing: flags.GenerationFlags = flags.USUAL,
+    generation: flags.GenerationFlags = flags.USUAL,
     loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
     """Write one steered reply to stdout, and log it with its control and plain lanes.
@@ -40,7 +40,7 @@ def generate(
 
     if not prompt.strip():
         raise UserError("The prompt is empty.")
-    options = writing.options()
+    options = generation.options()
     extra = flags.extra_faders(direction)
 
     def known() -> set[str]:
@@ -62,39 +62,33 @@ def generate(
 
     if json:
         lanes = {}
-        for lane, about in enumerate(reply.started.lanes):
-            thought, answer = reply.thinking_and_answer(lane)
-            ending = reply.endings[lane]
-            lanes[about.kind] = {
-                "text": answer,
-                "token_ids": reply.ids[lane],
-                "thinking": thought,
-                "ending": ending,
-            }
-        print_json(
-            {
-                "session": session,
-                "tokens_per_second": round(reply.tokens_per_second(), 2),
-                "lanes": lanes,
-                "prompt_ids": reply.started.prompt_ids,
-                "options": options,
-                "setup": reply.started.setup,
-            }
-        )
+        for number, lane in enumerate(reply.started.lanes):
+            thinking, answer = reply.thinking_and_answer(number)
+            ending = reply.endings[number]
+            lanes[lane.kind] = {"text": answer, "token_ids": reply.ids[number], "thinking": thinking, "ending": ending}
+        result = {
+            "session": session,
+            "tokens_per_second": round(reply.tokens_per_second(), 2),
+            "lanes": lanes,
+            "prompt_ids": reply.started.prompt_ids,
+            "options": options,
+            "setup": reply.started.setup,
+        }
+        print_json(result)
         return
     if ending_note := describe(reply.endings[STEERED]):
         progress.say(f"({ending_note})")
-    if reply.used() and (lane := reply.lane_of("control") or 0):
-        cut = " (cut short)" if reply.endings[lane] == "cut" else ""
-        progress.say(f"\nRandom control{cut}: {reply.thinking_and_answer(lane)[1]}\n")
+    if reply.used() and (control_lane := reply.lane_of("control")):
+        cut = " (cut short)" if reply.endings[control_lane] == "cut" else ""
+        progress.say(f"\nRandom control{cut}: {reply.thinking_and_answer(control_lane)[1]}\n")
     progress.say(f"{reply.tokens_per_second():.1f} tok/s. Session: {session}")
 
 
 def _moves(typed: Sequence[str], known: Collection[str]) -> dict[int, dict[str, Setting]]:
     moves: dict[int, dict[str, Setting]] = {}
-    for it in typed:
-        token, colon, assignment = it.partition(":")
+    for argument in typed:
+        token, colon, assignment = argument.partition(":")
         if not colon or not token.strip().isdecimal() or len(token) > 9:
-            raise UserError(f"Expected --at TOKEN:NAME=X, such as 20:joy=1.5, not {it!r}.")
+            raise UserError(f"Expected --at TOKEN:NAME=X, such as 20:joy=1.5, not {argument!r}.")
         moves.setdefault(int(token), {}).update(flags.settings([assignment], known))
     return moves

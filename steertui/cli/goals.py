@@ -1,4 +1,4 @@
-"""`steertui tune` and `steertui confirm`"""
+"""`steertui tune` searches for the setting that serves a goal, and `steertui confirm` confirms it on other prompts."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,7 +38,7 @@ def tune(
     from steertui.cli.headless import Progress, print_json
 
     progress = Progress()
-    with _runner(goal, loading.of(model), progress) as (runner, record):
+    with _open_goal(goal, loading.of(model), progress) as (runner, stored):
         from steertui.directions import concept_files, prepare
         from steertui.evaluate import summary
         from steertui.evaluate.tune import tune as search
@@ -53,8 +53,8 @@ def tune(
         progress.say("There is no winner to save, so the fader stays as it was.")
     elif save:
         concept_files.save(name, runner.goal.concept_text)
-        prepare.save_tuned(record, winner.layer, winner.strength)
-        scope = " It was tuned in scope `all`, so use it in that scope." * (runner.goal.options.scope == "all")
+        prepare.save_tuned(stored, winner.layer, winner.strength)
+        scope = " It was tuned in scope `all`, so use it in that scope." if runner.goal.options.scope == "all" else ""
         progress.say(f"Saved: {name} is at layer {winner.layer}, and * sets it to {signed(winner.strength)}.{scope}")
 
 
@@ -80,32 +80,31 @@ def confirm(
     if not 19 <= random <= 999:
         raise UserError(f"--random is from 19 to 999, not {random}: outranking fewer proves too little.")
     progress = Progress()
-    with _runner(goal, loading.of(model), progress) as (runner, _):
+    with _open_goal(goal, loading.of(model), progress) as (runner, _):
         from steertui.evaluate import summary
-        from steertui.evaluate.confirm import confirm as test
+        from steertui.evaluate.confirm import confirm as run_confirmation
         from steertui.evaluate.report import check_free, write_report
         from steertui.evaluate.tune import search_key
 
         if report:
             check_free(report)
         if not (tuning := runner.run.tunings.get(search_key(runner))):
-            raise UserError(
-                f"{goal} isn't tuned on this model, or has changed since. Run: steertui tune {goal} --model {model}"
-            )
-        job = test(runner, tuning.winner.layer, tuning.winner.strength, random)
-        found = run_to_end(job, lambda share: progress(f"Confirming {runner.goal.name}", share))
+            command = f"steertui tune {goal} --model {model}"
+            raise UserError(f"{goal} isn't tuned on this model, or has changed since. Run: {command}")
+        job = run_confirmation(runner, tuning.winner.layer, tuning.winner.strength, random)
+        result = run_to_end(job, lambda share: progress(f"Confirming {runner.goal.name}", share))
     folder = report or runner.path.with_name(f"{runner.goal.concept.name}-{runner.goal.name}-{search_key(runner)[:8]}")
-    written = write_report(found, tuning, folder)
+    report_path = write_report(result, tuning, folder)
     if json:
-        print_json(summary.confirmation_data(found) | {"report": str(written), "run": str(runner.path)})
+        print_json(summary.confirmation_data(result) | {"report": str(report_path), "run": str(runner.path)})
     else:
-        print(printable(summary.confirmation_text(found)), end="\n\n")
-        print(summary.verdict(found), summary.outcome(found), printable(f"Report: {written}"), sep="\n")
-    return 0 if found.met else 1
+        print(printable(summary.confirmation_text(result)), end="\n\n")
+        print(summary.verdict(result), summary.outcome(result), printable(f"Report: {report_path}"), sep="\n")
+    return 0 if result.met else 1
 
 
 @contextmanager
-def _runner(
+def _open_goal(
     typed: str, load_options: LoadOptions, progress: "Progress"
 ) -> Iterator[tuple["TrialRunner", "StoredDirection"]]:
     from steertui.cli.headless import load
@@ -125,9 +124,9 @@ def _runner(
     check_fit(model, goal)
     try:
         job = prepare.for_testing(model, goal.concept)
-        record = run_to_end(job, lambda share: progress(f"Building {goal.concept.name}", share))
-        with open_runner(model, goal, record.by_layer, report=progress) as runner:
-            yield runner, record
+        stored = run_to_end(job, lambda share: progress(f"Building {goal.concept.name}", share))
+        with open_runner(model, goal, stored.by_layer, report=progress) as runner:
+            yield runner, stored
     except KeyboardInterrupt:
         progress.say("Stopped. The finished trials are kept: run the command again to go on.")
         raise

@@ -26,25 +26,25 @@ class Progress:
     """Names each stage once. On a terminal, a bar under it follows the share done."""
 
     def __init__(self) -> None:
-        self._named: set[str] = set()
-        self._drawn = False
+        self._stages_named: set[str] = set()
+        self._bar_drawn = False
 
     def __call__(self, doing: str, share: float | None = None) -> None:
-        if doing not in self._named:
-            self._named.add(doing)
+        if doing not in self._stages_named:
+            self._stages_named.add(doing)
             self.say(doing)
         if share is not None and sys.stderr.isatty():
             print(f"\r{bar(share, 30)} {share:4.0%}", end="", file=sys.stderr, flush=True)
-            self._drawn = True
+            self._bar_drawn = True
 
     def say(self, text: str) -> None:
         self.clear()
         print(printable(text), file=sys.stderr, flush=True)
 
     def clear(self) -> None:
-        if self._drawn:
+        if self._bar_drawn:
             print(f"\r{' ' * 36}\r", end="", file=sys.stderr, flush=True)
-            self._drawn = False
+            self._bar_drawn = False
 
 
 def load(load_options: LoadOptions, progress: Progress) -> "Model":
@@ -68,7 +68,7 @@ class ReplyPrinter:
         from steertui.runtime.runtime import Runtime
 
         self._progress, self._stream = progress, stream
-        self._printed = [0, 0]
+        self._printed = [0, 0]  # The characters printed so far of the thinking, and of the answer.
         self.runtime: Runtime = Runtime(load(options, progress), steering, self._show, self._report)
 
     def prepare(self, names: Iterable[str]) -> None:
@@ -77,13 +77,12 @@ class ReplyPrinter:
             self.runtime.directions.require(name)
             direction = self.runtime.steering.state.directions[name]
             if not direction.calibrated:
-                self._progress.say(
-                    f"{name} is provisional (layer {direction.layer}). `steertui directions build` calibrates it."
-                )
+                advice = "`steertui directions build` calibrates it."
+                self._progress.say(f"{name} is provisional (layer {direction.layer}). {advice}")
         self._progress.clear()
 
     def generate(self, request: MessageRequest, side_lanes: bool) -> Reply:
-        """Ctrl+C stops the reply. It is only noted, so that it can't fall between logging a token and showing it."""
+        """Generate a reply. Ctrl+C stops it only between tokens, never between logging a token and showing it."""
         with signals.noted() as interrupted:
             reply = self.runtime.generate(request, side_lanes, interrupted)
         if self._stream:
@@ -100,7 +99,8 @@ class ReplyPrinter:
             self._progress.clear()
             reply = self.runtime.conversation.transcript.replies[-1]
             text = reply.text(STEERED)
-            for number, (part, stream) in enumerate(zip(reply.parts(text), (sys.stderr, sys.stdout), strict=True)):
+            thinking, answer = reply.parts(text)
+            for number, (part, stream) in enumerate([(thinking, sys.stderr), (answer, sys.stdout)]):
                 if new := text[part][self._printed[number] :]:
                     print(printable(new), end="", file=stream, flush=True)
                     self._printed[number] += len(new)

@@ -1,4 +1,4 @@
-"""The `steertui` command: its subcommands, and what an error becomes."""
+"""Put the `steertui` command together from its subcommands, and turn errors into messages and exit statuses."""
 
 import sys
 from collections.abc import Sequence
@@ -69,7 +69,7 @@ for group in (control.app, directions.app, presets.app):
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Gives the exit status: 0 for success, 1 for a check that failed, 2 for bad input."""
+    """Run a command, and give its exit status: 0 for success, 1 for a check that failed, 2 for bad input."""
     try:
         environment.prepare()
         # Working out the bare command's flags would take a third of the time of the first help page.

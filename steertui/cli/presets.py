@@ -1,4 +1,4 @@
-"""`steertui presets`"""
+"""`steertui presets` lists, saves, recalls and deletes named settings of the faders."""
 
 from typing import Annotated, TypeAlias
 
@@ -13,13 +13,15 @@ from steertui.steering import control_file, presets
 
 app = App(name="presets", help="Keep the faders' settings under a name, and recall them.")
 
-Name: TypeAlias = Annotated[str, Parameter(completer=lambda _: [it.name for it in presets.read()])]
+Name: TypeAlias = Annotated[str, Parameter(completer=lambda _: [preset.name for preset in presets.read()])]
 
 
 @app.command(name="list")
 def list_() -> None:
     """List the presets, in the order in which the app steps through them."""
-    rows = [(it.name, str(it), f"saved on {short_name(it.model)}" * bool(it.model)) for it in presets.read()]
+    rows = []
+    for preset in presets.read():
+        rows.append((preset.name, str(preset), f"saved on {short_name(preset.model)}" if preset.model else ""))
     print(printable(aligned(rows)) or "No presets yet. Try: steertui presets save cheerful joy=2")
 
 

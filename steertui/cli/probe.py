@@ -1,4 +1,4 @@
-"""`steertui probe`"""
+"""`steertui probe` fits a linear probe on labelled data, and reports on it."""
 
 import re
 from collections.abc import Sequence
@@ -43,43 +43,44 @@ def probe(
     from steertui.cli.headless import Progress, load, print_json
     from steertui.evaluate.probes import data as labelled
 
-    progress, first = Progress(), labelled.read(data, positive)
-    other, shared = labelled.read_other(test_on, first) if test_on else (None, 0)
+    progress = Progress()
+    dataset = labelled.read(data, positive)
+    test_set, shared = labelled.read_other(test_on, dataset) if test_on else (None, 0)
     if shared:
         progress.say(f"Left out of {test_on}: {counted(shared, 'example')} that {data} has too.")
-    words = [word.strip() for it in keywords for word in it.split(",") if word.strip()]
+    words = [word.strip() for argument in keywords for word in argument.split(",") if word.strip()]
 
     from steertui.directions import imports
     from steertui.directions.stored_direction import Origin
     from steertui.evaluate.probes import fit
     from steertui.evaluate.probes.report import Report, check_free
 
-    name, label = None if save is None else imports.free_name(save), re.sub(r"[^\w.-]", "_", data.stem)[:60]
-    check_free(folder := report or paths.home() / "probes" / f"{label}-{datetime.now():%Y%m%d-%H%M%S-%f}")
+    name = None if save is None else imports.free_name(save)
+    stem = re.sub(r"[^\w.-]", "_", data.stem)[:60]
+    folder = report or paths.home() / "probes" / f"{stem}-{datetime.now():%Y%m%d-%H%M%S-%f}"
+    check_free(folder)
     loaded = load(loading.of(model), progress)
-    found = run_to_end(fit.probe(loaded, first, other, words, tokens), lambda share: progress("Probing", share))
+    fitted = run_to_end(fit.probe(loaded, dataset, test_set, words, tokens), lambda share: progress("Probing", share))
     progress.clear()
-    result = Report(found, first, other, loaded.setup, {"tokens": tokens, "keywords": words})
-    written = result.write(folder)
+    result = Report(fitted, dataset, test_set, loaded.setup, {"tokens": tokens, "keywords": words})
+    report_path = result.write(folder)
     if json:
-        print_json(result.as_data() | {"report": str(written)})
+        print_json(result.as_data() | {"report": str(report_path)})
     else:
-        print(printable(f"{result.text()}\n\nReport: {written}"))
+        print(printable(f"{result.text()}\n\nReport: {report_path}"))
     if name:
-        if not found.push.any():
+        if not fitted.push.any():
             raise UserError("The two labels look the same to this probe, so there is nothing to put on a fader.")
-        high, low = (
-            [it.reply or it.prompt for it in found.trained_on if it.positive == side] for side in (True, False)
-        )
-        brought = imports.ImportedVector(
+        high = [example.reply or example.prompt for example in fitted.trained_on if example.positive]
+        low = [example.reply or example.prompt for example in fitted.trained_on if not example.positive]
+        imported = imports.ImportedVector(
             name,
             Origin("probe", f"a probe fitted on {data.name}"),
-            {found.layer: found.push},
-            poles=first.labels,
-            midpoints={found.layer: found.boundary},
+            {fitted.layer: fitted.push},
+            poles=dataset.labels,
+            midpoints={fitted.layer: fitted.boundary},
             sides=(high, low) if set(high) != set(low) else ((), ()),
         )
-        run_to_end(imports.store_import(loaded, brought))
-        progress.say(
-            f"{name} is a fader on this model now. Its meter is above 0 where the probe says {first.labels[1]!r}."
-        )
+        run_to_end(imports.store_import(loaded, imported))
+        label = dataset.labels[1]
+        progress.say(f"{name} is a fader on this model now. Its meter is above 0 where the probe says {label!r}.")

@@ -1,4 +1,4 @@
-"""`steertui replay`"""
+"""`steertui replay` lists, plays, exports, verifies and reruns logged sessions."""
 
 import sys
 from contextlib import closing
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from steertui.engine.transcript import Transcript
 
 
-def _names() -> list[str]:
+def _session_names() -> list[str]:
     from steertui.sessions import index
 
     return ["last", *index.by_name()]
 
 
 def replay(
-    session: Annotated[str | None, flags.names_or_paths(_names)] = None,
+    session: Annotated[str | None, flags.names_or_paths(_session_names)] = None,
     /,
     *,
     verify: bool = False,
@@ -41,7 +41,7 @@ def replay(
         verify: Compute every lane again, and exit with 1 unless every token matches.
         export: Write a .html, .md or .csv file, or as .jsonl the session itself, to replay and verify elsewhere.
         list_: Print the sessions. With SESSION, only those that match its words.
-        model: Write the same prompts and schedule with this model, as a new session. With --verify: where
+        model: Run the same prompts and schedule on this model, as a new session. With --verify: where
             the session's model is, if its folder has moved.
     """
     from steertui.sessions import index, reader
@@ -51,7 +51,7 @@ def replay(
     if session is None and (verify or export or model):
         raise UserError("Name a session: a file, `last`, or one from `steertui replay --list`.")
     if list_ or (session is None and not sys.stdout.isatty()):
-        _list(session or "")
+        _print_sessions(session or "")
         return 0
     if session is None:
         return open_app(Launch(load_options, browse=True))
@@ -61,9 +61,9 @@ def replay(
     if opened.notice:
         print(printable(opened.notice), file=sys.stderr)
     if export:
-        from steertui.sessions.export import export as write
+        from steertui.sessions.export import export as export_session
 
-        write(opened.transcript, opened.path, export)
+        export_session(opened.transcript, opened.path, export)
         print(printable(f"Wrote {export}"), file=sys.stderr)
     if verify:
         from steertui.cli.verify import verify_session
@@ -74,18 +74,17 @@ def replay(
     return 0
 
 
-def _list(query: str) -> None:
+def _print_sessions(query: str) -> None:
     from steertui.sessions import index
 
     for entry in index.entries():
         if entry.matches(query):
-            about = "(does not open)"
-            if it := entry.summary:
-                used = ",".join(it.directions) or "-"
-                about = (
-                    f"{it.time.astimezone():%Y-%m-%d %H:%M}  {short_name(it.model):<22}  {used:<14}  {it.label[:60]}"
-                )
-            print(printable(f"{entry.path.stem:<24}  {about}".replace("\n", " ")))
+            details = "(does not open)"
+            if summary := entry.summary:
+                time = f"{summary.time.astimezone():%Y-%m-%d %H:%M}"
+                used = ",".join(summary.directions) or "-"
+                details = f"{time}  {short_name(summary.model):<22}  {used:<14}  {summary.label[:60]}"
+            print(printable(f"{entry.path.stem:<24}  {details}".replace("\n", " ")))
 
 
 def _rerun(transcript: "Transcript", load_options: LoadOptions) -> None:
@@ -104,7 +103,7 @@ def _rerun(transcript: "Transcript", load_options: LoadOptions) -> None:
     printer = ReplyPrinter(load_options, Steering(), progress, stream=True)
     printer.prepare(names)
     with closing(printer.runtime.conversation) as conversation:
-        for ask in requests(transcript):
-            progress.say(f"> {one_line(ask.message)}")
-            printer.generate(ask, side_lanes=True)
+        for request in requests(transcript):
+            progress.say(f"> {one_line(request.message)}")
+            printer.generate(request, side_lanes=True)
         progress.say(f"Session, with the control and plain lanes: {conversation.path}")

@@ -1,4 +1,4 @@
-"""`steertui serve`"""
+"""`steertui serve` runs the web server without the app."""
 
 from contextlib import closing, suppress
 from queue import SimpleQueue
@@ -14,7 +14,7 @@ def serve(
     port: flags.Port = flags.PORT,
     direction: flags.Directions = (),
     control: flags.Control = None,
-    writing: flags.GenerationFlags = flags.USUAL,
+    generation: flags.GenerationFlags = flags.USUAL,
     loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
     """Serve a chat page for visitors, a desk to steer it from, and an OpenAI-compatible API."""
@@ -25,8 +25,9 @@ def serve(
     from steertui.steering.control_watcher import ControlWatcher
     from steertui.web.server import Server
 
-    service_event, progress, load_options = SimpleQueue[ServiceEvent](), Progress(), loading.of(model)
-    service = Service(service_event.put, flags.extra_faders(direction), writing.options())
+    load_options = loading.of(model)
+    events, progress = SimpleQueue[ServiceEvent](), Progress()
+    service = Service(events.put, flags.extra_faders(direction), generation.options())
     watcher = ControlWatcher(control, service.steering, service.settable, service.warn)
     with closing(Server(host, port)) as server, closing(watcher), suppress(KeyboardInterrupt):
         try:
@@ -34,7 +35,7 @@ def serve(
             server.start(service)
             service.open(load_options)
             while True:
-                match service_event.get():
+                match events.get():
                     case Progressed(doing, share):
                         progress(doing, share)
                     case LoadFailed(problem):
