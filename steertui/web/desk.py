@@ -1,4 +1,4 @@
-"""The presenter's desk. It keeps no state: each open one is sent what has changed in the studio's."""
+"""Serve the presenter's desk. A desk keeps no state: each open one is sent what has changed in the service."""
 
 import asyncio
 import math
@@ -22,9 +22,9 @@ from steertui.steering.direction import PROVISIONAL_RANGE
 from steertui.steering.state import Setting
 from steertui.web.guard import RefusalError, read_json, require_key
 
-_FRAME = 0.05
-_RESCAN = 0.5
-"""Seconds between looks at the files that say which faders and presets there are."""
+_FRAME_SECONDS = 0.05
+_RESCAN_SECONDS = 0.5
+"""The time between looks at the files that say which faders and presets there are."""
 
 
 class _Change(msgspec.Struct, forbid_unknown_fields=True):
@@ -33,37 +33,36 @@ class _Change(msgspec.Struct, forbid_unknown_fields=True):
     stop: bool = False
     system: Annotated[str, msgspec.Meta(max_length=20_000)] | None = None
     paused: bool | None = None
-    recall: str | None = None
-    keep: str | None = None
-    """These two name a preset."""
+    recall: str | None = None  # The name of a preset to apply.
+    keep: str | None = None  # The name under which to save the faders as a preset.
 
 
 def routes(service: Service, key: str) -> APIRouter:
-    async def keyed(request: Request) -> None:
+    async def check_key(request: Request) -> None:
         require_key(request, key)
 
-    router = APIRouter(prefix="/admin", dependencies=[Depends(keyed)])
+    router = APIRouter(prefix="/admin", dependencies=[Depends(check_key)])
 
     @router.post("/change")
-    async def change(request: Request) -> Response:
-        asked = await read_json(request, _Change)
-        if strange := asked.faders.keys() - set(service.names()):
-            raise RefusalError(400, str(unknown("direction", min(strange), service.names())))
-        if asked.recall is not None:
-            with _refusing():
-                service.recall(presets.find(asked.recall))
-        service.steering.update(lambda state: (state.zeroed() if asked.zero else state).with_settings(asked.faders))
-        for name in asked.faders:
+    async def apply_change(request: Request) -> Response:
+        change = await read_json(request, _Change)
+        if unknown_names := change.faders.keys() - set(service.names()):
+            raise RefusalError(400, str(unknown("direction", min(unknown_names), service.names())))
+        if change.recall is not None:
+            with _refuse_user_errors():
+                service.recall(presets.find(change.recall))
+        service.steering.update(lambda state: (state.zeroed() if change.zero else state).with_settings(change.faders))
+        for name in change.faders:
             service.select(name)
-        if asked.system is not None:
-            service.options = msgspec.structs.replace(service.options, system=asked.system.strip())
-        if asked.paused is not None:
-            service.visitor_queue.pause(asked.paused)
-        if asked.stop:
+        if change.system is not None:
+            service.options = msgspec.structs.replace(service.options, system=change.system.strip())
+        if change.paused is not None:
+            service.visitor_queue.pause(change.paused)
+        if change.stop:
             service.visitor_queue.stop()
-        if asked.keep is not None:
-            with _refusing():
-                service.save_preset(asked.keep)
+        if change.keep is not None:
+            with _refuse_user_errors():
+                service.save_preset(change.keep)
         return Response(status_code=204)
 
     @router.get("/watch")
@@ -73,7 +72,7 @@ def routes(service: Service, key: str) -> APIRouter:
             while True:
                 if changes := dict(view.changes()):
                     yield msgspec.json.encode(changes) + b"\n"
-                await asyncio.sleep(_FRAME)
+                await asyncio.sleep(_FRAME_SECONDS)
 
         return StreamingResponse(lines(), media_type="application/x-ndjson")
 
@@ -81,7 +80,7 @@ def routes(service: Service, key: str) -> APIRouter:
 
 
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _refuse_user_errors() -> Iterator[None]:
     try:
         yield
     except UserError as error:
@@ -89,71 +88,70 @@ def _refusing() -> Iterator[None]:
 
 
 class _View:
-    """What one desk has been sent."""
+    """Remembers what one desk has been sent, and works out what to send it next."""
 
     def __init__(self, service: Service, follow: int | None) -> None:
         self._service, self._follow = service, follow
         self._sent: dict[str, object] = {}
         self._reply: Reply | None = None
-        self._counts: list[int] = []
+        self._tokens_sent: list[int] = []
         self._names: list[str] = []
         self._presets: list[presets.Preset] = []
-        self._scanned = -math.inf
+        self._scanned_at = -math.inf
 
     def changes(self) -> Iterator[tuple[str, object]]:
         service, setup = self._service, self._service.setup
-        if time.monotonic() - self._scanned > _RESCAN:
-            self._names, self._scanned = service.names(), time.monotonic()
+        if time.monotonic() - self._scanned_at > _RESCAN_SECONDS:
+            self._names, self._scanned_at = service.names(), time.monotonic()
             with suppress(UserError):  # Saving or recalling one says what is wrong.
                 self._presets = presets.read()
-        replies = [
-            (it, reply)
-            for it in service.visitor_queue.recent
-            if self._follow in (None, it.number) and (reply := it.reply)
-        ]
-        if replies and (newest := max(replies, key=lambda it: it[1].started.time))[1] is not self._reply:
-            visitor, self._reply = newest
-            self._counts = [0] * len(self._reply.ids)
-            yield "reply", {"who": str(visitor), "message": self._reply.started.message}
-        now = {
+        followed = [visitor for visitor in service.visitor_queue.recent if self._follow in (None, visitor.number)]
+        visitors = {reply: visitor for visitor in followed if (reply := visitor.reply)}
+        newest = max(visitors, key=lambda reply: reply.started.time, default=None)
+        if newest and newest is not self._reply:
+            self._reply = newest
+            self._tokens_sent = [0] * len(newest.ids)
+            yield "reply", {"who": str(visitors[newest]), "message": newest.started.message}
+        model = f"{short_name(setup.model)} · {setup.device} · {setup.precision}" if setup else "No model is loaded"
+        settings = service.steering.state.settings
+        fields = {
             "lanes": [(kind.title, kind.caption) for kind in lanes.KINDS.values()],
-            "model": f"{short_name(setup.model)} · {setup.device} · {setup.precision}"
-            if setup
-            else "No model is loaded",
+            "model": model,
             "faders": [self._fader(name) for name in self._names],
-            "presets": [(it.name, str(it), it.faders == service.steering.state.settings) for it in self._presets],
+            "presets": [(preset.name, str(preset), preset.faders == settings) for preset in self._presets],
             "system": service.options.system,
             "paused": service.visitor_queue.paused,
             "visitors": self._visitors(),
             "problem": service.problem,
-            "endings": [describe(it) if it else "…" for it in self._reply.endings] if self._reply else [],
+            "endings": [describe(ending) if ending else "…" for ending in self._reply.endings] if self._reply else [],
         }
-        yield from ((name, it) for name, it in now.items() if it != self._sent.get(name))
-        self._sent = dict(now)
-        if (reply := self._reply) and any(tokens := [self._tokens(reply, lane) for lane in range(len(reply.ids))]):
+        yield from ((name, value) for name, value in fields.items() if value != self._sent.get(name))
+        self._sent = dict(fields)
+        tokens = [self._new_tokens(self._reply, lane) for lane in range(len(self._reply.ids))] if self._reply else []
+        if any(tokens):
             yield "tokens", tokens
 
-    def _tokens(self, reply: Reply, lane: int) -> list[object]:
-        """The worker only ever appends, and a token's text comes last."""
-        first, end = self._counts[lane], len(reply.texts[lane])
-        self._counts[lane] = end
+    def _new_tokens(self, reply: Reply, lane: int) -> list[object]:
+        """Give the tokens not yet sent. That needs no lock: the worker only appends, and a token's text comes last."""
+        first, end = self._tokens_sent[lane], len(reply.texts[lane])
+        self._tokens_sent[lane] = end
         return [(reply.texts[lane][index], tint.tint(reply, lane, index)) for index in range(first, end)]
 
     def _fader(self, name: str) -> dict[str, object]:
         state, status = self._service.steering.state, self._service.statuses.get(name)
         direction = state.directions.get(name)
         low, high = direction.scale if direction else PROVISIONAL_RANGE
-        about: str
+        label: str
         if not direction:
-            about = status.stage if status and status.stage != "waiting" else "not built yet"
+            label = status.stage if status and status.stage != "waiting" else "not built yet"
         elif status and status.stage == "held":
-            about = "updates at 0"
+            label = "updates at 0"
         elif not any(direction.range):
-            about = "never fluent"
+            label = "never fluent"
         else:
-            about = direction.verdict if direction.calibrated else "provisional"
-        shown = {"name": name, "colour": tint.colour(name), "status": about, "setting": state.setting(name)}
-        return shown | {
+            label = direction.verdict if direction.calibrated else "provisional"
+        basics = {"name": name, "colour": tint.colour(name), "status": label, "setting": state.setting(name)}
+        return basics | {
             "range": direction.range if direction else PROVISIONAL_RANGE,
             "scale": (low, high),
             "step": fader_steps.fine_step(min(-low, high)),
@@ -161,10 +159,12 @@ class _View:
         }
 
     def _visitors(self) -> list[object]:
-        visitor_queue = self._service.visitor_queue
-        doing = {it.visitor: f"waiting ({place})" for place, it in enumerate(visitor_queue.waiting, 1)}
-        doing |= {current.visitor: "writing"} if (current := visitor_queue.current) else {}
-        return [
-            {"number": it.number, "who": str(it), "message": it.message[:120], "doing": doing.get(it, "")}
-            for it in reversed(visitor_queue.recent)
-        ]
+        queue = self._service.visitor_queue
+        doing = {request.visitor: f"waiting ({place})" for place, request in enumerate(queue.waiting, 1)}
+        if current := queue.current:
+            doing[current.visitor] = "writing"
+        rows: list[object] = []
+        for visitor in reversed(queue.recent):
+            row = {"number": visitor.number, "who": str(visitor), "message": visitor.message[:120]}
+            rows.append(row | {"doing": doing.get(visitor, "")})
+        return rows

@@ -1,9 +1,8 @@
-"""Who may ask what: hosts, origins, the desk's key, and the size of a request."""
+"""Decide who may ask what, by checking hosts, origins, the desk's key, and the size of a request."""
 
 import ipaddress
 import secrets
 import socket
-from collections.abc import Collection
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -17,11 +16,9 @@ T = TypeVar("T")
 
 MAX_BODY = 256_000
 
+_CONTENT_POLICY = b"default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 _HEADERS = [
-    (
-        b"content-security-policy",
-        b"default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-    ),
+    (b"content-security-policy", _CONTENT_POLICY),
     (b"referrer-policy", b"same-origin"),
     (b"x-content-type-options", b"nosniff"),
     (b"cache-control", b"no-store"),
@@ -29,10 +26,11 @@ _HEADERS = [
 
 
 class RefusalError(Exception):
-    """Answered in the shape of OpenAI's errors, which the pages read too."""
+    """A refused request. It is answered in the shape of OpenAI's errors, which the pages read too."""
 
     def __init__(self, status: int, message: str, code: str | None = None, param: str | None = None) -> None:
-        kind = "server_error" if status >= 500 else "rate_limit_error" if status == 429 else "invalid_request_error"
+        client_fault = "rate_limit_error" if status == 429 else "invalid_request_error"
+        kind = "server_error" if status >= 500 else client_fault
         self.status, self.body = status, {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
     def response(self) -> JSONResponse:
@@ -50,9 +48,9 @@ class Guard:
     """Refuses a request that another site's page has made, or that came by a name which that site controls."""
 
     def __init__(self, app: ASGIApp, host: str) -> None:
-        self._app, self._open = app, not is_loopback(host)
-        own = socket.gethostname().lower()
-        self._names: Collection[str] = {host.lower(), own, f"{own}.local", "host.docker.internal"} if self._open else ()
+        self._app, self._public = app, not is_loopback(host)
+        machine = socket.gethostname().lower()
+        self._names = {host.lower(), machine, f"{machine}.local", "host.docker.internal"} if self._public else set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def with_headers(message: Message) -> None:
@@ -63,9 +61,8 @@ class Guard:
         headers, app = Request(scope).headers, self._app
         host, origin = headers.get("host", ""), headers.get("origin")
         if not self._ours(host):
-            app = RefusalError(
-                403, "This server doesn't answer to that name. Use the address that it printed."
-            ).response()
+            problem = "This server doesn't answer to that name. Use the address that it printed."
+            app = RefusalError(403, problem).response()
         elif origin is not None and origin.lower() not in (f"http://{host}".lower(), f"https://{host}".lower()):
             app = RefusalError(403, "Requests from other sites' pages are refused.").response()
         await app(scope, receive, with_headers)
@@ -74,7 +71,7 @@ class Guard:
         try:
             name = urlsplit(f"//{host}").hostname or ""
             # No site can make a bare address point elsewhere.
-            return is_loopback(name) or name in self._names or (self._open and bool(ipaddress.ip_address(name)))
+            return is_loopback(name) or name in self._names or (self._public and bool(ipaddress.ip_address(name)))
         except ValueError:
             return False
 
@@ -86,13 +83,13 @@ def has_key(request: Request, key: str, given: str | None = None) -> bool:
 
 def require_key(request: Request, key: str) -> None:
     if not has_key(request, key):
-        raise RefusalError(
-            401, "This needs the desk's key. It is in the link that steertui printed.", "invalid_api_key"
-        )
+        problem = "This needs the desk's key. It is in the link that steertui printed."
+        raise RefusalError(401, problem, "invalid_api_key")
 
 
 async def read_json(request: Request, shape: type[T]) -> T:
-    body, too_large = b"", RefusalError(413, f"A request has {MAX_BODY:,} bytes at most.", "request_too_large")
+    too_large = RefusalError(413, f"A request has {MAX_BODY:,} bytes at most.", "request_too_large")
+    body = b""
     if int(request.headers.get("content-length", 0)) > MAX_BODY:
         raise too_large
     try:

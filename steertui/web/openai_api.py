@@ -1,4 +1,4 @@
-"""The OpenAI-compatible API: /v1/models and /v1/chat/completions."""
+"""Serve the OpenAI-compatible API: /v1/models and /v1/chat/completions."""
 
 import secrets
 import time
@@ -18,14 +18,15 @@ from steertui.web.guard import RefusalError, read_json, require_key
 
 
 def routes(service: Service, key: str) -> APIRouter:
-    router, began = APIRouter(prefix="/v1"), int(time.time())
+    router, started = APIRouter(prefix="/v1"), int(time.time())
 
-    def served(asked: str | None = None) -> dict[str, Any]:
-        """A folder's model is named without its path."""
-        name, alias = short_name(queueing.require_model(service).model), ALIASES.get((asked or "").lower())
-        if asked is not None and short_name(alias.repo if alias else asked).lower() != name.lower():
-            raise RefusalError(404, f"The model {asked!r} isn't served here. {name!r} is.", "model_not_found", "model")
-        return {"id": name, "object": "model", "created": began, "owned_by": "steertui"}
+    def served(wanted: str | None = None) -> dict[str, Any]:
+        """Describe the served model, and refuse a request for another. A folder's model is named without its path."""
+        name = short_name(queueing.require_model(service).model)
+        alias = ALIASES.get((wanted or "").lower())
+        if wanted is not None and short_name(alias.repo if alias else wanted).lower() != name.lower():
+            raise RefusalError(404, f"The model {wanted!r} isn't served here. {name!r} is.", "model_not_found", "model")
+        return {"id": name, "object": "model", "created": started, "owned_by": "steertui"}
 
     @router.get("/models")
     async def models() -> Response:
@@ -40,36 +41,29 @@ def routes(service: Service, key: str) -> APIRouter:
         body = await read_json(request, dict[str, Any])
         if body.get("strengths") is not None:
             require_key(request, key)
-        asked = openai_request.parse(body)
-        about = {
-            "id": f"chatcmpl-{secrets.token_hex(12)}",
-            "created": int(time.time()),
-            "model": served(asked.model)["id"],
-        }
-        if strange := (asked.settings or {}).keys() - set(service.names()):
-            raise RefusalError(
-                400, str(unknown("direction", min(strange), service.names())), "invalid_value", "strengths"
-            )
+        chat = openai_request.parse(body)
+        model_id = served(chat.model)["id"]
+        envelope = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": model_id}
+        if unknown_names := (chat.settings or {}).keys() - set(service.names()):
+            problem = unknown("direction", min(unknown_names), service.names())
+            raise RefusalError(400, str(problem), "invalid_value", "strengths")
         visitor = service.visitor_queue.visitor("API", request.client.host if request.client else "")
-        more = {"history": asked.history, "options": asked.options, "settings": asked.settings, "stops": asked.stops}
-        updates = queueing.join(service, request, visitor, asked.message, **more)
-        # The status is sent only once the reply has begun, so that a prompt which is too long gets its own.
+        extras = {"history": chat.history, "options": chat.options, "settings": chat.settings, "stops": chat.stops}
+        updates = queueing.join(service, request, visitor, chat.message, **extras)
+        # The status is sent only once the reply has begun, so that a prompt which is too long gets an error status.
         while isinstance(first := await anext(updates), Waiting):
             pass
         if isinstance(first, Rejected):
             raise _refusal(first)
-        if asked.stream:
-            return StreamingResponse(_events(about, updates, asked.with_usage), media_type="text/event-stream")
-        *pieces, last = [it async for it in updates]
+        if chat.stream:
+            return StreamingResponse(_events(envelope, updates, chat.with_usage), media_type="text/event-stream")
+        *pieces, last = [update async for update in updates]
         if not isinstance(last, Ended):
             raise _refusal(last)
-        message = {
-            "role": "assistant",
-            "content": "".join(it.text for it in pieces if isinstance(it, TextAdded)),
-            "refusal": None,
-        }
+        content = "".join(piece.text for piece in pieces if isinstance(piece, TextAdded))
+        message = {"role": "assistant", "content": content, "refusal": None}
         choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": last.reason}
-        return JSONResponse(about | {"object": "chat.completion", "choices": [choice], "usage": _usage(last)})
+        return JSONResponse(envelope | {"object": "chat.completion", "choices": [choice], "usage": _usage(last)})
 
     return router
 
@@ -86,21 +80,22 @@ def _usage(ended: Ended) -> dict[str, int]:
     return {"prompt_tokens": prompt, "completion_tokens": reply, "total_tokens": prompt + reply}
 
 
-async def _events(about: dict[str, Any], updates: AsyncIterator[Update], with_usage: bool) -> AsyncIterator[bytes]:
-    about = about | {"object": "chat.completion.chunk"} | ({"usage": None} if with_usage else {})
+async def _events(envelope: dict[str, Any], updates: AsyncIterator[Update], with_usage: bool) -> AsyncIterator[bytes]:
+    envelope = envelope | {"object": "chat.completion.chunk"} | ({"usage": None} if with_usage else {})
 
     def event(data: object) -> bytes:
         return b"data: " + msgspec.json.encode(data) + b"\n\n"
 
     def chunk(delta: dict[str, str], reason: str | None = None) -> bytes:
-        return event(about | {"choices": [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}]})
+        return event(envelope | {"choices": [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}]})
 
     yield chunk({"role": "assistant", "content": ""})
     async for update in updates:
         if isinstance(update, TextAdded):
             yield chunk({"content": update.text})
         elif isinstance(update, Ended):
-            yield chunk({}, update.reason) + event(about | {"choices": [], "usage": _usage(update)}) * with_usage
+            usage_event = event(envelope | {"choices": [], "usage": _usage(update)}) if with_usage else b""
+            yield chunk({}, update.reason) + usage_event
         else:
             yield event(_refusal(update).body)
     yield b"data: [DONE]\n\n"

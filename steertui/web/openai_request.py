@@ -72,15 +72,16 @@ def parse(body: dict[str, Any]) -> ChatRequest:
     for name in ("model", "messages"):
         if name not in given:
             raise RefusalError(400, f"Missing required parameter: `{name}`.", "missing_required_parameter", name)
-    streaming = given.get("stream_options", {})
-    if strange := [name for name, it in streaming.items() if it and name != "include_usage"]:
-        raise _unsupported(f"stream_options.{strange[0]}")
+    stream_options = given.get("stream_options", {})
+    if unsupported := [name for name, value in stream_options.items() if value and name != "include_usage"]:
+        raise _unsupported(f"stream_options.{unsupported[0]}")
 
     system, texts = _messages(given["messages"])
     options: dict[str, Any] = {name: given[name] for name in ("temperature", "repetition_penalty") if name in given}
-    options |= {"system": system} if system else {}
-    if most := given.get("max_completion_tokens") or given.get("max_tokens"):
-        options["max_tokens"] = min(most, MAX_TOKENS)
+    if system:
+        options["system"] = system
+    if max_tokens := given.get("max_completion_tokens") or given.get("max_tokens"):
+        options["max_tokens"] = min(max_tokens, MAX_TOKENS)
     if "seed" in given or options.get("temperature"):  # Without a seed, samples must differ. The log has the one drawn.
         options["seed"] = given.get("seed", secrets.randbits(32)) % 2**32
     try:
@@ -88,10 +89,11 @@ def parse(body: dict[str, Any]) -> ChatRequest:
         settings = strengths and parse_settings(strengths)
     except UserError as error:
         raise RefusalError(400, str(error), "invalid_value", "strengths") from None
-    stops = [stop] if isinstance(stop := given.get("stop", []), str) else stop
+    stop = given.get("stop", [])
+    stops = [text for text in ([stop] if isinstance(stop, str) else stop) if text]
     history = tuple(zip(texts[:-1:2], texts[1::2], strict=True))
-    flags = given.get("stream", False), bool(streaming.get("include_usage"))
-    return ChatRequest(given["model"], texts[-1], history, options, settings, [it for it in stops if it], *flags)
+    stream, with_usage = given.get("stream", False), bool(stream_options.get("include_usage"))
+    return ChatRequest(given["model"], texts[-1], history, options, settings, stops, stream, with_usage)
 
 
 def _unsupported(name: str) -> RefusalError:
@@ -99,25 +101,25 @@ def _unsupported(name: str) -> RefusalError:
 
 
 def _messages(messages: list[dict[str, Any]]) -> tuple[str, list[str]]:
-    """The system prompt, and the user's and the assistant's texts by turns. Neighbours of one role are joined."""
+    """Give the system prompt, and the user's and the assistant's texts by turns. Neighbours of one role are joined."""
     if len(messages) > MAX_MESSAGES:
         raise RefusalError(413, f"A request has {MAX_MESSAGES} messages at most.", "request_too_large", "messages")
     system: list[str] = []
-    turns: list[list[str]] = [[]]
+    turns: list[list[str]] = [[]]  # The user has the first turn, so an odd count ends with the user's.
     for number, message in enumerate(messages):
         place = f"messages[{number}]"
         if not (role := ROLES.get(str(message.get("role")))):
             raise RefusalError(400, f"`{place}.role` is one of {', '.join(ROLES)}.", "invalid_value", f"{place}.role")
-        if strange := [name for name, it in message.items() if it and name not in ("role", "content")]:
-            raise _unsupported(f"{place}.{strange[0]}")
+        if unsupported := [name for name, value in message.items() if value and name not in ("role", "content")]:
+            raise _unsupported(f"{place}.{unsupported[0]}")
         text = _text(message.get("content"), f"{place}.content")
         if role == "system":
             system.append(text)
-        elif (role == "user") == bool(len(turns) % 2):
+        elif role == ("user" if len(turns) % 2 else "assistant"):
             turns[-1].append(text)
         else:
             turns.append([text])
-    texts = ["\n\n".join(it) for it in turns]
+    texts = ["\n\n".join(turn) for turn in turns]
     if not len(texts) % 2 or not texts[-1].strip():
         raise RefusalError(400, "The last message must be the user's, and not empty.", "invalid_value", "messages")
     return "\n\n".join(system), texts
@@ -131,7 +133,6 @@ def _text(content: object, place: str) -> str:
     for number, part in enumerate(content):
         if not (isinstance(part, dict) and part.get("type") == "text" and isinstance(part.get("text"), str)):
             kind = part.get("type") if isinstance(part, dict) else None
-            raise RefusalError(
-                400, f"`{place}[{number}]` is {kind!r}. Only text is supported.", "invalid_value", f"{place}[{number}]"
-            )
+            part_place = f"{place}[{number}]"
+            raise RefusalError(400, f"`{part_place}` is {kind!r}. Only text is supported.", "invalid_value", part_place)
     return "\n".join(part["text"] for part in content)

@@ -1,4 +1,4 @@
-"""A request's place in the lobby, from the server's side."""
+"""Put a web request in the request queue, and pass its updates to the server's event loop."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -14,7 +14,7 @@ from steertui.runtime.visitors.requests import Ended, Rejected, Update, Visitor,
 from steertui.web.guard import RefusalError
 
 _WATCHERS: set["asyncio.Task[None]"] = set()
-"""The event loop holds its tasks only weakly."""
+"""The tasks that watch for a disconnect. They are kept here, since the event loop holds its tasks only weakly."""
 
 
 def require_model(service: Service) -> Setup:
@@ -23,12 +23,12 @@ def require_model(service: Service) -> Setup:
     return setup
 
 
-def join(service: Service, request: Request, visitor: Visitor, message: str, **more: Any) -> AsyncIterator[Update]:
-    """The updates, up to an `Ended` or a `TurnedAway`. A client that disconnects leaves the lobby at once."""
+def join(service: Service, request: Request, visitor: Visitor, message: str, **extras: Any) -> AsyncIterator[Update]:
+    """Join the queue, and give updates up to an `Ended` or a `Rejected`. A client that disconnects leaves at once."""
     require_model(service)
     loop, queue = asyncio.get_running_loop(), asyncio.Queue[Update]()
 
-    def tell(update: Update) -> None:
+    def notify(update: Update) -> None:
         with suppress(RuntimeError):  # The server has stopped.
             loop.call_soon_threadsafe(queue.put_nowait, update)
 
@@ -44,10 +44,12 @@ def join(service: Service, request: Request, visitor: Visitor, message: str, **m
             yield update
         yield update
 
+    visitor_request = VisitorRequest(visitor, message, notify, **extras)
     try:
-        service.visitor_queue.join(visitor_request := VisitorRequest(visitor, message, tell, **more))
+        service.visitor_queue.join(visitor_request)
     except BusyError as error:
         raise RefusalError(429, str(error), "rate_limit_exceeded") from None
-    _WATCHERS.add(watcher := asyncio.create_task(watch()))
+    watcher = asyncio.create_task(watch())
+    _WATCHERS.add(watcher)
     watcher.add_done_callback(_WATCHERS.discard)
     return updates()

@@ -50,7 +50,7 @@ def _application(service: Service, key: str) -> FastAPI:
 
 class Server:
     def __init__(self, host: str, port: int) -> None:
-        """It takes its address at once, so that a taken one is refused before any model loads."""
+        """Bind the address at once, so that one which is taken is refused before any model loads."""
         if not host.strip() or not 0 <= port < 2**16:
             raise UserError("--host is an address such as 0.0.0.0, and --port is from 0 (any free one) to 65535.")
         try:
@@ -62,24 +62,25 @@ class Server:
 
     @property
     def addresses(self) -> list[str]:
-        """Where it can be reached, the most useful first."""
+        """The addresses at which the server can be reached, with the most useful first."""
         hosts = [self._host]
         if self._host in ("0.0.0.0", "::"):
-            every = (it for cards in psutil.net_if_addrs().values() for it in cards if it.family == self._socket.family)
-            hosts = sorted(
-                (it.address for it in every if "%" not in it.address), key=lambda it: it in ("127.0.0.1", "::1")
-            )
-            hosts = hosts or [self._host]  # No network is up yet.
-        return [f"http://{f'[{it}]' if ':' in it else it}:{self._socket.getsockname()[1]}" for it in hosts]
+            entries = [entry for interface in psutil.net_if_addrs().values() for entry in interface]
+            own = [address for family, address, *_ in entries if family == self._socket.family and "%" not in address]
+            hosts = sorted(own, key=lambda host: host in ("127.0.0.1", "::1")) or hosts  # No network may be up yet.
+        port = self._socket.getsockname()[1]
+        return [f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}" for host in hosts]
 
     def links(self) -> str:
         first, *others = self.addresses
         lines = [f"Visitors  {first}/", f"Desk      {first}/admin?key={self.key}", f"API       {first}/v1"]
-        return "\n".join(lines + [f"Also at   {', '.join(others)}"] * bool(others))
+        if others:
+            lines.append(f"Also at   {', '.join(others)}")
+        return "\n".join(lines)
 
     def start(self, service: Service) -> None:
         app = Guard(_application(service, self.key), self._host)
-        # No log: it would tear the screen, and hold the key.
+        # Logging is off, since a log would tear the screen and hold the key.
         config = uvicorn.Config(
             app,
             ws="none",
@@ -92,14 +93,13 @@ class Server:
             access_log=False,
         )
         server = uvicorn.Server(config)
-        self._running = (
-            server,
-            threading.Thread(target=server.run, args=([self._socket],), name="steertui-web", daemon=True),
-        )
-        self._running[1].start()
+        thread = threading.Thread(target=server.run, args=([self._socket],), name="steertui-web", daemon=True)
+        self._running = server, thread
+        thread.start()
 
     def close(self) -> None:
         if self._running:
-            self._running[0].should_exit = True
-            self._running[1].join(0.6)
+            server, thread = self._running
+            server.should_exit = True
+            thread.join(0.6)
         self._socket.close()
