@@ -1,4 +1,4 @@
-"""The app: opens screens and routes between them."""
+"""The app, which opens the screens and routes messages between them."""
 
 import gc
 import os
@@ -30,7 +30,7 @@ class SteerApp(GuardedApp):
     TITLE = "steertui"
     CSS_PATH = "style.tcss"
     BINDINGS = [
-        *(Binding(it.keys, it.name, priority=True, id=it.name) for it in keys.APP),
+        *(Binding(command.keys, command.name, priority=True, id=command.name) for command in keys.APP),
         Binding("ctrl+c", "quit", priority=True),
     ]
 
@@ -39,18 +39,18 @@ class SteerApp(GuardedApp):
         super().__init__(ansi_color="NO_COLOR" in os.environ or None)
         self._launch, self._keys = launch, keymap or Keymap()
         self._closing_steps = ExitStack()
-        # Made here, so that a bad control file is refused before the terminal is taken over.
+        # The screen is made here, so that a bad control file is refused before the terminal is taken over.
         self.live = None if launch.browse else LiveScreen(launch, self._keys)
-        for it in THEMES.values():
-            self.register_theme(it)
+        for own_theme in THEMES.values():
+            self.register_theme(own_theme)
         if theme == "auto":
             theme = DARK.name if self.console.color_system in ("truecolor", "256") else TERMINAL.name
         self.theme = TERMINAL.name if self.no_color else theme
 
     def on_mount(self) -> None:
-        # Drawing makes many objects, and by default every dozenth frame would wait for a full collection.
+        # Drawing makes many objects, and by default one frame in a dozen would wait for a full collection.
         gc.set_threshold(*gc.get_threshold()[:2], 200)
-        self.set_keymap({name: ",".join(it) for name, it in self._keys.changed.items()})
+        self.set_keymap({name: ",".join(new_keys) for name, new_keys in self._keys.changed.items()})
         self._closing_steps.enter_context(notices.sent_to(partial(self.notify, timeout=20)))
         if self.live:
             self.push_screen(self.live)
@@ -71,11 +71,11 @@ class SteerApp(GuardedApp):
             self.exit()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        actions = {it: (f"run({it.name!r})", screen) for it in getattr(screen, "COMMAND_PALETTE", ())}
-        for command, action in (actions | {it: (it.name, self) for it in keys.APP[1:]}).items():
-            yield SystemCommand(
-                command.title, "  ".join(self._keys.every(command.name)), partial(self.run_action, *action)
-            )
+        on_screen = {command: (f"run({command.name!r})", screen) for command in getattr(screen, "COMMAND_PALETTE", ())}
+        on_app = {command: (command.name, self) for command in keys.APP[1:]}  # The first opens the palette itself.
+        for command, action in (on_screen | on_app).items():
+            shortcuts = "  ".join(self._keys.every(command.name))
+            yield SystemCommand(command.title, shortcuts, partial(self.run_action, *action))
 
     def action_help(self) -> None:
         from steertui.ui.dialogs.help import HelpDialog
@@ -97,9 +97,8 @@ class SteerApp(GuardedApp):
             elif chosen.entry.shipped:
                 raise UserError("A shipped recording can't be renamed or deleted.")
             elif chosen.command == "rename":
-                self.push_screen(
-                    TextDialog("Rename the session", summary.title if summary else "", partial(self._rename, path))
-                )
+                title = summary.title if summary else ""
+                self.push_screen(TextDialog("Rename the session", title, partial(self._rename, path)))
             else:
                 question = f"Delete “{summary.label[:80] if summary else path.name}” for good?"
                 self.push_screen(YesNoDialog("Delete the session", question, partial(self._delete, path)))
@@ -112,11 +111,11 @@ class SteerApp(GuardedApp):
                 pane.update(changed.path)
 
     async def on_replay_screen_resumed(self, resumed: ReplayScreen.Resumed) -> None:
-        fresh = not self.live
+        is_new = not self.live
         self.live = self.live or LiveScreen(self._launch, self._keys)
         while len(self.screen_stack) > 1 and self.screen is not self.live:
             self.pop_screen()
-        if fresh:
+        if is_new:
             await self.push_screen(self.live)
         self.live.resume(resumed.session, resumed.head)
 

@@ -1,4 +1,4 @@
-"""Every command and its usual keys. The bindings, the footer, the help, the palette and docs/keys.md follow this."""
+"""Every command and its default keys. The bindings, the footer, the help, the palette and docs/keys.md follow this."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ from textual.binding import Binding, BindingType
 @dataclass(frozen=True)
 class Command:
     name: str
-    """What the config file calls it."""
+    """The command's name in the config file."""
     keys: str
-    """As Textual names them, with commas between."""
+    """The default keys as Textual names them, separated by commas."""
     title: str
 
 
 def bindings(commands: Iterable[Command], priority: bool = True) -> list[BindingType]:
-    return [Binding(it.keys, f"run({it.name!r})", it.title, priority=priority, id=it.name) for it in commands]
+    return [Binding(cmd.keys, f"run({cmd.name!r})", cmd.title, priority=priority, id=cmd.name) for cmd in commands]
 
 
 FADERS = (
@@ -116,7 +116,7 @@ GROUPS = {
 }
 
 Hints: TypeAlias = tuple[tuple[str, str], ...]
-"""Names of commands, and what they do. The footer shows as many as fit, from the first on."""
+"""Pairs of space-separated command names and a label. The footer shows as many as fit, from the first on."""
 
 _DIRECTION, _STRENGTH = ("fader_above fader_below", "direction"), ("lower raise", "strength")
 CHAT_HINTS: Hints = (

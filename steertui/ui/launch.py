@@ -12,12 +12,12 @@ from steertui.sessions.reader import Session
 @dataclass(frozen=True)
 class Launch:
     load_options: LoadOptions
-    """With no model, the picker opens."""
+    """The model to load, and how. If it names no model, the picker opens."""
     options: Options = DEFAULTS
     extra: Mapping[str, Path | None] = field(default_factory=dict)
     control: Path | None = None
     browse: bool = False
-    """Start in the list of sessions, or in `session`, and load no model unless one is resumed."""
+    """Whether to start in the list of sessions, or in `session`, and load no model unless a session is resumed."""
     session: Session | None = None
     sae: str = ""
     labels: Path | None = None

@@ -12,8 +12,8 @@ from textual.app import App
 
 from steertui.common import signals
 
-# Turns off what Textual's driver turns on.
-_UNDO = (
+# These escape codes turn off what Textual's driver turns on.
+_RESET_CODES = (
     b"\x18\x1b[0m\x1b[?2026l"  # A frame that was cut off
     b"\x1b[?1000l\x1b[?1003l\x1b[?1015l\x1b[?1006l\x1b[?1016l"  # The mouse
     b"\x1b[?1004l\x1b[?2004l\x1b[?2048l\x1b[<u"  # Reports of focus, pastes, size and keys
@@ -22,17 +22,17 @@ _UNDO = (
 
 
 def run(app: App[None]) -> int:
-    """Gives the exit status."""
+    """Run the app, and give its exit status."""
     if sys.platform == "win32":
         return asyncio.run(_run(app))
     import termios
 
-    take_back = partial(_take_back, termios.tcgetattr(0))
-    signals.last_steps.append(take_back)
+    restore = partial(_restore_terminal, termios.tcgetattr(0))
+    signals.last_steps.append(restore)
     try:
         return asyncio.run(_run(app))
     finally:
-        signals.last_steps.remove(take_back)
+        signals.last_steps.remove(restore)
 
 
 async def _run(app: App[None]) -> int:
@@ -42,8 +42,8 @@ async def _run(app: App[None]) -> int:
     return signals.STATUS if stopped() else app.return_code or 0
 
 
-def _take_back(modes: list[Any]) -> None:
-    """For an app that is too busy to close."""
+def _restore_terminal(modes: list[Any]) -> None:
+    """Undo Textual's changes to the terminal, on behalf of an app that is too busy to close."""
     import termios
 
     with suppress(OSError, termios.error):  # The window may be gone.
@@ -51,4 +51,4 @@ def _take_back(modes: list[Any]) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Textual's thread may still be drawing.
         termios.tcsetattr(0, termios.TCSANOW, modes)
         if select.select([], [screen], [], 0.1)[1]:
-            os.write(screen, _UNDO)
+            os.write(screen, _RESET_CODES)

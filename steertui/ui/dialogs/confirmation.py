@@ -30,10 +30,10 @@ class ConfirmationDialog(ModalScreen[None]):
             box.border_title, box.border_subtitle = Content(f"Is {self.direction} real?"), "esc close"
             yield from (self._text, self._verdict)
 
-    def show(self, service_event: Confirming | Confirmed) -> None:
-        if isinstance(service_event, Confirming):
-            self._verdict.update(f"{bar(service_event.share, 40)} {service_event.share:.0%}")
+    def show(self, event: Confirming | Confirmed) -> None:
+        if isinstance(event, Confirming):
+            self._verdict.update(f"{bar(event.share, 40)} {event.share:.0%}")
             return
-        self._text.update(printable(service_event.evidence))
-        self._verdict.update(printable(f"{'✓' if service_event.works else '✗'} {service_event.verdict}"))
-        self._verdict.add_class("good" if service_event.works else "problem")
+        self._text.update(printable(event.evidence))
+        self._verdict.update(printable(f"{'✓' if event.works else '✗'} {event.verdict}"))
+        self._verdict.add_class("good" if event.works else "problem")

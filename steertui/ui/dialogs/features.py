@@ -13,18 +13,14 @@ from textual.widgets.option_list import Option
 
 from steertui.common.text import one_line, printable
 from steertui.runtime.service_events import FeatureQuery, FeaturesFound
-from steertui.ui.dialogs.form import labelled
+from steertui.ui.dialogs.form import TAB_KEYS, labelled
 
 
 class FeaturesDialog(ModalScreen[None]):
-    BINDINGS = [
-        Binding("escape", "dismiss"),
-        Binding("tab", "app.focus_next", priority=True),
-        Binding("shift+tab", "app.focus_previous", priority=True),
-    ]
+    BINDINGS = [Binding("escape", "dismiss"), *TAB_KEYS]
 
     def __init__(self, query: FeatureQuery, token: str, ask: Callable[[FeatureQuery], None]) -> None:
-        """`query` has the SAE, and the tokens up to the cursor if there is one. `token` is the text of that one."""
+        """`query` has the SAE, and the tokens up to the cursor if there is one. `token` is the text at the cursor."""
         super().__init__(classes="dialog")
         self._query, self._token, self._ask = query, token, ask
         self._sent = query
@@ -39,7 +35,7 @@ class FeaturesDialog(ModalScreen[None]):
         with VerticalScroll(can_focus=False, id="features") as box:
             box.border_title, box.border_subtitle = "SAE features", "tab next field · enter look, or add · esc close"
             fields = {"SAE": self._sae, "Labels": self._labels, "Search": self._search, "Or a text": self._text}
-            yield from (labelled(label, it) for label, it in fields.items())
+            yield from (labelled(label, field) for label, field in fields.items())
             yield from (self._note, self._list)
 
     def on_mount(self) -> None:
@@ -60,18 +56,21 @@ class FeaturesDialog(ModalScreen[None]):
     def on_option_list_option_selected(self, selected: OptionList.OptionSelected) -> None:
         self._send(FeatureQuery(self._sent.sae, self._sent.labels, add=int(selected.option_id or 0)))
 
-    def show(self, found: FeaturesFound) -> None:
-        self._note.set_classes("problem" if found.failed else "note")
-        asked = self._sent.search or self._sent.text or self._sent.tokens
-        where = f" · on ‘{one_line(self._token)}’" * bool(self._sent.tokens) + " · none found" * bool(
-            asked and not found.hits
-        )
-        self._note.update(printable(found.note + where * (found.hits is not None)))
-        if found.hits is not None:
-            self._list.set_options(Option(Content(printable(str(it))), str(it.index)) for it in found.hits)
-            if found.hits and asked:
-                self._list.highlighted = 0
-            self.set_focus(self._list if found.hits and asked else self.focused if asked else self._search)
+    def show(self, result: FeaturesFound) -> None:
+        self._note.set_classes("problem" if result.failed else "note")
+        if result.hits is None:
+            self._note.update(printable(result.note))
+            return
+        searched = self._sent.search or self._sent.text or self._sent.tokens
+        where = f" · on ‘{one_line(self._token)}’" if self._sent.tokens else ""
+        outcome = " · none found" if searched and not result.hits else ""
+        self._note.update(printable(result.note + where + outcome))
+        self._list.set_options(Option(Content(printable(str(match))), str(match.index)) for match in result.hits)
+        if not searched:
+            self.set_focus(self._search)
+        elif result.hits:
+            self._list.highlighted = 0
+            self.set_focus(self._list)
 
     def _send(self, query: FeatureQuery) -> None:
         self._sent = query

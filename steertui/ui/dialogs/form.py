@@ -15,6 +15,8 @@ from steertui.common.errors import UserError, explain
 from steertui.common.text import printable
 
 FIELDS_HINT = "tab next field · enter confirm · esc cancel"
+# A form's keys have priority, so that keys which arrive in a burst reach the field that the tab before them chose.
+TAB_KEYS = [Binding("tab", "app.focus_next", priority=True), Binding("shift+tab", "app.focus_previous", priority=True)]
 
 
 def labelled(label: str, widget: Widget) -> Horizontal:
@@ -22,15 +24,9 @@ def labelled(label: str, widget: Widget) -> Horizontal:
 
 
 class Form(ModalScreen[None]):
-    """Enter submits it. If that fails, it stays open with all that was typed, and says why."""
+    """A dialog that enter submits. If that fails, it stays open with all that was typed, and says why."""
 
-    # With priority, so that keys which arrive in a burst reach the field that the tab before them chose.
-    BINDINGS = [
-        Binding("escape", "dismiss"),
-        Binding("enter", "submit", priority=True),
-        Binding("tab", "app.focus_next", priority=True),
-        Binding("shift+tab", "app.focus_previous", priority=True),
-    ]
+    BINDINGS = [Binding("escape", "dismiss"), Binding("enter", "submit", priority=True), *TAB_KEYS]
     AUTO_FOCUS = "Input, TextArea"
 
     def __init__(self, title: str, hint: str = "enter confirm · esc cancel") -> None:
@@ -67,20 +63,20 @@ class Form(ModalScreen[None]):
 
 
 class TextDialog(Form):
-    def __init__(self, title: str, value: str, take: Callable[[str], None]) -> None:
+    def __init__(self, title: str, value: str, accept: Callable[[str], None]) -> None:
         super().__init__(title)
         self._input = Input(printable(value), compact=True)
-        self._take = take
+        self._accept = accept
 
     def fields(self) -> ComposeResult:
         yield self._input
 
     def submit(self) -> None:
-        self._take(self._input.value)
+        self._accept(self._input.value)
 
 
 class YesNoDialog(Form):
-    """Only `y` says yes, so that a stray enter deletes nothing."""
+    """A question to which only `y` says yes, so that a stray enter deletes nothing."""
 
     BINDINGS = [Binding("y", "submit"), Binding("n", "dismiss"), Binding("enter", "dismiss", priority=True)]
 

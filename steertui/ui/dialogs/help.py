@@ -1,4 +1,4 @@
-"""The help screen."""
+"""The help dialog, which explains the main ideas and lists every key."""
 
 from textual.app import ComposeResult
 from textual.binding import Binding

@@ -1,4 +1,4 @@
-"""The model picker."""
+"""The dialog that picks a model from the catalog, or takes a hub id or a folder."""
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -14,7 +14,7 @@ from steertui.runtime.service_events import ModelOffer, ModelsSurveyed
 
 
 class ModelPicker(ModalScreen[str]):
-    """Opens at once with the names. Sizes and advice follow when the worker has looked at the machine."""
+    """It opens at once with the models' names. Sizes and advice follow when the worker has looked at the machine."""
 
     BINDINGS = [
         Binding("escape", "dismiss"),
@@ -28,9 +28,8 @@ class ModelPicker(ModalScreen[str]):
         self._problem = problem
         self._moved = False
         self._machine = Label("Looking at this machine…", classes="note", markup=False)
-        self._list = OptionList(
-            *(Option(f"{it.alias:<10}{short_name(it.repo)}", it.alias) for it in CATALOG), compact=True
-        )
+        options = (Option(f"{model.alias:<10}{short_name(model.repo)}", model.alias) for model in CATALOG)
+        self._list = OptionList(*options, compact=True)
         self._list.can_focus = False
 
     def compose(self) -> ComposeResult:
@@ -66,8 +65,13 @@ class ModelPicker(ModalScreen[str]):
 
 def _row(offer: ModelOffer) -> Content:
     download = size(offer.download) if offer.download else "cached"
-    note = "★ recommended" if offer.recommended else "too large" if not offer.fits else "gated" * offer.gated
+    if offer.recommended:
+        note, style = "★ recommended", "bold"
+    elif offer.fits:
+        note, style = ("gated" if offer.gated else ""), ""
+    else:
+        note, style = "too large", "dim"
     if offer.fits and offer.quantize != "none":
         note = f"{offer.quantize} {note}"
     text = f"{offer.model:<10}{short_name(offer.name):<26}{download:>9}{size(offer.memory):>9}  {note}"
-    return Content.styled(text, "bold" if offer.recommended else "" if offer.fits else "dim")
+    return Content.styled(text, style)

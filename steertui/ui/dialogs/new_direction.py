@@ -9,9 +9,9 @@ from steertui.ui.dialogs.form import FIELDS_HINT, Form, labelled
 
 
 class NewDirectionForm(Form):
-    def __init__(self, take: Callable[[str], None]) -> None:
+    def __init__(self, accept: Callable[[str], None]) -> None:
         super().__init__("New direction", FIELDS_HINT)
-        self._take = take
+        self._accept = accept
         self._boxes = {
             "Name": Input(placeholder="anger", compact=True),
             "Toward": Input(placeholder="furious, shouting and rude", compact=True),
@@ -26,4 +26,4 @@ class NewDirectionForm(Form):
     def submit(self) -> None:
         from steertui.directions.new_concept import create
 
-        self._take(create(*(box.value for box in self._boxes.values())))
+        self._accept(create(*(box.value for box in self._boxes.values())))

@@ -4,7 +4,6 @@ from functools import partial
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding
 from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
@@ -22,12 +21,7 @@ from steertui.ui.live_chat.fader_controls import FaderControls
 
 
 class PresetsDialog(ModalScreen[None]):
-    BINDINGS = [
-        Binding("escape,q", "dismiss"),
-        Binding("s", "save"),
-        Binding("u", "update"),
-        Binding("d,delete", "delete"),
-    ]
+    BINDINGS = [("escape,q", "dismiss"), ("s", "save"), ("u", "update"), ("d,delete", "delete")]
 
     def __init__(self, service: Service, controls: FaderControls, keymap: Keymap) -> None:
         super().__init__(classes="dialog")
@@ -53,22 +47,22 @@ class PresetsDialog(ModalScreen[None]):
         self._recall(self._presets[selected.option_index])
 
     def action_save(self) -> None:
-        self.app.push_screen(TextDialog(f"Name for: {self._now()}", "", self._keep))
+        self.app.push_screen(TextDialog(f"Name for: {self._current_faders()}", "", self._save))
 
     def action_update(self) -> None:
-        if chosen := self._chosen():
-            question = f"Change “{chosen.name}” from {chosen} to {self._now()}?"
-            self.app.push_screen(YesNoDialog("Update the preset", question, partial(self._keep, chosen.name, True)))
+        if preset := self._highlighted():
+            question = f"Change “{preset.name}” from {preset} to {self._current_faders()}?"
+            self.app.push_screen(YesNoDialog("Update the preset", question, partial(self._save, preset.name, True)))
 
     def action_delete(self) -> None:
-        if chosen := self._chosen():
-            question = f"Delete “{chosen.name}” ({chosen})?"
-            self.app.push_screen(YesNoDialog("Delete the preset", question, partial(self._delete, chosen.name)))
+        if preset := self._highlighted():
+            question = f"Delete “{preset.name}” ({preset})?"
+            self.app.push_screen(YesNoDialog("Delete the preset", question, partial(self._delete, preset.name)))
 
-    def _chosen(self) -> Preset | None:
+    def _highlighted(self) -> Preset | None:
         return None if self._list.highlighted is None else self._presets[self._list.highlighted]
 
-    def _now(self) -> Preset:
+    def _current_faders(self) -> Preset:
         return Preset("", dict(self._service.steering.state.settings))
 
     def _recall(self, preset: Preset) -> None:
@@ -81,33 +75,34 @@ class PresetsDialog(ModalScreen[None]):
             if self.is_active:  # A second key may have come before the first one closed it.
                 self.dismiss()
 
-    def _keep(self, name: str, replace: bool = False) -> None:
+    def _save(self, name: str, replace: bool = False) -> None:
         saved = self._controls.preset = self._service.save_preset(name, replace)
         self._presets = presets.read()
         self._show(saved.name)
         directions = self._service.steering.state.directions
-        if unsure := [it for it in saved.faders if not (it in directions and directions[it].calibrated)]:
-            self._note.update(
-                printable(f"Saved. {unsure[0]} isn't calibrated yet, and its layer may change. Try the preset then.")
-            )
+        calibrated = {fader for fader, direction in directions.items() if direction.calibrated}
+        if provisional := [fader for fader in saved.faders if fader not in calibrated]:
+            warning = f"Saved. {provisional[0]} isn't calibrated yet, and its layer may change. Try the preset then."
+            self._note.update(printable(warning))
 
     def _delete(self, name: str) -> None:
         presets.delete(name)
         self._presets = presets.read()
         self._show("")
 
-    def _show(self, chosen: str) -> None:
-        names, model = [it.name for it in self._presets], self._service.setup and self._service.setup.model
+    def _show(self, highlight: str) -> None:
+        names = [preset.name for preset in self._presets]
+        model = self._service.setup and self._service.setup.model
         width = max(map(len, names), default=0)
-        self._list.set_options(
-            Content.assemble(
-                f"{number if number < 10 else ' '}  ",
-                (f"{one_line(it.name):<{width}}  ", "bold"),
-                one_line(f"{it}" + f" · saved on {short_name(it.model)}" * bool(model and it.model not in ("", model))),
-            )
-            for number, it in enumerate(self._presets, 1)
-        )
-        self._list.highlighted = names.index(chosen) if chosen in names else 0 if names else None
+        rows = []
+        for number, preset in enumerate(self._presets, 1):
+            key = f"{number if number < 10 else ' '}  "
+            origin = f" · saved on {short_name(preset.model)}" if model and preset.model not in ("", model) else ""
+            name = f"{one_line(preset.name):<{width}}  "
+            rows.append(Content.assemble(key, (name, "bold"), one_line(f"{preset}{origin}")))
+        self._list.set_options(rows)
+        first = 0 if names else None
+        self._list.highlighted = names.index(highlight) if highlight in names else first
         step = f"Outside this list, {self._keymap.hint('previous_preset next_preset')} step through them."
         self._note.set_classes("note")
         self._note.update(step if names else "None yet. Set the faders, then press s here to keep them under a name.")

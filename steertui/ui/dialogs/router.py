@@ -1,6 +1,6 @@
-"""The live screen's dialogs: open each, pass its answer to the studio, and the studio's news back to it.
+"""Open the live screen's dialogs, pass their answers to the service, and pass the service's events back to them.
 
-Each is imported when it is first opened, so that the first frame doesn't wait for it.
+Each dialog is imported when it is first opened, so that the first frame doesn't wait for it.
 """
 
 from collections.abc import Callable
@@ -11,16 +11,8 @@ from textual.screen import Screen
 
 from steertui.engine.lanes import STEERED
 from steertui.engine.options import Options
+from steertui.runtime import service_events
 from steertui.runtime.service import Service
-from steertui.runtime.service_events import (
-    Confirmed,
-    Confirming,
-    FeatureQuery,
-    FeaturesFound,
-    LoadFailed,
-    ModelsSurveyed,
-    ServiceEvent,
-)
 from steertui.ui.keymap import Keymap
 from steertui.ui.live_chat.fader_controls import FaderControls
 from steertui.ui.live_chat.state import LiveState
@@ -38,32 +30,35 @@ class DialogRouter:
         live_state: LiveState,
         controls: FaderControls,
         keymap: Keymap,
-        query: FeatureQuery,
+        query: service_events.FeatureQuery,
         open_model: Callable[[str], None],
     ) -> None:
         self._screen, self._service, self._live_state, self._controls = screen, service, live_state, controls
         self._keymap, self._query, self._open_model = keymap, query, open_model
-        self._show_survey: Callable[[ModelsSurveyed], None] = lambda surveyed: None
+        self._show_survey: Callable[[service_events.ModelsSurveyed], None] = lambda surveyed: None
         self._features: FeaturesDialog | None = None
-        self._check: ConfirmationDialog | None = None
+        self._confirmation: ConfirmationDialog | None = None
 
-    def hear(self, service_event: ServiceEvent) -> None:
-        match service_event:
-            case LoadFailed(problem):
+    def route(self, event: service_events.ServiceEvent) -> None:
+        match event:
+            case service_events.LoadFailed(problem):
                 self.pick_model(problem)
-            case ModelsSurveyed():
-                self._show_survey(service_event)
-            case FeaturesFound(added=added):
+            case service_events.ModelsSurveyed():
+                self._show_survey(event)
+            case service_events.FeaturesFound(added=added):
                 if self._features and self._features is self._screen.app.screen:
-                    self._features.dismiss() if added else self._features.show(service_event)
+                    if added:
+                        self._features.dismiss()
+                    else:
+                        self._features.show(event)
                 if added:
                     self._controls.select(added)
-            case Confirming(name) | Confirmed(name):
-                if self._check and self._check is self._screen.app.screen and self._check.direction == name:
-                    self._check.show(service_event)
-                elif isinstance(service_event, Confirmed):
-                    told = f"{name}: {service_event.verdict} {self._keymap['check']} shows more."
-                    self._screen.notify(told, timeout=15)
+            case service_events.Confirming(name) | service_events.Confirmed(name):
+                dialog = self._confirmation
+                if dialog and dialog is self._screen.app.screen and dialog.direction == name:
+                    dialog.show(event)
+                elif isinstance(event, service_events.Confirmed):
+                    self._screen.notify(f"{name}: {event.verdict} {self._keymap['check']} shows more.", timeout=15)
 
     def pick_model(self, problem: str = "") -> None:
         from steertui.ui.dialogs.model_picker import ModelPicker
@@ -76,25 +71,25 @@ class DialogRouter:
     def settings(self) -> None:
         from steertui.ui.dialogs.settings import SettingsForm
 
-        def take(options: Options) -> None:
+        def accept(options: Options) -> None:
             self._service.options = options
 
-        self._screen.app.push_screen(SettingsForm(self._service.options, take))
+        self._screen.app.push_screen(SettingsForm(self._service.options, accept))
 
     def new_direction(self) -> None:
         from steertui.ui.dialogs.new_direction import NewDirectionForm
 
-        def take(name: str) -> None:
+        def accept(name: str) -> None:
             self._controls.select(name)
             self._service.add(name)
 
-        self._screen.app.push_screen(NewDirectionForm(take))
+        self._screen.app.push_screen(NewDirectionForm(accept))
 
     def features(self, cursor: int | None) -> None:
         from steertui.ui.dialogs.features import FeaturesDialog
 
-        def ask(query: FeatureQuery) -> None:
-            self._query = FeatureQuery(query.sae, query.labels)
+        def ask(query: service_events.FeatureQuery) -> None:
+            self._query = service_events.FeatureQuery(query.sae, query.labels)
             self._service.explore(query)
 
         query, token = self._query, ""
@@ -104,12 +99,12 @@ class DialogRouter:
         self._features = FeaturesDialog(query, token, ask)
         self._screen.app.push_screen(self._features)
 
-    def check(self) -> None:
+    def confirm(self) -> None:
         from steertui.ui.dialogs.confirmation import ConfirmationDialog
 
-        self._check = ConfirmationDialog(self._controls.selected)
-        self._screen.app.push_screen(self._check)
-        self._service.confirm(self._check.direction)
+        self._confirmation = ConfirmationDialog(self._controls.selected)
+        self._screen.app.push_screen(self._confirmation)
+        self._service.confirm(self._confirmation.direction)
 
     def presets(self) -> None:
         from steertui.ui.dialogs.presets import PresetsDialog

@@ -15,20 +15,21 @@ from steertui.ui.dialogs.form import FIELDS_HINT, Form, labelled
 N = TypeVar("N", int, float)
 
 
-class _Box(Checkbox):
-    """Textual's shows an X either way, and only its colour says whether it is on."""
+class _Checkbox(Checkbox):
+    """A checkbox that needs no colour. Textual's own shows an X either way, and only its colour says if it is on."""
 
     def __init__(self, label: str, value: bool) -> None:
         super().__init__(label, value, compact=True)
 
     def render(self) -> Content:
-        return Content.assemble("[x] " if self.value else "[ ] ", (self.label.plain, "reverse" * self.has_focus))
+        mark = "[x] " if self.value else "[ ] "
+        return Content.assemble(mark, (self.label.plain, "reverse" if self.has_focus else ""))
 
 
 class SettingsForm(Form):
-    def __init__(self, options: Options, take: Callable[[Options], None]) -> None:
+    def __init__(self, options: Options, accept: Callable[[Options], None]) -> None:
         super().__init__("Settings, from the next reply on", FIELDS_HINT)
-        self._take = take
+        self._accept = accept
         self._system = TextArea(printable(options.system), compact=True, highlight_cursor_line=False)
         self._numbers = {
             "Max tokens": Input(str(options.max_tokens), compact=True),
@@ -37,21 +38,21 @@ class SettingsForm(Form):
             "Repetition penalty": Input(f"{options.repetition_penalty:g}", compact=True),
             "Loop guard": Input(f"{options.loop_guard:g}", compact=True),
         }
-        self._all = _Box("all: steer the prompt too", options.scope == "all")
-        self._thinking = _Box("let a reasoning model think aloud", options.thinking)
+        self._steer_prompt = _Checkbox("all: steer the prompt too", options.scope == "all")
+        self._thinking = _Checkbox("let a reasoning model think aloud", options.thinking)
 
     def fields(self) -> ComposeResult:
         yield labelled("System prompt", self._system)
         yield from (labelled(label, box) for label, box in self._numbers.items())
-        yield labelled("Scope", self._all)
+        yield labelled("Scope", self._steer_prompt)
         yield labelled("Thinking", self._thinking)
         yield Label("Temperature 0 is greedy. The loop guard is a penalty only under a push.", classes="note")
 
     def submit(self) -> None:
-        self._take(
+        self._accept(
             Options(
                 system=self._system.text.strip(),
-                scope="all" if self._all.value else "generated",
+                scope="all" if self._steer_prompt.value else "generated",
                 thinking=self._thinking.value,
                 max_tokens=self._number("Max tokens", int),
                 temperature=self._number("Temperature", float),
@@ -66,4 +67,4 @@ class SettingsForm(Form):
         try:
             return kind(typed)
         except ValueError:
-            raise UserError(f"{label}: {typed!r} is not a {'whole ' * (kind is int)}number.") from None
+            raise UserError(f"{label}: {typed!r} is not a {'whole ' if kind is int else ''}number.") from None

@@ -15,19 +15,19 @@ from steertui.steering.state import Mode, Setting, parse_setting
 _NEXT_MODE: dict[Mode, Mode] = {"add": "clamp", "clamp": "ablate", "ablate": "add"}
 
 
-def _at(setting: Setting, value: float) -> Setting:
+def _with_value(setting: Setting, value: float) -> Setting:
     return Setting(value, mode="clamp" if setting.mode == "clamp" else "add")
 
 
 class FaderControls:
     def __init__(self, service: Service, chosen: bool) -> None:
-        """`chosen` says that the user has named the first fader, so no other may be selected for them."""
+        """`chosen` says that the user has named the first fader, so no other may be selected automatically."""
         self._service = service
         self.names = service.names()
         self.select(self.names[0])
         self.chosen = chosen
         self.preset: presets.Preset | None = None
-        """The last one that was recalled or saved."""
+        """The last preset that was recalled or saved."""
 
     @property
     def setting(self) -> Setting:
@@ -39,17 +39,18 @@ class FaderControls:
 
     @property
     def pushing(self) -> dict[str, Setting]:
-        return {name: it for name, it in self._service.steering.state.settings.items() if it.active}
+        return {name: setting for name, setting in self._service.steering.state.settings.items() if setting.active}
 
     @property
     def reach(self) -> float:
+        """How far the selected fader is toward the end of its fluent range, where 1 is that end."""
         return tint.reach(self._direction, self.setting) if self._direction else 0.0
 
     @property
     def has_presets(self) -> bool:
         try:
             return bool(presets.read())
-        except UserError:  # Stepping to one will say what is wrong.
+        except UserError:  # Stepping to a preset will say what is wrong.
             return True
 
     @property
@@ -60,7 +61,7 @@ class FaderControls:
         self.names += [name for name in dict.fromkeys(names) if name not in self.names]
 
     def relist(self) -> None:
-        """For another model, which lacks the faders that were brought in for the last one."""
+        """List the faders anew for another model, which lacks those that were imported for the last one."""
         self.names = self._service.names()
         if self.selected not in self.names:
             self.select(self.names[0])
@@ -81,37 +82,41 @@ class FaderControls:
             self.select(working[0])
 
     def set(self, value: float) -> None:
-        """A fader that clamps goes on clamping."""
-        self._move(lambda setting: _at(setting, value))
+        """Set the selected fader's strength. A fader that clamps goes on clamping."""
+        self._move(lambda setting: _with_value(setting, value))
 
     def put(self, new: Setting) -> None:
         self._move(lambda setting: new)
 
     def type(self, typed: str) -> None:
-        """A bare number leaves the fader's mode as it is."""
+        """Apply a typed setting to the selected fader. A bare number goes through `set`, so a clamp stays a clamp."""
         setting = parse_setting(typed)
-        self.put(setting) if typed.strip()[0].isalpha() else self.set(setting.value)
+        if typed.strip()[0].isalpha():
+            self.put(setting)
+        else:
+            self.set(setting.value)
 
     def next_mode(self) -> None:
         self._move(lambda setting: Setting(setting.value, mode=_NEXT_MODE[setting.mode]))
 
     def nudge(self, sign: int, coarse: bool) -> None:
-        self._move(lambda setting: _at(setting, fader_steps.stepped(setting.value, sign, self._range, coarse)))
+        self._move(lambda setting: _with_value(setting, fader_steps.stepped(setting.value, sign, self._range, coarse)))
 
     def mute(self) -> None:
         self._move(lambda setting: replace(setting, on=not setting.on))
 
     def recall(self, preset: presets.Preset) -> None:
-        self.preset = preset  # Even if it is refused, so that stepping gets past it.
+        self.preset = preset  # It is remembered even if it is refused, so that stepping gets past it.
         self._service.recall(preset)
         self.select(next(iter(preset.faders), self.selected))
 
-    def step_preset(self, places: int) -> None:
-        if not (every := presets.read()):
+    def step_preset(self, offset: int) -> None:
+        if not (saved := presets.read()):
             raise UserError("There are no presets yet.")
-        names = [it.name for it in every]
-        at = names.index(self.preset.name) if self.preset and self.preset.name in names else -(places > 0)
-        self.recall(every[(at + places) % len(every)])
+        names = [preset.name for preset in saved]
+        outside = -1 if offset > 0 else 0  # From here, a step reaches the first preset or the last.
+        current = names.index(self.preset.name) if self.preset and self.preset.name in names else outside
+        self.recall(saved[(current + offset) % len(saved)])
 
     def sweep(self) -> Sweep:
         return Sweep(self.selected, fader_steps.sweep(self._range, bool(self._direction and self._direction.poles)))
@@ -125,5 +130,6 @@ class FaderControls:
         return self._direction.scale if self._direction else PROVISIONAL_RANGE
 
     def _move(self, change: Callable[[Setting], Setting]) -> None:
-        name, self.chosen = self.selected, True
+        self.chosen = True
+        name = self.selected
         self._service.steering.update(lambda state: state.with_settings({name: change(state.setting(name))}))

@@ -12,7 +12,7 @@ from steertui.engine.requests import MessageRequest
 from steertui.ui.keymap import Keymap
 from steertui.ui.live_chat.fader_controls import FaderControls
 from steertui.ui.live_chat.state import LiveState
-from steertui.ui.render.lines import paragraph, said
+from steertui.ui.render.lines import message_lines, paragraph
 from steertui.ui.render.palette import Palette
 from steertui.ui.render.view import View
 
@@ -26,24 +26,23 @@ _STRONG = 0.6
 """The share of its fluent range from which a push usually shows."""
 
 
-def below(
+def below_chat(
     live_state: LiveState, unbuilt: list[str], links: str, keymap: Keymap, width: int, palette: Palette
 ) -> list[Strip]:
-    """The lines under the conversation."""
+    """Draw the lines under the conversation: a welcome, a message that waits for the model, or what is in progress."""
     lines: list[Strip] = []
     if isinstance(live_state.pending, MessageRequest) and not live_state.setup:
-        lines += [*said("you", live_state.pending.message, width, palette), Strip([])]
+        lines += [*message_lines("you", live_state.pending.message, width, palette), Strip([])]
     elif not live_state.shown and not live_state.visitor:
         # This screen may be on a projector, and whoever reads the key can steer.
         public = re.sub(r"\?key=\S+", f"  ({keymap['links']} shows its key)", links)
         serving = f"Visitors' replies appear here, and your faders steer them.\n\n{public}\n"
-        lines += paragraph(serving, width) if links else _beginning(keymap, width, palette)
+        lines += paragraph(serving, width) if links else _welcome(keymap, width, palette)
     if progress := live_state.progress:
         lines += paragraph(f"{progress.doing}…", width, palette.warning)
         if progress.share is not None:
-            lines += paragraph(
-                f"{bar(progress.share, min(30, width - 5))} {progress.share:.0%}", width, palette.warning
-            )
+            progress_bar = bar(progress.share, min(30, width - 5))
+            lines += paragraph(f"{progress_bar} {progress.share:.0%}", width, palette.warning)
     elif not live_state.setup:
         lines += paragraph(f"No model is loaded. Press {keymap['pick_model']} to pick one.", width, palette.warning)
     elif live_state.generating and unbuilt:
@@ -52,14 +51,15 @@ def below(
 
 
 def advice(view: View, controls: FaderControls, keymap: Keymap) -> str:
-    """What the empty message box says."""
+    """Give the advice that the empty message box shows."""
     reply, name, setting = view.reply, one_line(controls.selected), controls.setting
     if view.cursor is not None:
         return f"Set the faders; {keymap['rewind']} writes on from the cursor"
     if not reply or reply.started.sweep:
         return "Type a message"
     if view.running and reply.generating:
-        more, less = (keymap["lower"], keymap["raise"])[:: 1 if setting.value < 0 else -1]
+        lower_key, raise_key = keymap["lower"], keymap["raise"]
+        more, less = (lower_key, raise_key) if setting.value < 0 else (raise_key, lower_key)
         if not controls.pushing:
             return f"Tap {more} now to push this reply toward {name}"
         if (reading := reply.reading(view.count - 1)) and reading.breakdown:
@@ -72,7 +72,7 @@ def advice(view: View, controls: FaderControls, keymap: Keymap) -> str:
     return "Type a message"
 
 
-def _beginning(keymap: Keymap, width: int, palette: Palette) -> list[Strip]:
+def _welcome(keymap: Keymap, width: int, palette: Palette) -> list[Strip]:
     def key(name: str) -> tuple[str, Style]:
         return name, palette.accent + Style(bold=True)
 
@@ -83,7 +83,7 @@ def _beginning(keymap: Keymap, width: int, palette: Palette) -> list[Strip]:
         "3. Compare with the random control.\n",
     )
     lines = paragraph(steps, width)
-    for number, suggestion in enumerate(SUGGESTIONS[: None if width >= _WIDE else 1]):
+    for number, suggestion in enumerate(SUGGESTIONS if width >= _WIDE else SUGGESTIONS[:1]):
         click = Style(meta={"@click": f"screen.suggest({number})"})
         lines += paragraph(Text.assemble(("› ", palette.accent), (suggestion, click)), width)
     return [*lines, Strip([])]

@@ -18,13 +18,8 @@ class RequestSender:
     def __init__(
         self, service: Service, live_state: LiveState, controls: FaderControls, cursor: TokenCursor, keymap: Keymap
     ) -> None:
-        self._service, self._live_state, self._controls, self._cursor, self._keymap = (
-            service,
-            live_state,
-            controls,
-            cursor,
-            keymap,
-        )
+        self._service, self._live_state = service, live_state
+        self._controls, self._cursor, self._keymap = controls, cursor, keymap
 
     def send(self, message: str) -> None:
         head = self._live_state.head
@@ -39,14 +34,14 @@ class RequestSender:
             self._request(RewindRequest(self._live_state.shown.id, self._cursor.token))
 
     def sweep(self, typed: str) -> None:
-        """Of the message that is being typed, or else of the last one."""
+        """Request a sweep of the message that is being typed, or else of the last message."""
         head, options = self._live_state.head, self._service.options
         if typed or not head:
             message, parent = typed or SUGGESTIONS[0], head.id if head else None
         else:
             message, parent = head.started.message, head.started.parent
-        brief = replace(options, max_tokens=min(_SWEEP_TOKENS, options.max_tokens))
-        self._request(MessageRequest(message, brief, parent, sweep=self._controls.sweep()))
+        short_options = replace(options, max_tokens=min(_SWEEP_TOKENS, options.max_tokens))
+        self._request(MessageRequest(message, short_options, parent, sweep=self._controls.sweep()))
 
     def _request(self, request: Request, interrupt: bool = True) -> None:
         live_state = self._live_state
@@ -54,6 +49,7 @@ class RequestSender:
             raise UserError(f"A reply is still being written. Press {self._keymap['stop']} to stop it.")
         if live_state.generating:
             self._service.stop()
-        live_state.pending, self._controls.chosen = request, True
+        live_state.pending = request
+        self._controls.chosen = True
         self._service.ask(request)
         self._cursor.leave()

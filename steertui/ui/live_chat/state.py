@@ -1,4 +1,4 @@
-"""What the live screen knows of the worker, kept up to date from its news."""
+"""What the live screen knows of the worker, kept up to date from the service's events."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,24 +8,13 @@ from steertui.engine.events import LaneEnded, ReplyStarted, StateChanged, TokenG
 from steertui.engine.requests import Request
 from steertui.engine.transcript import Reply, Transcript
 from steertui.model.setup import LoadOptions, Setup
-from steertui.runtime.service_events import (
-    Failed,
-    LoadFailed,
-    ModelLoaded,
-    Progressed,
-    RequestRefused,
-    ServiceEvent,
-    SessionLogged,
-    SessionSwitched,
-    VisitorArrived,
-    VisitorEvent,
-)
+from steertui.runtime import service_events
 from steertui.steering.direction import Direction
 
 
 class LiveState:
     def __init__(self, load_options: LoadOptions) -> None:
-        self.queue: SimpleQueue[ServiceEvent] = SimpleQueue()
+        self.queue: SimpleQueue[service_events.ServiceEvent] = SimpleQueue()
         self.transcript = Transcript()
         self.head: Reply | None = None
         """The reply that the next message follows."""
@@ -33,25 +22,25 @@ class LiveState:
         """The head, unless the user is looking at a sweep or at an earlier turn."""
         self.pending: Request | None = None
         self.load_options = load_options
-        """The model that was last asked for. News of an earlier one may still be on its way."""
+        """The model that was last asked for. Events of an earlier one may still be on their way."""
         self.setup: Setup | None = None
-        self.progress: Progressed | None = None
+        self.progress: service_events.Progressed | None = None
         self.path: Path | None = None
         self.logging = True
         self.visitor: tuple[str, Transcript] | None = None
-        """The guest whose chat is shown in place of the user's own."""
+        """The name and transcript of the visitor whose chat is shown in place of the user's own."""
         self.following = False
-        """Stay with that guest when others are answered."""
-        self._overheard = Transcript()
-        self._open: Reply | None = None
-        self._switches = 0
+        """Whether to stay with that visitor when others are answered."""
+        self._visitor_transcript = Transcript()
+        self._latest_reply: Reply | None = None
+        self._switches = 0  # This counts the session switches that the worker has yet to make.
 
     @property
     def generating(self) -> bool:
-        return bool(self.pending or (self._open and self._open.generating))
+        return bool(self.pending or (self._latest_reply and self._latest_reply.generating))
 
     def running(self, reply: Reply | None) -> bool:
-        return reply is not None and reply is self._open and not all(reply.endings)
+        return reply is not None and reply is self._latest_reply and not all(reply.endings)
 
     def toggle_following(self) -> None:
         self.following = not self.following
@@ -60,44 +49,45 @@ class LiveState:
         """Show another session at once. Events of the old one are ignored until the worker has switched too."""
         self._switches += 1
         self.transcript, self.head, self.shown = transcript, head, head
-        self._open = self.pending = self.path = self.visitor = None
+        self._latest_reply = self.pending = self.path = self.visitor = None
 
-    def drain(self) -> Iterator[ServiceEvent]:
-        """Take in all the news there is, so that a backlog never builds up."""
+    def drain(self) -> Iterator[service_events.ServiceEvent]:
+        """Apply and yield every event in the queue, so that a backlog never builds up."""
         while not self.queue.empty():
-            self._take(service_event := self.queue.get())
-            yield service_event
+            self._apply(event := self.queue.get())
+            yield event
 
-    def _take(self, service_event: ServiceEvent) -> None:
-        match service_event:
+    def _apply(self, event: service_events.ServiceEvent) -> None:
+        match event:
             case Direction() | ReplyStarted() | StateChanged() | TokenGenerated() | LaneEnded() if not self._switches:
-                self.transcript.apply(service_event)
+                self.transcript.apply(event)
                 self.progress = None
-                if isinstance(service_event, ReplyStarted):
-                    self.shown = self._open = self.transcript.replies[-1]
-                    self.head = self.head if service_event.sweep else self.shown
-                    self.pending, self.logging, self.visitor = None, True, None
-            case SessionSwitched(transcript):
+                if isinstance(event, ReplyStarted):
+                    self.shown = self._latest_reply = self.transcript.replies[-1]
+                    self.head = self.head if event.sweep else self.shown
+                    self.pending = self.visitor = None
+                    self.logging = True
+            case service_events.SessionSwitched(transcript):
                 self._switches -= 1
                 if not self._switches:
-                    kept = self.head and self.head.id < len(transcript.replies)
+                    has_head = self.head and self.head.id < len(transcript.replies)
                     self.transcript = transcript
-                    self.head = self.shown = transcript.replies[self.head.id] if self.head and kept else None
-            case VisitorArrived(who, transcript):
-                self._overheard = transcript
-                if not (self.following and self.visitor and self.visitor[0] != who):
-                    self.visitor = who, transcript
-            case VisitorEvent(event):
-                self._overheard.apply(event)
-            case SessionLogged(path, own=True) if not self._switches:
+                    self.head = self.shown = transcript.replies[self.head.id] if self.head and has_head else None
+            case service_events.VisitorArrived(name, transcript):
+                self._visitor_transcript = transcript
+                if not (self.following and self.visitor and self.visitor[0] != name):
+                    self.visitor = name, transcript
+            case service_events.VisitorEvent(reply_event):
+                self._visitor_transcript.apply(reply_event)
+            case service_events.SessionLogged(path, own=True) if not self._switches:
                 self.path = path
-            case Progressed():
-                self.progress = service_event
-            case ModelLoaded(setup, load_options) if load_options is self.load_options:
+            case service_events.Progressed():
+                self.progress = event
+            case service_events.ModelLoaded(setup, load_options) if load_options is self.load_options:
                 self.setup, self.progress = setup, None
-            case LoadFailed():
+            case service_events.LoadFailed():
                 self.progress = None
-            case RequestRefused():
+            case service_events.RequestRefused():
                 self.pending = None
-            case Failed(logging=False):
+            case service_events.Failed(logging=False):
                 self.logging = False

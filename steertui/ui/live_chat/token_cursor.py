@@ -9,7 +9,7 @@ class TokenCursor:
     def __init__(self, live_state: LiveState) -> None:
         self._live_state = live_state
         self.token: int | None = None
-        """A token of the reply that the feed shows, or None while there is no cursor."""
+        """The index of a token in the reply in view, or None while there is no cursor."""
 
     def toggle(self) -> None:
         if self.token is None and (turns := self._turns()):
@@ -21,15 +21,15 @@ class TokenCursor:
         self._live_state.shown, self.token = self._live_state.head, None
 
     def move(self, tokens: int) -> None:
-        """Past either end of a reply, it goes on to the turn there."""
+        """Move by a number of tokens. From either end of a reply, go on to the neighbouring turn."""
         reply, turns = self._live_state.shown, self._turns()
         if self.token is None or reply is None or reply not in turns:
             return
-        at = turns.index(reply)
-        if tokens < 0 and self.token == 0 and at > 0:
-            self._place(turns[at - 1], len(turns[at - 1].tokens))
-        elif tokens > 0 and self.token == len(reply.ids[STEERED]) - 1 and at + 1 < len(turns):
-            self._place(turns[at + 1], 0)
+        turn = turns.index(reply)
+        if tokens < 0 and self.token == 0 and turn > 0:
+            self._place(turns[turn - 1], len(turns[turn - 1].tokens))
+        elif tokens > 0 and self.token == len(reply.ids[STEERED]) - 1 and turn + 1 < len(turns):
+            self._place(turns[turn + 1], 0)
         else:
             self._place(reply, self.token + tokens)
 
@@ -42,7 +42,7 @@ class TokenCursor:
         live_state = self._live_state
         if live_state.generating or not (reply := live_state.shown) or reply.started.sweep:
             return
-        # Without a cursor, the latest turn that has a choice is meant.
+        # Without a cursor, the latest turn that has several branches is meant.
         turns = [reply] if self.token is not None else live_state.transcript.path(reply)[::-1]
         for turn in turns:
             if len(branches := live_state.transcript.branches(turn)) > 1:

@@ -39,7 +39,8 @@ class Bar(Widget):
 class Header(Bar):
     def show(self, setup: Setup | None, speed: float, state: Text, palette: Palette) -> None:
         left = Text.assemble(("steertui", palette.accent + Style(bold=True)))
-        right = Text.assemble((f" {speed:.{int(speed < 20)}f} tok/s   " if speed else " ", palette.muted), state)
+        decimals = 1 if speed < 20 else 0
+        right = Text.assemble((f" {speed:.{decimals}f} tok/s   " if speed else " ", palette.muted), state)
         room = max(1, self.size.width - right.cell_len)
         if setup:
             facts = f" · {one_line(setup.device)} · {_DTYPES.get(str(setup.precision), setup.precision)}"
@@ -59,16 +60,17 @@ class Hints(Bar):
 
 @lru_cache(maxsize=8)
 def _hints(hints: keys.Hints, keymap: Keymap, width: int, palette: Palette) -> Text:
-    """As many as fit, and always the way to the rest."""
+    """Draw as many hints as fit. Those for the command palette and the help, which lead to the rest, always show."""
 
-    def hint(names: str, does: str) -> Text:
-        return Text.assemble((keymap.hint(names), palette.accent + Style(bold=True)), (f" {does}  ", palette.muted))
+    def hint(names: str, label: str) -> Text:
+        return Text.assemble((keymap.hint(names), palette.accent + Style(bold=True)), (f" {label}  ", palette.muted))
 
-    line, last = Text(), hint("command_palette", "commands") + hint("help", "help")
-    for names, does in hints:
-        if len(line) + len(hint(names, does)) + len(last) - 2 <= width:
-            line += hint(names, does)
-    return line + last
+    line = Text()
+    always = hint("command_palette", "commands") + hint("help", "help")
+    for names, label in hints:
+        if len(line) + len(hint(names, label)) + len(always) - 2 <= width:
+            line += hint(names, label)
+    return line + always
 
 
 class Tabs(Bar):
@@ -77,7 +79,7 @@ class Tabs(Bar):
         for tab in tabs:
             style = palette.accent + Style(bold=True, reverse=True) if tab == chosen else palette.muted
             line.append(f" {tab.title()} ", style + Style(meta={"@click": f"screen.tab({tab!r})"}))
-        self.put(line.append(f" {key}" * (len(line) + len(key) < self.size.width), palette.faint))
+        self.put(line.append(f" {key}" if len(line) + len(key) < self.size.width else "", palette.faint))
 
 
 class Timeline(Bar):
@@ -85,7 +87,7 @@ class Timeline(Bar):
     class Scrubbed(Message):
         share: float
 
-    _LEFT, _RIGHT = 9, 22
+    _LEFT, _RIGHT = 9, 22  # The labels on each side of the track take this many cells.
 
     def show(self, player: Player, palette: Palette) -> None:
         width = max(2, self.size.width - self._LEFT - self._RIGHT)
@@ -94,19 +96,12 @@ class Timeline(Bar):
             return round(position / max(1, player.last) * (width - 1))
 
         head = cell(player.position)
-        marks = (
-            dict.fromkeys(map(cell, player.turns), "┃") | dict.fromkeys(map(cell, player.changes), "◆") | {head: "●"}
-        )
-        track = "".join(marks.get(at, "━" if at < head else "─") for at in range(width))
-        state = f"{'▶' if player.playing else '‖'} {player.speed:g}×"
+        marks = dict.fromkeys(map(cell, player.turns), "┃") | dict.fromkeys(map(cell, player.changes), "◆")
+        marks[head] = "●"
+        track = "".join(marks.get(x, "━" if x < head else "─") for x in range(width))
+        state = f"{'▶' if player.playing else '‖'} {player.speed:g}×".ljust(self._LEFT)
         where = f" reply {player.reply.id + 1}/{len(player.turns)} · {player.count}"
-        self.put(
-            Text.assemble(
-                state.ljust(self._LEFT),
-                (track[: head + 1], palette.accent),
-                (track[head + 1 :] + where, palette.muted),
-            )
-        )
+        self.put(Text.assemble(state, (track[: head + 1], palette.accent), (track[head + 1 :] + where, palette.muted)))
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         self.capture_mouse()

@@ -20,7 +20,7 @@ _METER_TOKENS = 8
 class FadersPane(Pane, can_focus=True):
     @dataclass
     class Touched(Message):
-        """A click selected a fader. On the track it has a `value`; with the right button it is a `mute`."""
+        """A click selected a fader. A click on the track gives a `value`, and the right button sets `mute`."""
 
         name: str
         value: float | None = None
@@ -45,39 +45,29 @@ class FadersPane(Pane, can_focus=True):
         statuses: Mapping[str, BuildStatus],
         preset: str = "",
     ) -> None:
-        if not self.room:
+        if not (width := self.room):
             return
-        self.put(
-            [
-                fader_line(
-                    name,
-                    state.directions.get(name),
-                    state.setting(name),
-                    statuses.get(name),
-                    _along(view, name),
-                    name == selected,
-                    self.room,
-                    view.palette,
-                )
-                for name in names
-            ]
-        )
+        lines = []
+        for name in names:
+            direction, setting, status = state.directions.get(name), state.setting(name), statuses.get(name)
+            along = _along(view, name)
+            lines.append(fader_line(name, direction, setting, status, along, name == selected, width, view.palette))
+        self.put(lines)
         if selected in names and (place := (selected, len(names), self.size.height)) != self._revealed:
             self.reveal(names.index(selected))
             self._revealed = place
         self._names, self._state = names, state
-        more = f" · {len(names)} faders" * (len(names) > self.size.height)
-        self.caption(
-            f"Directions{more}" + f" · preset: {preset}" * bool(preset),
-            "░ not fluent · meter: how far the text lies along it",
-        )
+        title = f"Directions · {len(names)} faders" if len(names) > self.size.height else "Directions"
+        if preset:
+            title += f" · preset: {preset}"
+        self.caption(title, "░ not fluent · meter: how far the text lies along it")
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        at = event.get_content_offset(self)
-        if not at or at.y + self.scroll_offset.y >= len(self._names):
+        point = event.get_content_offset(self)
+        if not point or point.y + self.scroll_offset.y >= len(self._names):
             return
-        name, columns = self._names[at.y + self.scroll_offset.y], Columns.fitting(self.room)
-        if event.button == 1 and 0 <= at.x - columns.start <= 2 * columns.half:
+        name, columns = self._names[point.y + self.scroll_offset.y], Columns.fitting(self.room)
+        if event.button == 1 and 0 <= point.x - columns.track_start <= 2 * columns.half:
             self._dragged = name
             self.capture_mouse()
             self.on_mouse_move(event)
@@ -87,10 +77,9 @@ class FadersPane(Pane, can_focus=True):
     def on_mouse_move(self, event: events.MouseEvent) -> None:
         if not self._dragged:
             return
-        columns, direction = Columns.fitting(self.room), self._state.directions.get(self._dragged)
-        self.post_message(
-            self.Touched(self._dragged, columns.strength_at(event.get_content_offset_capture(self).x, direction))
-        )
+        direction = self._state.directions.get(self._dragged)
+        strength = Columns.fitting(self.room).strength_at(event.get_content_offset_capture(self).x, direction)
+        self.post_message(self.Touched(self._dragged, strength))
 
     def on_mouse_up(self) -> None:
         self._dragged = None
@@ -98,7 +87,7 @@ class FadersPane(Pane, can_focus=True):
 
 
 def _along(view: View, name: str) -> float | None:
-    """The mean over the last few tokens, since single ones jump about."""
+    """Give the text's projection on a direction, as a mean of the last few tokens, since single ones jump about."""
     if not view.reply:
         return None
     shown = min(view.count, len(view.reply.ids[STEERED])) - 1

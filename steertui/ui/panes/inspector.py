@@ -29,27 +29,27 @@ class InspectorPane(Pane):
             self.put(strips([Text("No token yet.", view.palette.muted)]))
             return
         self.caption(f"Token {index} · {_quoted(reply.texts[STEERED][index])}", f"id {reply.ids[STEERED][index]}")
-        self.put(
-            strips([line for it in _facts(reply, index, self.room, view.palette) for line in wrapped(it, self.room)])
-        )
+        facts = _facts(reply, index, self.room, view.palette)
+        self.put(strips([line for fact in facts for line in wrapped(fact, self.room)]))
 
 
 def _facts(reply: Reply, index: int, width: int, palette: Palette) -> Iterator[Text]:
     def listed(label: str, values: dict[str, str], empty: str) -> Text:
-        parts = [Text(printable(f"{name}={it}"), palette.ink(tint.colour(name))) for name, it in values.items()]
+        parts = [Text(printable(f"{name}={value}"), palette.ink(tint.colour(name))) for name, value in values.items()]
         return Text.assemble((f"{label} ", palette.muted), Text("  ").join(parts) or empty)
 
-    yield listed("pushed by", {name: str(it) for name, it in reply.active_at(index).items()}, "nothing")
+    yield listed("pushed by", {name: str(setting) for name, setting in reply.active_at(index).items()}, "nothing")
     if not (reading := reply.reading(index)):
         return
     yield Text.assemble(("divergence ", palette.muted), f"{reading.divergence:.2f} nats")
     half = (width - 2) // 2
     yield Text(f"{'steered':<{half + 2}}unsteered", palette.muted + Style(bold=True))
-    written = reply.texts[STEERED][index]
+    generated = reply.texts[STEERED][index]
     for pair in itertools.zip_longest(reading.steered, reading.shadow, fillvalue=("", 0.0)):
         cells = []
-        for piece, chance in pair:
-            cell = Text.assemble((f"{chance:>4.0%} ", palette.muted), (_quoted(piece), "bold" * (piece == written)))
+        for piece, probability in pair:
+            style = "bold" if piece == generated else ""
+            cell = Text.assemble((f"{probability:>4.0%} ", palette.muted), (_quoted(piece), style))
             cell.truncate(half, overflow="ellipsis", pad=True)
             cells.append(cell)
         yield Text("  ").join(cells)

@@ -13,7 +13,7 @@ class MessageBox(TextArea):
     def __init__(self, press: Callable[[str, bool], bool], enter: Callable[[], None]) -> None:
         """`press` gets each key and whether the box is empty, and says whether it used the key.
 
-        Both are called in the order of the keys. Messages could be overtaken by fast typing or a paste.
+        Both callbacks run in the order of the keys, whereas fast typing or a paste could overtake a Textual message.
         """
         super().__init__(id="prompt", highlight_cursor_line=False)
         self.cursor_blink = False

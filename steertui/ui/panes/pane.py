@@ -15,22 +15,22 @@ from steertui.common.text import one_line
 
 class Pane(ScrollView, can_focus=False, inherit_bindings=False):
     class Resized(Message):
-        """Its lines need wrapping again."""
+        """The pane's lines need to be wrapped again."""
 
     def __init__(self, title: str, id: str, follow: bool = False) -> None:
         """With `follow`, the pane keeps its end in sight unless the user has scrolled away from it."""
         super().__init__(id=id)
         self.lines: Sequence[Strip] = []
         self._follow = follow
-        self._base, self._width = Style(), 0
+        self._base_style, self._width = Style(), 0
         self._height = 0
-        """When the lines were last put. An end that was in sight then stays so in a smaller window."""
+        """The height when the lines were last put. An end that was in sight then stays in sight in a smaller window."""
         self._captions = ("", "")
         self.caption(title)
 
     @property
     def room(self) -> int:
-        """The width that lines may have. 0 while the pane is hidden."""
+        """The width that lines may have, which is 0 while the pane is hidden."""
         return self.scrollable_content_region.width if self.display else 0
 
     def caption(self, title: str, subtitle: str = "") -> None:
@@ -39,12 +39,14 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
             self.border_title, self.border_subtitle = Content(one_line(title)), Content(one_line(subtitle))
 
     def put(self, lines: Sequence[Strip]) -> None:
+        """Replace the pane's lines, and repaint only the visible rows that changed."""
         if lines == self.lines and self.size.height == self._height:
             return
         following = self._follow and self.scroll_y >= len(self.lines) - max(self._height, self.size.height)
         self._height = self.size.height
         top, visible = self.scroll_offset.y, range(self.size.height)
-        before, resized = [self.line(top + y) for y in visible], len(lines) != len(self.lines)
+        before = [self.line(top + y) for y in visible]
+        resized = len(lines) != len(self.lines)
         self.lines = lines
         if resized and self.styles.is_auto_height:
             self.virtual_size = Size(0, len(lines))
@@ -74,10 +76,10 @@ class Pane(ScrollView, can_focus=False, inherit_bindings=False):
 
     def render_lines(self, crop: Region) -> list[Strip]:
         # Working these out for each line takes longer than drawing the line.
-        self._base, self._width = self.rich_style, self.size.width
+        self._base_style, self._width = self.rich_style, self.size.width
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        # Strips are slow to make, so styling and padding make one between them.
-        segments = list(Segment.apply_style(self.line(y + self.scroll_offset.y), self._base))
-        return Strip(Segment.adjust_line_length(segments, self._width, self._base), self._width)
+        # Strips are slow to make, so the segments are styled and padded first, and only one strip is made.
+        segments = list(Segment.apply_style(self.line(y + self.scroll_offset.y), self._base_style))
+        return Strip(Segment.adjust_line_length(segments, self._width, self._base_style), self._width)

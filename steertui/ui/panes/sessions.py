@@ -37,7 +37,7 @@ class SessionsPane(Pane, can_focus=True):
         command: str
 
     class Searched(Message):
-        pass
+        """The user asked to search the sessions."""
 
     @dataclass
     class Changed(Message):
@@ -47,30 +47,30 @@ class SessionsPane(Pane, can_focus=True):
 
     def __init__(self) -> None:
         super().__init__("Sessions", "sessions")
-        self._all: list[Entry] = []
+        self._all_entries: list[Entry] = []
         self._query = ""
         self._cursor = 0
         self.entries: list[Entry] = []
 
     def reload(self) -> None:
-        # Not one of Textual's workers, since quitting would wait for that.
+        # This is a plain thread, since quitting would wait for one of Textual's workers.
         threading.Thread(target=lambda: self.post_message(_Listed(index.entries())), daemon=True).start()
 
     def update(self, path: Path) -> None:
-        """List one session again, which is much quicker than all."""
-        others = [entry for entry in self._all if entry.path != path]
-        at = next((number for number, entry in enumerate(self._all) if entry.path == path), 0)
-        self._all = others[:at] + [index.entry(path)] * path.exists() + others[at:]
+        """List one session again, which is much quicker than listing them all."""
+        others = [entry for entry in self._all_entries if entry.path != path]
+        place = next((number for number, entry in enumerate(self._all_entries) if entry.path == path), 0)
+        self._all_entries = [*others[:place], index.entry(path), *others[place:]] if path.exists() else others
         self.search(self._query)
 
     def search(self, query: str) -> None:
         self._query = query
-        self.entries = [entry for entry in self._all if entry.matches(query)] if query else self._all
+        self.entries = [entry for entry in self._all_entries if entry.matches(query)] if query else self._all_entries
         self.virtual_size = Size(0, len(self.entries))
         self.action_move(0)
 
     def on__listed(self, listed: "_Listed") -> None:
-        self._all = listed.entries
+        self._all_entries = listed.entries
         self.search(self._query)
 
     def action_move(self, rows: int) -> None:
@@ -86,17 +86,17 @@ class SessionsPane(Pane, can_focus=True):
             self.post_message(self.Chosen(self.entries[self._cursor], command))
 
     def on_click(self, event: events.Click) -> None:
-        if (at := event.get_content_offset(self)) and at.y + self.scroll_offset.y < len(self.entries):
-            self.action_move(at.y + self.scroll_offset.y - self._cursor)
+        if (point := event.get_content_offset(self)) and point.y + self.scroll_offset.y < len(self.entries):
+            self.action_move(point.y + self.scroll_offset.y - self._cursor)
             self.action_run("open")
 
     def line(self, number: int) -> Strip:
-        palette, row = Palette(self.app.theme), Text()
+        palette = Palette(self.app.theme)
+        row = Text()
         if number < len(self.entries):
             marked = number == self._cursor and (self.has_focus or self.has_class("alone"))
-            row = Text.assemble(
-                ("▸" if marked else " ", palette.accent), _row(self.entries[number], self.room, palette)
-            )
+            marker = ("▸" if marked else " ", palette.accent)
+            row = Text.assemble(marker, _row(self.entries[number], self.room, palette))
             row.truncate(self.room, overflow="ellipsis", pad=True)
             if marked:
                 row.stylize_before(palette.raised)
@@ -118,8 +118,6 @@ def _row(entry: Entry, width: int, palette: Palette) -> Text:
         when = f"{time:%H:%M}" if time.date() == date.today() else f"{time:%m-%d}"
         return Text.assemble((f"{entry.path.stem if entry.shipped else when:<6} ", palette.muted), label)
     when = one_line(entry.path.stem) if entry.shipped else f"{time:%Y-%m-%d %H:%M}"
-    model, used = (
-        one_line(short_name(summary.model)).removesuffix("-Instruct"),
-        one_line(",".join(summary.directions)),
-    )
-    return Text.assemble((f"{when:<17}{model:<15.14}", palette.muted), (f"{used:<15.14}", palette.accent), label)
+    model = one_line(short_name(summary.model)).removesuffix("-Instruct")
+    directions = one_line(",".join(summary.directions))
+    return Text.assemble((f"{when:<17}{model:<15.14}", palette.muted), (f"{directions:<15.14}", palette.accent), label)

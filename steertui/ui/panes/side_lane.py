@@ -17,12 +17,12 @@ class SideLanePane(Pane):
     def show(self, view: View) -> None:
         if not (width := self.room):
             return
-        about, reply = KINDS[self._kind], view.reply
+        kind, reply = KINDS[self._kind], view.reply
         if not reply or reply.started.sweep or (lane := reply.lane_of(self._kind)) is None:
-            self.caption(about.title)
-            self.put(paragraph(about.explanation, width, view.palette.muted))
+            self.caption(kind.title)
+            self.put(paragraph(kind.explanation, width, view.palette.muted))
             return
-        self.caption(about.title, about.caption if about.push == "none" or reply.used() else "no push yet, so the same")
+        self.caption(kind.title, kind.caption if kind.push == "none" or reply.used() else "no push yet, so the same")
         if not self._drawing or self._drawing[0] is not reply:
             self._drawing = reply, LaneDrawing(reply, lane)
             self.put([])

@@ -1,7 +1,7 @@
 """The sweep pane: one prompt at several strengths, each beside its random control."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich.segment import Segment
 from rich.style import Style
@@ -15,7 +15,7 @@ from steertui.ui.render.lane import LaneDrawing
 from steertui.ui.render.lines import paragraph
 from steertui.ui.render.view import View
 
-_COLUMN = 20
+_MIN_COLUMN_WIDTH = 20
 _GAP = 3
 
 
@@ -32,7 +32,7 @@ class SweepPane(Pane):
         if not self._drawings or self._drawings[0] is not reply:
             self._drawings = reply, [LaneDrawing(reply, lane) for lane in range(len(lanes))]
         pairs = len(lanes) // 2
-        across = self.room >= pairs * (_COLUMN + _GAP) - _GAP
+        across = self.room >= pairs * (_MIN_COLUMN_WIDTH + _GAP) - _GAP  # If not, each strength gets a row.
         columns = pairs if across else 2
         width = (self.room + _GAP) // columns - _GAP
         cells = []
@@ -42,15 +42,15 @@ class SweepPane(Pane):
             if lane.kind != "steered":
                 label, style = f"random {strength}", palette.muted
             cells.append(paragraph(label, width, style + Style(bold=True)) + drawing.draw(view, width))
-        rows = [cells[0::2], cells[1::2]] if across else [cells[at : at + 2] for at in range(0, len(cells), 2)]
+        rows = [cells[0::2], cells[1::2]] if across else [cells[i : i + 2] for i in range(0, len(cells), 2)]
         divider = Strip([Segment(" │ ", palette.faint)])
         rule = Strip([Segment("─┼─".join(["─" * width] * columns), palette.faint)])
-        self.put([line for row in rows for line in (rule, *_beside(row, width, divider))][1:])
+        lines = [line for row in rows for line in (rule, *_side_by_side(row, width, divider))]
+        self.put(lines[1:])  # The first row needs no rule above it.
         self.caption(f"Sweep · {reply.started.message[:200]}", "pgup pgdn scroll")
 
 
-def _beside(cells: Sequence[list[Strip]], width: int, divider: Strip) -> list[Strip]:
-    return [
-        Strip.join([part for line in lines for part in (divider, line.adjust_cell_length(width, Style()))][1:])
-        for lines in itertools.zip_longest(*cells, fillvalue=Strip([]))
-    ]
+def _side_by_side(cells: Sequence[list[Strip]], width: int, divider: Strip) -> Iterator[Strip]:
+    for lines in itertools.zip_longest(*cells, fillvalue=Strip([])):
+        parts = [part for line in lines for part in (divider, line.adjust_cell_length(width, Style()))]
+        yield Strip.join(parts[1:])  # The first cell needs no divider before it.

@@ -1,4 +1,4 @@
-"""From styled text to the wrapped lines that a pane shows."""
+"""Turn styled text into the wrapped lines that a pane shows."""
 
 import io
 import itertools
@@ -17,19 +17,19 @@ _CONSOLE = Console(file=io.StringIO())
 
 
 def strips(lines: Sequence[Text]) -> list[Strip]:
-    return [_strip(it.plain, tuple(it.spans)) for it in map(Text.assemble, lines)]
+    return [_strip(line.plain, tuple(line.spans)) for line in map(Text.assemble, lines)]
 
 
 @lru_cache(maxsize=2048)
 def _strip(plain: str, spans: tuple[Span, ...]) -> Strip:
-    """A growing paragraph is wrapped again for each frame, and all but its last lines come out the same."""
+    """Render a line. The cache pays because a growing paragraph is wrapped for each frame, and only its end changes."""
     return Strip(Text(plain, spans=list(spans)).render(_CONSOLE))
 
 
 def joined(cells: Iterable[tuple[str, Style]]) -> Text:
-    """One span for each run of a style, since drawing takes time by the span."""
+    """Join cells with one span for each run of a style, since the time to draw grows with the number of spans."""
     runs = itertools.groupby(cells, key=lambda cell: cell[1])
-    return Text.assemble(*(("".join(sign for sign, _ in run), style) for style, run in runs))
+    return Text.assemble(*(("".join(glyph for glyph, _ in run), style) for style, run in runs))
 
 
 def wrapped(text: Text, width: int) -> list[Text]:
@@ -40,8 +40,8 @@ def paragraph(text: str | Text, width: int, style: Style | str = "") -> list[Str
     return strips(wrapped(text if isinstance(text, Text) else Text(printable(text), style), width))
 
 
-def said(who: str, text: str, width: int, palette: Palette) -> list[Strip]:
-    """A message, with its speaker in the margin."""
-    lines = wrapped(Text(printable(text), Style(bold=who == "you")), width - len(who) - 2)
-    margins = [Text(f"{who}  ", palette.accent), *[Text(" " * (len(who) + 2))] * len(lines)]
+def message_lines(speaker: str, text: str, width: int, palette: Palette) -> list[Strip]:
+    """Draw a message, with its speaker in the margin."""
+    lines = wrapped(Text(printable(text), Style(bold=speaker == "you")), width - len(speaker) - 2)
+    margins = [Text(f"{speaker}  ", palette.accent), *[Text(" " * (len(speaker) + 2))] * len(lines)]
     return strips([Text.assemble(margin, line) for margin, line in zip(margins, lines, strict=False)])

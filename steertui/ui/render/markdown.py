@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Paint: TypeAlias = Sequence[Span]
 """Styles over stretches of the source, in order and without overlap."""
 
-_INLINE = {
+_INLINE_STYLES = {
     "strong": Style(bold=True),
     "em": Style(italic=True),
     "s": Style(strike=True),
@@ -32,16 +32,17 @@ _INLINE = {
 def _parser(inline: bool) -> "MarkdownIt":
     from markdown_it import MarkdownIt
 
-    # HTML is off in this preset. The rules left out would hide text that the model wrote.
+    # HTML is off in this preset. The rules left out would hide text that the model generated.
     parser = MarkdownIt("js-default").disable(["reference", "image", "entity"])
     return parser if inline else parser.disable("inline")
 
 
 def clip(paint: Paint, start: int, end: int) -> tuple[Span, ...]:
-    """The paint between two offsets, counted from the first."""
+    """Give the paint between two offsets, with its positions counted from `start`."""
     first = bisect.bisect_right(paint, start, key=lambda span: span.end)
     last = bisect.bisect_left(paint, end, key=lambda span: span.start)
-    return tuple(Span(max(it.start, start) - start, min(it.end, end) - start, it.style) for it in paint[first:last])
+    spans = paint[first:last]
+    return tuple(Span(max(span.start, start) - start, min(span.end, end) - start, span.style) for span in spans)
 
 
 class Markdown:
@@ -61,15 +62,15 @@ class Markdown:
         return lines
 
     def _split(self, source: str) -> None:
-        same = (
-            len(self._source) if source.startswith(self._source) else len(os.path.commonprefix([source, self._source]))
-        )
+        """Find where each top-level block starts, from the first block that may have changed."""
+        unchanged = self._source if source.startswith(self._source) else os.path.commonprefix([source, self._source])
         # New text can join the last block to the one before: "2" becomes the next item of a list.
-        del self._starts[max(1, bisect.bisect_right(self._starts, same) - 1) :]
+        del self._starts[max(1, bisect.bisect_right(self._starts, len(unchanged)) - 1) :]
         start = self._starts[-1]
         offsets = _line_offsets(source[start:])
-        blocks = [it.map[0] for it in _parser(False).parse(source[start:]) if it.level == 0 and it.map]
-        self._starts += [start + offsets[line] for line in blocks[1:]]
+        tokens = _parser(False).parse(source[start:])
+        first_lines = [token.map[0] for token in tokens if token.level == 0 and token.map]
+        self._starts += [start + offsets[line] for line in first_lines[1:]]
         self._source = source
 
 
@@ -89,17 +90,17 @@ def _block(source: str, paint: tuple[Span, ...], width: int, palette: Palette) -
 
 
 class _Drawing:
-    """The parser gives no offsets for inline text, so each piece is looked up in the source, in order."""
+    """Draws one block. The parser gives no offsets for inline text, so each piece is found in the source, in order."""
 
     def __init__(self, source: str, paint: Paint, palette: Palette) -> None:
         self._source, self._paint, self._palette = source, paint, palette
-        self._lines = _line_offsets(source)
-        self._at = 0
+        self._line_starts = _line_offsets(source)
+        self._position = 0
 
     def children(self, node: "SyntaxTreeNode", width: int) -> Iterator[Text]:
         for child in node.children:
             if child.map:
-                self._at = max(self._at, self._lines[child.map[0]])
+                self._position = max(self._position, self._line_starts[child.map[0]])
             yield from self._node(child, width)
 
     def _node(self, node: "SyntaxTreeNode", width: int) -> Iterator[Text]:
@@ -128,11 +129,11 @@ class _Drawing:
     def _inline(self, node: "SyntaxTreeNode") -> Text:
         if node.type in ("softbreak", "hardbreak"):
             return Text("\n")
-        text = Text().join(map(self._inline, node.children)) if node.children else self._placed(Text(node.content))
+        text = Text().join(map(self._inline, node.children)) if node.children else self._painted(Text(node.content))
         if node.type == "code_inline":
             text.stylize_before(self._palette.accent)
-        elif node.type in _INLINE:
-            text.stylize_before(_INLINE[node.type])
+        elif node.type in _INLINE_STYLES:
+            text.stylize_before(_INLINE_STYLES[node.type])
         if node.type == "link" and node.markup != "autolink":
             text.append(f" ({node.attrs['href']})", self._palette.muted)
         return text
@@ -141,16 +142,14 @@ class _Drawing:
         from rich.syntax import Syntax
 
         if node.type == "fence" and node.map:
-            self._at = self._lines[node.map[0] + 1]
+            self._position = self._line_starts[node.map[0] + 1]
         code = node.content.removesuffix("\n")
         language = node.info.strip().partition(" ")[0] or "text"
-        coloured = Syntax(code, language, theme=self._palette.code_theme, tab_size=0).highlight(code)
+        lexed = Syntax(code, language, theme=self._palette.code_theme, tab_size=0).highlight(code)
         # Only the letters' colours are kept. The background is the tint's.
-        spans = [
-            Span(it.start, it.end, Style(color=it.style.color)) for it in coloured.spans if isinstance(it.style, Style)
-        ]
+        spans = [Span(start, end, Style(color=ink.color)) for start, end, ink in lexed.spans if isinstance(ink, Style)]
         text = Text(code, spans=[span for span in spans if span.end <= len(code)])
-        return Text("\n").join(self._placed(line) for line in text.split(allow_blank=True))
+        return Text("\n").join(self._painted(line) for line in text.split(allow_blank=True))
 
     def _table(self, node: "SyntaxTreeNode", width: int) -> Iterator[Text]:
         rows = [[self._inline(cell) for cell in row.children] for part in node.children for row in part.children]
@@ -167,10 +166,10 @@ class _Drawing:
             if number == 0:
                 yield Text.assemble(("─┼─".join("─" * room for room in widths)[:width], self._palette.faint))
 
-    def _placed(self, text: Text) -> Text:
+    def _painted(self, text: Text) -> Text:
         """Give a piece of text the paint of its place in the source."""
-        found = self._source.find(text.plain, self._at)
-        start = self._at if found < 0 else found  # A backslash escape makes it differ from its source.
-        self._at = start + len(text)
-        text.spans = [*text.spans, *clip(self._paint, start, self._at)]
+        offset = self._source.find(text.plain, self._position)
+        start = self._position if offset < 0 else offset  # A backslash escape makes it differ from its source.
+        self._position = start + len(text)
+        text.spans = [*text.spans, *clip(self._paint, start, self._position)]
         return text

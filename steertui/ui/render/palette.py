@@ -35,7 +35,7 @@ LIGHT = Theme(
 )
 TERMINAL = replace(BUILTIN_THEMES["ansi-dark"], name="terminal", primary="ansi_cyan", accent="ansi_cyan")
 """The terminal's own background and colours. Nothing can be blended with those, so a tint is an underline."""
-THEMES = {it.name: it for it in (DARK, LIGHT, TERMINAL)}
+THEMES = {theme.name: theme for theme in (DARK, LIGHT, TERMINAL)}
 
 _HUES = ("red", "yellow", "green", "cyan", "blue", "magenta")
 
@@ -45,13 +45,13 @@ class Palette:
     theme: str
 
     def wash(self, colour: str, opacity: float) -> Style:
-        """A background tint."""
+        """Give the style that tints the background of text with a colour."""
         if self._theme.ansi:
             return self.ink(colour) + Style(underline=True, bold=opacity > 0.35)
         return Style(bgcolor=_blend(self._theme.background, colour, opacity))
 
     def ink(self, colour: str) -> Style:
-        """A direction's colour as text. The bright ones need darkening on a light background."""
+        """Give the style of text in a direction's colour. Bright colours need darkening on a light background."""
         if self._theme.ansi:
             hue, saturation, _ = Color.parse(colour).hsl
             return Style(color=_HUES[round(6 * hue) % 6] if saturation > 0.25 else "default")
@@ -59,7 +59,9 @@ class Palette:
 
     @property
     def code_theme(self) -> str:
-        return "ansi_dark" if self._theme.ansi else "github-dark" if self._theme.dark else "friendly"
+        if self._theme.ansi:
+            return "ansi_dark"
+        return "github-dark" if self._theme.dark else "friendly"
 
     @property
     def muted(self) -> Style:

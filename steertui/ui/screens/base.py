@@ -26,7 +26,7 @@ from steertui.ui.panes.sweep import SweepPane
 from steertui.ui.render.palette import Palette
 from steertui.ui.render.view import Tint, View
 
-FRAME = 1 / 30
+FRAME_SECONDS = 1 / 30
 
 
 class ChatScreenBase(Screen[None]):
@@ -37,7 +37,8 @@ class ChatScreenBase(Screen[None]):
 
     def __init__(self, keymap: Keymap, more_tabs: Sequence[str] = ()) -> None:
         super().__init__()
-        self._tabs, self.keymap = [*side_kinds(), *more_tabs], keymap
+        self.keymap = keymap
+        self._tabs = [*side_kinds(), *more_tabs]
         self.tab = self._tabs[0]
         self.tint: Tint = "strength"
         self.header, self.hints, self.tab_bar = Header(), Hints(), Tabs()
@@ -49,12 +50,12 @@ class ChatScreenBase(Screen[None]):
     @property
     @abstractmethod
     def commands(self) -> Mapping[str, Callable[[], object]]:
-        """What each of the screen's commands does, by its name in `keys`."""
+        """The function that runs each of the screen's commands, by the command's name in `keys`."""
 
     @property
     @abstractmethod
     def log_file(self) -> Path | None:
-        """Of the session in view, if that is known."""
+        """The log file of the session in view, if it is known."""
 
     @abstractmethod
     def view(self) -> View: ...
@@ -115,6 +116,7 @@ class ChatScreenBase(Screen[None]):
         self.draw()
 
     def attempt(self, action: Callable[[], object]) -> None:
+        """Run an action, and show a warning if it fails in a way that the user can mend."""
         try:
             action()
         except (UserError, OSError) as error:
@@ -135,8 +137,8 @@ class ChatScreenBase(Screen[None]):
         self.tint = "divergence" if self.tint == "strength" else "strength"
 
     def _page(self, pages: int) -> None:
-        lanes = (self.chat, *self.side_lanes.values(), self.inspector)
-        for pane in (self.sweep,) if self.has_class("sweeping") else lanes:
+        chat_panes = (self.chat, *self.side_lanes.values(), self.inspector)
+        for pane in (self.sweep,) if self.has_class("sweeping") else chat_panes:
             pane.page(pages)
 
     def _copy(self) -> None:

@@ -1,4 +1,4 @@
-"""The live screen: routes keys to the mixer, the cursor and the studio, and the studio's news to the panes."""
+"""The live screen, which routes keys to the faders, the cursor and the service, and service events to the panes."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -15,17 +15,8 @@ from steertui.directions.status import BuildStatus
 from steertui.engine.events import StateChanged, TokenGenerated
 from steertui.engine.requests import MessageRequest
 from steertui.engine.transcript import Reply, Transcript
+from steertui.runtime import service_events
 from steertui.runtime.service import Service
-from steertui.runtime.service_events import (
-    Failed,
-    FeatureQuery,
-    ModelLoaded,
-    Progressed,
-    RequestRefused,
-    ServiceEvent,
-    SessionLogged,
-    VisitorEvent,
-)
 from steertui.sessions.reader import Session
 from steertui.steering.control_watcher import ControlWatcher
 from steertui.steering.state import Setting
@@ -43,9 +34,11 @@ from steertui.ui.panes.faders import FadersPane
 from steertui.ui.panes.message_box import MessageBox
 from steertui.ui.panes.sessions import SessionsPane
 from steertui.ui.render.view import View
-from steertui.ui.screens.base import FRAME, ChatScreenBase
+from steertui.ui.screens.base import FRAME_SECONDS, ChatScreenBase
 
-_FADER_COMMANDS = {it.name for it in keys.FADERS}
+_FADER_COMMANDS = {command.name for command in keys.FADERS}
+# These events come in streams, so they wait for the frame pacer. Any other event is drawn at once.
+_PACED_EVENTS = (TokenGenerated, service_events.VisitorEvent, StateChanged, service_events.Progressed, BuildStatus)
 
 
 class LiveScreen(ChatScreenBase):
@@ -61,29 +54,25 @@ class LiveScreen(ChatScreenBase):
         self.live_state = LiveState(launch.load_options)
         self.service = Service(self.live_state.queue.put, launch.extra, launch.options)
         self.steering = self.service.steering
-        self.controls, self.cursor = (
-            FaderControls(self.service, chosen=bool(launch.extra)),
-            TokenCursor(self.live_state),
-        )
-        self.prompt, self.sessions = MessageBox(self._press, partial(self.attempt, self._enter)), SessionsPane()
+        self.controls = FaderControls(self.service, chosen=bool(launch.extra))
+        self.cursor = TokenCursor(self.live_state)
+        self.prompt = MessageBox(self._press, partial(self.attempt, self._enter))
+        self.sessions = SessionsPane()
         self._sender = RequestSender(self.service, self.live_state, self.controls, self.cursor, keymap)
-        query = FeatureQuery(launch.sae, str(launch.labels or ""))
+        query = service_events.FeatureQuery(launch.sae, str(launch.labels or ""))
         self._dialogs = DialogRouter(self, self.service, self.live_state, self.controls, keymap, query, self.open)
         self._watcher = ControlWatcher(launch.control, self.steering, self.service.settable, self.service.warn)
-        self._drawn = self.steering.state
-        self._pacer, self._behind = FramePacer(), False
-        self._queue = 0, False
-        self._resuming, self._opened = launch.browse, False
+        self._drawn_state = self.steering.state
+        self._drawn_queue = 0, False  # The header shows how many visitors wait, and whether their queue is paused.
+        self._pacer = FramePacer()
+        self._needs_draw = False
+        self._resuming = launch.browse
+        self._has_opened_model = False
 
     @cached_property
     def commands(self) -> Mapping[str, Callable[[], object]]:
-        controls, cursor, sender, dialogs, visitor_queue = (
-            self.controls,
-            self.cursor,
-            self._sender,
-            self._dialogs,
-            self.service.visitor_queue,
-        )
+        controls, cursor, sender, dialogs = self.controls, self.cursor, self._sender, self._dialogs
+        visitor_queue = self.service.visitor_queue
         return {
             **self.pane_commands(),
             "fader_above": partial(controls.select_next, -1),
@@ -111,7 +100,7 @@ class LiveScreen(ChatScreenBase):
             "settings": dialogs.settings,
             "pick_model": dialogs.pick_model,
             "sweep": lambda: sender.sweep(self.prompt.text.strip()),
-            "check": dialogs.check,
+            "check": dialogs.confirm,
             "inspect": self._inspect,
             "previous_token": partial(cursor.move, -1),
             "next_token": partial(cursor.move, 1),
@@ -126,7 +115,7 @@ class LiveScreen(ChatScreenBase):
         }
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return bool(self.links) or parameters not in [(it.name,) for it in keys.DESK]
+        return bool(self.links) or parameters not in [(command.name,) for command in keys.DESK]
 
     def compose(self) -> ComposeResult:
         yield from self.compose_top()
@@ -135,24 +124,27 @@ class LiveScreen(ChatScreenBase):
         yield from (self.prompt, self.hints)
 
     def on_mount(self) -> None:
-        self.set_interval(FRAME, self._tick)
+        self.set_interval(FRAME_SECONDS, self._tick)
         # Importing torch holds the interpreter in bursts, so it begins after the first frame.
         self.call_after_refresh(self._begin)
 
     def _begin(self) -> None:
         self._watcher.start()
         self.sessions.reload()
-        if not self._resuming:
-            self.open(
-                self.live_state.load_options.model
-            ) if self.live_state.load_options.model else self._dialogs.pick_model()
+        if self._resuming:
+            return
+        if model := self.live_state.load_options.model:
+            self.open(model)
+        else:
+            self._dialogs.pick_model()
 
     def open(self, model: str) -> None:
-        if self._opened:  # Strengths that suited one model's faders may break another's.
+        if self._has_opened_model:  # Strengths that suited one model's faders may break another's.
             self.steering.set_all({})
         self._new_chat()  # Even a model that is still loading may have been given a session, or a message.
         self.live_state.load_options = replace(self.live_state.load_options, model=model)
-        self.live_state.setup, self._opened = None, True
+        self.live_state.setup = None
+        self._has_opened_model = True
         self.service.open(self.live_state.load_options)
 
     def resume(self, session: Session, head: Reply | None) -> None:
@@ -171,35 +163,32 @@ class LiveScreen(ChatScreenBase):
         self._watcher.close()
         self.service.close(timeout=0.5)
 
-    # From the studio to the panes
+    # From the service to the panes
 
     @property
     def log_file(self) -> Path | None:
         return self.live_state.path if self.view().transcript is self.live_state.transcript else None
 
     def view(self) -> View:
-        live_state, reply = self.live_state, self.live_state.shown
-        if live_state.visitor and live_state.visitor[1].replies and self.cursor.token is None:
-            (who, transcript), reply = live_state.visitor, live_state.visitor[1].replies[-1]
-            title = who + " · followed" * live_state.following
-            return View(
-                transcript, reply, len(reply.tokens), not all(reply.endings), None, self.tint, self.palette, title
-            )
+        live_state, cursor = self.live_state, self.cursor.token
+        if live_state.visitor and live_state.visitor[1].replies and cursor is None:
+            name, transcript = live_state.visitor
+            last = transcript.replies[-1]
+            title = f"{name} · followed" if live_state.following else name
+            return View(transcript, last, len(last.tokens), not all(last.endings), None, self.tint, self.palette, title)
+        reply = live_state.shown
         count = len(reply.tokens) if reply else 0
-        return View(
-            live_state.transcript, reply, count, live_state.running(reply), self.cursor.token, self.tint, self.palette
-        )
+        return View(live_state.transcript, reply, count, live_state.running(reply), cursor, self.tint, self.palette)
 
     def draw(self) -> None:
         view, live_state, palette, keymap = self.view(), self.live_state, self.palette, self.keymap
         self._pacer.begin()
         unbuilt, width = self.steering.state.unbuilt(), max(10, self.chat.room)
-        self.draw_panes(view, guidance.below(live_state, unbuilt, self.links, keymap, width, palette))
+        self.draw_panes(view, guidance.below_chat(live_state, unbuilt, self.links, keymap, width, palette))
         self._draw_faders()
-        self._behind = False
-        self.header.show(
-            live_state.setup, view.reply.tokens_per_second() if view.reply else 0, self._standing(), palette
-        )
+        self._needs_draw = False
+        speed = view.reply.tokens_per_second() if view.reply else 0
+        self.header.show(live_state.setup, speed, self._status(), palette)
         hints = keys.DESK_HINTS if self.links else keys.CHAT_HINTS
         if self.focused is self.sessions:
             hints = (*keys.LIST_HINTS, ("stop", "back"))
@@ -209,62 +198,59 @@ class LiveScreen(ChatScreenBase):
             hints = keys.SWEEP_HINTS
         self.hints.show(hints, keymap, palette)
         advice = "Type a message" if self.links else guidance.advice(view, self.controls, keymap)
-        self.prompt.label(advice, f"Strength of {self.controls.selected}" * self.prompt.text.startswith("="))
+        self.prompt.label(advice, f"Strength of {self.controls.selected}" if self.prompt.text.startswith("=") else "")
 
     def draw_after(self, command: str) -> None:
-        self._draw_faders() if command in _FADER_COMMANDS else self.draw()
+        if command in _FADER_COMMANDS:
+            self._draw_faders()
+        else:
+            self.draw()
 
-    def _standing(self) -> Text:
+    def _status(self) -> Text:
         palette, visitor_queue = self.palette, self.service.visitor_queue
         log = Text("● logging", palette.good) if self.live_state.logging else Text("○ not logging", palette.bad)
-        waiting, paused = self._queue = len(visitor_queue.waiting), visitor_queue.paused
-        queue = f"{'paused' if paused else 'serving'}{f' · {waiting} waiting' * bool(waiting)}   "
-        return Text.assemble((queue * bool(self.links), palette.warning if paused else palette.muted), log)
+        waiting, paused = self._drawn_queue = len(visitor_queue.waiting), visitor_queue.paused
+        queue = ("paused" if paused else "serving") + (f" · {waiting} waiting" if waiting else "")
+        return Text.assemble((f"{queue}   " if self.links else "", palette.warning if paused else palette.muted), log)
 
     def _draw_faders(self) -> None:
-        """A key is answered with this alone. The other panes follow at their pace."""
+        """Draw only the faders, which is all that a fader's key needs at once. The other panes follow at their pace."""
         state, statuses, controls = self.steering.state, dict(self.service.statuses), self.controls
         controls.include([*state.directions, *statuses])
         self.faders.show(self.view(), state, controls.names, controls.selected, statuses, controls.preset_in_force)
-        self._drawn, self._behind = state, True
+        self._drawn_state = state
+        self._needs_draw = True
 
     def _tick(self) -> None:
-        service_event = list(self.live_state.drain())
-        for it in service_event:
-            self._react(it)
-        self._behind |= bool(service_event) or self._queue != (
-            len(self.service.visitor_queue.waiting),
-            self.service.visitor_queue.paused,
-        )
-        urgent = not all(
-            isinstance(it, TokenGenerated | VisitorEvent | StateChanged | Progressed | BuildStatus)
-            for it in service_event
-        )
-        if urgent or (self._behind and self._pacer.due()):
+        new_events = list(self.live_state.drain())
+        for event in new_events:
+            self._react(event)
+        visitor_queue = self.service.visitor_queue
+        if new_events or self._drawn_queue != (len(visitor_queue.waiting), visitor_queue.paused):
+            self._needs_draw = True
+        urgent = not all(isinstance(event, _PACED_EVENTS) for event in new_events)
+        if urgent or (self._needs_draw and self._pacer.due()):
             self.draw()
-        elif self.steering.state is not self._drawn:
+        elif self.steering.state is not self._drawn_state:
             self._draw_faders()
 
-    def _react(self, service_event: ServiceEvent) -> None:
-        match service_event:
-            case Failed(problem) | BuildStatus(problem=problem) if problem:
+    def _react(self, event: service_events.ServiceEvent) -> None:
+        match event:
+            case service_events.Failed(problem) | BuildStatus(problem=problem) if problem:
                 self.warn(problem)
             case BuildStatus(stage="ready"):
                 self.controls.select_one_that_works()
-            case RequestRefused(request, problem):
+            case service_events.RequestRefused(request, problem):
                 self.warn(problem)
-                if (
-                    isinstance(request, MessageRequest)
-                    and not request.sweep
-                    and request.message not in self.prompt.text
-                ):
+                draft = self.prompt.text
+                if isinstance(request, MessageRequest) and not request.sweep and request.message not in draft:
                     self.prompt.insert(request.message, (0, 0))
-            case ModelLoaded():
+            case service_events.ModelLoaded():
                 self.controls.relist()
-            case SessionLogged(path):
+            case service_events.SessionLogged(path):
                 self.app.post_message(SessionsPane.Changed(path))
             case _:
-                self._dialogs.hear(service_event)
+                self._dialogs.route(event)
 
     def on_text_area_changed(self) -> None:
         self.draw()
@@ -281,13 +267,13 @@ class LiveScreen(ChatScreenBase):
         """Run the command of a key that would otherwise be typed, if it has one now."""
         inspecting = self.cursor.token is not None
         name = self.keymap.command(key, (*keys.CURSOR, *keys.FADERS) if inspecting else keys.FADERS)
-        if not name or not empty or (self.focused is self.prompt and self._idle(name)):
+        if not name or not empty or (self.focused is self.prompt and self._does_nothing(name)):
             return False
         self.action_run(name)
         return True
 
-    def _idle(self, command: str) -> bool:
-        """A key with nothing to do begins a message."""
+    def _does_nothing(self, command: str) -> bool:
+        """Say whether a command has nothing to do now, in which case its key begins a message."""
         if command == "zero":
             busy = self.view().running or self.live_state.generating or self.cursor.token is not None
             return not (busy or self.controls.setting.moved)
@@ -368,4 +354,5 @@ class LiveScreen(ChatScreenBase):
         inspecting = self.cursor.token is not None
         # A draft in the message box would take the cursor's keys.
         self.set_focus(self.faders if inspecting and self.prompt.text else self.prompt)
-        self.tab = "token" if inspecting else self.tab
+        if inspecting:
+            self.tab = "token"

@@ -20,7 +20,7 @@ from steertui.ui import keys
 from steertui.ui.keymap import Keymap
 from steertui.ui.panes.bars import Timeline
 from steertui.ui.render.view import View
-from steertui.ui.screens.base import FRAME, ChatScreenBase
+from steertui.ui.screens.base import FRAME_SECONDS, ChatScreenBase
 
 _SCRUB_STEPS = 40
 
@@ -41,7 +41,7 @@ class ReplayScreen(ChatScreenBase):
         self.player = Player(session.transcript)
         self.timeline = Timeline()
         self._inspecting = False
-        self._clock = time.monotonic()
+        self._last_tick = time.monotonic()
         used = (name for reply in session.transcript.replies for name in reply.used())
         self._names = list(dict.fromkeys([*used, *session.transcript.directions]))
 
@@ -65,7 +65,7 @@ class ReplayScreen(ChatScreenBase):
             "faster": partial(player.change_speed, 1),
             "inspect": self._inspect,
             "resume": self._resume,
-            "leave": self._leave,
+            "leave": self.dismiss,
         }
 
     def compose(self) -> ComposeResult:
@@ -75,8 +75,8 @@ class ReplayScreen(ChatScreenBase):
         yield from (self.timeline, self.hints)
 
     def on_mount(self) -> None:
-        self._clock = time.monotonic()
-        self.set_interval(FRAME, self._tick)
+        self._last_tick = time.monotonic()
+        self.set_interval(FRAME_SECONDS, self._tick)
         if self.session.notice:
             self.notify(one_line(self.session.notice), severity="warning", timeout=10)
 
@@ -95,19 +95,15 @@ class ReplayScreen(ChatScreenBase):
         state = reply.state_at(max(reply.first, count - 1))
         self.faders.show(view, state, [name for name in self._names if name in state.directions], None, {})
         name = one_line(self.session.title or self.session.path.stem)[:30]
-        self.header.show(
-            reply.started.setup,
-            reply.tokens_per_second(count),
-            Text(f"replay · {name}", view.palette.accent),
-            view.palette,
-        )
+        status = Text(f"replay · {name}", view.palette.accent)
+        self.header.show(reply.started.setup, reply.tokens_per_second(count), status, view.palette)
         self.timeline.show(self.player, view.palette)
         self.hints.show(keys.REPLAY_HINTS, self.keymap, view.palette)
 
     def _tick(self) -> None:
         now, before = time.monotonic(), self.player.position
-        self.player.advance((now - self._clock) * self.is_active)
-        self._clock = now
+        self.player.advance(now - self._last_tick if self.is_active else 0.0)
+        self._last_tick = now
         if self.player.position != before:
             self.draw()
 
@@ -117,14 +113,11 @@ class ReplayScreen(ChatScreenBase):
 
     def _inspect(self) -> None:
         self._inspecting = not self._inspecting
-        self.player.playing &= not self._inspecting
+        if self._inspecting:
+            self.player.playing = False
         self.tab = "token" if self._inspecting else next(iter(self.side_lanes))
 
     def _resume(self) -> None:
         reply = self.player.reply
-        self.post_message(
-            self.Resumed(self.session, self.session.transcript.parent(reply) if reply.started.sweep else reply)
-        )
-
-    def _leave(self) -> None:
-        self.dismiss()
+        head = self.session.transcript.parent(reply) if reply.started.sweep else reply
+        self.post_message(self.Resumed(self.session, head))

@@ -20,8 +20,8 @@ class SessionListScreen(Screen[None]):
         super().__init__()
         self._keymap = keymap
         self.sessions = SessionsPane().add_class("alone")
-        about = f"{keymap['search']} to search by title, first prompt, model, direction or date"
-        self._search = Input(placeholder=about, id="search")
+        placeholder = f"{keymap['search']} to search by title, first prompt, model, direction or date"
+        self._search = Input(placeholder=placeholder, id="search")
 
     def compose(self) -> ComposeResult:
         yield from (Header(), self._search, self.sessions, Hints())
