@@ -16,7 +16,7 @@ _SURPRISE_CAP = 10.0
 
 
 def breakdown(text: str, tokens: Sequence[int], surprise: Sequence[float] = ()) -> Breakdown | None:
-    """`surprise` holds each token's negative log-probability to the unsteered model."""
+    """Say how a reply has broken down, if it has. `surprise` is each token's negative log-probability, unsteered."""
     if "\ufffd" in text.rstrip("\ufffd"):
         return "salad"
     if len(tokens) >= _MIN_TOKENS and repeated_share(tokens) > _MAX_REPEATED:
@@ -27,11 +27,11 @@ def breakdown(text: str, tokens: Sequence[int], surprise: Sequence[float] = ()) 
 
 
 def strangeness(surprise: Sequence[float]) -> float:
-    """The mean surprise, in which neither one token nor a very short reply counts for too much."""
+    """Give the mean surprise, in which neither one token nor a very short reply counts for too much."""
     return sum(min(nats, _SURPRISE_CAP) for nats in surprise) / max(_MIN_TOKENS, len(surprise))
 
 
 def repeated_share(tokens: Sequence[int]) -> float:
-    """The share of runs of three tokens that have come before."""
+    """Give the share of the runs of three tokens that have come before."""
     runs = list(zip(tokens, tokens[1:], tokens[2:], strict=False))
     return 1 - len(set(runs)) / len(runs) if runs else 0.0

@@ -1,6 +1,6 @@
 """Say how much of a trait a text shows, from 0 to 1. No scorer looks inside the model.
 
-These need nothing but the text, so a concept may name one. Those that run a model or code are in `judges`.
+These scorers need nothing but the text, so a concept may name one. Those that run a model or code are in `judges`.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +13,7 @@ from steertui.common.errors import UserError, unknown
 from steertui.scoring import code_detection
 
 Scorer = Callable[[Sequence[str]], list[float]]
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda typed: (typed,) if isinstance(typed, str) else typed)]
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: (names,) if isinstance(names, str) else names)]
 
 _ENOUGH_WORDS = 3
 _PATTERN_SECONDS = 2
@@ -38,14 +38,15 @@ class ScorerSpec(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _is_known(cls, typed: Any) -> Any:
-        for key in [typed] if isinstance(typed, str) else typed if isinstance(typed, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(str(unknown("scorer", key, cls.KINDS)))
-        return typed
+    def _is_known(cls, spec: Any) -> Any:
+        if isinstance(spec, str | dict):
+            for key in [spec] if isinstance(spec, str) else spec:
+                if key not in cls.model_fields:
+                    raise ValueError(str(unknown("scorer", key, cls.KINDS)))
+        return spec
 
     @model_validator(mode="after")
-    def _names_one(self) -> Self:
+    def _is_valid(self) -> Self:
         if sum(bool(getattr(self, kind)) for kind in self.KINDS) != 1:
             raise ValueError(f"a scorer has exactly one of: {', '.join(self.KINDS)}.")
         if self.opposite and not (self.keywords or self.code):
@@ -63,11 +64,11 @@ class ScorerSpec(BaseModel):
 
 
 def named(spec: ScorerSpec) -> Scorer:
-    one = _one(spec)
-    return lambda texts: [one(text) for text in texts]
+    score = _text_scorer(spec)
+    return lambda texts: [score(text) for text in texts]
 
 
-def _one(spec: ScorerSpec) -> Callable[[str], float]:
+def _text_scorer(spec: ScorerSpec) -> Callable[[str], float]:
     if spec.script:
         letter = regex.compile(rf"(?=\p{{L}})\p{{Script={regex.escape(spec.script)}}}")
         return lambda text: len(letter.findall(text)) / max(1, _letters(text))
@@ -77,10 +78,10 @@ def _one(spec: ScorerSpec) -> Callable[[str], float]:
         return _pattern(spec.pattern)
     if spec.code:
         return _code(spec.code, spec.opposite or ())
-    toward = _share(spec.keywords or ())
+    toward = _keywords(spec.keywords or ())
     if not spec.opposite:
         return toward
-    away = _share(spec.opposite)
+    away = _keywords(spec.opposite)
     return lambda text: (1 + toward(text) - away(text)) / 2
 
 
@@ -95,61 +96,66 @@ def _language(wanted: str) -> Callable[[str], float]:
         raise ValueError(f"{wanted!r} is no language code that the detector knows. Try fr, de, es or zh.")
 
     def share(text: str) -> float:
-        sentences = [it for it in regex.split(r"[.!?:。！？\n]", text) if _letters(it)]
-        return sum(_letters(it) for it in sentences if py3langid.classify(it)[0] == wanted) / max(1, _letters(text))
+        sentences = filter(_letters, regex.split(r"[.!?:。！？\n]", text))
+        letters = sum(_letters(sentence) for sentence in sentences if py3langid.classify(sentence)[0] == wanted)
+        return letters / max(1, _letters(text))
 
     return share
 
 
-def _pattern(typed: str) -> Callable[[str], float]:
-    pattern = regex.compile(typed, regex.IGNORECASE)
+def _pattern(expression: str) -> Callable[[str], float]:
+    pattern = regex.compile(expression, regex.IGNORECASE)
 
-    def found(text: str) -> float:
+    def score(text: str) -> float:
         try:
             return float(bool(pattern.search(text, timeout=_PATTERN_SECONDS)))
         except TimeoutError:
             raise UserError(f"The pattern took over {_PATTERN_SECONDS} s on one reply. Simplify it.") from None
 
-    return found
+    return score
 
 
 def _code(toward: Sequence[str], away: Sequence[str]) -> Callable[[str], float]:
     """The opposite wins where both are used, since Seaborn code uses Matplotlib too, and Boost code `std`."""
     spellings = {"c++": "cpp", "stl": "std", "pytorch": "torch"}
-    wanted, unwanted = ({spellings.get(it.lower(), it.lower()) for it in side} for side in (toward, away))
+    wanted, unwanted = ({spellings.get(name.lower(), name.lower()) for name in side} for side in (toward, away))
 
     def score(text: str) -> float:
         used = code_detection.uses(text)
-        return 0.0 if used & unwanted else 1.0 if used & wanted else 0.5 if unwanted else 0.0
+        if used & unwanted:
+            return 0.0
+        if used & wanted:
+            return 1.0
+        return 0.5 if unwanted else 0.0
 
     return score
 
 
-def _share(keywords: Sequence[str]) -> Callable[[str], float]:
+def _keywords(keywords: Sequence[str]) -> Callable[[str], float]:
     count, enough = counter(keywords), min(_ENOUGH_WORDS, len(keywords))
     return lambda text: min(1.0, count(text) / enough)
 
 
 def counter(keywords: Sequence[str]) -> Callable[[str], int]:
-    """Counts different words, so that saying one over and over scores little."""
+    """Give a function that counts the different keywords in a text, so that repeating one scores little."""
     choices = "|".join(r"\w*".join(map(regex.escape, keyword.strip().split("*"))) for keyword in keywords)
 
     def count(text: str) -> int:
         # The regex module caches this. Han has no spaces, so there a word may start and end anywhere.
-        found = regex.findall(rf"(?V1i)(?<![\w--\p{{Han}}])(?:{choices})(?![\w--\p{{Han}}])", text)
-        return len({word.casefold() for word in found})
+        words = regex.findall(rf"(?V1i)(?<![\w--\p{{Han}}])(?:{choices})(?![\w--\p{{Han}}])", text)
+        return len({word.casefold() for word in words})
 
     return count
 
 
 def fitted(positive: Sequence[str], negative: Sequence[str]) -> Scorer:
-    """A classifier of letter sequences, on which an unseen example of each side scores about 1 and 0."""
+    """Fit a classifier of letter sequences, on which an unseen example of each side scores about 1 and 0."""
     import numpy as np
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
 
-    # Presence, not counts: saying one word over and over must not raise the score.
+    # The features are binary, since saying one word over and over must not raise the score.
     features = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 5), binary=True)
     classifier = make_pipeline(features, LogisticRegression(C=10, class_weight="balanced"))
     classifier.fit([*positive, *negative], [1] * len(positive) + [0] * len(negative))

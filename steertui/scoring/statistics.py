@@ -1,4 +1,4 @@
-"""Means with 95% bootstrap intervals, and the rule by which an effect is claimed."""
+"""Estimate means with 95% bootstrap intervals, and decide when an effect may be claimed."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 Scores = Sequence[float]
-"""One for each prompt, from 0 to 1."""
+"""One score for each prompt, from 0 to 1."""
 
 _RESAMPLES = 4000
 
@@ -19,15 +19,16 @@ class Estimate(Struct, frozen=True):
     high: float
 
     def __str__(self) -> str:
-        return "{:.2f} [{:.2f}, {:.2f}]".format(*(round(it, 2) or 0.0 for it in (self.mean, self.low, self.high)))
+        figures = self.mean, self.low, self.high
+        return "{:.2f} [{:.2f}, {:.2f}]".format(*(round(value, 2) or 0.0 for value in figures))
 
 
 class Comparison(Struct, frozen=True):
-    """A direction against no push and against random ones, on the same prompts."""
+    """A direction's scores beside those of no push and of random directions, on the same prompts."""
 
     steered: Estimate
     control: Estimate
-    """Of each prompt's mean over the random directions."""
+    """The estimate from each prompt's mean over the random directions."""
     plain: Estimate
     over_control: Estimate
     over_plain: Estimate
@@ -36,7 +37,7 @@ class Comparison(Struct, frozen=True):
 
     @property
     def outranked(self) -> int:
-        return sum(self.steered.mean > it + 1e-9 for it in self.random)
+        return sum(self.steered.mean > mean + 1e-9 for mean in self.random)
 
     @property
     def effect(self) -> bool:
@@ -52,7 +53,7 @@ def compare(steered: Scores, random: Sequence[Scores], plain: Scores) -> Compari
 
 
 def estimate(values: Sequence[float], least: float = 0.0, most: float = 1.0) -> Estimate:
-    """The mean of values that lie between `least` and `most`."""
+    """Estimate the mean of values that lie between `least` and `most`."""
     mean = fmean(values)
     if _varies(values):
         return Estimate(mean, *_bootstrap([values], lambda drawn, axis: drawn.mean(axis)))
@@ -62,17 +63,17 @@ def estimate(values: Sequence[float], least: float = 0.0, most: float = 1.0) -> 
 
 
 def difference(first: Scores, second: Scores) -> Estimate:
-    """Paired by prompt."""
-    return estimate([one - other for one, other in zip(first, second, strict=True)], -1.0, 1.0)
+    """Estimate the mean of `first` minus `second`, paired by prompt."""
+    return estimate([left - right for left, right in zip(first, second, strict=True)], -1.0, 1.0)
 
 
 def product(shares: Scores, differences: Sequence[float]) -> Estimate:
-    """Of the means of two independent sets of prompts."""
+    """Estimate the product of the means of two independent sets of prompts."""
     share, moved = estimate(shares), estimate(differences, -1.0, 1.0)
     if _varies(shares) and _varies(differences):
-        ends = _bootstrap([shares, differences], lambda one, other, axis: one.mean(axis) * other.mean(axis))
+        ends = _bootstrap([shares, differences], lambda left, right, axis: left.mean(axis) * right.mean(axis))
     else:
-        corners = [one * other for one in (share.low, share.high) for other in (moved.low, moved.high)]
+        corners = [left * right for left in (share.low, share.high) for right in (moved.low, moved.high)]
         ends = min(corners), max(corners)
     return Estimate(share.mean * moved.mean, *ends)
 
@@ -82,15 +83,15 @@ def _varies(values: Sequence[float]) -> bool:
 
 
 def _bootstrap(samples: Sequence[Sequence[float]], statistic: Callable[..., Any]) -> tuple[float, float]:
-    """Bias-corrected and accelerated. On a dozen prompts a plain bootstrap covers only about 90%, so its level
-    is widened by as much as Student's interval is wider than the normal one."""
+    """Give a bias-corrected and accelerated interval. On a dozen prompts a plain bootstrap covers only about 90%,
+    so the level is widened by as much as Student's interval is wider than the normal one."""
     from scipy import stats
 
     count = min(map(len, samples))
-    reach = min(3.0, math.sqrt(count / (count - 1)) * stats.t.ppf(0.975, count - 1))
-    level = 2 * float(stats.norm.cdf(reach)) - 1
-    ordered = tuple(map(sorted, samples))  # So that the same outcomes give the same interval, in any order.
-    found = stats.bootstrap(
+    z_score = min(3.0, math.sqrt(count / (count - 1)) * stats.t.ppf(0.975, count - 1))
+    level = 2 * float(stats.norm.cdf(z_score)) - 1
+    ordered = tuple(map(sorted, samples))  # Then the same outcomes give the same interval, in any order.
+    result = stats.bootstrap(
         ordered, statistic, n_resamples=_RESAMPLES, batch=500, confidence_level=level, vectorized=True, rng=0
     )
-    return float(found.confidence_interval.low), float(found.confidence_interval.high)
+    return float(result.confidence_interval.low), float(result.confidence_interval.high)
