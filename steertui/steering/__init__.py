@@ -1,1 +1,1 @@
-"""The faders, the programs that move them, and the pushes that follow from them."""
+"""Hold the faders' state, let other programs change it, and turn it into pushes."""

@@ -1,4 +1,4 @@
-"""Pushes that depend on the layer's output: clamping and ablating, and the control that matches them."""
+"""Compute the pushes that depend on a layer's output: clamping, ablating, and the control that matches them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,15 +17,15 @@ def unit(direction: Direction | Part) -> Floats:
 
 
 def activation(feature: Feature, hidden: Floats) -> tuple[Floats, Floats]:
-    """By position: the activation before any top-k cut, and what the SAE scales its output by."""
+    """Give, for each position, the activation before any top-k cut and the factor that scales the SAE's output."""
     scaled, scale = sae.scaled(hidden, feature.scaling)
-    before = _dot(scaled, np.frombuffer(feature.encoder, "<f4")[None])[:, 0] + np.float32(feature.bias)
-    return before * (before > feature.threshold), scale
+    pre_activation = _dot(scaled, np.frombuffer(feature.encoder, "<f4")[None])[:, 0] + np.float32(feature.bias)
+    return pre_activation * (pre_activation > feature.threshold), scale
 
 
 @dataclass(frozen=True)
 class Fader:
-    """At one of its layers."""
+    """A fader at one of its direction's layers."""
 
     direction: Direction
     part: Part
@@ -39,7 +39,7 @@ class Fader:
 class Clamp:
     """All the faders of a layer at which at least one clamps or ablates.
 
-    Features are read from the layer's own output. Directions are held last, and together, so each ends at its
+    Features are read from the layer's own output. Directions are clamped last, and together, so each ends at its
     target whatever the others add.
     """
 
@@ -51,42 +51,44 @@ class Clamp:
             for number, fader in enumerate(faders)
             if (feature := fader.direction.feature) and feature.top and fader.setting.mode != "add"
         }
-        self.units = np.stack([unit(it.part) for it in faders])  # [faders, width]
+        self.units = np.stack([unit(fader.part) for fader in faders])  # [faders, hidden size]
         self.amounts = np.zeros((1, len(faders)), np.float32)
-        """[positions, faders]: how far the last push went along each."""
+        """How far the last push went along each fader's direction, as [positions, faders]."""
 
     def push(self, hidden: Floats) -> Floats:
-        """Both are [positions, width]."""
+        """Give what to add to the layer's output. Both are [positions, hidden size]."""
         amounts = self.amounts = np.zeros((len(hidden), len(self._faders)), np.float32)
-        held = []
+        clamped = []
         for number, fader in enumerate(self._faders):
             if fader.setting.mode == "add":
                 amounts[:, number] = fader.setting.value * fader.part.class_gap
             elif feature := fader.direction.feature:
-                now, scale = activation(feature, hidden)
+                level, scale = activation(feature, hidden)
                 if feature.top:
-                    now = now * (self._saes[number].encode(hidden)[:, feature.index] > 0)
-                amounts[:, number] = (fader.target - now * fader.part.class_gap / feature.unit) * scale / feature.scale
+                    level = level * (self._saes[number].encode(hidden)[:, feature.index] > 0)
+                current = level * fader.part.class_gap / feature.unit
+                amounts[:, number] = (fader.target - current) * scale / feature.scale
             else:
-                held.append(number)
-        if held:
-            units, targets = self.units[held], np.array([self._faders[it].target for it in held], np.float32)
-            short = targets - _dot(hidden + _dot(amounts, self.units.T), units)
-            amounts[:, held] = _dot(short, np.linalg.pinv(_dot(units, units), rcond=1e-4, hermitian=True))
+                clamped.append(number)
+        if clamped:
+            units = self.units[clamped]
+            targets = np.array([self._faders[number].target for number in clamped], np.float32)
+            shortfall = targets - _dot(hidden + _dot(amounts, self.units.T), units)
+            amounts[:, clamped] = _dot(shortfall, np.linalg.pinv(_dot(units, units), rcond=1e-4, hermitian=True))
         return _dot(amounts, self.units.T)
 
 
 @dataclass(frozen=True)
 class MatchedControl:
-    """At each token, a random push as long as the one that a hold has just made."""
+    """At each token, a random push as long as the one that a clamp has just made."""
 
-    hold: Clamp
-    randoms: Floats  # [faders, width]
+    clamp: Clamp
+    randoms: Floats  # [faders, hidden size]
 
     def push(self) -> Floats:
-        real, random = (_dot(self.hold.amounts, it.T) for it in (self.hold.units, self.randoms))
-        size, length = (np.linalg.norm(it, axis=-1, keepdims=True) for it in (real, random))
-        result: Floats = random * (size / np.maximum(length, np.float32(1e-30)))
+        real, random = (_dot(self.clamp.amounts, units.T) for units in (self.clamp.units, self.randoms))
+        real_norm, random_norm = (np.linalg.norm(push, axis=-1, keepdims=True) for push in (real, random))
+        result: Floats = random * (real_norm / np.maximum(random_norm, np.float32(1e-30)))
         return np.nan_to_num(result, posinf=0, neginf=0)  # The steered lane may have overflowed.
 
     def last(self) -> Floats:
@@ -95,6 +97,6 @@ class MatchedControl:
 
 
 def _dot(rows: Floats, others: Floats) -> Floats:
-    """`rows @ others.T`, but rounded the same for any number of rows."""
+    """Compute `rows @ others.T`, rounded the same way for any number of rows."""
     result: Floats = np.multiply(rows[:, None], others, order="C").sum(-1)
     return result

@@ -1,4 +1,4 @@
-"""The control file: a JSON object of strengths that any program may write."""
+"""Read and write the control file, a JSON object of strengths that any program may write."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _EXAMPLE = '{"joy": 1.5}'
 
 
 class Receipt(msgspec.Struct):
-    """Left beside the file by `steertui control`: which faders its last write meant to move.
+    """What `steertui control` leaves beside the file, to say which faders its last write meant to move.
 
     Without it, a value left in the file yesterday, or changed since by a key, would come back with every
     write, and setting a fader to the value that the file already holds would do nothing.
@@ -25,7 +25,7 @@ class Receipt(msgspec.Struct):
 
     text: str
     names: list[str] | None
-    """None is all faders."""
+    """None stands for all faders."""
 
 
 def default_path() -> Path:
@@ -39,7 +39,7 @@ def read_text(path: Path) -> str:
 def parse(path: Path, text: str) -> dict[str, Setting]:
     try:
         # Objects become tuples of pairs, so that a name given twice isn't lost.
-        entries = json.loads((text.strip() and text) or "{}", object_pairs_hook=tuple, parse_int=float)
+        entries = json.loads(text if text.strip() else "{}", object_pairs_hook=tuple, parse_int=float)
     except json.JSONDecodeError as error:
         advice = f"Write JSON such as {_EXAMPLE}, with no comments and no comma at the end."
         raise UserError(f"{path}, line {error.lineno}: {error.msg}. {advice}") from None
@@ -48,8 +48,9 @@ def parse(path: Path, text: str) -> dict[str, Setting]:
     if not isinstance(entries, tuple):
         raise UserError(f"{path}, line 1: expected an object of strengths, such as {_EXAMPLE}.")
     settings: dict[str, Setting] = {}
-    for typed, value in entries:
-        with _at(path, text, name := typed.strip().lower()):
+    for key, value in entries:
+        name = key.strip().lower()
+        with _naming_line(path, text, name):
             if name in settings:
                 raise UserError(f"{name!r} is given twice.")
             settings[name] = _setting(value)
@@ -59,7 +60,7 @@ def parse(path: Path, text: str) -> dict[str, Setting]:
 def check_names(path: Path, text: str, names: Collection[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
-            with _at(path, text, name):
+            with _naming_line(path, text, name):
                 raise unknown("direction", name, known)
 
 
@@ -72,17 +73,19 @@ def write(path: Path, changes: Mapping[str, Setting], zero_others: bool = False)
 
 
 def dump(settings: Mapping[str, Setting]) -> str:
-    plain = {name: it.value if it == Setting(it.value) else msgspec.to_builtins(it) for name, it in settings.items()}
-    return json.dumps(plain, ensure_ascii=False)
+    entries = {}
+    for name, setting in settings.items():
+        entries[name] = setting.value if setting == Setting(setting.value) else msgspec.to_builtins(setting)
+    return json.dumps(entries, ensure_ascii=False)
 
 
 def receipt(path: Path, text: str) -> Receipt | None:
-    """The receipt for this content, if `steertui control` wrote it."""
+    """Give the receipt for this content, if `steertui control` wrote it."""
     try:
-        found = msgspec.json.decode(_receipt_path(path).read_bytes(), type=Receipt)
+        stored = msgspec.json.decode(_receipt_path(path).read_bytes(), type=Receipt)
     except (OSError, ValueError, msgspec.DecodeError):
         return None
-    return found if found.text == text else None
+    return stored if stored.text == text else None
 
 
 def _receipt_path(path: Path) -> Path:
@@ -92,13 +95,13 @@ def _receipt_path(path: Path) -> Path:
 def _setting(value: object) -> Setting:
     if isinstance(value, str):
         return parse_setting(value)
-    fields = {key.lower(): it for key, it in value} if isinstance(value, tuple) else {"value": value}
+    fields = {key.lower(): field for key, field in value} if isinstance(value, tuple) else {"value": value}
     if isinstance(mode := fields.get("mode"), str):
         fields["mode"] = mode.strip().lower()
     if fields.get("mode") == "ablate":
         fields.setdefault("value", 0.0)
-    if strange := fields.keys() - set(Setting.__struct_fields__):
-        raise unknown("key", min(strange), Setting.__struct_fields__)
+    if unknown_keys := fields.keys() - set(Setting.__struct_fields__):
+        raise unknown("key", min(unknown_keys), Setting.__struct_fields__)
     if not isinstance(fields.get("value"), float | str):
         raise UserError(f"expected a number, as in {_EXAMPLE}.")
     try:
@@ -108,11 +111,11 @@ def _setting(value: object) -> Setting:
 
 
 @contextmanager
-def _at(path: Path, text: str, name: str) -> Iterator[None]:
+def _naming_line(path: Path, text: str, name: str) -> Iterator[None]:
     """Put the line of an entry before any error about it."""
     try:
         yield
     except UserError as error:
-        found = [*re.finditer(rf'"\s*{re.escape(name)}\s*"\s*:', text, re.IGNORECASE)]
-        line = text.count("\n", 0, found[-1].start()) + 1 if found else 1
+        matches = [*re.finditer(rf'"\s*{re.escape(name)}\s*"\s*:', text, re.IGNORECASE)]
+        line = text.count("\n", 0, matches[-1].start()) + 1 if matches else 1
         raise UserError(f"{path}, line {line}: {error}") from None

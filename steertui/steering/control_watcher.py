@@ -12,11 +12,7 @@ from steertui.steering.state import Setting, Steering
 
 class ControlWatcher:
     def __init__(
-        self,
-        path: Path | None,
-        steering: Steering,
-        known: Callable[[], Collection[str]],
-        warn: Callable[[str], None],
+        self, path: Path | None, steering: Steering, known: Callable[[], Collection[str]], warn: Callable[[str], None]
     ) -> None:
         """A file that the user names applies at once. The default one may be stale, so only later saves do."""
         self._path = (path or control_file.default_path()).resolve()
@@ -53,7 +49,7 @@ class ControlWatcher:
 
         # Editors save by renaming a new file, so the folder is watched. The timeouts catch a save that came
         # before the watch began.
-        wakings = watch(
+        wakeups = watch(
             self._path.parent,
             watch_filter=lambda change, path: Path(path).name == self._path.name,
             recursive=False,
@@ -64,12 +60,12 @@ class ControlWatcher:
             stop_event=self._stop,
         )
         try:
-            for _ in wakings:
-                self._check()
+            for _ in wakeups:
+                self._apply_if_changed()
         except (OSError, RuntimeError) as error:
             self._warn(f"The control file is no longer watched. {explain(error)}")
 
-    def _check(self) -> None:
+    def _apply_if_changed(self) -> None:
         stamp = self._stamp()
         if stamp == self._seen:
             return
@@ -85,7 +81,7 @@ class ControlWatcher:
         settings = control_file.parse(self._path, text)
         moved = settings
         if receipt and receipt.names:
-            moved = {name: it for name, it in settings.items() if name in receipt.names or it != self._last.get(name)}
+            moved = {name: new for name, new in moved.items() if name in receipt.names or new != self._last.get(name)}
         control_file.check_names(self._path, text, moved, self._known())
         if receipt and receipt.names is None:
             self._steering.set_all(settings)
@@ -95,7 +91,7 @@ class ControlWatcher:
 
     def _stamp(self) -> tuple[int, int, int] | None:
         try:
-            found = self._path.stat()
+            stat = self._path.stat()
         except OSError:
             return None
-        return found.st_mtime_ns, found.st_ino, found.st_size
+        return stat.st_mtime_ns, stat.st_ino, stat.st_size

@@ -1,4 +1,4 @@
-"""A direction as a fader holds it, and as the log records it."""
+"""Define a direction as a fader holds it and the log records it, and parse its name and layers."""
 
 import re
 from typing import Annotated, Literal, TypeAlias
@@ -34,11 +34,11 @@ class Direction(Struct, frozen=True, tag="direction"):
     verdict: Verdict
     calibrated: bool
     vector: bytes
-    """Unit length, little-endian float32."""
+    """The unit vector, as little-endian float32."""
     tuned: float | None = None
     """The strength that `steertui tune --save` left on this fader."""
     others: tuple[Part, ...] = ()
-    """The same direction at further layers. The meter reads the one above."""
+    """The same direction at further layers. The meter reads only `layer`."""
     feature: Feature | None = None
 
     @property
@@ -52,7 +52,7 @@ class Direction(Struct, frozen=True, tag="direction"):
 
 
 def checked_name(name: str) -> str:
-    """A name that is safe as a file name and in NAME=X. Letter case and outer spaces don't count."""
+    """Give a name that is safe as a file name and in NAME=X. Letter case and outer spaces don't count."""
     name = re.sub(r"\s+", "_", name.strip().lower())
     if not re.fullmatch(r"\w[\w.-]{0,39}", name):
         raise UserError(f"{name!r} can't name a direction. Use 1 to 40 letters, digits, '_', '-' or '.'.")
@@ -60,12 +60,12 @@ def checked_name(name: str) -> str:
 
 
 def parse_layers(typed: str, count: int) -> tuple[int, ...]:
-    """Such as 12, 10-14 or 8,12."""
+    """Parse a choice of layers such as 12, 10-14 or 8,12, for a model that has `count` of them."""
     layers: set[int] = set()
     for stretch in typed.split(","):
-        if not (found := re.fullmatch(r"\s*(\d{1,6})\s*(?:[-–]\s*(\d{1,6})\s*)?", stretch)):
+        if not (match := re.fullmatch(r"\s*(\d{1,6})\s*(?:[-–]\s*(\d{1,6})\s*)?", stretch)):
             raise UserError(f"--layer {typed}: give one from 0 to {count - 1}, or several as in 10-14 or 8,12.")
-        first, last = sorted((int(found[1]), int(found[2] or found[1])))
+        first, last = sorted((int(match[1]), int(match[2] or match[1])))
         if last >= count:
             raise UserError(f"--layer {typed}: this model has layers 0 to {count - 1}.")
         layers.update(range(first, last + 1))

@@ -1,4 +1,4 @@
-"""Presets: every fader's setting, kept under a name. docs/presenting.md has the format."""
+"""Keep presets, each of which is every fader's setting under a name. docs/presenting.md has the format."""
 
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -17,18 +17,18 @@ _MAX_NAME = 40
 
 
 class TakenError(UserError):
-    pass
+    """Another preset has that name."""
 
 
 class Preset(msgspec.Struct, frozen=True):
     name: str
     faders: dict[str, Setting]
-    """Those that it leaves out stand at 0."""
+    """The faders that it leaves out stand at 0."""
     model: str = ""
-    """The one that it was saved on. Fluent ranges differ from model to model."""
+    """The model that it was saved on. Fluent ranges differ from model to model."""
 
     def __str__(self) -> str:
-        faders = [f"{name} {it}{'' if it.on else ' (muted)'}" for name, it in self.faders.items()]
+        faders = [f"{name} {setting}{'' if setting.on else ' (muted)'}" for name, setting in self.faders.items()]
         return ", ".join(faders) or "all at 0"
 
     def checked(self, known: Collection[str]) -> "Preset":
@@ -50,7 +50,7 @@ def path() -> Path:
 
 
 def read() -> list[Preset]:
-    """In the order in which they were first saved."""
+    """Give the presets in the order in which they were first saved."""
     if not path().exists():
         return []
     text = files.read_text(path(), _MAX_BYTES)
@@ -63,27 +63,27 @@ def read() -> list[Preset]:
 
 
 def find(name: str) -> Preset:
-    every = read()
-    for preset in every:
+    presets = read()
+    for preset in presets:
         if _same(preset, name):
             return preset
-    raise unknown("preset", name, (it.name for it in every))
+    raise unknown("preset", name, (preset.name for preset in presets))
 
 
 def save(name: str, faders: Mapping[str, Setting], model: str = "", replace: bool = False) -> Preset:
-    """With `replace`, a preset of that name is changed where it stands."""
-    new = Preset(one_line(name), {fader: it for fader, it in faders.items() if it != Setting()}, model)
+    """Save a preset. With `replace`, one of that name is overwritten and keeps its place in the list."""
+    new = Preset(one_line(name), {fader: setting for fader, setting in faders.items() if setting != Setting()}, model)
     if not 1 <= len(new.name) <= _MAX_NAME:
         raise UserError(f"A preset's name has 1 to {_MAX_NAME} characters.")
 
-    def put(every: list[Preset]) -> list[Preset]:
-        if any(_same(it, name) for it in every):
+    def put(presets: list[Preset]) -> list[Preset]:
+        if any(_same(preset, name) for preset in presets):
             if not replace:
                 raise TakenError(f"There is a preset called {new.name!r} already.")
-            return [new if _same(it, name) else it for it in every]
-        if len(every) >= MOST:
+            return [new if _same(preset, name) else preset for preset in presets]
+        if len(presets) >= MOST:
             raise UserError(f"There are {MOST} presets, which is the limit. Delete one.")
-        return [*every, new]
+        return [*presets, new]
 
     _change(put)
     return new
@@ -91,7 +91,7 @@ def save(name: str, faders: Mapping[str, Setting], model: str = "", replace: boo
 
 def delete(name: str) -> None:
     find(name)
-    _change(lambda every: [it for it in every if not _same(it, name)])
+    _change(lambda presets: [preset for preset in presets if not _same(preset, name)])
 
 
 def _same(preset: Preset, name: str) -> bool:

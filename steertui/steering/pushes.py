@@ -1,4 +1,4 @@
-"""From a steering state to the vectors that each lane gets."""
+"""Turn a steering state into the vectors that each lane gets."""
 
 import zlib
 from collections.abc import Mapping, Sequence
@@ -12,39 +12,39 @@ from steertui.steering.clamp import Clamp, Fader, MatchedControl, unit
 from steertui.steering.state import SteeringState
 
 Push: TypeAlias = Mapping[int, Floats | Clamp | MatchedControl]
-"""What one row gets, by layer: a vector [width], or one that is worked out at each token."""
+"""What one row gets, by layer: a vector [hidden size], or one that is worked out at each token."""
 
 
 def steered(state: SteeringState) -> Push:
     return {
-        layer: _sum(faders, [unit(it.part) for it in faders]) if _only_add(faders) else Clamp(faders)
+        layer: _sum(faders, [unit(fader.part) for fader in faders]) if _only_add(faders) else Clamp(faders)
         for layer, faders in _by_layer(state).items()
     }
 
 
 def control(state: SteeringState, seed: int, real: Push | None = None) -> Push:
-    """Each direction swapped for a random one. Each layer's sum is as long as that of `real`, the steered lane's."""
+    """Swap each direction for a random one. Each layer's sum is as long as in `real`, the steered lane's push."""
     real = steered(state) if real is None else real
     push: dict[int, Floats | MatchedControl] = {}
     for layer, faders in _by_layer(state).items():
-        randoms = [random_unit(it.direction.name, seed, len(unit(it.part))) for it in faders]
-        if isinstance(model := real[layer], np.ndarray):
+        randoms = [random_unit(fader.direction.name, seed, len(unit(fader.part))) for fader in faders]
+        if isinstance(matched := real[layer], np.ndarray):
             vector = _sum(faders, randoms)
-            push[layer] = vector * np.float32(np.linalg.norm(model) / np.linalg.norm(vector))
-        elif isinstance(model, Clamp):
-            push[layer] = MatchedControl(model, np.stack(randoms))
+            push[layer] = vector * np.float32(np.linalg.norm(matched) / np.linalg.norm(vector))
+        elif isinstance(matched, Clamp):
+            push[layer] = MatchedControl(matched, np.stack(randoms))
     return push
 
 
 def frozen(push: Push) -> Push:
-    """A control's push as it last was, for when the lane that it echoes has ended."""
-    return {layer: it.last() if isinstance(it, MatchedControl) else it for layer, it in push.items()}
+    """Fix a control's push at its last value, for when the lane that it matches has ended."""
+    return {layer: part.last() if isinstance(part, MatchedControl) else part for layer, part in push.items()}
 
 
 @lru_cache(maxsize=256)
-def random_unit(name: str, seed: int, width: int) -> Floats:
+def random_unit(name: str, seed: int, hidden_size: int) -> Floats:
     # NumPy promises never to change RandomState's stream, so a logged seed gives this vector for good.
-    vector = np.random.RandomState([seed, zlib.crc32(name.encode())]).standard_normal(width)
+    vector = np.random.RandomState([seed, zlib.crc32(name.encode())]).standard_normal(hidden_size)
     return (vector / np.linalg.norm(vector)).astype(np.float32)
 
 
@@ -58,7 +58,7 @@ def _by_layer(state: SteeringState) -> dict[int, list[Fader]]:
 
 
 def _only_add(faders: Sequence[Fader]) -> bool:
-    return all(it.setting.mode == "add" for it in faders)
+    return all(fader.setting.mode == "add" for fader in faders)
 
 
 def _sum(faders: Sequence[Fader], units: Sequence[Floats]) -> Floats:
@@ -72,11 +72,11 @@ def for_batch(pushes: Sequence[Sequence[Push]], hidden_size: int) -> dict[int, L
     """Give a back end what to add at each layer. `pushes` holds each row's push, for each position or once for all."""
     by_layer: dict[int, LayerPush] = {}
     for layer in {layer for rows in pushes for push in rows for layer in push}:
-        here = [[push.get(layer) for push in rows] for rows in pushes]
-        if any(isinstance(push, Clamp) for rows in here for push in rows):
-            by_layer[layer] = partial(_added, here)
+        at_layer = [[push.get(layer) for push in rows] for rows in pushes]
+        if any(isinstance(push, Clamp) for rows in at_layer for push in rows):
+            by_layer[layer] = partial(_added, at_layer)
         else:  # The pushes don't depend on the layer's output, so zeros of the right shape can stand in for it.
-            by_layer[layer] = _added(here, np.zeros((len(here[0]), len(here), hidden_size), np.float32))
+            by_layer[layer] = _added(at_layer, np.zeros((len(at_layer[0]), len(at_layer), hidden_size), np.float32))
     return by_layer
 
 

@@ -1,4 +1,4 @@
-"""The steering state, and the one place where every writer puts it."""
+"""Define the steering state and the one place where every writer puts it, and parse settings."""
 
 import math
 import re
@@ -25,7 +25,7 @@ class Setting(Struct, frozen=True):
 
     @property
     def moved(self) -> bool:
-        """Only adding 0 is at rest: clamping to 0 pushes."""
+        """Whether the fader has left its rest, which is adding 0. Clamping to 0 does push."""
         return bool(self.value) or self.mode != "add"
 
     @property
@@ -48,7 +48,7 @@ class SteeringState:
 
     def with_settings(self, changes: Mapping[str, Setting]) -> "SteeringState":
         merged = {**self.settings, **changes}
-        return replace(self, settings={name: it for name, it in merged.items() if it != Setting()})
+        return replace(self, settings={name: setting for name, setting in merged.items() if setting != Setting()})
 
     def zeroed(self) -> "SteeringState":
         return replace(self, settings={})
@@ -57,17 +57,17 @@ class SteeringState:
         return replace(self, directions={**self.directions, direction.name: direction})
 
     def active(self) -> dict[str, Setting]:
-        """The faders that push, sorted by name so that their sum always rounds the same way."""
+        """Give the faders that push, sorted by name so that their sum always rounds the same way."""
         ready = sorted(self.settings.keys() & self.directions.keys())
         return {name: self.settings[name] for name in ready if self.settings[name].active}
 
     def unbuilt(self) -> list[str]:
-        """The faders that would push, if they had their direction."""
-        return [name for name, it in self.settings.items() if it.active and name not in self.directions]
+        """Give the faders that would push if they had their direction."""
+        return [name for name, setting in self.settings.items() if setting.active and name not in self.directions]
 
 
 class Steering:
-    """Holds the state. Writers swap it whole under a lock; readers just read `state`."""
+    """The holder of the state. Writers swap it whole under a lock; readers just read `state`."""
 
     def __init__(self, state: SteeringState | None = None, changed: Callable[[], None] = lambda: None) -> None:
         self.state = state or SteeringState()
@@ -86,7 +86,7 @@ class Steering:
         self.update(lambda state: state.with_settings(changes))
 
     def set_all(self, settings: Mapping[str, Setting]) -> None:
-        """In one swap, these faders take their settings and all others go to 0."""
+        """Give these faders their settings and set all others to 0, in one swap."""
         self.update(lambda state: state.zeroed().with_settings(settings))
 
 
@@ -94,25 +94,24 @@ def parse_strength(typed: str) -> float:
     try:
         value = float(typed.replace("−", "-"))
     except ValueError:
-        raise UserError(
-            f"{typed!r} is not a strength. Give a number such as 1.5 or -2, clamp:0.5, or ablate."
-        ) from None
+        advice = "Give a number such as 1.5 or -2, clamp:0.5, or ablate."
+        raise UserError(f"{typed!r} is not a strength. {advice}") from None
     if not math.isfinite(value) or abs(value) > LIMIT:
         raise UserError(f"A strength is a finite number from -{LIMIT:g} to {LIMIT:g}, not {typed.strip()}.")
     return value
 
 
 def parse_setting(typed: str) -> Setting:
-    """A number to add, `clamp:X`, or `ablate`."""
+    """Parse a number to add, `clamp:X`, or `ablate`."""
     if typed.strip().lower() == "ablate":
         return Setting(mode="ablate")
-    if named := re.fullmatch(r"\s*(add|clamp)[\s:=]*(.*)", typed, re.IGNORECASE):
-        return Setting(parse_strength(named[2]), mode="add" if named[1].lower() == "add" else "clamp")
+    if match := re.fullmatch(r"\s*(add|clamp)[\s:=]*(.*)", typed, re.IGNORECASE):
+        return Setting(parse_strength(match[2]), mode="add" if match[1].lower() == "add" else "clamp")
     return Setting(parse_strength(typed))
 
 
 def parse_settings(given: Mapping[str, float | str]) -> dict[str, Setting]:
-    return {name.strip().lower(): parse_setting(str(it)) for name, it in given.items()}
+    return {name.strip().lower(): parse_setting(str(setting)) for name, setting in given.items()}
 
 
 def parse_assignment(typed: str) -> tuple[str, Setting]:
