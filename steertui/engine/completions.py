@@ -1,4 +1,4 @@
-"""Write many short replies, each under a fixed push, as rows of the token loop."""
+"""Generate many short replies, each under a fixed push, as rows of the token loop."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -20,15 +20,15 @@ class CompletionRequest:
     prompt: tuple[int, ...]
     push: Push = field(default_factory=dict)
     shadow: bool = False
-    """Spend a second row on how surprising the reply is to the unsteered model."""
+    """Whether to spend a second row on how surprising the reply is to the unsteered model."""
     given: tuple[int, ...] = ()
-    """A reply to read in place of writing one. Its surprise is to this row itself."""
+    """A reply to feed in, in place of generating one. Its surprise is then measured by this row itself."""
 
 
 class Completion(Struct, frozen=True):
     text: str
     tokens: tuple[int, ...]
-    """Without the end token."""
+    """The reply's tokens, without the end token."""
     surprise: tuple[float, ...]
     """Each token's negative log-probability to the shadow. Empty if there was no shadow."""
 
@@ -38,53 +38,53 @@ class Completion(Struct, frozen=True):
 
 
 def complete(
-    model: Model, trials: Sequence[CompletionRequest], options: Options, rows: int | None = None
+    model: Model, requests: Sequence[CompletionRequest], options: Options, rows: int | None = None
 ) -> Job[list[Completion]]:
     results: list[Completion] = []
-    for some in batches(model, trials, options, rows):
-        done = len(results) / len(trials)
-        results += yield from subjob(_batch(model, some, options), done, done + len(some) / len(trials))
+    for batch in batches(model, requests, options, rows):
+        done = len(results) / len(requests)
+        results += yield from subjob(_batch(model, batch, options), done, done + len(batch) / len(requests))
     return results
 
 
 def batches(
-    model: Model, trials: Sequence[CompletionRequest], options: Options, rows: int | None = None
+    model: Model, requests: Sequence[CompletionRequest], options: Options, rows: int | None = None
 ) -> Iterator[list[CompletionRequest]]:
-    """Each has `rows` rows at most (by default, few enough to give way to a chat quickly), and a bounded cache."""
-    some: list[CompletionRequest] = []
-    for trial in trials:
-        count = sum(1 + it.shadow for it in (*some, trial))
-        length = max(len(it.prompt) for it in (*some, trial)) + options.max_tokens
-        if some and (count > (rows or model.batch_rows) or count * length > model.batch_tokens):
-            yield some
-            some = []
-        some.append(trial)
-    if some:
-        yield some
+    """Give batches with a bounded cache and at most `rows` rows: by default, few enough to give way to a chat soon."""
+    batch: list[CompletionRequest] = []
+    for request in requests:
+        count = sum(2 if member.shadow else 1 for member in (*batch, request))
+        length = max(len(member.prompt) for member in (*batch, request)) + options.max_tokens
+        if batch and (count > (rows or model.batch_rows) or count * length > model.batch_tokens):
+            yield batch
+            batch = []
+        batch.append(request)
+    if batch:
+        yield batch
 
 
-def _batch(model: Model, trials: Sequence[CompletionRequest], options: Options) -> Job[list[Completion]]:
-    rows = [Row(trial.prompt, given=trial.given) for trial in trials]
-    pushes = [trial.push for trial in trials]
-    shadows = {number: number for number, trial in enumerate(trials) if trial.given}
-    for number, trial in enumerate(trials):
-        if trial.shadow:
+def _batch(model: Model, requests: Sequence[CompletionRequest], options: Options) -> Job[list[Completion]]:
+    rows = [Row(request.prompt, given=request.given) for request in requests]
+    pushes = [request.push for request in requests]
+    shadows = {number: number for number, request in enumerate(requests) if request.given}
+    for number, request in enumerate(requests):
+        if request.shadow:
             shadows[number] = len(rows)
-            rows.append(Row(trial.prompt, follows=number))
+            rows.append(Row(request.prompt, follows=number))
             pushes.append({})
-    tokens: list[list[int]] = [[] for _ in trials]
-    surprise: list[list[float]] = [[] for _ in trials]
+    tokens: list[list[int]] = [[] for _ in requests]
+    surprise: list[list[float]] = [[] for _ in requests]
     for step in generate(model, rows, options, lambda index: pushes, model.chunk):
         if not isinstance(step, Step):
             yield 0.0
             continue
-        written = {number: token for number, token in step.tokens.items() if token not in model.end_tokens}
-        for number, token in written.items():
+        generated = {number: token for number, token in step.tokens.items() if token not in model.end_tokens}
+        for number, token in generated.items():
             tokens[number].append(token)
-        if watched := [number for number in written if number in shadows]:
+        if watched := [number for number in generated if number in shadows]:
             by_row = log_softmax(step.output.logits[[shadows[number] for number in watched]])
             for number, log_probabilities in zip(watched, by_row, strict=True):
-                nats = -float(log_probabilities[written[number]])
+                nats = -float(log_probabilities[generated[number]])
                 surprise[number].append(nats if math.isfinite(nats) else 99.0)
         yield (step.index + 1) / options.max_tokens
     return [

@@ -1,4 +1,4 @@
-"""What the token loop reports. Each event is also one line of the session log: see docs/session-format.md."""
+"""Define the token loop's events. Each is also one line of the session log: see docs/session-format.md."""
 
 from datetime import datetime
 from typing import Annotated, Literal, TypeAlias
@@ -18,12 +18,12 @@ Ending: TypeAlias = Literal["end", "limit", "context", "stopped", "cut", "error"
 
 
 class Fork(Struct, frozen=True):
-    """Makes a reply a branch: it keeps the steered tokens of another reply, up to but not including one."""
+    """The point at which a branch leaves another reply. It keeps that reply's steered tokens before `token`."""
 
     reply: Count
     token: Count
     stride: Size
-    """How many of the kept tokens each forward pass read."""
+    """How many of the kept tokens each forward pass took in."""
 
 
 class ReplyStarted(Struct, frozen=True, tag="reply"):
@@ -36,7 +36,7 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     setup: Setup
     prompt_ids: Annotated[tuple[Count, ...], Meta(min_length=1)]
     chunk: Size
-    """How many tokens each forward pass of the prefill read, over all its rows."""
+    """How many tokens each forward pass of the prefill took in, over all its rows."""
     left_out: Count
     """How many of the first turns didn't fit in the context."""
     starts_thinking: bool
@@ -48,16 +48,16 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     reused: Count = 0
     """How many of the prompt's tokens came from an earlier shadow's cache."""
     steertui: str = ""
-    """The version that wrote the reply. Formats 1 and 2 didn't record it."""
+    """The version that generated the reply. Formats 1 and 2 didn't record it."""
 
     def options_to_go_on(self, current: Options) -> Options:
-        """The options for the next turn. In formats 1 and 2 a penalty of 1.15 was the default, and nobody's choice."""
+        """Give the next turn's options. In formats 1 and 2 a penalty of 1.15 was the default, and nobody's choice."""
         if not self.steertui and self.options.repetition_penalty == 1.15:
             return self.options.changed(repetition_penalty=current.repetition_penalty, loop_guard=current.loop_guard)
         return self.options
 
     def state_for(self, lane: int, state: SteeringState) -> SteeringState:
-        """The state as one lane sees it. In a sweep, each has its own strength of the swept direction."""
+        """Give the state as one lane sees it. In a sweep, each has its own strength of the swept direction."""
         strength = self.lanes[lane].strength
         if self.sweep is None or strength is None:
             return state
@@ -66,7 +66,7 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
 
 
 class StateChanged(Struct, frozen=True, tag="state"):
-    """From this token on, the reply is written under these settings."""
+    """From this token on, the reply is generated under these settings."""
 
     index: Count
     settings: dict[str, Setting]
@@ -102,12 +102,12 @@ def unpacked(reading: Raw) -> Reading | None:
 class TokenGenerated(Struct, frozen=True, tag="token", gc=False, omit_defaults=True):
     index: Count
     ms: Count
-    """Since the reply started."""
+    """The milliseconds since the reply started."""
     ids: tuple[Count | None, ...]
-    """By lane. None for a lane that has ended."""
+    """Each lane's token, or None for a lane that has ended."""
     texts: tuple[str, ...]
     reading: Raw = _NO_READING
-    """Packed until it is shown: as objects, readings would be most of a long session's memory and opening time."""
+    """It stays packed until shown: as objects, readings would be most of a long session's memory and opening time."""
 
 
 class LaneEnded(Struct, frozen=True, tag="end"):

@@ -19,19 +19,19 @@ def run_lanes(
     prefix: Prefix | None = None,
     prefix_cache: PrefixCache | None = None,
 ) -> Iterator[Step | float]:
-    """The lanes come first among the rows, and the shadow is last. A sweep has no shadow."""
+    """Run the token loop with a row for each lane, and a last row for the shadow. A sweep has no shadow."""
     rows = [Row(started.prompt_ids, given=tokens) for tokens in given]
     if not started.sweep:
         rows.append(Row(started.prompt_ids, follows=STEERED, given=given[STEERED]))
     start, stride = (started.fork.token, started.fork.stride) if started.fork else (0, 1)
     latest: list[pushes.Push] = [{}] * len(rows)
     ended: set[int] = set()
-    metered: dict[int, set[int]] = {}
+    meter_layers: dict[int, set[int]] = {}
 
     def steer(index: int) -> list[pushes.Push]:
         state = state_at(index)
         # The pass after this one takes in this token, so that is where its meters are read.
-        metered[index + 1] = {direction.layer for direction in state.directions.values() if not started.sweep}
+        meter_layers[index + 1] = {direction.layer for direction in state.directions.values() if not started.sweep}
         if index < start:  # Up to a fork all lanes are the steered one, so afterwards they differ only by what follows.
             return [pushes.steered(state)] * len(started.lanes) + [{}]
         matched = STEERED
@@ -52,7 +52,7 @@ def run_lanes(
         started.options,
         steer,
         started.chunk,
-        capture=metered.pop,
+        capture=meter_layers.pop,
         start=start,
         stride=stride,
         prefix=prefix,

@@ -1,4 +1,4 @@
-"""The lanes of a reply. The token loop, the log, the screen, the desk and the exports all go by this list."""
+"""Define the lanes of a reply. The token loop, the log, the screen, the desk and the exports all go by this list."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -60,7 +60,7 @@ def side_kinds() -> list[str]:
 
 
 def well_formed(lanes: tuple[Lane, ...], sweep: bool) -> bool:
-    """Whether a log's lanes can be shown: those of a sweep, or the steered lane and then known side lanes."""
+    """Say whether a log's lanes can be shown: those of a sweep, or the steered lane and then known side lanes."""
     if sweep:
         return lanes == of_sweep(tuple(lane.strength or 0.0 for lane in lanes[::2]))
     return lanes[STEERED] == Lane("steered") and len(set(lanes)) == len(lanes) and set(lanes) <= set(of_reply())

@@ -1,4 +1,4 @@
-"""How a reply is written, apart from its steering. Every lane gets the same."""
+"""Define how a reply is generated, apart from its steering. Every lane gets the same options."""
 
 import math
 from typing import Any, Literal, TypeAlias
@@ -16,9 +16,9 @@ class Options(Struct, frozen=True):
     thinking: bool = False
     max_tokens: int = 512
     temperature: float = 0.0
-    """0 is greedy."""
+    """A temperature of 0 is greedy."""
     seed: int = 0
-    """Seeds the draws and the random control."""
+    """The seed of the draws and of the random control."""
     repetition_penalty: float = 1.0
     """As in transformers, it acts in every lane, on the tokens of the prompt and of the reply. 1 is none."""
     loop_guard: float = 1.0
@@ -36,7 +36,7 @@ class Options(Struct, frozen=True):
                 raise UserError(f"The {name} must be from 0.1 to 10 (1 is none), not {penalty}.")
 
     def changed(self, **changes: Any) -> "Options":
-        """Apply what a user has asked for. None asks for nothing.
+        """Apply what a user has asked for. A value of None changes nothing.
 
         A repetition penalty that is given is the only penalty, unless a loop guard is given with it.
         """

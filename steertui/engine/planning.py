@@ -16,7 +16,7 @@ _MAX_CHARACTERS_PER_TOKEN = 32
 
 
 class TooLongError(UserError):
-    pass
+    """The prompt doesn't fit in the model's context."""
 
 
 def plan(model: Model, transcript: Transcript, request: Request) -> ReplyStarted:
@@ -25,7 +25,7 @@ def plan(model: Model, transcript: Transcript, request: Request) -> ReplyStarted
         raise UserError("The reply that this goes on from is not in the open session.")
     if isinstance(request, RewindRequest):
         return _branch(model, transcript, request)
-    prompt, left_out = _fit(model, transcript, request)
+    prompt, left_out = _prompt_that_fits(model, transcript, request)
     return ReplyStarted(
         id=len(transcript.replies),
         time=datetime.now(UTC),
@@ -50,8 +50,8 @@ def _branch(model: Model, transcript: Transcript, request: RewindRequest) -> Rep
         raise UserError("That reply was written by another revision of the model. Regenerate it first.")
     if len(trunk.prompt_ids) + request.token >= model.context:
         raise UserError(f"That token lies past the {model.context:,} that fit now. Start with a larger --context.")
-    # Off the fused path, reading many tokens in one pass rounds differently from writing them. In 16 bits that
-    # flips tokens, so there the kept tokens are read one at a time, as they were written.
+    # Off the fused path, taking in many tokens in one pass rounds differently from generating them. In 16 bits that
+    # flips tokens, so there the kept tokens go in one at a time, as they were generated.
     stride = max(1, model.chunk // (len(trunk.lanes) + 1)) if model.setup.fused or model.setup.dtype == "float32" else 1
     return replace(
         trunk,
@@ -62,26 +62,26 @@ def _branch(model: Model, transcript: Transcript, request: RewindRequest) -> Rep
     )
 
 
-def _fit(model: Model, transcript: Transcript, ask: MessageRequest) -> tuple[tuple[int, ...], int]:
-    """The prompt, and how many of the first turns had to go to leave room for a reply."""
-    options = ask.options
-    if not ask.message.strip():
+def _prompt_that_fits(model: Model, transcript: Transcript, request: MessageRequest) -> tuple[tuple[int, ...], int]:
+    """Give the prompt, and how many of the first turns had to go to leave room for a reply."""
+    options = request.options
+    if not request.message.strip():
         raise UserError("The message is empty.")
     try:
-        typed = len((ask.message + options.system).encode())
+        byte_count = len((request.message + options.system).encode())
     except UnicodeEncodeError:
         raise UserError("The message is not valid Unicode text.") from None
     too_long = f"and the model reads {model.context:,} tokens at most, reply included. Shorten it."
-    if typed > model.context * _MAX_CHARACTERS_PER_TOKEN:
-        raise TooLongError(f"The prompt is too long for the context: it has {typed:,} bytes, {too_long}")
+    if byte_count > model.context * _MAX_CHARACTERS_PER_TOKEN:
+        raise TooLongError(f"The prompt is too long for the context: it has {byte_count:,} bytes, {too_long}")
 
-    parent = None if ask.parent is None else transcript.replies[ask.parent]
-    history = transcript.history(parent) if parent else ask.history
-    most = model.context - min(options.max_tokens, model.context // 4)
+    parent = None if request.parent is None else transcript.replies[request.parent]
+    history = transcript.history(parent) if parent else request.history
+    max_length = model.context - min(options.max_tokens, model.context // 4)
     left_out = parent.started.left_out if parent else 0
     while True:
-        prompt = model.chat.prompt(ask.message, options.system, history[left_out:], options.thinking)
-        if len(prompt) <= most or left_out >= len(history) or ask.history:
+        prompt = model.chat.prompt(request.message, options.system, history[left_out:], options.thinking)
+        if len(prompt) <= max_length or left_out >= len(history) or request.history:
             break
         left_out += 1
     if len(prompt) >= model.context:

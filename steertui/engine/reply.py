@@ -1,4 +1,4 @@
-"""Write one reply, and turn the loop's steps into events."""
+"""Generate one reply, and turn the loop's steps into events."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -22,9 +22,9 @@ def generate_reply(
     prefix: Prefix | None,
     prefix_cache: PrefixCache,
 ) -> Iterator[float | None]:
-    """Write the transcript's last reply, pausing after each pass. `emit` must apply events to the transcript.
+    """Generate the transcript's last reply, pausing after each pass. `emit` must apply events to the transcript.
 
-    Yields the share read while the prompt is being read, and None after a token.
+    During the prefill, yield the share of it that is done. After each token, yield None.
     """
     reply = transcript.replies[-1]
     began = time.monotonic()
@@ -33,8 +33,8 @@ def generate_reply(
     def state_at(index: int) -> SteeringState:
         nonlocal logged
         # A sweep keeps its first state, and side lanes keep the steered lane's last.
-        held = logged is not None and (reply.started.sweep or not reply.generating)
-        if index >= reply.first and not held and (state := read_state(index)) != logged:
+        frozen = logged is not None and (reply.started.sweep or not reply.generating)
+        if index >= reply.first and not frozen and (state := read_state(index)) != logged:
             for name, direction in state.directions.items():
                 if transcript.directions.get(name) != direction:
                     emit(direction)
@@ -51,7 +51,8 @@ def generate_reply(
             continue
         if step.tokens:
             ids = tuple(step.tokens.get(lane) for lane in range(len(streams)))
-            texts = tuple("" if token is None else it.add(token) for it, token in zip(streams, ids, strict=True))
+            by_lane = zip(streams, ids, strict=True)
+            texts = tuple("" if token is None else stream.add(token) for stream, token in by_lane)
             ms = int((time.monotonic() - began) * 1000)
             emit(TokenGenerated(step.index, ms, ids, texts, packed(take_reading(model, reply, step))))
         for lane, reason in step.ended.items():

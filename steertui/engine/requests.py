@@ -1,4 +1,4 @@
-"""What a user can ask the model to write."""
+"""Define what a user can ask the model to generate."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -29,7 +29,7 @@ class MessageRequest:
 
 @dataclass(frozen=True)
 class RewindRequest:
-    """Write a reply again from one of its tokens on."""
+    """A request to generate a reply again from one of its tokens on."""
 
     reply: int
     token: int

@@ -53,10 +53,8 @@ def log_softmax(logits: Floats) -> Floats:
 @np.errstate(all="ignore")
 def _penalised(scores: Floats, tokens: NDArray[np.int64], penalties: Sequence[float]) -> Floats:
     """Lower the scores of each row's `tokens`, by the rule of transformers' repetition penalty."""
-    seen, penalty, result = (
-        np.take_along_axis(scores, tokens, 1),
-        np.array(penalties, np.float32)[:, None],
-        scores.copy(),
-    )
+    seen = np.take_along_axis(scores, tokens, 1)
+    penalty = np.array(penalties, np.float32)[:, None]
+    result = scores.copy()
     np.put_along_axis(result, tokens, np.where(seen < 0, seen * penalty, seen / penalty), 1)
     return result

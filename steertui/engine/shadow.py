@@ -21,7 +21,7 @@ _SHADOW = -1
 
 @np.errstate(all="ignore")
 def take_reading(model: Model, reply: Reply, step: Step, alternatives: int = ALTERNATIVES) -> Reading | None:
-    """There is no reading in a sweep, after the steered lane has ended, or where the shadow has overflowed."""
+    """Give a token's reading, or None in a sweep, after the steered lane has ended, or if the shadow overflowed."""
     if reply.started.sweep or STEERED not in step.tokens:
         return None
     token = step.tokens[STEERED]

@@ -1,4 +1,4 @@
-"""The token loop. Chat, building, calibration, tuning and verifying all run it, each with its own rows."""
+"""Run the token loop. Chat, building, calibration, tuning and verifying all use it, each with its own rows."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +15,8 @@ from steertui.steering.pushes import Push, for_batch
 
 @dataclass(frozen=True)
 class Row:
+    """One sequence of the batch."""
+
     prompt: tuple[int, ...]
     follows: int | None = None
     """If this row is a shadow, the number of the earlier row whose tokens it is fed."""

@@ -1,20 +1,12 @@
-"""A session's replies, put together from its events. Live chat and replay both read this."""
+"""Put a session's replies together from its events. Live chat and replay both show them."""
 
 import bisect
 from dataclasses import dataclass, field
 
 from msgspec import Raw, Struct
 
-from steertui.engine.events import (
-    Ending,
-    Event,
-    LaneEnded,
-    Reading,
-    ReplyStarted,
-    StateChanged,
-    TokenGenerated,
-    unpacked,
-)
+from steertui.engine import events
+from steertui.engine.events import Ending, Event, LaneEnded, Reading, ReplyStarted, StateChanged, TokenGenerated
 from steertui.engine.lanes import STEERED, well_formed
 from steertui.steering.direction import Direction
 from steertui.steering.state import Setting, SteeringState
@@ -23,7 +15,7 @@ _OPEN, _CLOSE = "<think>", "</think>"
 
 
 def parts(text: str, starts_thinking: bool) -> tuple[slice, slice]:
-    """Where a lane's text holds the thinking, and where the answer."""
+    """Find the thinking and the answer in a lane's text."""
     start = 0
     if text.lstrip().startswith(_OPEN):
         start = text.index(_OPEN) + len(_OPEN)
@@ -48,10 +40,10 @@ class Reply:
     ids: list[list[int]]
     texts: list[list[str]]
     endings: list[Ending | None]
-    """These three are by lane."""
+    """`ids`, `texts` and `endings` have an entry for each lane."""
     tokens: list[TokenInfo] = field(default_factory=list)
     schedule: list[tuple[int, SteeringState]] = field(default_factory=list)
-    """Each state, with the first token that was written under it."""
+    """Each state, with the first token that was generated under it."""
     _readings: dict[int, Reading | None] = field(default_factory=dict)
 
     @property
@@ -60,7 +52,7 @@ class Reply:
 
     @property
     def first(self) -> int:
-        """The first token that this reply wrote itself. A branch keeps those before it."""
+        """The first token that this reply generated itself. A branch keeps those before it."""
         return self.started.fork.token if self.started.fork else 0
 
     @property
@@ -70,7 +62,7 @@ class Reply:
         return any(lane.kind == "steered" and not ending for lane, ending in lanes)
 
     def lane_of(self, kind: str) -> int | None:
-        """The number of the reply's first lane of this kind, if it has one."""
+        """Give the number of the reply's first lane of this kind, if it has one."""
         return next((number for number, lane in enumerate(self.started.lanes) if lane.kind == kind), None)
 
     def state_at(self, index: int) -> SteeringState:
@@ -78,27 +70,27 @@ class Reply:
         return self.schedule[at - 1][1] if at else SteeringState()
 
     def active_at(self, index: int, lane: int = STEERED) -> dict[str, Setting]:
-        """What pushed this token. In scope `generated`, nothing pushes the first."""
+        """Give the faders that pushed this token. In scope `generated`, nothing pushes the first."""
         if index == 0 and self.started.options.scope == "generated":
             return {}
         return self.started.state_for(lane, self.state_at(index)).active()
 
     def reading(self, index: int) -> Reading | None:
         if index not in self._readings and 0 <= index < len(self.tokens):
-            self._readings[index] = unpacked(self.tokens[index].reading)
+            self._readings[index] = events.unpacked(self.tokens[index].reading)
         return self._readings.get(index)
 
     def along(self, index: int) -> dict[str, float]:
-        """A token's projections. They are known once the shadow has read it, one step after it was written."""
+        """Give a token's projections. They are known one step after it was generated, when the shadow takes it in."""
         reading = self.reading(index + 1)
         return reading.along if reading else {}
 
     def pushed_by(self, index: int) -> bool:
-        """Whether any fader was pushing at or before this token."""
+        """Say whether any fader was pushing at or before this token."""
         return any(state.active() for first, state in self.schedule if first <= index)
 
     def used(self) -> list[str]:
-        """The directions that pushed, in the order in which they first did."""
+        """Give the directions that pushed, in the order in which they first did."""
         names = [name for _, state in self.schedule for name in state.active()]
         return list(dict.fromkeys([self.started.sweep, *names] if self.started.sweep else names))
 
@@ -114,7 +106,7 @@ class Reply:
         return text[thinking].strip(), text[answer]
 
     def tokens_per_second(self, count: int | None = None) -> float:
-        """Steps a second after the first, which waits for the prefill. Each step writes every lane."""
+        """Give the steps per second after the first, which waits for the prefill. Each step advances every lane."""
         last = len(self.tokens[:count]) - 1
         if last < self.first:
             return 0.0
@@ -130,28 +122,28 @@ class Transcript:
         self.directions: dict[str, Direction] = {}
 
     def apply(self, event: Event) -> None:
-        """Raises ValueError for an event that can't follow the ones before it."""
+        """Add an event, or raise ValueError if it can't follow the ones before it."""
         if isinstance(event, TokenGenerated):
-            self._token(self._last(), event)
+            self._add_token(self._last_reply(), event)
         elif isinstance(event, Direction):
             earlier = next(iter(self.directions.values()), event)
-            widths = {len(it.vector) for known in (earlier, event) for it in known.parts()}
-            widths |= {len(event.feature.encoder)} if event.feature else set()
-            if not event.vector or len(event.vector) % 4 or len(widths) > 1:
+            lengths = {len(part.vector) for part in (*earlier.parts(), *event.parts())}
+            lengths |= {len(event.feature.encoder)} if event.feature else set()
+            if not event.vector or len(event.vector) % 4 or len(lengths) > 1:
                 raise ValueError(f"the vector of {event.name} has the wrong length")
             self.directions = {**self.directions, event.name: event}
         elif isinstance(event, ReplyStarted):
-            self.replies.append(self._reply(event))
+            self.replies.append(self._new_reply(event))
         elif isinstance(event, StateChanged):
-            reply = self._last()
+            reply = self._last_reply()
             if event.index != len(reply.tokens):
                 raise ValueError(f"a state for token {event.index} stands before token {len(reply.tokens)}")
             reply.schedule.append((event.index, SteeringState(event.settings, self.directions)))
         else:
-            self._end(self._last(), event)
+            self._end_lane(self._last_reply(), event)
 
     def path(self, reply: Reply | None) -> list[Reply]:
-        """The turns that lead to a reply, and the reply itself."""
+        """Give the turns that lead to a reply, and the reply itself."""
         turns = []
         while reply:
             turns.append(reply)
@@ -159,7 +151,7 @@ class Transcript:
         return turns[::-1]
 
     def history(self, reply: Reply) -> list[tuple[str, str]]:
-        """The (message, answer) pairs of the conversation, up to and including a reply."""
+        """Give the (message, answer) pairs of the conversation, up to and including a reply."""
         turns = self.path(reply)
         return [*turns[0].started.history, *((turn.started.message, turn.thinking_and_answer()[1]) for turn in turns)]
 
@@ -167,12 +159,12 @@ class Transcript:
         return None if reply.started.parent is None else self.replies[reply.started.parent]
 
     def branches(self, reply: Reply) -> list[Reply]:
-        """All the replies at this point of the conversation, this one included."""
+        """Give all the replies at this point of the conversation, this one included."""
         parent = reply.started.parent
         return [other for other in self.replies if other.started.parent == parent and not other.started.sweep]
 
     def latest(self, under: Reply | None = None) -> Reply | None:
-        """The newest reply that continues `under`, or the newest of all. Sweeps continue nothing."""
+        """Give the newest reply that continues `under`, or the newest of all. Sweeps continue nothing."""
         family = {under.id if under else None}
         newest = under
         for reply in self.replies:
@@ -181,12 +173,12 @@ class Transcript:
                 newest = reply
         return newest
 
-    def _last(self) -> Reply:
+    def _last_reply(self) -> Reply:
         if not self.replies:
             raise ValueError("no reply has started")
         return self.replies[-1]
 
-    def _reply(self, started: ReplyStarted) -> Reply:
+    def _new_reply(self, started: ReplyStarted) -> Reply:
         if started.id != len(self.replies):
             raise ValueError(f"reply {started.id} stands where reply {len(self.replies)} should")
         if started.parent is not None and started.parent >= started.id:
@@ -206,29 +198,29 @@ class Transcript:
         return reply
 
     @staticmethod
-    def _token(reply: Reply, token: TokenGenerated) -> None:
+    def _add_token(reply: Reply, token: TokenGenerated) -> None:
         if token.index != len(reply.tokens):
             raise ValueError(f"token {token.index} stands where token {len(reply.tokens)} should")
         if not len(token.ids) == len(token.texts) == len(reply.ids):
             raise ValueError(f"the token is not given for each of the {len(reply.ids)} lanes")
-        unpacked(token.reading)  # So that a damaged one is found now, with its line.
+        events.unpacked(token.reading)  # This finds a damaged reading now, while its line is known.
         reply.tokens.append(TokenInfo(token.ms, token.reading))
-        for lane, number in enumerate(token.ids):
-            if number is not None:
+        for lane, token_id in enumerate(token.ids):
+            if token_id is not None:
                 if len(reply.ids[lane]) != token.index:
                     raise ValueError(f"lane {lane} goes on after a gap")
-                reply.ids[lane].append(number)
+                reply.ids[lane].append(token_id)
                 reply.texts[lane].append(token.texts[lane])
 
     @staticmethod
-    def _end(reply: Reply, ended: LaneEnded) -> None:
+    def _end_lane(reply: Reply, ended: LaneEnded) -> None:
         if ended.lane >= len(reply.endings):
             raise ValueError(f"the reply has no lane {ended.lane}")
         reply.endings[ended.lane] = ended.reason
 
 
 def describe(ending: Ending | None) -> str:
-    """What to say under a lane that ended this way. None is a lane that the log leaves open."""
+    """Give the words to show under a lane that ended this way. None stands for a lane that the log leaves open."""
     return {
         "end": "",
         "limit": "reached the token limit",
