@@ -1,1 +1,1 @@
-"""The session log: writing it, reading it, and what can be made from it."""
+"""Write and read the session log, and replay, verify or export it."""

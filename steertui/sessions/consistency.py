@@ -15,12 +15,14 @@ from steertui.model.model import Model
 
 @dataclass(frozen=True)
 class Finding:
+    """One way in which a logged reply differs from what the model gives."""
+
     reply: int
     problem: str
     lane: str = ""
     index: int = 0
     margin: float = math.inf
-    """In logits, between the model's choice and the logged token."""
+    """The gap in logits between the model's choice and the logged token."""
     near_tie: bool = False
 
     def __str__(self) -> str:
@@ -29,9 +31,10 @@ class Finding:
 
 
 def misfit(model: Model, reply: Reply) -> str:
-    """Say why this model can't have written the reply, if that is plain from its sizes."""
+    """Say why this model can't have generated the reply, if that is plain from its sizes."""
     prompt = reply.started.prompt_ids
-    if (largest := max(max(ids, default=0) for ids in (prompt, *reply.ids))) >= model.backend.vocabulary:
+    largest = max(max(ids, default=0) for ids in (prompt, *reply.ids))
+    if largest >= model.backend.vocabulary:
         return f"token id {largest} is not in this model's vocabulary"
     if len(prompt) + len(reply.tokens) > model.context or len(prompt) >= model.context:
         return "it is longer than this model's context"
@@ -84,7 +87,7 @@ def _possible_prompts(
 
 
 def wrong_texts(model: Model, reply: Reply) -> Iterator[Finding]:
-    """A replay shows the logged text, so that has to be the text of the tokens that were checked."""
+    """Find logged text that is not the text of its tokens. The tokens are verified, but a replay shows the text."""
     for lane, (ids, texts) in enumerate(zip(reply.ids, reply.texts, strict=True)):
         stream = TextStream(model.chat)
         for index, (token, text) in enumerate(zip(ids, texts, strict=True)):
@@ -95,7 +98,7 @@ def wrong_texts(model: Model, reply: Reply) -> Iterator[Finding]:
 
 
 def wrong_endings(model: Model, reply: Reply) -> Iterator[Finding]:
-    """A lane that was cut off must not pass for a finished one, or the other way round."""
+    """Find lanes that were cut off but are logged as finished, or the other way round."""
     started = reply.started
     for lane, (ids, logged) in enumerate(zip(reply.ids, reply.endings, strict=True)):
         possible: tuple[Ending, ...] = ("stopped", "cut", "error")

@@ -29,7 +29,7 @@ span[title] { border-bottom: 1px dotted }
 
 
 def export(transcript: Transcript, log: Path | None, path: Path) -> None:
-    """`log` is the session's own file."""
+    """Export a session in the format that the suffix of `path` names. `log` is the session's own file."""
     if path.suffix.lower() == ".jsonl":
         _copy(log, path)
         return
@@ -56,10 +56,9 @@ def markdown(transcript: Transcript) -> str:
         blocks += ["### Message", fenced(reply.started.message)]
         for lane in range(len(reply.ids)):
             thinking, answer = reply.thinking_and_answer(lane)
-            blocks += [
-                f"### {_lane_title(reply, lane)}",
-                *(["Thinking:", fenced(thinking)] if thinking else []),
-            ]
+            blocks.append(f"### {_lane_title(reply, lane)}")
+            if thinking:
+                blocks += ["Thinking:", fenced(thinking)]
             blocks.append(fenced(answer))
     return "\n\n".join(blocks) + "\n"
 
@@ -77,30 +76,31 @@ def page(transcript: Transcript) -> str:
         parts.append(f"<h2>{_heading(reply)}</h2>")
         parts += [f'<p class="note text">{_html(fact)}</p>' for fact in _facts(reply)]
         parts.append(f'<div class="message text">{_html(reply.started.message)}</div>')
-        parts.append(f'<div class="lanes{" sweep" * bool(reply.started.sweep)}">')
+        parts.append('<div class="lanes sweep">' if reply.started.sweep else '<div class="lanes">')
         for lane in range(len(reply.ids)):
             thinking, answer = (_tinted(reply, lane, part) for part in reply.parts(reply.text(lane)))
             parts.append(f"<section><h3>{_lane_title(reply, lane)}</h3>")
-            parts += [f'<div class="thinking text">{thinking}</div>'] * bool(thinking)
+            if thinking:
+                parts.append(f'<div class="thinking text">{thinking}</div>')
             parts.append(f'<div class="text">{answer}</div></section>')
         parts.append("</div>")
     return "\n".join(parts) + "\n</html>\n"
 
 
 def table(transcript: Transcript) -> str:
-    """A row for each token of each lane. The shadow's readings stand on the steered lane's rows."""
+    """Give a CSV with a row for each token of each lane. The shadow's readings stand on the steered lane's rows."""
     names = sorted(transcript.directions)
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)
-    by_name = [one_line(f"{column}_{name}") for column in ("strength", "along") for name in names]
+    columns = [one_line(f"{column}_{name}") for column in ("strength", "along") for name in names]
     states = (state for reply in transcript.replies for _, state in reply.schedule)
-    held = sorted({name for state in states for name, it in state.active().items() if it.mode != "add"})
-    by_name += [one_line(f"mode_{name}") for name in held]
-    writer.writerow(["reply", "lane", "token", "token_id", "text", "divergence", "surprise", *by_name, "message"])
+    with_mode = sorted({name for state in states for name, setting in state.active().items() if setting.mode != "add"})
+    columns += [one_line(f"mode_{name}") for name in with_mode]
+    writer.writerow(["reply", "lane", "token", "token_id", "text", "divergence", "surprise", *columns, "message"])
     for reply in transcript.replies:
-        for lane, about in enumerate(reply.started.lanes):
+        for lane, spec in enumerate(reply.started.lanes):
             for index, (token, text) in enumerate(zip(reply.ids[lane], reply.texts[lane], strict=True)):
-                pushed = about.definition.push != "none" or index < reply.first
+                pushed = spec.definition.push != "none" or index < reply.first
                 active = reply.active_at(index, lane) if pushed else {}
                 reading = reply.reading(index) if lane == STEERED else None
                 along = reply.along(index) if reading else {}
@@ -108,10 +108,10 @@ def table(transcript: Transcript) -> str:
                 numbers = [
                     *(active[name].value if name in active else 0 for name in names),
                     *(along.get(name, "") for name in names),
-                    *(active[name].mode if name in active else "" for name in held),
+                    *(active[name].mode if name in active else "" for name in with_mode),
                 ]
                 message = _cell(reply.started.message) if lane == index == 0 else ""
-                writer.writerow([reply.id, str(about), index, token, _cell(text), *measured, *numbers, message])
+                writer.writerow([reply.id, str(spec), index, token, _cell(text), *measured, *numbers, message])
     return out.getvalue()
 
 
@@ -120,7 +120,7 @@ def _heading(reply: Reply) -> str:
     if started.fork:
         return f"Reply {reply.id}: a branch of reply {started.fork.reply} from token {started.fork.token}"
     after = "" if started.parent is None else f", after reply {started.parent}"
-    return f"Reply {reply.id}{': a sweep' * bool(started.sweep)}{after}"
+    return f"Reply {reply.id}{': a sweep' if started.sweep else ''}{after}"
 
 
 def _facts(reply: Reply) -> Iterator[str]:
@@ -151,9 +151,9 @@ def _strengths(strengths: Mapping[str, Setting]) -> str:
 
 
 def _lane_title(reply: Reply, lane: int) -> str:
-    about, ending = reply.started.lanes[lane], describe(reply.endings[lane])
-    strength = "" if about.strength is None else f" {signed(about.strength)}"
-    return f"{about.definition.title}{strength}{f' ({ending})' * bool(ending)}"
+    spec, ending = reply.started.lanes[lane], describe(reply.endings[lane])
+    title = spec.definition.title + ("" if spec.strength is None else f" {signed(spec.strength)}")
+    return f"{title} ({ending})" if ending else title
 
 
 def _html(text: str) -> str:
@@ -166,9 +166,10 @@ def _tinted(reply: Reply, lane: int, part: slice) -> str:
         run = "".join(reply.texts[lane][start:end])
         text = _html(run[max(0, part.start - offset) : max(0, part.stop - offset)])
         offset += len(run)
-        if text and (found := tint.tint(reply, lane, start)):
+        if text and (shade := tint.tint(reply, lane, start)):
+            colour, opacity = shade
             title = _html(_strengths(reply.active_at(start, lane)))
-            text = f'<span style="background:{found[0]}{round(255 * found[1]):02x}" title="{title}">{text}</span>'
+            text = f'<span style="background:{colour}{round(255 * opacity):02x}" title="{title}">{text}</span>'
         pieces.append(text)
     return "".join(pieces)
 

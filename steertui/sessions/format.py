@@ -1,4 +1,4 @@
-"""The lines of a session file that are not events. docs/session-format.md describes them all."""
+"""Define the lines of a session file that are not events. docs/session-format.md describes them all."""
 
 from datetime import datetime
 from typing import TypeAlias
@@ -18,7 +18,7 @@ class Header(Struct, frozen=True, tag="session"):
 
 
 class Summary(Struct, frozen=True, tag="summary"):
-    """Follows each reply, so that a list of sessions needs only the end of each file. The last one counts."""
+    """A line that follows each reply, so that listing sessions needs only the end of each file. The last one counts."""
 
     time: datetime
     model: str

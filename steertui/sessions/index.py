@@ -1,4 +1,4 @@
-"""The sessions on this machine: list, find, rename and delete them."""
+"""List, find, rename and delete the sessions on this machine."""
 
 import os
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from steertui.sessions.format import Summary, summarise
 from steertui.sessions.reader import read
 from steertui.sessions.writer import Writer, folder, lock_session
 
-_TAIL = 4096
+_TAIL_BYTES = 4096
 _SUMMARY = msgspec.json.Decoder(Summary)
 
 
@@ -20,15 +20,16 @@ _SUMMARY = msgspec.json.Decoder(Summary)
 class Entry:
     path: Path
     summary: Summary | None
-    """None for a file that doesn't open. Opening it says why."""
+    """It is None for a file that doesn't open. Opening that file says why."""
     shipped: bool = False
 
     def matches(self, query: str) -> bool:
-        """Whether each word of the query is in its name, date, model, title, first prompt or directions."""
-        known = self.path.stem
-        if it := self.summary:
-            known += f" {it.time.astimezone():%Y-%m-%d %H:%M} {it.model} {it.title} {it.prompt} {it.directions}"
-        return all(word in known.casefold() for word in query.casefold().split())
+        """Say whether each word of the query is in its name, date, model, title, first prompt or directions."""
+        text = self.path.stem
+        if summary := self.summary:
+            text += f" {summary.time.astimezone():%Y-%m-%d %H:%M} {summary.model}"
+            text += f" {summary.title} {summary.prompt} {summary.directions}"
+        return all(word in text.casefold() for word in query.casefold().split())
 
 
 def entry(path: Path) -> Entry:
@@ -36,17 +37,17 @@ def entry(path: Path) -> Entry:
 
 
 def entries() -> list[Entry]:
-    """The user's sessions, newest first, and then the shipped recordings."""
+    """Give the user's sessions, newest first, and then the shipped recordings."""
     own = [entry(path) for path in _files(folder())[::-1]]
     return own + [Entry(path, _summary(path), shipped=True) for path in _files(paths.shipped("sessions"))]
 
 
 def by_name() -> dict[str, Path]:
-    return {path.stem: path for where in (paths.shipped("sessions"), folder()) for path in _files(where)}
+    return {path.stem: path for directory in (paths.shipped("sessions"), folder()) for path in _files(directory)}
 
 
 def find(name: str) -> Path:
-    """A session by its path, its name, the start of its name, its title, or `last`."""
+    """Find a session by its path, its name, the start of its name, its title, or `last`."""
     if Path(name).is_file():
         return Path(name)
     if name == "last" and (own := _files(folder())):
@@ -54,14 +55,14 @@ def find(name: str) -> Path:
     by_stem = by_name()
     if path := by_stem.get(name.removesuffix(".jsonl")):
         return path
-    titles = {it.path: it.summary.title for it in entries() if it.summary and it.summary.title}
-    found = [path for stem, path in by_stem.items() if stem.startswith(name) or titles.get(path) == name]
-    if len(found) == 1:
-        return found[0]
-    if found:
-        raise UserError(f"{len(found)} sessions match {name!r}. `steertui replay --list` gives their names.")
-    near = unknown("session", name, [*titles.values(), *list(by_stem)[:8]])
-    raise UserError(f"{near} A session file's path works too.")
+    titles = {listed.path: listed.summary.title for listed in entries() if listed.summary and listed.summary.title}
+    matches = [path for stem, path in by_stem.items() if stem.startswith(name) or titles.get(path) == name]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise UserError(f"{len(matches)} sessions match {name!r}. `steertui replay --list` gives their names.")
+    not_found = unknown("session", name, [*titles.values(), *list(by_stem)[:8]])
+    raise UserError(f"{not_found} A session file's path works too.")
 
 
 def rename(path: Path, title: str) -> None:
@@ -80,15 +81,15 @@ def delete(path: Path) -> None:
         lock.release()
 
 
-def _files(where: Path) -> list[Path]:
-    names = os.listdir(where) if where.is_dir() else []  # noqa: PTH208 (sorting paths is ten times slower)
-    return [where / name for name in sorted(names) if name.endswith(".jsonl")]
+def _files(directory: Path) -> list[Path]:
+    names = os.listdir(directory) if directory.is_dir() else []  # noqa: PTH208 (sorting paths is ten times slower)
+    return [directory / name for name in sorted(names) if name.endswith(".jsonl")]
 
 
 def _summary(path: Path) -> Summary | None:
     try:
         with path.open("rb", buffering=0) as file:
-            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL))
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
             last = file.read().rstrip().rpartition(b"\n")[2]
         try:
             return _SUMMARY.decode(last)

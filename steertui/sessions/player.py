@@ -1,4 +1,4 @@
-"""A playhead over a session's replies, in the order in which they were written."""
+"""Move a playhead over a session's replies, in the order in which they were generated."""
 
 import bisect
 import itertools
@@ -11,40 +11,37 @@ _BETWEEN_REPLIES = 2.0
 
 
 class Player:
-    """A reply has a position for its prompt alone, and one more for each token that it wrote itself."""
+    """A reply has a position for its prompt alone, and one more for each token that it generated itself."""
 
     def __init__(self, transcript: Transcript) -> None:
         self._replies = transcript.replies
-        self._starts = [0, *itertools.accumulate(len(it.tokens) - it.first + 1 for it in self._replies)]
-        self._owed = 0.0
-        self.last = self._starts.pop() - 1
+        self.turns = [0, *itertools.accumulate(len(reply.tokens) - reply.first + 1 for reply in self._replies)]
+        """The position at which each reply starts."""
+        self._seconds_due = 0.0
+        self.last = self.turns.pop() - 1
         self.position = 0
         self.playing = True
         self.speed = 1.0
         self.changes = [
             start + index - reply.first + 1
-            for start, reply in zip(self._starts, self._replies, strict=True)
+            for start, reply in zip(self.turns, self._replies, strict=True)
             for index, _ in reply.schedule
-            if reply.first <= index < len(reply.tokens) and _moved(reply, index)
+            if reply.first <= index < len(reply.tokens) and _push_changed(reply, index)
         ]
-        """The positions of the first tokens that were written under a changed push."""
-
-    @property
-    def turns(self) -> list[int]:
-        return self._starts
+        """The positions of the first tokens that were generated under a changed push."""
 
     @property
     def reply(self) -> Reply:
-        return self._replies[bisect.bisect_right(self._starts, self.position) - 1]
+        return self._replies[bisect.bisect_right(self.turns, self.position) - 1]
 
     @property
     def count(self) -> int:
-        """How many of the reply's tokens are written by now."""
-        return self.reply.first + self.position - self._starts[self.reply.id]
+        """How many of the reply's tokens have been played by now."""
+        return self.reply.first + self.position - self.turns[self.reply.id]
 
     def seek(self, position: int) -> None:
         self.position = max(0, min(self.last, position))
-        self._owed = 0.0
+        self._seconds_due = 0.0
 
     def step(self, tokens: int) -> None:
         self.playing = False
@@ -67,11 +64,13 @@ class Player:
 
     def advance(self, seconds: float) -> None:
         """Let time pass. Tokens come at their recorded pace, with long waits shortened."""
-        self._owed += seconds * self.speed * self.playing
-        while self.playing and self.position < self.last and self._owed >= (wait := self._wait()):
-            self._owed -= wait
+        if not self.playing:
+            return
+        self._seconds_due += seconds * self.speed
+        while self.position < self.last and self._seconds_due >= (wait := self._wait()):
+            self._seconds_due -= wait
             self.position += 1
-        self.playing &= self.position < self.last
+        self.playing = self.position < self.last
 
     def _wait(self) -> float:
         reply, count = self.reply, self.count
@@ -81,5 +80,5 @@ class Player:
         return max(0.001, min(_LONGEST_WAIT, (reply.tokens[count].ms - before) / 1000))
 
 
-def _moved(reply: Reply, index: int) -> bool:
+def _push_changed(reply: Reply, index: int) -> bool:
     return reply.state_at(index).active() != reply.state_at(index - 1).active()

@@ -16,7 +16,7 @@ MAX_BYTES = 2_000_000_000
 MAX_LINE = 100_000_000
 MAX_DIRECTIONS = 2000
 MAX_KEPT = 20_000_000
-"""Tokens that branches keep of other replies, over all lanes. They take memory, but no room in the file."""
+"""The most tokens, over all lanes, that branches may share. They take memory, but no room in the file."""
 
 _DECODER: msgspec.json.Decoder[LogLine] = msgspec.json.Decoder(LogLine)
 
@@ -31,12 +31,12 @@ class Session:
     transcript: Transcript
     title: str
     length: int
-    """The bytes up to the end of the last whole record."""
+    """The number of bytes up to the end of the last whole line."""
     notice: str
-    """Says so if a torn last line was dropped."""
+    """The warning to show if a torn last line was dropped."""
     version: int
     summary: Summary | None
-    """What a list of sessions shows of it, if that is the file's last record."""
+    """What a list of sessions shows of it, if that is the file's last line."""
 
 
 def read(path: Path) -> Session:
@@ -55,7 +55,9 @@ def read(path: Path) -> Session:
 def _read(path: Path) -> Session:
     if path.stat().st_size > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes.")
-    transcript, title, notice, kept = Transcript(), "", "", 0
+    transcript = Transcript()
+    title = notice = ""
+    kept_tokens = 0
     summary = None
     with path.open("rb", buffering=1 << 20) as file:
         first = file.readline(4096)
@@ -65,13 +67,13 @@ def _read(path: Path) -> Session:
             if len(line) > MAX_LINE:
                 raise UserError(f"{path}, line {number} is longer than the limit of {MAX_LINE:,} bytes.")
             try:
-                record = None if line.isspace() else _DECODER.decode(line)
-                if isinstance(record, Summary):
-                    title = record.title
-                elif isinstance(record, Header):
+                log_line = None if line.isspace() else _DECODER.decode(line)
+                if isinstance(log_line, Summary):
+                    title = log_line.title
+                elif isinstance(log_line, Header):
                     raise ValueError("a second session starts here")
-                elif record:
-                    transcript.apply(record)
+                elif log_line:
+                    transcript.apply(log_line)
             except (msgspec.DecodeError, ValueError, UserError, RecursionError) as error:
                 if line.endswith(b"\n"):
                     raise UserError(
@@ -81,11 +83,11 @@ def _read(path: Path) -> Session:
                 notice = f"The last line of {path.name} (line {number}) was torn, and is left out."
                 break
             length += len(line)
-            if record:
-                summary = record if isinstance(record, Summary) else None
-            if isinstance(record, ReplyStarted) and record.fork:
-                kept += record.fork.token * len(record.lanes)
-            if kept > MAX_KEPT or len(transcript.directions) > MAX_DIRECTIONS:
+            if log_line:
+                summary = log_line if isinstance(log_line, Summary) else None
+            if isinstance(log_line, ReplyStarted) and log_line.fork:
+                kept_tokens += log_line.fork.token * len(log_line.lanes)
+            if kept_tokens > MAX_KEPT or len(transcript.directions) > MAX_DIRECTIONS:
                 raise UserError(
                     f"{path}, line {number}: this is past the limit of {MAX_DIRECTIONS:,} directions, or of "
                     f"{MAX_KEPT:,} tokens that branches share. A copy that ends before that line will open."

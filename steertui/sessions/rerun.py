@@ -8,9 +8,9 @@ from steertui.steering.state import Setting
 
 
 def requests(transcript: Transcript) -> Iterator[MessageRequest]:
-    """One for each reply, in order, so that replies keep their numbers.
+    """Give a request for each reply, in order, so that replies keep their numbers.
 
-    Another model has other tokens, so a branch is written from its start, under its whole schedule.
+    Another model has other tokens, so a branch is generated from its start, under its whole schedule.
     """
     names = sorted({name for reply in transcript.replies for name in reply.used()})
     for reply in transcript.replies:

@@ -1,4 +1,4 @@
-"""The colour that shows how a token was steered, on the screen and in exported pages."""
+"""Choose the colour that shows how a token was steered, on the screen and in exported pages."""
 
 import itertools
 import zlib
@@ -8,7 +8,7 @@ from steertui.steering.direction import Direction
 from steertui.steering.state import Setting
 
 NEUTRAL = "#8b93a7"
-"""For the random control, which has no direction of its own."""
+"""The colour of the random control, which has no direction of its own."""
 
 _SHIPPED = {
     "joy": "#f2b705",
@@ -33,24 +33,25 @@ def colour(name: str) -> str:
 
 
 def reach(direction: Direction, setting: Setting) -> float:
-    """How far toward the end of its fluent range a fader goes: 1 at that end. One that holds always shows."""
-    far = abs(setting.value) / max(0.01, abs(direction.scale[setting.value > 0]))
-    return {"add": far, "clamp": max(0.3, far), "ablate": 0.5}[setting.mode]
+    """Say how far a fader goes toward the end of its fluent range, which is 1. Clamping and ablating always show."""
+    low, high = direction.scale
+    share = abs(setting.value) / max(0.01, abs(high if setting.value > 0 else low))
+    return {"add": share, "clamp": max(0.3, share), "ablate": 0.5}[setting.mode]
 
 
 def tint(reply: Reply, lane: int, index: int) -> tuple[str, float] | None:
-    """The colour of the strongest push on a token, and its opacity."""
+    """Give the colour of the strongest push on a token, and its opacity."""
     push = reply.started.lanes[lane].definition.push if index >= reply.first else "directions"
     active = reply.active_at(index, lane)
     if push == "none" or not active:
         return None
     directions = reply.state_at(index).directions
-    far, name = max((reach(directions[name], setting), name) for name, setting in active.items())
-    return colour(name) if push == "directions" else NEUTRAL, 0.1 + 0.25 * min(1.0, far)
+    share, name = max((reach(directions[name], setting), name) for name, setting in active.items())
+    return colour(name) if push == "directions" else NEUTRAL, 0.1 + 0.25 * min(1.0, share)
 
 
 def runs(reply: Reply, lane: int, count: int) -> list[tuple[int, int]]:
-    """The first `count` tokens of a lane, cut wherever their tint may change."""
+    """Split the first `count` tokens of a lane into runs, wherever their tint may change."""
     count = min(count, len(reply.ids[lane]))
-    cuts = sorted({it for it in (0, 1, reply.first, count, *(index for index, _ in reply.schedule)) if it <= count})
-    return list(itertools.pairwise(cuts))
+    cuts = {0, 1, reply.first, count, *(index for index, _ in reply.schedule)}
+    return list(itertools.pairwise(sorted(cut for cut in cuts if cut <= count)))

@@ -39,7 +39,7 @@ class _Figure:
 
 
 def differences(logged: Setup, here: Setup) -> list[str]:
-    """What differs between two set-ups and can change a result.
+    """List what differs between two set-ups and can change a result.
 
     A model's revision says what it is, so its name or folder doesn't count. Nor does the limit on its context, or
     the number of threads on the fused path.
@@ -76,28 +76,26 @@ def _recompute(model: Model, reply: Reply) -> Job[list[Finding]]:
     """Each lane is fed its logged tokens, so one difference doesn't hide or cause the ones after it."""
     tolerance = _tolerance(reply.started.setup, model.setup)
     steps = run_lanes(model, reply.started, reply.state_at, reply.ids)
-    tokens: list[Finding] = []
-    readings: list[Finding] = []
+    wrong_tokens: list[Finding] = []
+    wrong_readings: list[Finding] = []
     reached = [reply.first] * len(reply.ids)
     index = reply.first
-    while index < len(reply.tokens):
-        if (step := next(steps, None)) is None:
-            break
+    while index < len(reply.tokens) and (step := next(steps, None)) is not None:
         if isinstance(step, Step):
             for lane in step.tokens:
                 reached[lane] += 1
-            tokens += _wrong_tokens(model, reply, step, tolerance)
+            wrong_tokens += _wrong_tokens(model, reply, step, tolerance)
             computed = take_reading(model, reply, step, _COMPARED) if index < len(reply.ids[STEERED]) else None
             if problem := _wrong_reading(reply.reading(index), computed, tolerance):
-                readings.append(Finding(reply.id, problem, "steered", index))
+                wrong_readings.append(Finding(reply.id, problem, "steered", index))
             index += 1
         yield index / len(reply.tokens)
     for lane, ids in enumerate(reply.ids):
         if reached[lane] < len(ids):
             name = str(reply.started.lanes[lane])
-            tokens.append(Finding(reply.id, "the log goes on past its end", name, reached[lane]))
+            wrong_tokens.append(Finding(reply.id, "the log goes on past its end", name, reached[lane]))
     # A wrong token or push makes the readings after it wrong too, so those would add nothing.
-    return tokens + readings if all(finding.near_tie for finding in tokens) else tokens
+    return wrong_tokens + wrong_readings if all(finding.near_tie for finding in wrong_tokens) else wrong_tokens
 
 
 def _wrong_tokens(model: Model, reply: Reply, step: Step, tolerance: float) -> Iterator[Finding]:
@@ -145,10 +143,8 @@ def _figures(logged: Reading, computed: Reading) -> Iterator[_Figure]:
     yield _Figure("the surprise", logged.surprise, computed.surprise, 3)
     for name, along in computed.along.items():
         yield _Figure(f"the meter of {name}", logged.along[name], along, 3, 1 + abs(along))
-    for row, listed, real in (
-        ("steered", logged.steered, computed.steered),
-        ("unsteered", logged.shadow, computed.shadow),
-    ):
+    rows = {"steered": (logged.steered, computed.steered), "unsteered": (logged.shadow, computed.shadow)}
+    for row, (listed, real) in rows.items():
         for (piece, probability), (_, at_rank) in zip(listed, real, strict=False):
             # A token that isn't among the likeliest here can at best tie with the last of them.
             own = [chance for text, chance in real if text == piece] or [real[-1][1]]

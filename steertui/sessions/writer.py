@@ -19,7 +19,7 @@ from steertui.sessions.reader import Session, read
 
 
 class LogError(UserError):
-    """The log can't take a record, so nothing more may be shown."""
+    """The log can't take a line, so nothing more may be shown."""
 
 
 def folder() -> Path:
@@ -32,20 +32,20 @@ class Writer:
         self._lock = lock
         self._length = length
         self._torn = True
-        flags = os.O_RDWR | os.O_APPEND | getattr(os, "O_BINARY", 0)
-        self._file = os.open(path, flags)
+        self._file = os.open(path, os.O_RDWR | os.O_APPEND | getattr(os, "O_BINARY", 0))
 
     @classmethod
     def create(cls, first: LogLine) -> "Writer":
-        return cls._holding(_line(Header(VERSION, __version__)) + _line(first))
+        return cls._with_content(_encoded(Header(VERSION, __version__)) + _encoded(first))
 
     @classmethod
-    def _holding(cls, content: bytes) -> "Writer":
-        """A new file, which is there with all of this or not at all."""
+    def _with_content(cls, content: bytes) -> "Writer":
+        """Create a file that appears with all of this content or not at all."""
         path = folder() / f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(4)}.jsonl"
-        with _logging(path), ExitStack() as undo:
+        with _as_log_error(path), ExitStack() as undo:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            undo.callback((lock := lock_session(path)).release)
+            lock = lock_session(path)
+            undo.callback(lock.release)
             try:
                 files.replace(path, content)
             except UserError as error:
@@ -59,15 +59,16 @@ class Writer:
         """Go on with a session. One that lies elsewhere, such as a colleague's, is copied and left as it is."""
         if path.resolve().parent != folder().resolve():
             session = read(path)
-            return cls._holding(_upgraded(session)), session
+            return cls._with_content(_upgraded(session)), session
         lock = lock_session(path)
         try:
             session = read(path)
             length = session.length
             if session.version < VERSION:
-                files.replace(path, content := _upgraded(session))
+                content = _upgraded(session)
+                files.replace(path, content)
                 length = len(content)
-            with _logging(path):
+            with _as_log_error(path):
                 writer = cls(path, lock, length)
                 os.lseek(writer._file, length - 1, os.SEEK_SET)
                 if os.read(writer._file, 1) != b"\n":
@@ -77,13 +78,13 @@ class Writer:
             raise
         return writer, session
 
-    def append(self, record: LogLine) -> None:
-        """When this returns, the record outlives the process."""
-        self._write(_line(record))
+    def append(self, log_line: LogLine) -> None:
+        """When this returns, the line outlives the process."""
+        self._write(_encoded(log_line))
 
     def sync(self) -> None:
-        """Make the records outlive the machine too."""
-        with _logging(self.path):
+        """Make the lines outlive the machine too."""
+        with _as_log_error(self.path):
             os.fsync(self._file)
 
     def close(self) -> None:
@@ -93,7 +94,7 @@ class Writer:
             Path(self._lock.lock_file).unlink()
 
     def _write(self, data: bytes) -> None:
-        with _logging(self.path):
+        with _as_log_error(self.path):
             if self._torn:
                 os.ftruncate(self._file, self._length)
             self._torn = True
@@ -118,17 +119,17 @@ def lock_session(path: Path) -> FileLock:
 
 
 def _upgraded(session: Session) -> bytes:
-    """Its whole records, under a header that stops an earlier steertui from misreading the ones to come."""
-    records = session.path.read_bytes()[: session.length].partition(b"\n")[2]
-    return _line(Header(VERSION, __version__)) + records.rstrip() + b"\n"
+    """Give a session's whole lines, under a header that stops an earlier steertui from misreading those to come."""
+    lines = session.path.read_bytes()[: session.length].partition(b"\n")[2]
+    return _encoded(Header(VERSION, __version__)) + lines.rstrip() + b"\n"
 
 
-def _line(record: LogLine) -> bytes:
-    return msgspec.json.encode(record) + b"\n"
+def _encoded(log_line: LogLine) -> bytes:
+    return msgspec.json.encode(log_line) + b"\n"
 
 
 @contextmanager
-def _logging(path: Path) -> Iterator[None]:
+def _as_log_error(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
