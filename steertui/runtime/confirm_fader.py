@@ -18,12 +18,13 @@ _TOKENS = 32
 
 
 def confirm_fader(runtime: Runtime, name: str, strength: float, options: Options) -> Job[Confirmed]:
-    """A fader at 0 is tested at its tuned strength, or else at the top of its fluent range."""
-    model, (concept, record) = runtime.model, runtime.directions.concept_and_stored(name)
+    """A fader at 0 is confirmed at its tuned strength, or else at the top of its fluent range."""
+    model = runtime.model
+    concept, stored = runtime.directions.concept_and_stored(name)
     direction = runtime.steering.state.directions[name]
-    if direction.vector != record.by_layer.vectors[direction.layer].tobytes():
+    if direction.vector != stored.by_layer.vectors[direction.layer].tobytes():
         raise UserError(f"A newer direction is waiting for {name}. Set the fader to 0 to take it, and ask again.")
-    if not (concept.scorer or record.by_layer.can_fit_scorer):
+    if not (concept.scorer or stored.by_layer.can_fit_scorer):
         raise UserError(
             f"Nothing says what {name} should do to a reply. Give its concept a `scorer`, or import it with --concept."
         )
@@ -31,12 +32,14 @@ def confirm_fader(runtime: Runtime, name: str, strength: float, options: Options
         raise UserError(f"This test is of adding. Set the mode of {name} to add, and ask again.")
     strength = strength or direction.tuned or direction.scale[1]
     seen = runs.read(runs.path_for(model.setup, name)).tuned_on
-    prompts = [{"prompt": it} for it in concept.verdict_prompts() if gist(it) not in seen][:_PROMPTS]
+    prompts = [{"prompt": prompt} for prompt in concept.verdict_prompts() if gist(prompt) not in seen][:_PROMPTS]
     if len(prompts) < FEWEST_PROMPTS:
         raise UserError(f"Too few prompts are left that {name} has never seen. Use `steertui confirm` with new ones.")
-    brief = replace(options, max_tokens=_TOKENS, temperature=0.0, seed=0, thinking=False)
-    goal = Goal(name, concept, brief, prompts, sign=1 if strength > 0 else -1)
+    short_greedy = replace(options, max_tokens=_TOKENS, temperature=0.0, seed=0, thinking=False)
+    goal = Goal(name, concept, short_greedy, prompts, sign=1 if strength > 0 else -1)
     check_fit(model, goal)
-    with open_runner(model, goal, record.by_layer, model.batch_rows) as runner:
-        found = yield from confirm(runner, direction.layer, strength)
-    return Confirmed(name, summary.verdict(found), summary.confirmation_text(found), found.answer.effect)
+    with open_runner(model, goal, stored.by_layer, model.batch_rows) as runner:
+        confirmation = yield from confirm(runner, direction.layer, strength)
+    return Confirmed(
+        name, summary.verdict(confirmation), summary.confirmation_text(confirmation), confirmation.answer.effect
+    )

@@ -1,4 +1,4 @@
-"""One session with one model. Every event is logged before anyone sees it."""
+"""Run one session with one model. Every event is logged before anyone sees it."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -28,7 +28,7 @@ class Conversation:
         steering: Steering,
         show: Callable[[Event], None],
         resume: Path | None = None,
-        memory: PrefixCache | None = None,
+        prefix_cache: PrefixCache | None = None,
     ) -> None:
         self._model = model
         self._steering = steering
@@ -37,7 +37,7 @@ class Conversation:
         self._writer: Writer | None = None
         self._title = ""
         self._moves: dict[int, Mapping[str, Setting]] = {}
-        self._prefix_cache = memory or PrefixCache()
+        self._prefix_cache = prefix_cache or PrefixCache()
         self.transcript = Transcript()
         if resume:
             self._writer, session = Writer.reopen(resume)
@@ -45,7 +45,7 @@ class Conversation:
 
     @property
     def path(self) -> Path | None:
-        """None until the first reply starts."""
+        """The session's file, or None until the first reply starts."""
         return self._writer.path if self._writer else None
 
     @property
@@ -54,11 +54,11 @@ class Conversation:
         return self._steps is not None
 
     def start(self, request: Request, sent: SteeringState | None = None) -> Reply:
-        """Cut what is still being written, and begin a reply. `sent` is the state when it was asked for."""
+        """Cut what is still being generated, and begin a reply. `sent` is the state when it was asked for."""
         started = plan(self._model, self.transcript, request)
         self.end("cut")
-        begun = self._prefix_cache.recall(started.prompt_ids) if started.options.scope == "generated" else None
-        started = structs.replace(started, reused=begun[1] if begun else 0)
+        prefix = self._prefix_cache.recall(started.prompt_ids) if started.options.scope == "generated" else None
+        started = structs.replace(started, reused=prefix[1] if prefix else 0)
         self._moves = dict(request.moves) if isinstance(request, MessageRequest) else {}
         self.make_due_moves(0)
 
@@ -69,16 +69,18 @@ class Conversation:
             return state
 
         self._emit(started)
-        self._steps = generate_reply(self._model, self.transcript, read_state, self._emit, begun, self._prefix_cache)
+        self._steps = generate_reply(self._model, self.transcript, read_state, self._emit, prefix, self._prefix_cache)
         return self.transcript.replies[-1]
 
     def make_due_moves(self, index: int | None = None) -> None:
         """Move the faders as the request asks for the token of this index, by default the next one."""
-        if move := self._moves.pop(len(self.transcript.replies[-1].tokens) if index is None else index, None):
+        if index is None:
+            index = len(self.transcript.replies[-1].tokens)
+        if move := self._moves.pop(index, None):
             self._steering.set(move)
 
     def step(self) -> float | None:
-        """One forward pass. Gives the share read, while the prompt is still being read."""
+        """Run one forward pass. During the prefill, give the share of it that is done."""
         assert self._steps
         self.make_due_moves()
         try:

@@ -1,4 +1,4 @@
-"""Answer the app's questions about an SAE. The last one opened is kept."""
+"""Answer the app's questions about an SAE. The SAE that was opened last stays open."""
 
 from steertui.common import paths
 from steertui.common.jobs import Job, Report
@@ -14,7 +14,8 @@ class FeatureSearch:
 
     def answer(self, query: FeatureQuery, report: Report) -> Job[FeaturesFound]:
         if not self._open or self._open[0] != (query.sae, query.labels):
-            self._open, labels = None, paths.from_user(query.labels) if query.labels else None
+            labels = paths.from_user(query.labels) if query.labels else None
+            self._open = None
             self._open = (query.sae, query.labels), Features.open(self._runtime.model, query.sae, labels, report)
         features = self._open[1]
         if query.add is not None:
@@ -22,10 +23,10 @@ class FeatureSearch:
             self._runtime.directions.add(name)
             return FeaturesFound(added=name)
         if query.tokens:
-            hits = yield from features.on_tokens(query.tokens, len(query.tokens) - 1)
+            matches = yield from features.on_tokens(query.tokens, len(query.tokens) - 1)
         elif query.text:
-            hits = yield from features.on_text(query.text)
+            matches = yield from features.on_text(query.text)
         else:
-            hits = features.search(query.search) if query.search or features.labels else []
-        about = f"layer {features.sae.layer} · {len(features.sae.bias):,} features · {len(features.labels):,} labels"
-        return FeaturesFound(about, tuple(hits))
+            matches = features.search(query.search) if query.search or features.labels else []
+        caption = f"layer {features.sae.layer} · {len(features.sae.bias):,} features · {len(features.labels):,} labels"
+        return FeaturesFound(caption, tuple(matches))

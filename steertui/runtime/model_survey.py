@@ -1,4 +1,4 @@
-"""Which models this machine can run."""
+"""Find out which models this machine can run."""
 
 from steertui.common.text import size
 from steertui.model import hardware, hub, memory_plan
@@ -11,19 +11,18 @@ def survey(load_options: LoadOptions) -> ModelsSurveyed:
     machine = hardware.inspect(load_options.device)
     best = memory_plan.recommended(machine)
 
-    def offer(listed: CatalogEntry) -> ModelOffer:
-        way = memory_plan.choose(machine, memory_plan.ModelSize.guess(listed.parameters, listed.repo), load_options)
+    def offer(entry: CatalogEntry) -> ModelOffer:
+        plan = memory_plan.choose(machine, memory_plan.ModelSize.guess(entry.parameters, entry.repo), load_options)
         return ModelOffer(
-            model=listed.alias,
-            name=listed.repo,
-            download=0 if hub.cached(listed.repo) else 2 * listed.parameters,
-            memory=way.memory,
-            fits=way.fits,
-            quantize=way.precision.quantize,
-            gated=listed.gated,
-            recommended=listed == best,
+            model=entry.alias,
+            name=entry.repo,
+            download=0 if hub.cached(entry.repo) else 2 * entry.parameters,
+            memory=plan.memory,
+            fits=plan.fits,
+            quantize=plan.precision.quantize,
+            gated=entry.gated,
+            recommended=entry == best,
         )
 
-    return ModelsSurveyed(
-        f"{machine.device} ({machine.processor}), {size(machine.free)} free", tuple(map(offer, CATALOG))
-    )
+    description = f"{machine.device} ({machine.processor}), {size(machine.free)} free"
+    return ModelsSurveyed(description, tuple(map(offer, CATALOG)))

@@ -1,4 +1,4 @@
-"""A loaded model with its faders and its open session. The app, the commands, the server and `api` each use one."""
+"""Join a loaded model, its faders and its open session. The app, the commands, the server and `api` all use this."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -20,7 +20,7 @@ def raise_failure(status: BuildStatus) -> None:
 
 
 class Runtime:
-    """It runs on the caller's thread. `Service` gives it a thread of its own."""
+    """A runtime works on the caller's thread. `Service` gives it a thread of its own."""
 
     def __init__(
         self,
@@ -31,7 +31,9 @@ class Runtime:
         hurry: bool = False,
     ) -> None:
         """With `hurry`, a slow build gives its fader a first direction before it has seen every pair."""
-        self.model, self.steering, self._on_event = model, steering or Steering(), on_event
+        self.model = model
+        self.steering = steering or Steering()
+        self._on_event = on_event
         self.directions = DirectionManager(model, self.steering, on_status, hurry)
         self.conversation = Conversation(model, self.steering, on_event)
 

@@ -1,4 +1,4 @@
-"""All that one loaded model has to do, and in what order. Only the worker's thread calls it."""
+"""Decide what one loaded model does next. Only the worker's thread calls the scheduler."""
 
 from collections.abc import Callable
 
@@ -6,17 +6,10 @@ from steertui.common.errors import UserError, explain
 from steertui.common.jobs import Job
 from steertui.engine.options import Options
 from steertui.engine.requests import MessageRequest, Request
+from steertui.runtime import service_events as events
 from steertui.runtime.feature_search import FeatureSearch
 from steertui.runtime.runtime import Runtime
-from steertui.runtime.service_events import (
-    Confirmed,
-    Confirming,
-    FeatureQuery,
-    FeaturesFound,
-    Progressed,
-    ServiceEvent,
-    SessionLogged,
-)
+from steertui.runtime.service_events import Listener, ServiceEvent
 from steertui.runtime.visitors.handler import VisitorHandler
 from steertui.runtime.visitors.queue import RequestQueue
 from steertui.runtime.visitors.requests import Rejected
@@ -24,23 +17,17 @@ from steertui.steering.state import SteeringState
 
 
 class Scheduler:
-    def __init__(
-        self,
-        runtime: Runtime,
-        visitor_queue: RequestQueue,
-        options: Callable[[], Options],
-        tell: Callable[[ServiceEvent], None],
-    ) -> None:
-        self.runtime, self._queue, self._tell = runtime, visitor_queue, tell
-        self._handler = VisitorHandler(runtime, visitor_queue, options, tell)
+    def __init__(self, runtime: Runtime, queue: RequestQueue, options: Callable[[], Options], emit: Listener) -> None:
+        self.runtime, self._queue, self._emit = runtime, queue, emit
+        self._handler = VisitorHandler(runtime, queue, options, emit)
         self._feature_search = FeatureSearch(runtime)
-        self._query: Job[FeaturesFound] | None = None
-        self._check: tuple[str, Job[Confirmed]] | None = None
+        self._query: Job[events.FeaturesFound] | None = None
+        self._confirmation: tuple[str, Job[events.Confirmed]] | None = None
 
     def step(self, selected: str) -> bool:
-        """One forward pass, if there is anything to do.
+        """Run one forward pass if there is anything to do, and say whether there was.
 
-        A reply is written to its end. Then come the presenter, the guests, side lanes, and background work.
+        A reply is generated to its end. Then come the presenter, the visitors, side lanes, and background jobs.
         """
         conversation = self.runtime.conversation
         if self._handler.answering:
@@ -48,7 +35,7 @@ class Scheduler:
         if conversation.busy and conversation.transcript.replies[-1].generating:
             self._handler.rest()
         elif self._query:
-            if self._advance(self._query, lambda problem: FeaturesFound(problem, failed=True)) is None:
+            if self._advance(self._query, lambda problem: events.FeaturesFound(problem, failed=True)) is None:
                 self._query = None
             return True
         elif self._queue.wanted and conversation.busy:
@@ -60,7 +47,7 @@ class Scheduler:
             return self._step_background(selected)
         try:
             if (share := self.runtime.step()) is not None:
-                self._tell(Progressed("Reading", share))
+                self._emit(events.Progressed("Reading", share))
         finally:
             if not conversation.busy:
                 self.report_logged()
@@ -83,54 +70,55 @@ class Scheduler:
         self.report_logged()
 
     def confirm(self, name: str, strength: float, options: Options) -> None:
-        """It takes the place of any earlier test, whose replies are kept."""
+        """Start confirming a fader. This replaces any earlier confirmation, whose replies are kept."""
         from steertui.runtime.confirm_fader import confirm_fader  # Its statistics are slow to import.
 
-        self._drop_check()
-        self._check = name, confirm_fader(self.runtime, name, strength, options)
+        self._drop_confirmation()
+        self._confirmation = name, confirm_fader(self.runtime, name, strength, options)
 
-    def explore(self, query: FeatureQuery) -> None:
-        """It takes the place of any earlier query."""
+    def explore(self, query: events.FeatureQuery) -> None:
+        """Start answering a query about an SAE's features. This replaces any earlier query."""
 
         def report(doing: str, share: float | None) -> None:
-            self._tell(FeaturesFound(f"{doing}…" + ("" if share is None else f" {share:.0%}")))
+            self._emit(events.FeaturesFound(f"{doing}…" + ("" if share is None else f" {share:.0%}")))
 
         self._query = self._feature_search.answer(query, report)
 
     def report_logged(self) -> None:
         if path := self.runtime.conversation.path:
-            self._tell(SessionLogged(path))
+            self._emit(events.SessionLogged(path))
 
     def close(self) -> None:
-        self._drop_check()
+        self._drop_confirmation()
         self._handler.close(Rejected("The chat was interrupted. Please send it again in a moment."))
         self.runtime.conversation.close()
 
     def _step_background(self, selected: str) -> bool:
         manager = self.runtime.directions
         manager.settle()
-        if self._check and not manager.needed():
-            tested, job = self._check
-            if (share := self._advance(job, lambda problem: Confirmed(tested, problem))) is None:
-                self._check = None
+        if self._confirmation and not manager.needed():
+            confirming, job = self._confirmation
+            if (share := self._advance(job, lambda problem: events.Confirmed(confirming, problem))) is None:
+                self._confirmation = None
             else:
-                self._tell(Confirming(tested, share))
+                self._emit(events.Confirming(confirming, share))
             return True
         if name := manager.needed() or manager.next(selected):
             manager.step(name)
         return name is not None
 
     def _advance(self, job: Job[ServiceEvent], failed: Callable[[str], ServiceEvent]) -> float | None:
-        """One step of a job. Gives the share done, or None once its result has been told."""
+        """Take one step of a job. Give the share that is done, or None once its result has been emitted."""
         try:
             return next(job)
         except StopIteration as stop:
-            self._tell(stop.value)
+            self._emit(stop.value)
         except Exception as error:  # The chat goes on, whatever went wrong here.
-            self._tell(failed(explain(error)))
+            self._emit(failed(explain(error)))
         return None
 
-    def _drop_check(self) -> None:
-        if self._check:
-            self._check[1].close()
-            self._check = None
+    def _drop_confirmation(self) -> None:
+        if self._confirmation:
+            _, job = self._confirmation
+            job.close()
+            self._confirmation = None

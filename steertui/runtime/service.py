@@ -1,4 +1,4 @@
-"""A model at work in the background. Its methods return at once; results arrive as news.
+"""Run a model in the background. The service's methods return at once; results arrive as service events.
 
 Importing this is cheap: torch is first imported on the worker's thread.
 """
@@ -15,19 +15,8 @@ from steertui.engine.options import Options
 from steertui.engine.requests import Request
 from steertui.engine.transcript import Transcript
 from steertui.model.setup import LoadOptions, Setup
-from steertui.runtime.service_events import (
-    Confirmed,
-    Failed,
-    FeatureQuery,
-    FeaturesFound,
-    LoadFailed,
-    ModelLoaded,
-    Progressed,
-    RequestRefused,
-    ServiceEvent,
-    SessionSwitched,
-    VisitorArrived,
-)
+from steertui.runtime import service_events as events
+from steertui.runtime.service_events import Listener, ServiceEvent
 from steertui.runtime.visitors.queue import RequestQueue
 from steertui.runtime.worker import Worker
 from steertui.sessions import reader
@@ -46,18 +35,16 @@ class _AbandonedError(Exception):
 
 
 class Service:
-    def __init__(
-        self, tell: Callable[[ServiceEvent], None], extra: Mapping[str, Path | None], options: Options
-    ) -> None:
-        """`tell` is called from other threads. `extra` holds the faders that `--direction` names."""
-        self._listener = tell
+    def __init__(self, listener: Listener, extra: Mapping[str, Path | None], options: Options) -> None:
+        """`listener` is called from other threads. `extra` holds the faders that `--direction` names."""
+        self._listener = listener
         self._extra = extra
         self._worker = Worker(lambda: bool(self._scheduler and self._scheduler.step(self._selected)), self._failed)
         self._wanted: LoadOptions | None = None
         self._scheduler: Scheduler | None = None
-        self._imports: Path | None = None
+        self._imports_folder: Path | None = None
         self._selected = concept_files.FIRST
-        # What every front end shares.
+        # Every front end shares the rest.
         self.steering = Steering(changed=self._worker.wake)
         self.visitor_queue = RequestQueue(self._worker.wake)
         self.options = options
@@ -66,15 +53,14 @@ class Service:
         self.problem = ""
 
     def names(self) -> list[str]:
-        """The faders of the loaded model, with those that have been imported since it loaded."""
-        folder = self._imports
+        """Give the faders of the loaded model, with those that have been imported since it loaded."""
+        folder = self._imports_folder
         imported = sorted(path.stem for path in folder.glob("*.safetensors")) if folder else []
-        return list(
-            dict.fromkeys([*self._extra, *concept_files.available(), *self.steering.state.directions, *imported])
-        )
+        names = [*self._extra, *concept_files.available(), *self.steering.state.directions, *imported]
+        return list(dict.fromkeys(names))
 
     def settable(self) -> set[str]:
-        """The names that a control file or a preset may hold, even before a model has loaded."""
+        """Give the names that a control file or a preset may hold, even before a model has loaded."""
         return {*self.names(), *concept_files.fader_names()}
 
     def save_preset(self, name: str, replace: bool = False) -> presets.Preset:
@@ -96,7 +82,7 @@ class Service:
         self._worker.submit(lambda: self._open(load_options))
 
     def select(self, name: str) -> None:
-        """The fader to build and calibrate first."""
+        """Choose the fader to build and calibrate first."""
         self._selected = name
 
     def add(self, name: str) -> None:
@@ -109,19 +95,19 @@ class Service:
             try:
                 scheduler.start(request, sent)
             except Exception as error:  # The user must get their message back, whatever went wrong.
-                self._tell(RequestRefused(request, explain(error)))
+                self._tell(events.RequestRefused(request, explain(error)))
                 if isinstance(error, LogError):
-                    self._tell(Failed("", logging=False))
+                    self._tell(events.Failed("", logging=False))
 
-        self._submit(task, RequestRefused(request, _NO_MODEL))
+        self._submit(task, events.RequestRefused(request, _NO_MODEL))
 
     def confirm(self, name: str) -> None:
-        """Test a fader as it stands."""
+        """Confirm a fader as it stands."""
         strength, options = self.steering.state.setting(name).value, self.options
-        self._submit(lambda scheduler: scheduler.confirm(name, strength, options), Confirmed(name, _NO_MODEL))
+        self._submit(lambda scheduler: scheduler.confirm(name, strength, options), events.Confirmed(name, _NO_MODEL))
 
-    def explore(self, query: FeatureQuery) -> None:
-        self._submit(lambda scheduler: scheduler.explore(query), FeaturesFound(_NO_MODEL, failed=True))
+    def explore(self, query: events.FeatureQuery) -> None:
+        self._submit(lambda scheduler: scheduler.explore(query), events.FeaturesFound(_NO_MODEL, failed=True))
 
     def stop(self) -> None:
         self._submit(lambda scheduler: scheduler.stop())
@@ -130,7 +116,7 @@ class Service:
         self._submit(lambda scheduler: scheduler.retitle(title))
 
     def switch(self, resume: Path | None = None) -> None:
-        """Start a new session, or go on with an old one. Always answers with `Switched`."""
+        """Start a new session, or go on with an old one. The answer is always a `SessionSwitched`."""
 
         def task(scheduler: "Scheduler") -> None:
             transcript = Transcript()
@@ -140,13 +126,13 @@ class Service:
                 if path := scheduler.runtime.conversation.path:
                     transcript = reader.read(path).transcript
             finally:
-                self._tell(SessionSwitched(transcript))
+                self._tell(events.SessionSwitched(transcript))
             scheduler.report_logged()
 
-        self._submit(task, SessionSwitched(Transcript()))
+        self._submit(task, events.SessionSwitched(Transcript()))
 
     def warn(self, problem: str) -> None:
-        self._tell(Failed(problem))
+        self._tell(events.Failed(problem))
 
     def close(self, timeout: float | None = None) -> None:
         self._wanted = None
@@ -163,26 +149,26 @@ class Service:
 
         self._worker.submit(run)
 
-    def _tell(self, service_event: ServiceEvent) -> None:
-        match service_event:
-            case ModelLoaded(setup):
+    def _tell(self, event: ServiceEvent) -> None:
+        match event:
+            case events.ModelLoaded(setup):
                 self.setup = setup
             case BuildStatus(name, problem=problem):
-                self.statuses[name], self.problem = service_event, problem or self.problem
-            case Failed(problem):
+                self.statuses[name], self.problem = event, problem or self.problem
+            case events.Failed(problem):
                 self.problem = problem
-            case VisitorArrived():
+            case events.VisitorArrived():
                 self.problem = ""
-        self._listener(service_event)
+        self._listener(event)
 
     def _failed(self, error: Exception) -> None:
-        self._tell(Failed(explain(error), logging=not isinstance(error, LogError)))
+        self._tell(events.Failed(explain(error), logging=not isinstance(error, LogError)))
 
     def _unload(self) -> None:
         if self._scheduler:
             self._scheduler.close()
             self._scheduler, self.setup, self.statuses = None, None, {}
-            self._imports = None
+            self._imports_folder = None
             self.steering.update(lambda state: SteeringState(state.settings))
             gc.unfreeze()
 
@@ -190,7 +176,7 @@ class Service:
         def report(doing: str, share: float | None) -> None:
             if self._wanted is not load_options:
                 raise _AbandonedError
-            self._tell(Progressed(doing, share))
+            self._tell(events.Progressed(doing, share))
 
         if self._scheduler:
             self._unload()
@@ -209,13 +195,13 @@ class Service:
             return
         except Exception as error:  # Whatever it was, the user can pick another model.
             if self._wanted is load_options:
-                self._tell(LoadFailed(explain(error)))
+                self._tell(events.LoadFailed(explain(error)))
             return
         runtime = Runtime(model, self.steering, self._tell, self._tell, hurry=True)
         self._scheduler = Scheduler(runtime, self.visitor_queue, lambda: self.options, self._tell)
-        self._imports = store.imports_folder(model.setup)
+        self._imports_folder = store.imports_folder(model.setup)
         # A full collection over torch's million objects would stall the screen for a quarter of a second.
         gc.freeze()
-        self._tell(ModelLoaded(model.setup, load_options))
+        self._tell(events.ModelLoaded(model.setup, load_options))
         for name in self.names():
             runtime.directions.add(name, self._extra.get(name))

@@ -1,5 +1,6 @@
-"""What the worker tells a front end besides the events of a reply. None of it is logged."""
+"""Define what the worker reports to a front end besides the events of a reply. None of it is logged."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
@@ -19,7 +20,7 @@ class ModelOffer:
     model: str
     name: str
     download: float
-    """Bytes. 0 if it is cached."""
+    """The bytes to download, or 0 if the model is cached."""
     memory: float
     fits: bool
     quantize: Quantize
@@ -35,7 +36,7 @@ class ModelsSurveyed:
 
 @dataclass(frozen=True)
 class Progressed:
-    """Loading a model, or reading a prompt."""
+    """The progress of loading a model, or of a prefill."""
 
     doing: str
     share: float | None
@@ -65,12 +66,12 @@ class SessionLogged:
 
     path: Path
     own: bool = True
-    """The presenter's open one, not a guest's."""
+    """Whether it is the presenter's open session, and not a visitor's."""
 
 
 @dataclass(frozen=True)
 class VisitorArrived:
-    """A guest's turn begins. What is overheard from here on belongs to this transcript, which the receiver may keep."""
+    """A visitor's turn begins. Each later `VisitorEvent` belongs to this transcript, which the receiver may keep."""
 
     who: str
     transcript: Transcript
@@ -91,7 +92,7 @@ class RequestRefused:
 class Failed:
     problem: str
     logging: bool = True
-    """False if it is the log that failed."""
+    """It is False if the failure is the log's own."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +103,7 @@ class Confirming:
 
 @dataclass(frozen=True)
 class Confirmed:
-    """The answer to "is this real?". Without evidence, the verdict says why the test couldn't run."""
+    """The answer to "is this real?". Without evidence, the verdict says why the confirmation couldn't run."""
 
     name: str
     verdict: str
@@ -112,8 +113,8 @@ class Confirmed:
 
 @dataclass(frozen=True)
 class FeatureQuery:
-    """About an SAE's features: which fire on the last of some tokens or on a text, or have words in their label.
-    Or that one is to become a fader."""
+    """A query for an SAE's features: those that fire on the last of `tokens` or on `text`, or have `search` in their
+    label. With `add`, it asks for that feature to become a fader."""
 
     sae: str
     labels: str
@@ -133,20 +134,8 @@ class FeaturesFound:
     failed: bool = False
 
 
-ServiceEvent: TypeAlias = (
-    Event
-    | BuildStatus
-    | ModelsSurveyed
-    | Progressed
-    | ModelLoaded
-    | LoadFailed
-    | SessionSwitched
-    | SessionLogged
-    | VisitorArrived
-    | VisitorEvent
-    | RequestRefused
-    | Failed
-    | Confirming
-    | Confirmed
-    | FeaturesFound
-)
+_AboutModel: TypeAlias = ModelsSurveyed | Progressed | ModelLoaded | LoadFailed
+_AboutSession: TypeAlias = SessionSwitched | SessionLogged | VisitorArrived | VisitorEvent | RequestRefused
+_AboutFaders: TypeAlias = BuildStatus | Confirming | Confirmed | FeaturesFound
+ServiceEvent: TypeAlias = Event | _AboutModel | _AboutSession | _AboutFaders | Failed
+Listener: TypeAlias = Callable[[ServiceEvent], None]

@@ -1,4 +1,4 @@
-"""The one thread that runs the model."""
+"""Run the model on one thread of its own."""
 
 import threading
 from collections import deque
@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 
 class Worker:
-    """Runs submitted tasks in order. Between them it calls `step` for as long as that finds work."""
+    """A thread that runs submitted tasks in order. Between them it calls `step` for as long as that finds work."""
 
     def __init__(self, step: Callable[[], bool], failed: Callable[[Exception], None]) -> None:
         self._step = step

@@ -1,4 +1,4 @@
-"""Answer the lobby's visits one at a time, a forward pass at a time. Only the latest guest's session is open."""
+"""Answer the queued requests in turn, one forward pass at a time. Only the latest visitor's session is open."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ from steertui.engine.requests import MessageRequest
 from steertui.engine.transcript import Reply, Transcript
 from steertui.runtime.conversation import Conversation
 from steertui.runtime.runtime import Runtime
-from steertui.runtime.service_events import Failed, ServiceEvent, SessionLogged, VisitorArrived, VisitorEvent
+from steertui.runtime.service_events import Failed, Listener, SessionLogged, VisitorArrived, VisitorEvent
 from steertui.runtime.visitors.queue import RequestQueue
 from steertui.runtime.visitors.requests import Ended, Rejected, TextAdded, VisitorRequest, released
 from steertui.sessions import reader
@@ -19,24 +19,18 @@ from steertui.steering.state import Steering
 
 
 class VisitorHandler:
-    def __init__(
-        self,
-        runtime: Runtime,
-        visitor_queue: RequestQueue,
-        options: Callable[[], Options],
-        tell: Callable[[ServiceEvent], None],
-    ) -> None:
-        self._runtime, self._queue, self._options, self._tell = runtime, visitor_queue, options, tell
+    def __init__(self, runtime: Runtime, queue: RequestQueue, options: Callable[[], Options], emit: Listener) -> None:
+        self._runtime, self._queue, self._options, self._emit = runtime, queue, options, emit
         self._conversation: Conversation | None = None
-        self._prefix_cache = ("", PrefixCache())
-        self._sent = 0
+        self._cache_owner, self._prefix_cache = "", PrefixCache()
+        self._characters_sent = 0
 
     @property
     def answering(self) -> bool:
         return self._queue.current is not None
 
     def step(self) -> bool:
-        """Whether there was anything to do."""
+        """Take one step, and say whether there was anything to do."""
         if not self.answering and self._queue.wanted:
             self.rest()
             self._runtime.directions.settle()
@@ -48,11 +42,11 @@ class VisitorHandler:
             if request:
                 self._answer(request)
             elif self._conversation and self._conversation.busy:
-                self._conversation.step()  # The side lanes.
+                self._conversation.step()  # Only side lanes are left.
             else:
                 self.rest()
         except Exception as error:  # The cause may name a file or a fader, so only the presenter gets it.
-            self._tell(Failed(f"{request.visitor if request else 'A side lane'}: {explain(error)}"))
+            self._emit(Failed(f"{request.visitor if request else 'A side lane'}: {explain(error)}"))
             too_long = isinstance(error, TooLongError)
             if request and not too_long:
                 request.visitor.path = None  # If its session is the cause, the next message starts another.
@@ -66,7 +60,7 @@ class VisitorHandler:
             path = conversation.path
             conversation.close()
             if path:
-                self._tell(SessionLogged(path, own=False))
+                self._emit(SessionLogged(path, own=False))
 
     def close(self, last: Rejected | Ended) -> None:
         request, self._queue.current = self._queue.current, None
@@ -85,7 +79,7 @@ class VisitorHandler:
             self._start(request)
         else:
             conversation.step()
-            self._pass_on(request, conversation, conversation.transcript.replies[-1])
+            self._send_new_text(request, conversation, conversation.transcript.replies[-1])
 
     def _start(self, request: VisitorRequest) -> None:
         visitor, steering, chat = request.visitor, self._runtime.steering, self._runtime.model.chat
@@ -93,32 +87,34 @@ class VisitorHandler:
             steering = Steering(steering.state.zeroed().with_settings(request.settings))
             if lacking := steering.state.unbuilt():
                 raise UserError(f"{lacking[0]} has no direction on this model.")
-        if self._prefix_cache[0] != visitor.owner:
-            self._prefix_cache = visitor.owner, PrefixCache()
+        if self._cache_owner != visitor.owner:
+            self._cache_owner, self._prefix_cache = visitor.owner, PrefixCache()
         earlier = reader.read(visitor.path).transcript if visitor.path else Transcript()
         if earlier.replies and earlier.replies[0].started.setup.revision != self._runtime.model.setup.revision:
             earlier, visitor.path = Transcript(), None
         parent = len(earlier.replies) - 1 if earlier.replies else None
-        self._tell(VisitorArrived(str(visitor), earlier))
+        self._emit(VisitorArrived(str(visitor), earlier))
         self._conversation = Conversation(
             self._runtime.model,
             steering,
-            lambda event: self._tell(VisitorEvent(event)),
+            lambda event: self._emit(VisitorEvent(event)),
             visitor.path,
-            self._prefix_cache[1],
+            self._prefix_cache,
         )
-        changes = {name: chat.inert(it) if name == "system" else it for name, it in request.options.items()}
+        changes = {name: chat.inert(value) if name == "system" else value for name, value in request.options.items()}
         history = tuple((chat.inert(asked), chat.inert(replied)) for asked, replied in request.history)
-        ask = MessageRequest(chat.inert(request.message), self._options().changed(**changes), parent, history=history)
-        visitor.reply, self._sent = self._conversation.start(ask), 0
-        visitor.path, visitor.turns = self._conversation.path, visitor.turns + 1
+        turn = MessageRequest(chat.inert(request.message), self._options().changed(**changes), parent, history=history)
+        visitor.reply = self._conversation.start(turn)
+        visitor.path = self._conversation.path
+        visitor.turns += 1
+        self._characters_sent = 0
         request.notify(TextAdded(""))
 
-    def _pass_on(self, request: VisitorRequest, conversation: Conversation, reply: Reply) -> None:
+    def _send_new_text(self, request: VisitorRequest, conversation: Conversation, reply: Reply) -> None:
         text, stopped = released(reply.thinking_and_answer()[1], request.stops, final=not reply.generating)
-        if len(text) > self._sent:
-            request.notify(TextAdded(text[self._sent :]))
-            self._sent = len(text)
+        if len(text) > self._characters_sent:
+            request.notify(TextAdded(text[self._characters_sent :]))
+            self._characters_sent = len(text)
         if stopped:
             conversation.end("stopped")
         if not reply.generating:

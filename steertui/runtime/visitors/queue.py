@@ -1,4 +1,4 @@
-"""The queue of visits. Any thread may join, leave and look; the worker takes from it."""
+"""Queue the visitors' requests. Any thread may join, leave and look; only the worker takes from the queue."""
 
 import itertools
 import threading
@@ -13,7 +13,7 @@ LISTED = 40
 
 
 class BusyError(UserError):
-    pass
+    """The queue can't take this request now."""
 
 
 class RequestQueue:
@@ -32,14 +32,15 @@ class RequestQueue:
 
     def join(self, request: VisitorRequest) -> None:
         with self._lock:
-            if any(it and it.visitor is request.visitor and not it.gone for it in (self.current, *self.waiting)):
+            pending = filter(None, (self.current, *self.waiting))
+            if any(other.visitor is request.visitor and not other.gone for other in pending):
                 raise BusyError("Your last message is still being answered.")
             if len(self.waiting) >= MOST_WAITING:
                 raise BusyError(f"{MOST_WAITING} people are waiting already. Try again in a minute.")
             request.visitor.message = request.message
             self.waiting += (request,)
-            *older, _ = listed = (*(it for it in self.recent if it is not request.visitor), request.visitor)
-            for visitor in older[: -LISTED + 1]:
+            listed = (*(visitor for visitor in self.recent if visitor is not request.visitor), request.visitor)
+            for visitor in listed[:-LISTED]:
                 visitor.reply, visitor.message = None, ""
             self.recent = listed[-LISTED:]
             request.notify(Waiting(len(self.waiting)))
@@ -52,12 +53,12 @@ class RequestQueue:
         self._wake()
 
     def stop(self) -> None:
-        """End the reply that is being written."""
+        """End the reply that is being generated."""
         if request := self.current:
             self.leave(request)
 
     def pause(self, paused: bool) -> None:
-        """The reply that is being written goes on."""
+        """Stop taking requests, or start again. The reply that is being generated goes on."""
         self.paused = paused
         self._wake()
 
@@ -65,12 +66,12 @@ class RequestQueue:
     def wanted(self) -> bool:
         return bool(self.waiting) and not self.paused
 
-    def take(self) -> VisitorRequest | None:
+    def take(self) -> None:
+        """Make the first waiting request the current one, unless the queue is paused."""
         with self._lock:
-            if request := self.waiting[0] if self.wanted else None:
-                self.current = request
+            if self.wanted:
+                request = self.current = self.waiting[0]
                 self._remove(request)
-            return request
 
     def close(self) -> None:
         with self._lock:

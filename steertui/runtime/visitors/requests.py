@@ -1,4 +1,4 @@
-"""Requests from people other than the presenter, and what they are told. None of it says anything of the faders."""
+"""Define the visitors' requests and the updates that they get. No update says anything of the faders."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +12,7 @@ from steertui.steering.state import Setting
 @dataclass(frozen=True)
 class Waiting:
     place: int
-    """1 is next."""
+    """The place in the queue, where 1 is next."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Visitor:
     turns: int = 0
     message: str = ""
     reply: Reply | None = None
-    """The latest, for as long as the desk lists this guest."""
+    """The latest reply, for as long as the desk lists this visitor."""
 
     def __str__(self) -> str:
         return f"{'Visitor' if self.kind == 'visitor' else 'API request'} {self.number}"
@@ -61,16 +61,16 @@ class VisitorRequest:
     notify: Callable[[Update], None]
     history: tuple[tuple[str, str], ...] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
-    """What it changes of the desk's."""
+    """The options in which it differs from the desk's."""
     settings: Mapping[str, Setting] | None = None
-    """Its own faders. With None it follows the desk's."""
+    """The request's own faders. With None it follows the desk's."""
     stops: Sequence[str] = ()
     gone: bool = False
 
 
 def released(text: str, stops: Sequence[str], final: bool) -> tuple[str, bool]:
-    """What may be sent of a growing text, and whether it has reached a stop string. What may yet become one waits."""
-    if found := [at for stop in stops if (at := text.find(stop)) >= 0]:
-        return text[: min(found)], True
-    begun = (length for stop in stops for length in range(1, len(stop)) if not final and text.endswith(stop[:length]))
-    return text[: len(text) - max(begun, default=0)], False
+    """Give what may be sent of a growing text, and whether it has reached a stop string. A partial one is held back."""
+    if positions := [at for stop in stops if (at := text.find(stop)) >= 0]:
+        return text[: min(positions)], True
+    partial = (length for stop in stops for length in range(1, len(stop)) if not final and text.endswith(stop[:length]))
+    return text[: len(text) - max(partial, default=0)], False
