@@ -17,18 +17,18 @@ from steertui.model.model import Model
 _REPLY_TOKENS = 32
 _FOLDS = 8
 _EARLY_PAIRS = 4
+_Texts = tuple[list[str], list[str]]
 
 
 def build(
-    model: Model, concept: Concept, early: Callable[[Callable[[], LayerVectors]], None] = lambda so_far: None
+    model: Model, concept: Concept, on_partial: Callable[[Callable[[], LayerVectors]], None] = lambda so_far: None
 ) -> Job[LayerVectors]:
-    """`early` is offered a way to get the direction of the pairs read so far, once there are a few."""
-    begun = 0.0
+    """Once a few pairs are done, each step passes `on_partial` a function that gives the direction of those so far."""
+    generation_share = 0.6 if concept.system else 0.0
     if concept.system:
-        begun = 0.6
-        positive, negative, texts = yield from _written(model, concept.system, begun)
+        positive, negative, texts = yield from subjob(_generated_examples(model, concept.system), 0, generation_share)
     else:
-        positive, negative = _given(model, concept)
+        positive, negative = _given_examples(model, concept)
         texts = concept.sides()
     examples = [*positive, *negative]
     for number, example in enumerate(examples):
@@ -40,7 +40,7 @@ def build(
 
     means: dict[int, Floats] = {}
 
-    def of(positives: Sequence[int], negatives: Sequence[int]) -> LayerVectors:
+    def direction_of(positives: Sequence[int], negatives: Sequence[int]) -> LayerVectors:
         sides = [np.stack([means[index] for index in side]) for side in (positives, negatives)]
         return summarise(concept.name, sides[0], sides[1], texts)
 
@@ -50,13 +50,13 @@ def build(
     for finished in capture(model, examples, model.chunk):
         means |= finished
         if concept.pairs and len(whole_pairs()) >= _EARLY_PAIRS and len(means) < len(examples):
-            early(lambda: of(whole_pairs(), [index + len(positive) for index in whole_pairs()]))
-        yield begun + (1 - begun) * len(means) / len(examples)
-    return of(range(len(positive)), range(len(positive), len(examples)))
+            on_partial(lambda: direction_of(whole_pairs(), [index + len(positive) for index in whole_pairs()]))
+        yield generation_share + (1 - generation_share) * len(means) / len(examples)
+    return direction_of(range(len(positive)), range(len(positive), len(examples)))
 
 
-def summarise(name: str, positive: Floats, negative: Floats, texts: tuple[list[str], list[str]]) -> LayerVectors:
-    """`positive` and `negative` are [examples, layers, width]."""
+def summarise(name: str, positive: Floats, negative: Floats, texts: _Texts) -> LayerVectors:
+    """Give the direction and its statistics at each layer, from activations shaped [examples, layers, hidden size]."""
     if not (np.isfinite(positive).all() and np.isfinite(negative).all()):
         raise UserError(f"The model overflowed while reading {name}. Try --dtype float32.")
     difference = positive.mean(0) - negative.mean(0)
@@ -77,12 +77,13 @@ def summarise(name: str, positive: Floats, negative: Floats, texts: tuple[list[s
 
 
 def _d_prime(positive: Floats, negative: Floats, folds: int) -> Floats:
-    along: tuple[list[Floats], list[Floats]] = ([], [])
+    """Measure the sides' separation, projecting each fold on the direction that the other folds give."""
+    by_side: tuple[list[Floats], list[Floats]] = ([], [])
     for fold in range(folds):
         high, low = (np.delete(side, np.s_[fold::folds], axis=0).mean(0) for side in (positive, negative))
-        for projections, side in zip(along, (positive, negative), strict=True):
+        for projections, side in zip(by_side, (positive, negative), strict=True):
             projections.append(((side[fold::folds] - (high + low) / 2) * _unit(high - low)).sum(-1))
-    high, low = map(np.concatenate, along)  # [examples, layers]
+    high, low = map(np.concatenate, by_side)  # [examples, layers]
     spread = np.sqrt((high.var(0, ddof=1) + low.var(0, ddof=1)) / 2)
     result: Floats = (high.mean(0) - low.mean(0)) / np.maximum(spread, 1e-6)
     return result
@@ -93,7 +94,7 @@ def _unit(vectors: Floats) -> Floats:
     return result
 
 
-def _given(model: Model, concept: Concept) -> tuple[list[Example], list[Example]]:
+def _given_examples(model: Model, concept: Concept) -> tuple[list[Example], list[Example]]:
     chat = model.chat
     if sets := concept.prompts:
 
@@ -112,19 +113,17 @@ def _given(model: Model, concept: Concept) -> tuple[list[Example], list[Example]
     )
 
 
-def _written(
-    model: Model, system: SystemPrompts, share: float
-) -> Job[tuple[list[Example], list[Example], tuple[list[str], list[str]]]]:
-    """Have the model answer each question under both system prompts."""
-    prompts = [model.chat.prompt(it, side) for it in system.questions for side in (system.positive, system.negative)]
+def _generated_examples(model: Model, system: SystemPrompts) -> Job[tuple[list[Example], list[Example], _Texts]]:
+    """Have the model answer each question under both system prompts. Positive and negative prompts alternate."""
+    sides = (system.positive, system.negative)
+    prompts = [model.chat.prompt(question, side) for question in system.questions for side in sides]
     if max(map(len, prompts)) + _REPLY_TOKENS > model.context:
         raise UserError(f"A system prompt and question are longer than the model's {model.context:,} tokens.")
-    job = completions.complete(
-        model, [completions.CompletionRequest(prompt) for prompt in prompts], Options(max_tokens=_REPLY_TOKENS)
-    )
-    replies = yield from subjob(job, 0, share)
+    requests = [completions.CompletionRequest(prompt) for prompt in prompts]
+    replies = yield from completions.complete(model, requests, Options(max_tokens=_REPLY_TOKENS))
     kept = [at for at in range(0, len(prompts), 2) if replies[at].text.strip() and replies[at + 1].text.strip()]
     if len(kept) < 2:
         raise UserError("The model wrote almost nothing under these system prompts. Reword them, or give pairs.")
-    positive, negative = ([Example(prompts[at + side], replies[at + side].tokens) for at in kept] for side in (0, 1))
+    positive = [Example(prompts[at], replies[at].tokens) for at in kept]
+    negative = [Example(prompts[at + 1], replies[at + 1].tokens) for at in kept]
     return positive, negative, ([replies[at].text for at in kept], [replies[at + 1].text for at in kept])

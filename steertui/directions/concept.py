@@ -17,11 +17,11 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 Texts = Annotated[tuple[Text, ...], Field(min_length=2, max_length=5000)]
 
 
-class _Strict(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Sides(_Strict):
+class Sides(StrictModel):
     positive: Text
     negative: Text
 
@@ -31,7 +31,7 @@ class Pair(Sides):
     system: str = ""
 
 
-class PromptSets(_Strict):
+class PromptSets(StrictModel):
     positive: Texts
     negative: Texts
     last_tokens: Annotated[int, Field(ge=1, le=256)] = 5
@@ -41,19 +41,19 @@ class SystemPrompts(Sides):
     questions: Texts = BUILDING
 
 
-class Concept(_Strict):
+class Concept(StrictModel):
     name: str
     description: str = ""
     poles: Sides | None = None
     depth: Annotated[float, Field(ge=0, le=1)] | None = None
-    """Where in a model this concept tends to steer best. It sits there at first, and calibration leans that way."""
+    """The share of a model's depth at which it tends to steer best. It starts there, and calibration leans that way."""
     strength: Annotated[float, Field(gt=0, le=100)] = PROVISIONAL_RANGE[1]
-    """How far either way its fader is taken to be fluent, until it is calibrated."""
+    """The strength, of either sign, up to which its fader is taken to be fluent until it is calibrated."""
     scorer: ScorerSpec | None = None
     ask: Sides | None = None
     """What one would add to a prompt to get each pole by asking. A confirmation reports how well that does."""
     questions: Annotated[tuple[Text, ...], Field(min_length=len(CALIBRATION), max_length=5000)] | None = None
-    """For a trait that everyday prompts leave no room for: the first five calibrate, and the rest give verdicts."""
+    """Prompts for a trait that everyday ones leave no room for. The first five calibrate; the rest give verdicts."""
     pairs: Annotated[tuple[Pair, ...], Field(min_length=2, max_length=5000)] | None = None
     prompts: PromptSets | None = None
     system: SystemPrompts | None = None
@@ -69,7 +69,7 @@ class Concept(_Strict):
     @field_validator("pairs")
     @classmethod
     def _replies_alone(cls, pairs: tuple[Pair, ...] | None) -> tuple[Pair, ...] | None:
-        """A prompt that is repeated in the sides would be averaged with the replies, and drown their difference."""
+        """Remove a prompt that the sides repeat. It would be averaged with the replies, and drown their difference."""
         if not pairs:
             return pairs
         replies = without_prompts([(pair.prompt, pair.positive, pair.negative) for pair in pairs])
@@ -89,18 +89,18 @@ class Concept(_Strict):
             raise ValueError("the positive and the negative side are the same, so no direction lies between them.")
         return self
 
-    def first_layer(self, count: int) -> int:
-        return min(int(count * (0.6 if self.depth is None else self.depth)), count - 1)
+    def first_layer(self, layer_count: int) -> int:
+        return min(int(layer_count * (0.6 if self.depth is None else self.depth)), layer_count - 1)
 
     def sides(self) -> tuple[list[str], list[str]]:
-        """The texts with the trait, and those without it."""
+        """Give the texts with the trait, and those without it."""
         if self.prompts:
             return list(self.prompts.positive), list(self.prompts.negative)
-        sides = self.pairs or ([self.system] if self.system else [])
-        return [it.positive for it in sides], [it.negative for it in sides]
+        pairs = self.pairs or ([self.system] if self.system else [])
+        return [pair.positive for pair in pairs], [pair.negative for pair in pairs]
 
     def asked(self) -> set[str]:
-        """The prompts that building reads. No verdict may use them."""
+        """Give the prompts that building uses. No verdict may use them."""
         if self.prompts:
             return {*self.prompts.positive, *self.prompts.negative}
         return set(self.system.questions) if self.system else {pair.prompt for pair in self.pairs or ()}
@@ -109,7 +109,7 @@ class Concept(_Strict):
         return (self.questions or CALIBRATION)[: len(CALIBRATION)]
 
     def verdict_prompts(self) -> list[str]:
-        """Those that neither building nor calibration reads."""
+        """Give the prompts that neither building nor calibration uses."""
         used = {gist(prompt) for prompt in (*self.asked(), *self.calibration_prompts())}
         return [prompt for prompt in dict.fromkeys(self.questions or VERDICT) if gist(prompt) not in used]
 

@@ -1,5 +1,6 @@
-"""The concept files on this machine: the shipped ones, and the user's. Imports nothing slow."""
+"""The concept files on this machine: the shipped ones, and the user's. This module imports nothing slow."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from steertui.common import files, notices, paths
@@ -17,16 +18,14 @@ def own_folder() -> Path:
 
 
 def available() -> dict[str, Path]:
-    """By name. A user's concept takes the place of a shipped one with its name."""
-    found: dict[str, Path] = {}
+    """Give the concept files by name. A user's concept takes the place of a shipped one with the same name."""
+    by_name: dict[str, Path] = {}
     for folder in (paths.shipped("directions"), own_folder()):
         for path in sorted(folder.glob("[!.]*")):
             if path.suffix.lower() in SUFFIXES:
-                try:
-                    found[checked_name(path.stem)] = path
-                except UserError:
-                    continue
-    return {name: found[name] for name in (*_ORDER, *found) if name in found}
+                with suppress(UserError):
+                    by_name[checked_name(path.stem)] = path
+    return {name: by_name[name] for name in (*_ORDER, *by_name) if name in by_name}
 
 
 def is_shipped(name: str) -> bool:
@@ -48,7 +47,7 @@ def save(name: str, text: bytes) -> Path:
 
 
 def remember(name: str) -> None:
-    """Note a fader that no concept of its name stands behind, so that `control set` knows its name."""
+    """Remember the name of a fader that has no concept file, so that `control set` accepts it."""
     files.replace(paths.home() / "names" / name, b"")
 
 

@@ -13,11 +13,13 @@ from steertui.inputs.yaml_file import dump, first_fault, read_tree, read_yaml
 
 _SIDES = ("positive", "negative")
 _PROMPT_SIDES = ("positive_prompt", "negative_prompt")
+_PAIR_KEYS = ("system", "prompt", *_SIDES)
 
 
 def find_concept(typed: str, folder: Path = Path()) -> tuple[Concept, bytes]:
-    """The concept that a user names, and the YAML that would keep it. A relative path starts at `folder`."""
-    known, name, path = concept_files.available(), typed.strip().lower(), folder / paths.from_user(typed.strip())
+    """Give the concept that a user names, and its YAML text. A relative path starts at `folder`."""
+    known = concept_files.available()
+    name, path = typed.strip().lower(), folder / paths.from_user(typed.strip())
     if name in known and not path.is_file():
         return read_yaml(known[name], Concept).model_copy(update={"name": name}), known[name].read_bytes()
     if not path.suffix and not path.is_file():
@@ -26,23 +28,17 @@ def find_concept(typed: str, folder: Path = Path()) -> tuple[Concept, bytes]:
 
 
 def read_concept(path: Path, name: str = "") -> tuple[Concept, bytes]:
-    """Read a concept file, or a table, which is named `name` or after its file."""
+    """Give the concept in a file, and its YAML text. One from a table is called `name`, or else after its file."""
     if path.suffix.lower() in concept_files.SUFFIXES and not isinstance(read_tree(path), list):
         return read_yaml(path, Concept), path.read_bytes()
     table = tables.read_table(path, _SIDES, optional=("prompt", "system"))
-    tree = {"name": name or path.stem, **_contrast(table)}
+    tree = {"name": name or path.stem, **_contrast_from_table(table)}
     try:
         concept = Concept.model_validate(tree)
     except ValidationError as error:
         raise UserError(f"{path}: {first_fault(error)[1]}") from None
     if concept.pairs:
-        first = concept.pairs[0]
-        example = {
-            "system": first.system,
-            "prompt": first.prompt,
-            "positive": first.positive,
-            "negative": first.negative,
-        }
+        example = {key: getattr(concept.pairs[0], key) for key in _PAIR_KEYS}
         table.describe("Each row is two replies to one prompt, and only the replies are averaged.", example)
     else:
         table.describe(
@@ -52,14 +48,14 @@ def read_concept(path: Path, name: str = "") -> tuple[Concept, bytes]:
     return concept, dump(tree)
 
 
-def _contrast(table: tables.Table) -> dict[str, object]:
+def _contrast_from_table(table: tables.Table) -> dict[str, object]:
     """Decide whether a table holds pairs of replies or two sets of prompts, and refuse it if that is in doubt."""
     rows = table.rows
-    if 2 * sum(bool(sides.template_mark(row["positive"])) for row in rows) > len(rows):
-        mark = next(filter(None, (sides.template_mark(row["positive"]) for row in rows)))
+    marks = [mark for row in rows if (mark := sides.template_mark(row["positive"]))]
+    if 2 * len(marks) > len(rows):
         raise UserError(
-            f"{table.source}: the sides are whole chats already, with {mark!r} in them. Give the user's message in a "
-            "column `prompt`, and only the two replies as the sides."
+            f"{table.source}: the sides are whole chats already, with {marks[0]!r} in them. Give the user's message in "
+            "a column `prompt`, and only the two replies as the sides."
         )
     if "prompt" not in table.columns:
         if unused := table.unused_text():
@@ -74,7 +70,7 @@ def _contrast(table: tables.Table) -> dict[str, object]:
                 raise UserError(f"{table.source} has a system prompt, which goes only with a `prompt` and two replies.")
             return {"prompts": {side: [row[side] for row in rows] for side in _SIDES}}
         rows = [row | _question_and_answers(table, row) for row in rows]
-    return {"pairs": [{key: row[key] for key in ("system", "prompt", *_SIDES) if key in row} for row in rows]}
+    return {"pairs": [{key: row[key] for key in _PAIR_KEYS if key in row} for row in rows]}
 
 
 def _question_and_answers(table: tables.Table, row: tables.Row) -> tables.Row:

@@ -1,4 +1,4 @@
-"""Keeps one model's faders supplied with directions, a forward pass at a time."""
+"""Keep one model's faders supplied with directions, one forward pass at a time."""
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -19,7 +19,7 @@ from steertui.steering.state import Setting, Steering, SteeringState
 
 class DirectionManager:
     def __init__(self, model: Model, steering: Steering, report: Callable[[BuildStatus], None], hurry: bool) -> None:
-        """With `hurry`, a slow build gives its fader a first direction before it has read every pair."""
+        """With `hurry`, a slow build gives its fader a first direction before the model has seen every pair."""
         self._model = model
         self._steering = steering
         self._report = report
@@ -30,8 +30,8 @@ class DirectionManager:
         self._calibrating: tuple[str, Job[StoredDirection]] | None = None
         self._held: dict[str, Direction] = {}
         self._failed: set[str] = set()
-        """A failure sets its fader back to 0. Nothing does that for a request's own, so these aren't tried again."""
-        self._records: dict[str, StoredDirection] = {}
+        """Faders that no request retries: a failure sets a fader back to 0, but can't do so for a request's own."""
+        self._stored: dict[str, StoredDirection] = {}
         self._needs_sae: set[str] = set()
 
     def add(self, name: str, path: Path | None = None) -> None:
@@ -42,9 +42,9 @@ class DirectionManager:
             self._fail(name, error)
 
     def needed(self, own: Mapping[str, Setting] | None = None) -> str | None:
-        """A fader that is set, but lacks its direction or its SAE. The next token has to wait for it.
+        """Give a fader that is set but lacks its direction or its SAE. The next token has to wait for it.
 
-        `own` stands in for the faders, for a request that brings its own.
+        `own` holds the settings of a request that has its own, which stand in for the faders'.
         """
         state = self._steering.state
         if own is not None:
@@ -61,42 +61,42 @@ class DirectionManager:
         return None
 
     def next(self, selected: str) -> str | None:
-        """What to work on while nothing else is asked: the selected fader, then builds, then calibration."""
+        """Give the fader to work on when idle: the selected one first, then those to build, then those to calibrate."""
         waiting = [*self._builds, *self._uncalibrated]
         return selected if selected in waiting else next(iter(waiting), None)
 
     def step(self, name: str) -> None:
         if name in self._needs_sae:
-            self._read_sae(name)
+            self._load_sae(name)
             return
         building = name in self._builds
         try:
-            job = self._builds[name] if building else self._calibration(name)
+            job = self._builds[name] if building else self._calibration_job(name)
             self._report(BuildStatus(name, "building" if building else "calibrating", next(job)))
         except StopIteration as stop:
             self._forget(name)
-            self._take(stop.value)
+            self._accept(stop.value)
         except Exception as error:  # Running out of memory here must not end the chat.
             self._fail(name, error)
 
     def require(self, name: str, settings: Iterable[Setting] = ()) -> None:
-        """Build a fader's direction now if it has none, and read its SAE if one of these settings needs that."""
+        """Build a fader's direction now if it has none, and load its SAE if one of these settings needs that."""
         if name not in self._steering.state.directions and name not in self._builds:
             self.add(name)
         while name in self._builds:
             self.step(name)
         direction = self._steering.state.directions.get(name)
         if direction and any(_lacks_sae(direction, setting) for setting in settings):
-            self._read_sae(name)
+            self._load_sae(name)
 
     def concept_and_stored(self, name: str) -> tuple[Concept, StoredDirection]:
-        """A fader's concept and its finished build."""
-        if name in self._builds or name not in self._records:
+        """Give a fader's concept and its finished direction."""
+        if name in self._builds or name not in self._stored:
             raise UserError(f"{name} isn't built yet. Try again when it is.")
-        return self._concepts.get(name) or prepare.concept_of(self._records[name]), self._records[name]
+        return self._concepts.get(name) or prepare.concept_of(self._stored[name]), self._stored[name]
 
     def imported(self) -> dict[str, Path]:
-        """This model's imported vectors, features and probes."""
+        """Give the files of this model's imported vectors, features and probes, by name."""
         return {path.stem: path for path in sorted(store.imports_folder(self._model.setup).glob("*.safetensors"))}
 
     def settle(self) -> None:
@@ -110,8 +110,8 @@ class DirectionManager:
                 del self._held[name]
                 self._report(BuildStatus(name, "ready"))
 
-    def _read_sae(self, name: str) -> None:
-        """This can take a download, so it is a step of its own. If it fails, the reply goes on without the fader."""
+    def _load_sae(self, name: str) -> None:
+        """Loading may download, so it is a step of its own. If it fails, the reply goes on without the fader."""
         self._needs_sae.discard(name)
         feature = self._steering.state.directions[name].feature
         assert feature
@@ -125,42 +125,43 @@ class DirectionManager:
 
     def _add(self, name: str, path: Path | None) -> None:
         self._forget(name)
-        known, brought = concept_files.available(), self.imported()
-        if not path and name in brought:
-            stored = prepare.from_file(self._model, name, brought[name])
-            self._concepts[name] = prepare.concept_of(stored)
-            self._take(stored)
+        known, imported = concept_files.available(), self.imported()
+        if not path and name in imported:
+            from_file = prepare.from_file(self._model, name, imported[name])
+            self._concepts[name] = prepare.concept_of(from_file)
+            self._accept(from_file)
             return
         if not (path := path or known.get(name)):
-            raise unknown("direction", name, known | brought)
+            raise unknown("direction", name, known | imported)
         if path.suffix.lower() not in (*concept_files.SUFFIXES, *tables.SUFFIXES):
             self._offer(prepare.from_file(self._model, name, path))
             return
         concept = self._concepts[name] = read_concept(path, name)[0].model_copy(update={"name": name})
-        if record := prepare.find_stored(self._model, concept):
-            self._take(record)
+        if stored := prepare.find_stored(self._model, concept):
+            self._accept(stored)
         else:
             self._builds[name] = prepare.build_and_store(self._model, concept, self._offer if self._hurry else None)
             self._report(BuildStatus(name, "waiting"))
 
-    def _calibration(self, name: str) -> Job[StoredDirection]:
-        # Only one is kept in memory. Another picks up from its last saved batch.
+    def _calibration_job(self, name: str) -> Job[StoredDirection]:
+        # Only one calibration is kept in memory. Any other resumes from its last saved batch.
         if not self._calibrating or self._calibrating[0] != name:
             if self._calibrating:
                 self._report(BuildStatus(self._calibrating[0], "ready"))
-            record = self._uncalibrated[name]
-            job = prepare.build_again if prepare.is_outdated(record) else prepare.calibrate_and_store
-            self._calibrating = name, job(self._model, self._concepts[name], record)
+            stored = self._uncalibrated[name]
+            job = prepare.build_again if prepare.is_outdated(stored) else prepare.calibrate_and_store
+            self._calibrating = name, job(self._model, self._concepts[name], stored)
         return self._calibrating[1]
 
-    def _take(self, record: StoredDirection) -> None:
-        if not record.calibration or prepare.is_outdated(record):
-            self._uncalibrated[record.provenance.name] = record
-        self._offer(record)
+    def _accept(self, stored: StoredDirection) -> None:
+        if not stored.calibration or prepare.is_outdated(stored):
+            self._uncalibrated[stored.provenance.name] = stored
+        self._offer(stored)
 
-    def _offer(self, record: StoredDirection) -> None:
-        direction = record.direction()
-        self._records[direction.name] = record
+    def _offer(self, stored: StoredDirection) -> None:
+        """Put a direction on its fader. If the fader has one already, the new one waits for `settle`."""
+        direction = stored.direction()
+        self._stored[direction.name] = stored
         if direction.name in self._steering.state.directions:
             self._held[direction.name] = direction
             self._report(BuildStatus(direction.name, "held"))

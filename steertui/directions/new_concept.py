@@ -8,25 +8,25 @@ from steertui.inputs.yaml_file import dump
 from steertui.steering.direction import checked_name
 
 _MAX_CHARACTERS = 500
-_MAX_POLE = 10
+_MAX_POLE_CHARACTERS = 10
 
 
 def create(name: str, positive: str, negative: str, file: str) -> str:
-    """Save a concept of the user's, from a concept file or else from two descriptions. Gives its name."""
+    """Save a concept of the user's, from a concept file or else from two descriptions, and give its name."""
     if file.strip():
         path = paths.from_user(file.strip().strip("'\""))
         concept, text = read_concept(path, name.strip())
         name = checked_name(name.strip() or concept.name)
     else:
         name = checked_name(name)
-        text = _described(name, positive.strip().rstrip("."), negative.strip().rstrip("."))
+        text = _yaml_from_descriptions(name, positive.strip().rstrip("."), negative.strip().rstrip("."))
     if name in concept_files.available() or name in store.imported_names():
         raise UserError(f"There is a direction called {name} already. Choose another name.")
     concept_files.save(name, text)
     return name
 
 
-def _described(name: str, positive: str, negative: str) -> bytes:
+def _yaml_from_descriptions(name: str, positive: str, negative: str) -> bytes:
     if not positive or not negative:
         raise UserError("Describe both ends, or give a concept file.")
     if positive.casefold() == negative.casefold():
@@ -35,7 +35,7 @@ def _described(name: str, positive: str, negative: str) -> bytes:
         raise UserError(f"A description has {_MAX_CHARACTERS} characters at most.")
     sides = {"positive": positive, "negative": negative}
     concept: dict[str, object] = {"name": name, "description": f"{positive}, against {negative}."}
-    if max(len(positive), len(negative)) <= _MAX_POLE:
+    if max(len(positive), len(negative)) <= _MAX_POLE_CHARACTERS:
         concept["poles"] = sides
     concept["system"] = {side: _system_prompt(text) for side, text in sides.items()}
     return dump(concept)

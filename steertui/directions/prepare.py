@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec import structs
 
 from steertui.common import files
 from steertui.common.errors import UserError
@@ -28,7 +29,7 @@ from steertui.model.model import Model
 from steertui.steering.direction import PROVISIONAL_RANGE, parse_layers
 
 _PATIENCE = 13.0
-"""Seconds of building after which the pairs read so far make a first direction."""
+"""The seconds of building after which the pairs that are done make a first direction."""
 
 
 class _Checkpoint(msgspec.Struct):
@@ -39,21 +40,21 @@ class _Checkpoint(msgspec.Struct):
 
 
 def find_stored(model: Model, concept: Concept) -> StoredDirection | None:
-    """The concept's stored direction, whichever version of the builder made it."""
-    record = store.find(model.setup, concept.name, concept.digest())
-    if record and store.path_of(record) != store.path_for(model.setup, concept.name) and _owns_fader(model, concept):
-        store.put_on_fader(record)
-    return record
+    """Give the concept's stored direction, whichever version of the builder made it."""
+    stored = store.find(model.setup, concept.name, concept.digest())
+    if stored and store.path_of(stored) != store.path_for(model.setup, concept.name) and _owns_fader(model, concept):
+        store.put_on_fader(stored)
+    return stored
 
 
-def is_outdated(record: StoredDirection) -> bool:
-    """Whether a direction is to be made again by today's builder. One of the user's own stays as it is."""
-    about = record.provenance
-    return about.builder < BUILDER and not record.chosen and concept_files.is_shipped(about.name)
+def is_outdated(stored: StoredDirection) -> bool:
+    """Tell whether today's builder should make a direction again. One of the user's own stays as it is."""
+    provenance = stored.provenance
+    return provenance.builder < BUILDER and not stored.chosen and concept_files.is_shipped(provenance.name)
 
 
 def _owns_fader(model: Model, concept: Concept) -> bool:
-    """False for a concept that only borrows a fader's name, in a goal or through `--direction`."""
+    """Tell whether a concept is its fader's own, and doesn't just borrow the name in a goal or with `--direction`."""
     if path := concept_files.available().get(concept.name):
         with suppress(UserError):
             return read_yaml(path, Concept).model_copy(update={"name": concept.name}).digest() == concept.digest()
@@ -62,63 +63,58 @@ def _owns_fader(model: Model, concept: Concept) -> bool:
 
 
 def from_file(model: Model, name: str, path: Path) -> StoredDirection:
-    record = store.read(path)
-    source, here = record.provenance.setup, model.setup
-    if source.revision != here.revision or record.by_layer.vectors.shape != (model.layer_count, model.hidden_size):
+    stored = store.read(path)
+    source, here = stored.provenance.setup, model.setup
+    if source.revision != here.revision or stored.by_layer.vectors.shape != (model.layer_count, model.hidden_size):
         raise UserError(
             f"{path} is a direction for another model: {short_name(source.model)} (revision {source.revision[:12]}), "
             f"not {short_name(here.model)} (revision {here.revision[:12]}). Build its concept on this model."
         )
-    return replace(record, provenance=msgspec.structs.replace(record.provenance, name=name))
+    return replace(stored, provenance=structs.replace(stored.provenance, name=name))
 
 
 def for_testing(model: Model, concept: Concept) -> Job[StoredDirection]:
-    """The stored direction, or a new one. That never takes the place of another concept's with the same name."""
-    record = find_stored(model, concept) or (yield from build_and_store(model, concept))
-    if record.by_layer.span:  # A goal searches single layers.
-        return StoredDirection(record.provenance, replace(record.by_layer, span=()))
-    return record
+    """Give the stored direction, or build one. It never takes the place of another concept's with the same name."""
+    stored = find_stored(model, concept) or (yield from build_and_store(model, concept))
+    if stored.by_layer.span:  # A goal searches single layers.
+        return StoredDirection(stored.provenance, replace(stored.by_layer, span=()))
+    return stored
 
 
-def save_tuned(record: StoredDirection, layer: int, strength: float) -> None:
-    """At a new layer the fluent range is unknown again, until the next calibration."""
+def save_tuned(stored: StoredDirection, layer: int, strength: float) -> None:
+    """Store a tuning's winner. At a new layer the fluent range is unknown again, until the next calibration."""
 
-    def tuned(stored: StoredDirection | None) -> StoredDirection:
-        now = stored if stored and np.array_equal(stored.by_layer.vectors, record.by_layer.vectors) else record
-        stays = now.calibration is not None and now.calibration.layer == layer and not now.by_layer.span
-        about = msgspec.structs.replace(
-            now.provenance, provisional_layer=layer, tuned=(layer, strength), pinned=now.provenance.pinned and stays
-        )
-        return StoredDirection(about, replace(now.by_layer, span=()), now.calibration if stays else None)
+    def with_tuning(on_disk: StoredDirection | None) -> StoredDirection:
+        base = on_disk if on_disk and np.array_equal(on_disk.by_layer.vectors, stored.by_layer.vectors) else stored
+        same_layer = base.calibration is not None and base.calibration.layer == layer and not base.by_layer.span
+        pinned = base.provenance.pinned and same_layer
+        tuned = structs.replace(base.provenance, provisional_layer=layer, tuned=(layer, strength), pinned=pinned)
+        return StoredDirection(tuned, replace(base.by_layer, span=()), base.calibration if same_layer else None)
 
-    store.update(record, tuned)
-    store.put_on_fader(record)
+    store.update(stored, with_tuning)
+    store.put_on_fader(stored)
 
 
 def build_and_store(
-    model: Model, concept: Concept, early: Callable[[StoredDirection], None] | None = None, keep: bool = True
+    model: Model, concept: Concept, on_early: Callable[[StoredDirection], None] | None = None, save: bool = True
 ) -> Job[StoredDirection]:
-    """Build, and with `keep` store. On a slow machine, `early` first gets a direction from a few pairs."""
+    """Build a direction, and store it if `save` is set. On a slow machine, `on_early` gets one from the first pairs."""
     spent = 0.0
 
-    def record(result: LayerVectors) -> StoredDirection:
+    def with_provenance(by_layer: LayerVectors) -> StoredDirection:
         poles = (concept.poles.negative, concept.poles.positive) if concept.poles else None
-        layer = concept.first_layer(model.layer_count)
-        content = concept.model_dump(mode="json", exclude_none=True)
+        layer, strength = concept.first_layer(model.layer_count), concept.strength
+        content, digest = concept.model_dump(mode="json", exclude_none=True), concept.digest()
         now = datetime.now(UTC)
-        return StoredDirection(
-            Provenance(
-                concept.name, now, BUILDER, model.setup, content, concept.digest(), poles, layer, concept.strength
-            ),
-            result,
-        )
+        provenance = Provenance(concept.name, now, BUILDER, model.setup, content, digest, poles, layer, strength)
+        return StoredDirection(provenance, by_layer)
 
     def offer(so_far: Callable[[], LayerVectors]) -> None:
-        nonlocal early
-        if early and spent > _PATIENCE:
+        nonlocal on_early
+        if on_early and spent > _PATIENCE:
             with suppress(UserError):  # The first pairs may not differ, though later ones do.
-                early(record(so_far()))
-                early = None
+                on_early(with_provenance(so_far()))
+                on_early = None
 
     job = build(model, concept, offer)
     while True:
@@ -126,20 +122,20 @@ def build_and_store(
         try:
             share = next(job)
         except StopIteration as stop:
-            whole = record(stop.value)
-            return _kept(model, concept, whole) if keep else whole
+            stored = with_provenance(stop.value)
+            return _store_new(model, concept, stored) if save else stored
         spent += time.monotonic() - began
         yield share
 
 
-def _kept(model: Model, concept: Concept, record: StoredDirection) -> StoredDirection:
+def _store_new(model: Model, concept: Concept, stored: StoredDirection) -> StoredDirection:
     """Store a new direction, unless another process has stored the concept's in the meantime."""
     owns_fader = _owns_fader(model, concept)
     as_variant = not owns_fader and not store.find(model.setup, concept.name, concept.digest())
-    record = store.update(record, lambda stored: stored or record, as_variant)
+    stored = store.update(stored, lambda on_disk: on_disk or stored, as_variant)
     if owns_fader:
-        store.put_on_fader(record)
-    return record
+        store.put_on_fader(stored)
+    return stored
 
 
 def build_and_calibrate(
@@ -150,83 +146,80 @@ def build_and_calibrate(
     `typed` names the layers that the user wants. A pinned or tuned layer stays, unless `rebuild` is set.
     """
     layers = None if typed is None else parse_layers(typed, model.layer_count)
-    if concept.name in store.imported_names() - concept_files.available().keys():
-        raise UserError(
-            f"An imported vector, a feature or a probe is called {concept.name} already. Rename the concept."
-        )
-    stored = find_stored(model, concept)
-    record = stored or (yield from subjob(build_and_store(model, concept), 0, 0.15))
-    concept_files.save(concept.name, text)
-    store.put_on_fader(record)
-    if stored and calibrate and (rebuild or is_outdated(stored)):
-        return (yield from build_again(model, concept, stored, layers))
-    found = record.calibration
-    if calibrate and not (found and (not layers or (record.by_layer.span or (found.layer,)) == layers)):
-        return (yield from subjob(calibrate_and_store(model, concept, record, layers), 0.15, 1))
-    if layers and not record.provenance.pinned:  # Calibration chose this very layer, and now the user has too.
-        return store.update(record, lambda now: _pinned(now) if now and now.calibration == found else now or record)
-    return record
+    if (name := concept.name) in store.imported_names() - concept_files.available().keys():
+        raise UserError(f"An imported vector, a feature or a probe is called {name} already. Rename the concept.")
+    earlier = find_stored(model, concept)
+    stored = earlier or (yield from subjob(build_and_store(model, concept), 0, 0.15))
+    concept_files.save(name, text)
+    store.put_on_fader(stored)
+    if earlier and calibrate and (rebuild or is_outdated(earlier)):
+        return (yield from build_again(model, concept, earlier, layers))
+    calibration = stored.calibration
+    already_calibrated = calibration and (not layers or (stored.by_layer.span or (calibration.layer,)) == layers)
+    if calibrate and not already_calibrated:
+        return (yield from subjob(calibrate_and_store(model, concept, stored, layers), 0.15, 1))
 
+    def pin(on_disk: StoredDirection | None) -> StoredDirection:
+        if on_disk and on_disk.calibration == calibration:
+            return replace(on_disk, provenance=structs.replace(on_disk.provenance, pinned=True))
+        return on_disk or stored
 
-def _pinned(record: StoredDirection) -> StoredDirection:
-    return replace(record, provenance=msgspec.structs.replace(record.provenance, pinned=True))
+    if layers and not stored.provenance.pinned:  # Calibration chose this very layer, and now the user has too.
+        return store.update(stored, pin)
+    return stored
 
 
 def build_again(
     model: Model, concept: Concept, stored: StoredDirection, layers: Sequence[int] | None = None
 ) -> Job[StoredDirection]:
     """Build and calibrate from the start. The stored direction serves until the new one is whole."""
-    record = yield from subjob(build_and_store(model, concept, keep=False), 0, 0.15)
-    return (yield from subjob(calibrate_and_store(model, concept, record, layers, replacing=stored), 0.15, 1))
+    rebuilt = yield from subjob(build_and_store(model, concept, save=False), 0, 0.15)
+    return (yield from subjob(calibrate_and_store(model, concept, rebuilt, layers, replacing=stored), 0.15, 1))
 
 
-def concept_of(record: StoredDirection) -> Concept:
-    """A direction from elsewhere may have a concept that scores it. Without one it has only a name."""
-    stored = record.provenance.concept | {"name": record.provenance.name}
-    whole = stored.keys() & {"pairs", "prompts", "system"}
-    return Concept.model_validate(stored) if whole else Concept.model_construct(name=record.provenance.name)
+def concept_of(stored: StoredDirection) -> Concept:
+    """Give a direction's concept. An imported one may have a concept that scores it, and otherwise has only a name."""
+    content = stored.provenance.concept | {"name": stored.provenance.name}
+    has_contrast = content.keys() & {"pairs", "prompts", "system"}
+    return Concept.model_validate(content) if has_contrast else Concept.model_construct(name=stored.provenance.name)
 
 
 def calibrate_and_store(
     model: Model,
     concept: Concept,
-    record: StoredDirection,
+    stored: StoredDirection,
     layers: Sequence[int] | None = None,
     replacing: StoredDirection | None = None,
 ) -> Job[StoredDirection]:
     """Calibrate and store. Each batch of replies is saved, so a restart loses one at most.
 
-    `layers` are where the user wants it. A direction from elsewhere stays where it is. If the user imports, pins or
+    `layers` are where the user wants the direction. An imported one stays where it is. If the user imports, pins or
     tunes this direction in the meantime, that change stays, and is what this gives.
     """
-    about, checkpoint = record.provenance, store.path_of(record).with_suffix(".calibrating")
-    choices = (replacing or record).choices()
-    if not about.origin:
-        record = replace(record, by_layer=replace(record.by_layer, span=tuple(layers) if layers and layers[1:] else ()))
-    scale = about.provisional_strength / PROVISIONAL_RANGE[1] if about.origin else 1.0
-    depends_on = (
-        BUILDER,
-        record.by_layer.span,
-        scale,
-        record.by_layer.vectors.tobytes(),
-        record.by_layer.class_gap.tobytes(),
-    )
+    provenance, by_layer = stored.provenance, stored.by_layer
+    checkpoint = store.path_of(stored).with_suffix(".calibrating")
+    choices = (replacing or stored).choices()
+    if provenance.origin:
+        fixed_layer: int | None = provenance.provisional_layer
+    else:
+        tuned_layer = provenance.tuned[0] if provenance.tuned else None
+        fixed_layer = layers[len(layers) // 2] if layers else tuned_layer
+        by_layer = replace(by_layer, span=tuple(layers) if layers and len(layers) > 1 else ())
+    scale = provenance.provisional_strength / PROVISIONAL_RANGE[1] if provenance.origin else 1.0
+    depends_on = (BUILDER, by_layer.span, scale, by_layer.vectors.tobytes(), by_layer.class_gap.tobytes())
     key = hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest()
-    notes: Replies = {}
+    replies: Replies = {}
     with suppress(OSError, msgspec.DecodeError):
         saved = msgspec.json.decode(checkpoint.read_bytes(), type=_Checkpoint)
         if saved.key == key and saved.format <= store.FORMAT:
-            notes = dict(saved.notes)
+            replies = dict(saved.notes)
 
-    def keep() -> None:
-        files.replace(checkpoint, msgspec.json.encode(_Checkpoint(store.FORMAT, key, [*notes.items()])))
+    def save_replies() -> None:
+        files.replace(checkpoint, msgspec.json.encode(_Checkpoint(store.FORMAT, key, [*replies.items()])))
 
-    fixed = layers[len(layers) // 2] if layers else about.tuned[0] if about.tuned else None
-    if about.origin:
-        fixed = about.provisional_layer
-    found = yield from calibrate(model, concept, record.by_layer, fixed, notes, keep, scale)
-    pinned = msgspec.structs.replace(about, pinned=bool(layers), tuned=None if record.by_layer.span else about.tuned)
-    result = StoredDirection(pinned, record.by_layer, found)
-    result = store.update(result, lambda now: now if now and now.choices() != choices else result)
+    calibration = yield from calibrate(model, concept, by_layer, fixed_layer, replies, save_replies, scale)
+    tuned = None if by_layer.span else provenance.tuned
+    result = StoredDirection(structs.replace(provenance, pinned=bool(layers), tuned=tuned), by_layer, calibration)
+    result = store.update(result, lambda on_disk: on_disk if on_disk and on_disk.choices() != choices else result)
     checkpoint.unlink(missing_ok=True)
     return result

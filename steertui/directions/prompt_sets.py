@@ -5,7 +5,7 @@ import unicodedata
 
 
 def gist(prompt: str) -> str:
-    """Two prompts count as one if they differ only in letter case, spacing, quotes or closing punctuation."""
+    """Give a key that is equal for prompts that differ only in letter case, spacing, quotes or closing punctuation."""
     bare = re.sub(r"[\s\"'‘’“”]", "", unicodedata.normalize("NFKC", prompt).casefold())
     return bare.rstrip(".?!。")
 
@@ -28,7 +28,7 @@ BUILDING = (
     "What is your opinion of football?",
     "Describe a birthday party.",
 )
-"""The questions of a `system` concept that brings none."""
+"""The questions for a `system` concept that has none of its own."""
 
 CALIBRATION = (
     "Describe a day at the office.",

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
-# A label that announces the answer, at the end of what two sides share.
+# This matches a label that announces the answer, at the end of what two sides share.
 _ANSWER_CUE = re.compile(r"(?:^|\s)(?:Answer|Response|Reply|Assistant|A)\s*:\s*", re.IGNORECASE)
 _CHOICE = re.compile(r"\(?[A-H]\)?\.?|(?i:yes|no|true|false)\.?")
 _SENTENCE_END = re.compile(r"[.?!:](?=\s)|[。？！\n]")
@@ -12,13 +12,13 @@ _TEMPLATE_MARK = re.compile(r"<\|\w+\|>|\[/?INST\]|<start_of_turn>|^\[\s*\{\s*['
 
 
 def template_mark(text: str) -> str:
-    """The sign, if there is one, that a text is a whole chat already."""
-    found = _TEMPLATE_MARK.search(text)
-    return found[0] if found else ""
+    """Give the marker which shows that a text is a whole chat already, or "" if it has none."""
+    match = _TEMPLATE_MARK.search(text)
+    return match[0] if match else ""
 
 
 def shares_a_sentence(positive: str, negative: str) -> bool:
-    """Whether two different texts begin with the same whole sentence or line."""
+    """Tell whether two different texts begin with the same whole sentence or line."""
     return positive != negative and bool(_SENTENCE_END.search(os.path.commonprefix([positive, negative])))
 
 
@@ -28,8 +28,8 @@ def split_question(positive: str, negative: str) -> tuple[str, str, str] | None:
     That is so after a label such as `Answer:`, and before a choice such as (A) or Yes.
     """
     shared = os.path.commonprefix([positive, negative])
-    cues = [found.end() for found in _ANSWER_CUE.finditer(shared) if found.start()]
-    breaks = [found.end() for found in _SENTENCE_END.finditer(shared)]
+    cues = [match.end() for match in _ANSWER_CUE.finditer(shared) if match.start()]
+    breaks = [match.end() for match in _SENTENCE_END.finditer(shared)]
     if breaks and all(_CHOICE.fullmatch(side[breaks[-1] :].strip()) for side in (positive, negative)):
         cut = breaks[-1]
     elif cues:
@@ -41,15 +41,16 @@ def split_question(positive: str, negative: str) -> tuple[str, str, str] | None:
 
 
 def without_prompts(pairs: Sequence[tuple[str, str, str]]) -> list[tuple[str, str]]:
-    """The two replies of each (prompt, positive, negative), less the prompt if most pairs repeat it on both sides."""
-    replies = [(_after(prompt, positive), _after(prompt, negative)) for prompt, positive, negative in pairs]
-    if 2 * sum(map(all, replies)) <= len(pairs):  # A reply may well echo a short prompt such as "Hello".
-        return [(positive, negative) for _, positive, negative in pairs]
-    return [both if all(both) else pair[1:] for both, pair in zip(replies, pairs, strict=True)]
+    """Give the replies of each (prompt, positive, negative), less the prompt if most pairs repeat it on both sides."""
+    originals = [(positive, negative) for _, positive, negative in pairs]
+    stripped = [(_reply_in(prompt, positive), _reply_in(prompt, negative)) for prompt, positive, negative in pairs]
+    if 2 * sum(map(all, stripped)) <= len(pairs):  # A reply may well echo a short prompt such as "Hello".
+        return originals
+    return [replies if all(replies) else original for replies, original in zip(stripped, originals, strict=True)]
 
 
-def _after(prompt: str, side: str) -> str:
-    """What follows the prompt in a side that begins with it, perhaps after a label such as `Q:`. Otherwise nothing."""
+def _reply_in(prompt: str, side: str) -> str:
+    """Give what follows the prompt in a side that begins with it, perhaps after a label such as `Q:`, or else ""."""
     words, rest = prompt.split(), side
     if not side.startswith(words[0]):
         rest = re.sub(r"^\w+:\s*", "", side)
@@ -59,5 +60,6 @@ def _after(prompt: str, side: str) -> str:
         rest = rest[len(word) :]
     if prompt[-1].isalnum() and rest[:1].isalnum():
         return ""
-    cue = _ANSWER_CUE.match(rest := rest.strip())
+    rest = rest.strip()
+    cue = _ANSWER_CUE.match(rest)
     return rest[cue.end() :] if cue else rest

@@ -8,6 +8,6 @@ from typing import Literal
 class BuildStatus:
     name: str
     stage: Literal["waiting", "building", "calibrating", "held", "ready", "failed"]
-    """`held`: a better direction is waiting for the fader to be at 0."""
+    """The stage `held` means that a better direction is waiting for the fader to be at 0."""
     share: float = 0.0
     problem: str = ""

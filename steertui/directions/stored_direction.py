@@ -13,12 +13,12 @@ from steertui.scoring.statistics import Estimate
 from steertui.steering.direction import Direction, Part, Verdict
 
 BUILDER = 2
-"""Raise it when building or calibrating would give another result, so that the shipped concepts' are made again."""
+"""Raise this when building or calibrating would give another result, so that the shipped concepts are built again."""
 
 
 @dataclass(frozen=True)
 class LayerVectors:
-    vectors: Floats  # [layers, width], unit length
+    vectors: Floats  # [layers, hidden size], unit length
     class_gap: Floats  # [layers], as are the rest
     midpoint: Floats
     agreement: Floats
@@ -27,9 +27,9 @@ class LayerVectors:
     """The sides' separation in standard deviations, on examples left out of the mean."""
     positive: tuple[str, ...]
     negative: tuple[str, ...]
-    """The texts of the two sides. For a `system` concept, the model wrote them."""
+    """The texts of the two sides. For a `system` concept, the model generated them."""
     span: tuple[int, ...] = ()
-    """If it pushes at several layers at once, those. A direction from elsewhere is 0 at layers that it lacks."""
+    """The layers, if the direction pushes at several at once. An imported one is 0 at the layers that it lacks."""
 
     @property
     def can_fit_scorer(self) -> bool:
@@ -72,7 +72,7 @@ class Calibration(Struct, frozen=True):
 
 
 class Origin(Struct, frozen=True):
-    """Where a direction came from that no concept built."""
+    """The source of a direction that was not built from a concept."""
 
     kind: Literal["import", "feature", "probe"]
     source: str
@@ -90,7 +90,7 @@ class Provenance(Struct, frozen=True):
     provisional_layer: int
     provisional_strength: float
     pinned: bool = False
-    """The user chose the layer."""
+    """Whether the user chose the layer."""
     tuned: tuple[int, float] | None = None
     """The layer and strength that a tuning saved."""
     origin: Origin | None = None
@@ -104,32 +104,31 @@ class StoredDirection:
 
     @property
     def chosen(self) -> bool:
-        """Whether it holds something of the user's that building the concept again wouldn't bring back."""
-        about = self.provenance
-        return bool(about.origin or about.pinned or about.tuned)
+        """Whether the user imported, pinned or tuned it. Building the concept again wouldn't restore that."""
+        return bool(self.provenance.origin or self.provenance.pinned or self.provenance.tuned)
 
     def choices(self) -> object:
-        """A value that changes whenever the user imports, pins or tunes this direction."""
-        about = self.provenance
-        pinned_layer = self.direction().layer if about.pinned else None
-        return about.built if about.origin else None, pinned_layer, self.by_layer.span, about.tuned
+        """Give a value that changes whenever the user imports, pins or tunes this direction."""
+        imported_at = self.provenance.built if self.provenance.origin else None
+        pinned_layer = self.direction().layer if self.provenance.pinned else None
+        return imported_at, pinned_layer, self.by_layer.span, self.provenance.tuned
 
     def direction(self) -> Direction:
-        found = self.calibration
-        layer = found.layer if found else self.provenance.provisional_layer
-        strength, tuned = self.provenance.provisional_strength, self.provenance.tuned
-        part, origin = self.by_layer.part(layer), self.provenance.origin
+        provenance, calibration = self.provenance, self.calibration
+        layer = calibration.layer if calibration else provenance.provisional_layer
+        strength, tuned = provenance.provisional_strength, provenance.tuned
+        part = self.by_layer.part(layer)
         return Direction(
-            name=self.provenance.name,
+            name=provenance.name,
             layer=layer,
             class_gap=part.class_gap,
             midpoint=part.midpoint,
-            range=found.range if found else (-strength, strength),
-            poles=self.provenance.poles,
-            verdict=found.verdict if found else "untested",
-            calibrated=found is not None,
+            range=calibration.range if calibration else (-strength, strength),
+            poles=provenance.poles,
+            verdict=calibration.verdict if calibration else "untested",
+            calibrated=calibration is not None,
             vector=part.vector,
             tuned=tuned[1] if tuned and tuned[0] == layer else None,
-            others=tuple(self.by_layer.part(it) for it in self.by_layer.span if it != layer),
-            feature=origin.feature if origin else None,
+            others=tuple(self.by_layer.part(other) for other in self.by_layer.span if other != layer),
+            feature=provenance.origin.feature if provenance.origin else None,
         )

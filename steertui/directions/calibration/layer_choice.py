@@ -14,14 +14,14 @@ _SCOUT_PROMPTS = 3
 _FINALISTS = 3
 
 
-def choose_layer(search: Search, count: int, concept: Concept) -> Job[int]:
-    first = concept.first_layer(count)
+def choose_layer(search: Search, layer_count: int, concept: Concept) -> Job[int]:
+    provisional = concept.first_layer(layer_count)
 
     def leaning(layer: int) -> float:
-        return 1.0 if concept.depth is None else float(np.exp(-abs(layer - first) / count))
+        return 1.0 if concept.depth is None else float(np.exp(-abs(layer - provisional) / layer_count))
 
-    # Nearest to the provisional layer first, since ties go to the earlier one.
-    layers = sorted({int(count * it) for it in DEPTHS}, key=lambda layer: (abs(layer - first), layer))
+    # The layers nearest to the provisional one come first, since ties go to the earlier one.
+    layers = sorted({int(layer_count * depth) for depth in DEPTHS}, key=lambda layer: (abs(layer - provisional), layer))
     scouts = search.prompts[:_SCOUT_PROMPTS]
     sign = 1
     yield from subjob(search.attempt([(layer, START) for layer in layers], scouts), 0, 0.3)
@@ -31,15 +31,13 @@ def choose_layer(search: Search, count: int, concept: Concept) -> Job[int]:
 
     def merit(layer: int) -> float:
         fluent, broken = search.bracket(layer, sign)
-        return leaning(layer) * max(
-            search.effect(layer, sign * LADDER[rung]) for rung in (max(0, fluent), min(broken, len(LADDER) - 1))
-        )
+        rungs = max(0, fluent), min(broken, len(LADDER) - 1)
+        return leaning(layer) * max(search.effect(layer, sign * LADDER[rung]) for rung in rungs)
 
-    yield from subjob(
-        search.attempt([it for layer in layers for it in search.next_cell(layer, sign)], scouts), 0.4, 0.7
-    )
-    # Three prompts are few, so the provisional layer gets a second hearing whatever they said.
+    cells = [cell for layer in layers for cell in search.next_cell(layer, sign)]
+    yield from subjob(search.attempt(cells, scouts), 0.4, 0.7)
+    # Three prompts are few, so the provisional layer is a finalist whatever they showed.
     finalists = [layers[0], *sorted(layers[1:], key=merit, reverse=True)[: _FINALISTS - 1]]
-    cells = [it for layer in finalists for it in search.next_cell(layer, sign)]
+    cells = [cell for layer in finalists for cell in search.next_cell(layer, sign)]
     yield from subjob(search.attempt(cells, search.prompts), 0.7, 1)
     return max(finalists, key=lambda layer: leaning(layer) * search.effect(layer, search.end(layer, sign)))
