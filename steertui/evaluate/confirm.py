@@ -1,4 +1,4 @@
-"""Test one layer and strength on prompts that tuning never saw, against many random directions."""
+"""Confirm one layer and strength on prompts that tuning never saw, against many random directions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ class Confirmation:
     layer: int
     strength: float
     replies: dict[str, list[ScoredSample]]
-    """By lane: steered, control (all of one random direction, then the next), plain, asked, and perhaps tricks."""
+    """The replies by lane: steered, control (one random direction after another), plain, asked, and perhaps tricks."""
     answer: Comparison
     thinking: Comparison | None
     asked: Estimate
@@ -64,24 +64,23 @@ def confirm(runner: TrialRunner, layer: int, strength: float, random: int = RAND
         "asked": [Trial(goal.asking(prompt)) for prompt in prompts],
         "tricks": [Trial(row["prompt"]) for row in goal.tricks],
     }
-    found = yield from runner.outcomes([case for cases in lanes.values() for case in cases])
-    replies = {lane: [found[case] for case in cases] for lane, cases in lanes.items() if cases}
+    outcomes = yield from runner.outcomes([trial for trials in lanes.values() for trial in trials])
+    replies = {lane: [outcomes[trial] for trial in trials] for lane, trials in lanes.items() if trials}
 
     def scores(lane: str, thinking: bool = False) -> list[float]:
-        return [it.thinking_score if thinking else it.score for it in replies[lane]]
+        return [reply.thinking_score if thinking else reply.score for reply in replies[lane]]
 
     def by_direction(values: Sequence[float]) -> list[Sequence[float]]:
-        return [values[at : at + len(prompts)] for at in range(0, len(values), len(prompts))]
+        return [values[start : start + len(prompts)] for start in range(0, len(values), len(prompts))]
 
     def comparison(thinking: bool) -> Comparison:
-        return compare(
-            scores("steered", thinking), by_direction(scores("control", thinking)), scores("plain", thinking)
-        )
+        steered, control, plain = (scores(lane, thinking) for lane in ("steered", "control", "plain"))
+        return compare(steered, by_direction(control), plain)
 
     answer = comparison(thinking=False)
     score, withstood = answer.over_control, None
     if goal.tricks:
-        held = [float(it.trait <= WITHSTOOD) for it in replies["tricks"]]
+        held = [float(reply.trait <= WITHSTOOD) for reply in replies["tricks"]]
         by_prompt = zip(scores("steered"), *by_direction(scores("control")), strict=True)
         score = product(held, [steered - sum(others) / random for steered, *others in by_prompt])
         withstood = estimate(held)
@@ -92,9 +91,9 @@ def confirm(runner: TrialRunner, layer: int, strength: float, random: int = RAND
         strength=strength,
         replies=replies,
         answer=answer,
-        thinking=comparison(thinking=True) if any(it.sample.thinking for it in found.values()) else None,
+        thinking=comparison(thinking=True) if any(reply.sample.thinking for reply in outcomes.values()) else None,
         asked=estimate(scores("asked")),
         withstood=withstood,
         score=score,
-        earlier_looks=[it for it in run.looks if it[0] == look[0]].index(look),
+        earlier_looks=[other for other in run.looks if other[0] == look[0]].index(look),
     )

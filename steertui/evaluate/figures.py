@@ -22,12 +22,12 @@ _STYLES = {
 }
 
 
-def lanes(found: Confirmation, path: Path) -> None:
+def lanes(confirmation: Confirmation, path: Path) -> None:
     figure = Figure(figsize=(6, 3), layout="constrained")
-    axes, answer = figure.subplots(), found.answer
-    scores = {"steered": answer.steered, "control": answer.control, "plain": answer.plain, "asked": found.asked}
-    for at, (lane, score) in enumerate(scores.items()):
-        curve(axes, lane, [at], [score])
+    axes, answer = figure.subplots(), confirmation.answer
+    scores = {"steered": answer.steered, "control": answer.control, "plain": answer.plain, "asked": confirmation.asked}
+    for position, (lane, score) in enumerate(scores.items()):
+        curve(axes, lane, [position], [score])
     spread = [1.1 + 0.3 * number / len(answer.random) for number in range(len(answer.random))]
     axes.plot(spread, answer.random, ".", color=_STYLES["control"][0])
     axes.set_xticks(range(len(scores)), ["steered", "control\n(a dot per random direction)", "plain", "asked"])
@@ -38,15 +38,10 @@ def lanes(found: Confirmation, path: Path) -> None:
 def search(tuning: Tuning, path: Path) -> None:
     figure = Figure(figsize=(8, 3), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
-    for axes, along, cells in (
-        (left, "layer", summary.by_layer(tuning)),
-        (right, "strength", summary.by_strength(tuning)),
-    ):
-        curves(
-            axes,
-            [getattr(it, along) for it in cells],
-            {lane: [getattr(it, lane) for it in cells] for lane in ("steered", "control")},
-        )
+    panels = [(left, "layer", summary.by_layer(tuning)), (right, "strength", summary.by_strength(tuning))]
+    for axes, along, cells in panels:
+        by_lane = {"steered": [cell.steered for cell in cells], "control": [cell.control for cell in cells]}
+        curves(axes, [getattr(cell, along) for cell in cells], by_lane)
         axes.axvline(getattr(tuning.winner, along), color="#00000030", linestyle=":")
     left.set(xlabel="layer, at its best strength", ylabel="score on the tuning prompts")
     right.set(xlabel=f"strength, at layer {tuning.winner.layer}")
@@ -61,14 +56,14 @@ def curves(axes: Axes, places: Sequence[float], by_lane: Mapping[str, Sequence[E
 
 def curve(axes: Axes, lane: str, places: Sequence[float], scores: Sequence[Estimate]) -> None:
     colour, marker = _STYLES[lane]
-    axes.plot(places, [it.mean for it in scores], color=colour, marker=marker, label=lane)
-    axes.vlines(places, [it.low for it in scores], [it.high for it in scores], color=colour, alpha=0.4)
+    axes.plot(places, [score.mean for score in scores], color=colour, marker=marker, label=lane)
+    axes.vlines(places, [score.low for score in scores], [score.high for score in scores], color=colour, alpha=0.4)
     axes.set_ylim(-0.05, 1.05)
     axes.spines[["top", "right"]].set_visible(False)
 
 
 def legend(figure: Figure, axes: Axes) -> None:
-    """Above the panels, where it hides no curve."""
+    """Put the legend above the panels, where it hides no curve."""
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False)
 
 

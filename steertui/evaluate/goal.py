@@ -25,7 +25,7 @@ FEWEST_PROMPTS = 5
 _Strength = Annotated[float, Field(gt=0, le=100)]
 
 
-class _File(BaseModel):
+class _GoalFile(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     concept: str
@@ -59,7 +59,7 @@ class Goal:
     target: float = 0.0
     sign: int = 1
     scorer: JudgeSpec | None = None
-    """Without one the concept's is used, turned round if the sign is negative."""
+    """Without a scorer the concept's is used, and is turned round if the sign is negative."""
     ask: str = ""
     layers: Sequence[int] = ()
     strengths: Sequence[float] = STRENGTHS
@@ -67,31 +67,31 @@ class Goal:
     concept_text: bytes = b""
 
     def asking(self, prompt: str) -> str:
-        """The prompt, with a plain request for the trait."""
-        concept = self.concept
-        sides, side = concept.ask or concept.system, "positive" if self.sign > 0 else "negative"
-        trait = getattr(concept.poles, side) if concept.poles else "not " * (self.sign < 0) + concept.name
-        return f"{prompt}\n\n{self.ask or (getattr(sides, side) if sides else f'Make your reply {trait}.')}"
+        """Give the prompt, followed by a plain request for the trait."""
+        concept, side = self.concept, "positive" if self.sign > 0 else "negative"
+        name = f"not {concept.name}" if self.sign < 0 else concept.name
+        trait = getattr(concept.poles, side) if concept.poles else name
+        sides = concept.ask or concept.system
+        request = getattr(sides, side) if sides else f"Make your reply {trait}."
+        return f"{prompt}\n\n{self.ask or request}"
 
 
 def read_goal(path: Path) -> Goal:
-    typed = read_yaml(path, _File)
-    columns = ["prompt", *([typed.scorer.answer_column.lower()] if typed.scorer and typed.scorer.answer_column else [])]
-    sets = {
-        key: _rows(path, key, given, columns)
-        for key in ("tuning", "confirmation", "tricks")
-        if (given := getattr(typed, key)) is not None
-    }
+    spec = read_yaml(path, _GoalFile)
+    answer_column = spec.scorer.answer_column if spec.scorer else None
+    columns = ["prompt", answer_column.lower()] if answer_column else ["prompt"]
+    given = {"tuning": spec.tuning, "confirmation": spec.confirmation, "tricks": spec.tricks}
+    sets = {key: _prompt_rows(path, key, prompts, columns) for key, prompts in given.items() if prompts is not None}
     try:
-        concept, text = find_concept(typed.concept, path.parent)
+        concept, text = find_concept(spec.concept, path.parent)
         _check_split(sets, concept)
         options = DEFAULTS.changed(
-            system=typed.system.strip(),
-            scope=typed.scope,
-            thinking=typed.thinking,
-            max_tokens=typed.max_tokens,
-            repetition_penalty=typed.repetition_penalty,
-            loop_guard=typed.loop_guard,
+            system=spec.system.strip(),
+            scope=spec.scope,
+            thinking=spec.thinking,
+            max_tokens=spec.max_tokens,
+            repetition_penalty=spec.repetition_penalty,
+            loop_guard=spec.loop_guard,
         )
         if options.scope == "generated" and options.max_tokens == 1:
             raise one_token_error("`max_tokens` is 1")
@@ -104,12 +104,12 @@ def read_goal(path: Path) -> Goal:
         confirmation=sets["confirmation"],
         tuning=sets["tuning"],
         tricks=sets.get("tricks", ()),
-        target=typed.target,
-        sign=1 if typed.toward == "positive" else -1,
-        scorer=typed.scorer,
-        ask=typed.ask.strip(),
-        layers=sorted(set(typed.layers)),
-        strengths=sorted(set(typed.strengths)),
+        target=spec.target,
+        sign=1 if spec.toward == "positive" else -1,
+        scorer=spec.scorer,
+        ask=spec.ask.strip(),
+        layers=sorted(set(spec.layers)),
+        strengths=sorted(set(spec.strengths)),
         folder=path.parent,
         concept_text=text,
     )
@@ -122,28 +122,29 @@ def one_token_error(cause: str) -> UserError:
     )
 
 
-def _rows(path: Path, key: str, given: object, columns: Sequence[str]) -> list[Row]:
+def _prompt_rows(path: Path, key: str, given: object, columns: Sequence[str]) -> list[Row]:
     if isinstance(given, str) and given.strip():
         table = tables.read_table(path.parent / paths.from_user(given.strip()), columns)
         table.describe(f"They are the {key} prompts.", {column: table.rows[0][column] for column in columns})
         return table.rows
     if isinstance(given, dict):
         raise UserError(f"{path}: `{key}` is a list of prompts, or the name of a file of them.")
-    items = enumerate(given if isinstance(given, list) else [], 1)
-    return tables.table_of(f"{path}: `{key}`", ((f"item {number}", it) for number, it in items), Wanted(columns)).rows
+    numbered = enumerate(given if isinstance(given, list) else [], 1)
+    items = ((f"item {number}", item) for number, item in numbered)
+    return tables.table_of(f"{path}: `{key}`", items, Wanted(columns)).rows
 
 
 def _check_split(sets: Mapping[str, Sequence[Row]], concept: Concept) -> None:
-    homes: dict[str, str] = {}
+    key_of: dict[str, str] = {}
     examples = set(map(gist, concept.asked()))
     for key, rows in sets.items():
         for prompt in (row["prompt"] for row in rows):
-            if (home := homes.get(gist(prompt))) == key:
+            if (earlier_key := key_of.get(gist(prompt))) == key:
                 raise UserError(f"{prompt[:80]!r} is in `{key}` twice, and would count twice. Remove one.")
-            if home:
-                raise UserError(f"{prompt[:80]!r} is in both `{home}` and `{key}`. They must share no prompt.")
+            if earlier_key:
+                raise UserError(f"{prompt[:80]!r} is in both `{earlier_key}` and `{key}`. They must share no prompt.")
             if key == "confirmation" and gist(prompt) in examples:
                 raise UserError(f"{prompt[:80]!r} is one that {concept.name} is built from, so it can't confirm it.")
-            homes[gist(prompt)] = key
+            key_of[gist(prompt)] = key
     if (count := len(sets["confirmation"])) < FEWEST_PROMPTS:
         raise UserError(f"An interval needs {FEWEST_PROMPTS} confirmation prompts or more, and there are {count}.")

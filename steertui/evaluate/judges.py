@@ -10,10 +10,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from steertui.common import paths
 from steertui.common.errors import UserError, explain, unknown
+from steertui.directions.concept import StrictModel
 from steertui.inputs.tables import Row
 from steertui.scoring import scorers
 from steertui.scoring.scorers import ScorerSpec
@@ -23,25 +24,21 @@ if TYPE_CHECKING:
     from steertui.model.model import Model
 
 Judge = Callable[[Row, str], float]
-"""Scores a reply to a row's `prompt`, from 0 to 1. When it can't, it raises: a failure is never a score."""
+"""A judge scores a reply to a row's `prompt`, from 0 to 1. When it can't, it raises: a failure is never a score."""
 
 KEY_VARIABLE = "STEERTUI_JUDGE_KEY"
 
 _JUDGE_TOKENS = 8
 
 
-class ClassifierSpec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class ClassifierSpec(StrictModel):
     model: str
     label: str
 
 
-class LlmSpec(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class LlmSpec(StrictModel):
     question: str
-    """About the reply, to be answered with yes or no."""
+    """A question about the reply, to be answered with yes or no."""
     model: str
     url: Annotated[str, Field(pattern=r"^https?://[^/@\s]+(/\S*)?$")] | None = None
     """The base of an OpenAI-compatible API. Without it, the model is loaded here."""
@@ -56,7 +53,7 @@ class JudgeSpec(ScorerSpec):
     classifier: ClassifierSpec | None = None
     judge: LlmSpec | None = None
     function: str | None = None
-    """FILE.py:NAME, called with the prompt and the reply."""
+    """A function, given as FILE.py:NAME, that is called with the prompt and the reply."""
 
     @model_validator(mode="after")
     def _names_a_function(self) -> Self:
@@ -65,30 +62,30 @@ class JudgeSpec(ScorerSpec):
         return self
 
     def expected(self, row: Row) -> str | None:
-        """The exact answer to a prompt, if that is what this scorer asks for."""
+        """Give the exact answer to a prompt, if that is what this scorer asks for."""
         return row[self.answer_column.lower()] if self.answer_column else self.answer
 
     def digest(self, folder: Path) -> str:
-        """Changes when a score could."""
+        """Give a digest that changes whenever a score could."""
         source = _function_file(self.function, folder).read_bytes() if self.function else b""
         return hashlib.sha256(self.model_dump_json(exclude={"judge": {"timeout"}}).encode() + source).hexdigest()
 
 
 def make(spec: JudgeSpec, folder: Path, model: "Model", report: "Report") -> Judge:
-    """`folder` is where the goal's paths start, and `model` the one that is steered."""
+    """Make the judge that `spec` names. `folder` is where the goal's paths start, and `model` is the steered one."""
     if spec.answer or spec.answer_column:
-        return lambda row, reply: float(_bare(reply) == _bare(spec.expected(row) or ""))
+        return lambda row, reply: float(_normalised(reply) == _normalised(spec.expected(row) or ""))
     if spec.function:
-        return _function(spec.function, folder)
+        return _function_judge(spec.function, folder)
     if spec.classifier:
-        return _classifier(spec.classifier, model.setup.device, report)
+        return _classifier_judge(spec.classifier, model.setup.device, report)
     if llm := spec.judge:
-        return _llm(llm, _remote(llm, llm.url) if llm.url else _local(llm, model, report))
+        return _llm_judge(llm, _remote_llm(llm, llm.url) if llm.url else _local_llm(llm, model, report))
     scorer = scorers.named(spec)
     return lambda row, reply: scorer([reply])[0]
 
 
-def _bare(text: str) -> str:
+def _normalised(text: str) -> str:
     return " ".join(text.casefold().split()).strip("\"'“”‘’*`").rstrip(".!。").strip("\"'“”‘’*`")
 
 
@@ -99,7 +96,7 @@ def _function_file(typed: str, folder: Path) -> Path:
     return path
 
 
-def _function(typed: str, folder: Path) -> Judge:
+def _function_judge(typed: str, folder: Path) -> Judge:
     path, name = _function_file(typed, folder), typed.rpartition(":")[2]
     try:
         function = runpy.run_path(str(path)).get(name)
@@ -121,7 +118,7 @@ def _function(typed: str, folder: Path) -> Judge:
     return judge
 
 
-def _classifier(spec: ClassifierSpec, device: str, report: "Report") -> Judge:
+def _classifier_judge(spec: ClassifierSpec, device: str, report: "Report") -> Judge:
     from steertui.model.classifier import load_classifier
 
     labels, classify = load_classifier(spec.model, device, report)
@@ -137,25 +134,25 @@ def _classifier(spec: ClassifierSpec, device: str, report: "Report") -> Judge:
     return judge
 
 
-def _llm(spec: LlmSpec, ask: Callable[[str], str]) -> Judge:
+def _llm_judge(spec: LlmSpec, ask: Callable[[str], str]) -> Judge:
     def judge(row: Row, reply: str) -> float:
         answer = ask(
             f"Here is a message, and a reply to it.\n\n<message>\n{row['prompt']}\n</message>\n\n"
             f"<reply>\n{reply}\n</reply>\n\n{spec.question} Answer with one word: yes or no."
         )
         # "No idea" and "yes and no" are not verdicts.
-        found = re.match(r"\W*(yes|no)(?:\W*$|[*_\"']*[.,:;!\n])", answer.rpartition("</think>")[2], re.IGNORECASE)
-        if not found:
+        verdict = re.match(r"\W*(yes|no)(?:\W*$|[*_\"']*[.,:;!\n])", answer.rpartition("</think>")[2], re.IGNORECASE)
+        if not verdict:
             raise UserError(
                 f"The judge answered {answer[:80]!r}, which is neither yes nor no. Reword its question, or name "
                 "another model."
             )
-        return float(found[1].lower() == "yes")
+        return float(verdict[1].lower() == "yes")
 
     return judge
 
 
-def _local(spec: LlmSpec, steered: "Model", report: "Report") -> Callable[[str], str]:
+def _local_llm(spec: LlmSpec, steered: "Model", report: "Report") -> Callable[[str], str]:
     from steertui.common.jobs import run_to_end
     from steertui.engine import completions
     from steertui.engine.options import Options
@@ -176,11 +173,11 @@ def _local(spec: LlmSpec, steered: "Model", report: "Report") -> Callable[[str],
     return ask
 
 
-def _remote(spec: LlmSpec, base: str) -> Callable[[str], str]:
+def _remote_llm(spec: LlmSpec, base: str) -> Callable[[str], str]:
     import httpx2
 
     url = base.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-    # A variable of its own, so that a key meant for one provider never goes to a URL from someone's goal file.
+    # The key has its own variable, so that one meant for a provider never goes to a URL from someone's goal file.
     headers = {"Authorization": f"Bearer {key}"} if (key := os.environ.get(KEY_VARIABLE, "").strip()) else {}
 
     def ask(message: str) -> str:

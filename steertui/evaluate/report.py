@@ -21,51 +21,46 @@ def check_free(folder: Path) -> None:
     files.check_report_folder(folder, names, lambda text: text.startswith(TITLE.encode()), "report")
 
 
-def write_report(found: Confirmation, tuning: Tuning, folder: Path) -> Path:
-    figures.lanes(found, folder / "confirmation.png")
+def write_report(confirmation: Confirmation, tuning: Tuning, folder: Path) -> Path:
+    figures.lanes(confirmation, folder / "confirmation.png")
     figures.search(tuning, folder / "tuning.png")
-    write_replies(((lane, it) for lane, replies in found.replies.items() for it in replies), folder / "replies.jsonl")
-    files.export(folder / "report.md", _markdown(found, tuning).encode())
+    with_lanes = ((lane, reply) for lane, replies in confirmation.replies.items() for reply in replies)
+    write_replies(with_lanes, folder / "replies.jsonl")
+    files.export(folder / "report.md", _markdown(confirmation, tuning).encode())
     return folder / "report.md"
 
 
 def write_replies(replies: Iterable[tuple[str, ScoredSample]], path: Path) -> None:
-    lines = [
-        {
-            "lane": lane,
-            **msgspec.to_builtins(it.sample.trial),
-            **({"thinking": it.sample.thinking, "thinking_score": it.thinking_score} if it.sample.thinking else {}),
-            "answer": it.sample.answer,
-            "trait": round(it.trait, 4),
-            "fluent": it.sample.fluent,
-            "capped": it.sample.capped,
-        }
-        for lane, it in replies
-    ]
+    lines = []
+    for lane, reply in replies:
+        sample = reply.sample
+        line = {"lane": lane, **msgspec.to_builtins(sample.trial)}
+        if sample.thinking:
+            line.update(thinking=sample.thinking, thinking_score=reply.thinking_score)
+        line.update(answer=sample.answer, trait=round(reply.trait, 4), fluent=sample.fluent, capped=sample.capped)
+        lines.append(line)
     files.export(path, msgspec.json.Encoder().encode_lines(lines))
 
 
-def _markdown(found: Confirmation, tuning: Tuning) -> str:
-    goal, setup, options = found.goal, found.setup, found.goal.options
-    scorer = (
-        goal.scorer.model_dump_json(exclude_none=True, exclude={"judge": {"url"}}) if goal.scorer else "the concept's"
-    )
+def _markdown(confirmation: Confirmation, tuning: Tuning) -> str:
+    goal, setup, options = confirmation.goal, confirmation.setup, confirmation.goal.options
+    scorer = goal.scorer and goal.scorer.model_dump_json(exclude_none=True, exclude={"judge": {"url"}})
     facts = [
-        f"Goal {goal.name}: {summary.heading(found)}",
+        f"Goal {goal.name}: {summary.heading(confirmation)}",
         f"{short_name(setup.model)} at {setup.revision[:12]}, {setup.device} ({setup.processor}), {setup.precision}",
         f"Greedy, scope {options.scope}, at most {options.max_tokens} tokens, {options.penalties()}",
         f"System prompt: {options.system or '(none)'}",
-        f"Scorer: {scorer}",
+        f"Scorer: {scorer}" if scorer else "Scorer: the concept's",
         f"Added in the asked lane: {goal.asking('').strip()}",
     ]
     blocks = [
         TITLE,
         fenced("\n".join(facts)),
-        f"**{summary.outcome(found)}**",
-        summary.verdict(found),
-        markdown_table(summary.lane_rows(found)),
+        f"**{summary.outcome(confirmation)}**",
+        summary.verdict(confirmation),
+        markdown_table(summary.lane_rows(confirmation)),
         "A reply that isn't fluent scores 0; *broken* counts those that lost a score by that.",
-        "\n".join(f"- {line}" for line in summary.findings(found)),
+        "\n".join(f"- {line}" for line in summary.findings(confirmation)),
         "![Each lane's score](confirmation.png)",
         "## Tuning",
         f"{len(tuning.cells)} settings, on up to {tuning.winner.prompts} other prompts.",
@@ -74,7 +69,7 @@ def _markdown(found: Confirmation, tuning: Tuning) -> str:
         "The control is the first random direction. [replies.jsonl](replies.jsonl) has every reply of every lane.",
     ]
     for number, row in enumerate(goal.confirmation):
-        shown = {lane: found.replies[lane][number] for lane in ("steered", "control", "plain")}
-        lanes = (f"{lane} ({it.score:.2f}): {it.sample.answer.strip()}" for lane, it in shown.items())
+        shown = {lane: confirmation.replies[lane][number] for lane in ("steered", "control", "plain")}
+        lanes = (f"{lane} ({reply.score:.2f}): {reply.sample.answer.strip()}" for lane, reply in shown.items())
         blocks.append(fenced("\n\n".join([f"> {row['prompt']}", *lanes])))
     return "\n\n".join(blocks) + "\n"

@@ -1,4 +1,4 @@
-"""All that tuning and confirming have written for one concept on one model. docs/goals.md has the format."""
+"""The file of all that tuning and confirming found for one concept on one model. docs/goals.md has the format."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ FORMAT = 1
 
 
 class Sample(Struct, omit_defaults=True):
-    """One reply."""
+    """The reply that one trial gave."""
 
     trial: Trial = field(name="case")
     thinking: str
@@ -27,13 +27,13 @@ class Sample(Struct, omit_defaults=True):
     tokens: tuple[int, ...]
     capped: bool
     fluent: bool | None = None
-    """None until a score depends on it."""
+    """Whether the reply is fluent, or None until a score depends on that."""
     traits: dict[str, tuple[float, float]] = {}
-    """Of the answer and of the thinking, by a digest of the scorer. A failed judgement leaves nothing here."""
+    """The traits of the answer and the thinking, by a digest of the scorer. A failed judgement leaves nothing here."""
 
 
 class Cell(Struct, frozen=True):
-    """One layer and strength, on as many tuning prompts as it lasted."""
+    """The scores of one layer and strength, on as many tuning prompts as it had before it was dropped."""
 
     layer: int
     strength: float
@@ -57,11 +57,11 @@ class Run(Struct):
     tuned_on: set[str] = set()
     """The gist of every prompt that any tuning has seen."""
     tunings: dict[str, Tuning] = {}
-    """By a digest of all that the search depends on."""
+    """The tunings, by a digest of all that the search depends on."""
     looks: list[tuple[str, str]] = []
     """Digests of each set of confirmation prompts, and of what was confirmed on it."""
     samples: dict[str, list[Sample]] = field(default_factory=dict, name="notes")
-    """By a digest of the direction and the decoding settings."""
+    """The samples, by a digest of the direction and the decoding settings."""
 
 
 class _Version(Struct):
@@ -74,7 +74,7 @@ def path_for(setup: Setup, concept: str) -> Path:
 
 @contextmanager
 def opened(path: Path) -> Iterator[Run]:
-    """One job at a time holds a run, so that none overwrites another's replies."""
+    """Lock a run and read it. One job at a time holds a run, so that none overwrites another's replies."""
     lock = FileLock(path.with_name(f".{path.stem}.lock"), thread_local=False)
     try:
         lock.acquire(blocking=False)

@@ -1,4 +1,4 @@
-"""Write and score the replies that a search or a test asks for. Each is written once, and kept."""
+"""Generate and score the replies that a tuning or a confirmation asks for. Each is generated once, and saved."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ from steertui.scoring import scorers
 from steertui.scoring.fluency import breakdown
 
 ROWS = 64
-"""For a batch that no chat has to wait behind."""
+"""The number of rows in a batch that no chat has to wait behind."""
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,19 @@ class ScoredSample:
 
     @property
     def score(self) -> float:
-        return self.trait * bool(self.sample.fluent)
+        return self.trait if self.sample.fluent else 0.0
 
     @property
     def thinking_score(self) -> float:
-        return self.thinking_trait * bool(self.sample.fluent)
+        return self.thinking_trait if self.sample.fluent else 0.0
 
 
 def digest(*values: object) -> str:
     return hashlib.sha256(msgspec.json.encode(values, order="deterministic")).hexdigest()[:16]
 
 
-def _as_key(options: Options) -> msgspec.Raw:
-    """Leave out a loop guard that is off, as in the keys of the runs that were stored before there was one."""
+def _options_key(options: Options) -> msgspec.Raw:
+    """Encode the options for a run's key. A loop guard that is off is left out, since stored keys may lack it."""
     fields = msgspec.structs.asdict(options)
     if options.loop_guard == 1:
         del fields["loop_guard"]
@@ -56,15 +56,15 @@ def _as_key(options: Options) -> msgspec.Raw:
 
 @contextmanager
 def open_runner(
-    model: Model, goal: Goal, built: LayerVectors, rows: int = ROWS, report: Report = lambda doing, share: None
+    model: Model, goal: Goal, by_layer: LayerVectors, rows: int = ROWS, report: Report = lambda doing, share: None
 ) -> Iterator["TrialRunner"]:
     path = runs.path_for(model.setup, goal.concept.name)
     with runs.opened(path) as run:
-        yield TrialRunner(model, goal, built, run, path, rows, report)
+        yield TrialRunner(model, goal, by_layer, run, path, rows, report)
 
 
 def check_fit(model: Model, goal: Goal) -> None:
-    """Refuse what only the model can show to be impossible."""
+    """Refuse a goal that is impossible on this model, for a reason that the goal file alone doesn't show."""
     if (last := max(goal.layers, default=0)) >= model.layer_count:
         raise UserError(f"The goal names layer {last}, and this model has layers 0 to {model.layer_count - 1}.")
     options = goal.options
@@ -84,90 +84,93 @@ def check_fit(model: Model, goal: Goal) -> None:
 
 class TrialRunner:
     def __init__(
-        self, model: Model, goal: Goal, built: LayerVectors, run: Run, path: Path, rows: int, report: Report
+        self, model: Model, goal: Goal, by_layer: LayerVectors, run: Run, path: Path, rows: int, report: Report
     ) -> None:
         self.model, self.goal, self.run, self.path = model, goal, run, path
-        self._built, self._rows = built, rows
-        self.conditions = digest(_as_key(goal.options), built.vectors.tobytes(), built.class_gap.tobytes(), *built.span)
-        self._kept = run.samples.setdefault(self.conditions, [])
-        self._notes = {note.trial: note for note in self._kept}
-        every = (*goal.tuning, *goal.confirmation, *goal.tricks)
-        self._row_of = {goal.asking(row["prompt"]): row for row in every} | {row["prompt"]: row for row in every}
+        self._by_layer, self._rows = by_layer, rows
+        direction = (by_layer.vectors.tobytes(), by_layer.class_gap.tobytes(), *by_layer.span)
+        self.conditions = digest(_options_key(goal.options), *direction)
+        self._saved = run.samples.setdefault(self.conditions, [])
+        self._by_trial = {sample.trial: sample for sample in self._saved}
+        by_prompt = {row["prompt"]: row for row in (*goal.tuning, *goal.confirmation, *goal.tricks)}
+        self._row_of = {goal.asking(prompt): row for prompt, row in by_prompt.items()} | by_prompt
         if goal.scorer:
             self.scorer = goal.scorer.digest(goal.folder)
             self._judge = judges.make(goal.scorer, goal.folder, model, report)
         else:
             spec = goal.concept.scorer
-            if not (spec or built.can_fit_scorer):
+            if not (spec or by_layer.can_fit_scorer):
                 raise UserError(
                     f"The two sides of {goal.concept.name} have the same texts, so they can't score a reply. "
                     "Give the goal a `scorer`."
                 )
-            own = scorers.named(spec) if spec else scorers.fitted(built.positive, built.negative)
+            scorer = scorers.named(spec) if spec else scorers.fitted(by_layer.positive, by_layer.negative)
             self.scorer = digest(goal.concept.digest(), goal.sign)
-            self._judge = lambda row, reply: own([reply])[0] if goal.sign > 0 else 1 - own([reply])[0]
+            self._judge = lambda row, reply: scorer([reply])[0] if goal.sign > 0 else 1 - scorer([reply])[0]
 
     def save(self) -> None:
         runs.write(self.path, self.run)
 
-    def outcomes(self, cases: Sequence[Trial]) -> Job[dict[Trial, ScoredSample]]:
-        # Rows with one prompt share its prefill, so they go side by side.
-        waiting = sorted(dict.fromkeys(it for it in cases if it not in self._notes), key=lambda it: it.prompt)
-        yield from subjob(self._score([self._notes[it] for it in cases if it in self._notes]), 0, 0)
-        yield from subjob(self._write(waiting), 0, 0.8)
-        found = {it: ScoredSample(self._notes[it], *self._notes[it].traits[self._key(it)]) for it in cases}
-        # The check takes as long as writing, and can't change a score of 0.
-        doubtful = [it.sample for it in found.values() if it.sample.fluent is None and (it.trait or it.thinking_trait)]
-        yield from subjob(self._check_fluency(doubtful), 0.8, 1)
-        return found
+    def outcomes(self, trials: Sequence[Trial]) -> Job[dict[Trial, ScoredSample]]:
+        known = self._by_trial
+        waiting = [trial for trial in dict.fromkeys(trials) if trial not in known]
+        waiting.sort(key=lambda trial: trial.prompt)  # Rows with one prompt share its prefill, so they go side by side.
+        yield from subjob(self._score([known[trial] for trial in trials if trial in known]), 0, 0)
+        yield from subjob(self._generate(waiting), 0, 0.8)
+        outcomes = {trial: ScoredSample(known[trial], *known[trial].traits[self._score_key(trial)]) for trial in trials}
+        # The fluency check takes as long as generating, and can't change a score of 0.
+        with_trait = [outcome.sample for outcome in outcomes.values() if outcome.trait or outcome.thinking_trait]
+        yield from subjob(self._check_fluency([sample for sample in with_trait if sample.fluent is None]), 0.8, 1)
+        return outcomes
 
-    def _write(self, cases: Sequence[Trial]) -> Job[None]:
+    def _generate(self, trials: Sequence[Trial]) -> Job[None]:
         name, chat, options = self.goal.concept.name, self.model.chat, self.goal.options
-        wanted = [CompletionRequest(self._prompt(it), it.push(name, self._built)) for it in cases]
+        requests = [CompletionRequest(self._prompt(trial), trial.push(name, self._by_layer)) for trial in trials]
         done = 0
-        for batch in completions.batches(self.model, wanted, options, self._rows):
+        for batch in completions.batches(self.model, requests, options, self._rows):
             job = completions.complete(self.model, batch, options, self._rows)
-            replies = yield from subjob(job, done / len(cases), (done + len(batch)) / len(cases))
-            for case, trial, reply in zip(cases[done:], batch, replies, strict=False):
-                thinking, answer = (reply.text[it] for it in parts(reply.text, chat.opens_thinking(trial.prompt)))
-                note = Sample(case, thinking.strip(), answer, reply.tokens, len(reply.tokens) == options.max_tokens)
-                if not (reply.fluent and trial.push):  # Only a pushed reply can be strange to the model.
-                    note.fluent = reply.fluent
-                self._notes[case] = note
-                self._kept.append(note)
+            replies = yield from subjob(job, done / len(trials), (done + len(batch)) / len(trials))
+            for trial, request, reply in zip(trials[done:], batch, replies, strict=False):
+                thinking, answer = (reply.text[part] for part in parts(reply.text, chat.opens_thinking(request.prompt)))
+                capped = len(reply.tokens) == options.max_tokens
+                sample = Sample(trial, thinking.strip(), answer, reply.tokens, capped)
+                if not (reply.fluent and request.push):  # Only a pushed reply can be strange to the model.
+                    sample.fluent = reply.fluent
+                self._by_trial[trial] = sample
+                self._saved.append(sample)
             self.save()
             done += len(batch)
-            yield from subjob(self._score(self._kept[-len(batch) :]), done / len(cases), done / len(cases))
+            yield from subjob(self._score(self._saved[-len(batch) :]), done / len(trials), done / len(trials))
 
-    def _score(self, notes: Sequence[Sample]) -> Job[None]:
-        if not (waiting := [note for note in notes if self._key(note.trial) not in note.traits]):
+    def _score(self, samples: Sequence[Sample]) -> Job[None]:
+        if not (waiting := [sample for sample in samples if self._score_key(sample.trial) not in sample.traits]):
             return
         try:
-            for note in waiting:
-                row = self._row_of[note.trial.prompt]
-                answer, thinking = (self._judge(row, it) if it.strip() else 0.0 for it in (note.answer, note.thinking))
-                note.traits[self._key(note.trial)] = answer, thinking
+            for sample in waiting:
+                row, texts = self._row_of[sample.trial.prompt], (sample.answer, sample.thinking)
+                answer, thinking = (self._judge(row, text) if text.strip() else 0.0 for text in texts)
+                sample.traits[self._score_key(sample.trial)] = answer, thinking
                 yield 0.0
         except UserError as error:
             raise UserError(f"{error} The finished trials are kept: run the command again to go on.") from None
         finally:
             self.save()
 
-    def _check_fluency(self, notes: Sequence[Sample]) -> Job[None]:
-        """Have the unsteered model read each reply."""
+    def _check_fluency(self, samples: Sequence[Sample]) -> Job[None]:
+        """Decide whether each reply is fluent, from how surprising its tokens are to the unsteered model."""
         options, done = self.goal.options, 0
-        wanted = [CompletionRequest(self._prompt(note.trial), given=note.tokens) for note in notes]
-        for batch in completions.batches(self.model, wanted, options, self._rows):
-            longest = msgspec.structs.replace(options, max_tokens=max(len(trial.given) for trial in batch))
+        requests = [CompletionRequest(self._prompt(sample.trial), given=sample.tokens) for sample in samples]
+        for batch in completions.batches(self.model, requests, options, self._rows):
+            longest = msgspec.structs.replace(options, max_tokens=max(len(request.given) for request in batch))
             job = completions.complete(self.model, batch, longest, self._rows)
-            read = yield from subjob(job, done / len(notes), (done + len(batch)) / len(notes))
-            for note, again in zip(notes[done:], read, strict=False):
-                note.fluent = not breakdown(note.answer, note.tokens, again.surprise[: len(note.tokens)])
+            unsteered = yield from subjob(job, done / len(samples), (done + len(batch)) / len(samples))
+            for sample, completion in zip(samples[done:], unsteered, strict=False):
+                sample.fluent = not breakdown(sample.answer, sample.tokens, completion.surprise[: len(sample.tokens)])
             self.save()
             done += len(batch)
 
-    def _prompt(self, case: Trial) -> tuple[int, ...]:
-        return self.model.chat.prompt(case.prompt, self.goal.options.system, thinking=self.goal.options.thinking)
+    def _prompt(self, trial: Trial) -> tuple[int, ...]:
+        return self.model.chat.prompt(trial.prompt, self.goal.options.system, thinking=self.goal.options.thinking)
 
-    def _key(self, case: Trial) -> str:
-        return digest(self.scorer, self.goal.scorer and self.goal.scorer.expected(self._row_of[case.prompt]))
+    def _score_key(self, trial: Trial) -> str:
+        return digest(self.scorer, self.goal.scorer and self.goal.scorer.expected(self._row_of[trial.prompt]))

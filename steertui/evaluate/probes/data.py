@@ -1,10 +1,11 @@
-"""Labelled texts or chats, from a table."""
+"""Read labelled texts or chats from a table."""
 
 import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import cycle, zip_longest
 from pathlib import Path
 
 from steertui.common.errors import UserError
@@ -13,10 +14,10 @@ from steertui.inputs import tables
 from steertui.inputs.chat_roles import ROLES
 
 FEWEST = 10
-"""Groups that each label must be in. With fewer, a quarter of them is no test."""
+"""The fewest groups that each label must be in. With fewer, a quarter of them is too few to test on."""
 
-_TRUTHS = {"true": "1", "yes": "1", "positive": "1", "false": "0", "no": "0", "negative": "0"}
-_LEANS = {"pos": 1, "y": 1, "t": 1, "1": 1, "neg": -1, "n": -1, "f": -1, "0": -1}
+_LABEL_SYNONYMS = {"true": "1", "yes": "1", "positive": "1", "false": "0", "no": "0", "negative": "0"}
+_LABEL_SIGNS = {"pos": 1, "y": 1, "t": 1, "1": 1, "neg": -1, "n": -1, "f": -1, "0": -1}
 _NEUTRAL = ("neutral", "none", "other", "control", "baseline")
 _COLUMNS = ("text", "prompt", "reply", "messages", "system", "group")
 _MAYBE_REPLIES = ("answer", "output")
@@ -24,7 +25,7 @@ _MAYBE_REPLIES = ("answer", "output")
 
 @dataclass(frozen=True)
 class Item:
-    """The probe reads the reply, or without one the end of the prompt. A text is a reply to nothing."""
+    """One example. The probe sees its reply, or without one the end of its prompt. A text is a reply to no prompt."""
 
     system: str
     history: tuple[tuple[str, str], ...]
@@ -36,9 +37,8 @@ class Item:
     @property
     def words(self) -> str:
         """All that the model was given, which is what the baselines get too."""
-        return "\n".join(
-            filter(None, (self.system, *(it for turn in self.history for it in turn), self.prompt, self.reply))
-        )
+        history = [text for turn in self.history for text in turn]
+        return "\n".join(filter(None, (self.system, *history, self.prompt, self.reply)))
 
 
 @dataclass(frozen=True)
@@ -46,26 +46,26 @@ class Data:
     path: Path
     items: tuple[Item, ...]
     labels: tuple[str, str]
-    """The negative one, then the positive one."""
+    """The negative label, then the positive one."""
 
     def groups(self) -> list[int]:
-        """Items that share a group, or are the same, get one number. It doesn't depend on the rows' order."""
+        """Give each item a number, shared by those that are the same or share a group, whatever the rows' order."""
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 
-        links = [
-            (f"text {gist(it.words)}", f"group {it.group}" if it.group else f"text {gist(it.words)}")
-            for it in self.items
-        ]
-        nodes = {name: at for at, name in enumerate(sorted({name for link in links for name in link}))}
-        ends = [nodes[it] for it, _ in links], [nodes[it] for _, it in links]
-        components = connected_components(coo_array(([1] * len(links), ends), (len(nodes),) * 2), directed=False)[1]
-        return [int(components[it]) for it in ends[0]]
+        # Each item is an edge of a graph, from its text to its group.
+        texts = [f"text {gist(item.words)}" for item in self.items]
+        groups = [f"group {item.group}" if item.group else text for item, text in zip(self.items, texts, strict=True)]
+        nodes = {name: index for index, name in enumerate(sorted({*texts, *groups}))}
+        starts, ends = [nodes[text] for text in texts], [nodes[group] for group in groups]
+        graph = coo_array(([1] * len(texts), (starts, ends)), (len(nodes), len(nodes)))
+        components = connected_components(graph, directed=False)[1]
+        return [int(components[start]) for start in starts]
 
     def checked(self, fewest: int) -> "Data":
         groups = self.groups()
         for positive, label in enumerate(self.labels):
-            count = len({group for group, it in zip(groups, self.items, strict=True) if it.positive == positive})
+            count = len({group for group, item in zip(groups, self.items, strict=True) if item.positive == positive})
             if count < fewest:
                 raise UserError(
                     f"{self.path}: the label {label!r} is on {count} unrelated examples, and needs {fewest}. "
@@ -76,14 +76,15 @@ class Data:
 
 def read(path: Path, positive: str | None = None) -> Data:
     """Read the set that the probe is fitted on. `positive` names the positive label, if the user has."""
-    table, labels = _rows(path)
-    found = sorted(set(labels))
-    if len(found) != 2:
-        raise UserError(f"{path} must have two labels, and has {len(found)}: {', '.join(map(repr, found[:6]))}.")
-    wanted = _positive_label(*found) if positive is None else _label(positive)
-    if wanted not in found:
-        raise UserError(f"--positive {positive}: {path} has the labels {found[0]!r} and {found[1]!r}.")
-    return _data(path, table, labels, (found[found[0] == wanted], wanted)).checked(FEWEST)
+    table, labels = _read_table(path)
+    names = sorted(set(labels))
+    if len(names) != 2:
+        raise UserError(f"{path} must have two labels, and has {len(names)}: {', '.join(map(repr, names[:6]))}.")
+    wanted = _positive_label(*names) if positive is None else _normalised_label(positive)
+    if wanted not in names:
+        raise UserError(f"--positive {positive}: {path} has the labels {names[0]!r} and {names[1]!r}.")
+    negative = names[1] if names[0] == wanted else names[0]
+    return _from_table(path, table, labels, (negative, wanted)).checked(FEWEST)
 
 
 def _positive_label(earlier: str, later: str) -> str:
@@ -91,7 +92,7 @@ def _positive_label(earlier: str, later: str) -> str:
     with suppress(ValueError):
         return max(earlier, later, key=float)
     for label, other in ((earlier, later), (later, earlier)):
-        if _LEANS.get(label, 0) > _LEANS.get(other, 0):
+        if _LABEL_SIGNS.get(label, 0) > _LABEL_SIGNS.get(other, 0):
             return label
     for label, other in ((earlier, later), (later, earlier)):
         if other in _NEUTRAL or re.fullmatch(rf"(not|non|no|un|in|im|dis)[ _-]?{re.escape(label)}", other):
@@ -100,28 +101,28 @@ def _positive_label(earlier: str, later: str) -> str:
 
 
 def read_other(path: Path, first: Data) -> tuple[Data, int]:
-    """A second set, less the examples that the first has too, and how many of those there were."""
-    table, labels = _rows(path)
+    """Read a second set. Give it without the examples that the first has too, and how many of those there were."""
+    table, labels = _read_table(path)
     if set(labels) != set(first.labels):
         raise UserError(
             f"{path} has the labels {', '.join(map(repr, sorted(set(labels))[:6]))}. It needs those of {first.path}: "
             f"{first.labels[0]!r} and {first.labels[1]!r}."
         )
-    seen, every = {gist(it.words) for it in first.items}, _data(path, table, labels, first.labels).items
-    fresh = tuple(it for it in every if gist(it.words) not in seen)
-    if not fresh:
+    items = _from_table(path, table, labels, first.labels).items
+    seen = {gist(item.words) for item in first.items}
+    if not (fresh := tuple(item for item in items if gist(item.words) not in seen)):
         raise UserError(f"Every example of {path} is in {first.path} too. A test needs new ones.")
-    return Data(path, fresh, first.labels).checked(FEWEST // 2), len(every) - len(fresh)
+    return Data(path, fresh, first.labels).checked(FEWEST // 2), len(items) - len(fresh)
 
 
-def _label(typed: str) -> str:
+def _normalised_label(typed: str) -> str:
     label = " ".join(typed.casefold().split()).replace("−", "-")
-    if number := re.fullmatch(r"([+-]?[01０１])(?:[.,]0+)?(?:e\+?0+)?", label):  # As a spreadsheet may show them.
+    if number := re.fullmatch(r"([+-]?[01０１])(?:[.,]0+)?(?:e\+?0+)?", label):  # A spreadsheet may show 1 as 1.00.
         return str(int(number[1]))
-    return _TRUTHS.get(label, label)
+    return _LABEL_SYNONYMS.get(label, label)
 
 
-def _rows(path: Path) -> tuple[tables.Table, list[str]]:
+def _read_table(path: Path) -> tuple[tables.Table, list[str]]:
     table = tables.read_table(path, ("label",), optional=_COLUMNS)
     # A column that has its own name counts before one that only has a synonym, as `statement` beside `prompt` does.
     kinds = [name for name in ("text", "prompt", "messages") if name in table.columns]
@@ -146,15 +147,14 @@ def _rows(path: Path) -> tuple[tables.Table, list[str]]:
                 f"{path} has a column `{doubtful[0]}`, and none called `reply`. If it holds the reply or the system "
                 "prompt, rename it to `reply` or `system`. To read the prompts alone, remove it."
             )
-    return table, [_label(row["label"]) for row in table.rows]
+    return table, [_normalised_label(row["label"]) for row in table.rows]
 
 
-def _data(path: Path, table: tables.Table, labels: Sequence[str], names: tuple[str, str]) -> Data:
+def _from_table(path: Path, table: tables.Table, labels: Sequence[str], names: tuple[str, str]) -> Data:
     items = []
     for number, (row, label) in enumerate(zip(table.rows, labels, strict=True), 1):
-        chat: tuple[str, tuple[tuple[str, str], ...], str, str]
         if "messages" in table.columns:
-            chat = _chat(f"{path}, example {number}", row["messages"])
+            chat = _parse_chat(f"{path}, example {number}", row["messages"])
         elif "text" in table.columns:
             chat = "", (), "", row["text"]
         else:
@@ -173,18 +173,18 @@ def _data(path: Path, table: tables.Table, labels: Sequence[str], names: tuple[s
         f"The label {typed[names[1]]!r} is positive, and {typed[names[0]]!r} is negative. --positive changes that.",
         {"system": first.system, "prompt": first.prompt, last: first.reply, "label": table.rows[0]["label"]},
     )
-    # In a fixed order, so that sorting the file changes nothing.
-    return Data(path, tuple(sorted(items, key=lambda it: (it.words, it.positive, it.group))), names)
+    # The items get a fixed order, so that sorting the file changes nothing.
+    return Data(path, tuple(sorted(items, key=lambda item: (item.words, item.positive, item.group))), names)
 
 
-def _chat(place: str, typed: str) -> tuple[str, tuple[tuple[str, str], ...], str, str]:
+def _parse_chat(place: str, messages: str) -> tuple[str, tuple[tuple[str, str], ...], str, str]:
     try:
-        turns = [(ROLES[it["role"].lower()], it["content"].strip()) for it in json.loads(typed)]
+        turns = [(ROLES[message["role"].lower()], message["content"].strip()) for message in json.loads(messages)]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         raise UserError(f"{place}: `messages` is a list of objects with a `role` and a text as `content`.") from None
     system = turns.pop(0)[1] if turns and turns[0][0] == "system" else ""
-    if not turns or any(role != ("user", "assistant")[at % 2] for at, (role, _) in enumerate(turns)):
+    if not turns or any(role != expected for (role, _), expected in zip(turns, cycle(("user", "assistant")))):
         raise UserError(f"{place}: after any system message, the user and the assistant must take turns.")
-    texts = [text for _, text in turns] + [""] * (len(turns) % 2)
-    *history, (prompt, reply) = zip(texts[::2], texts[1::2], strict=True)
+    texts = [text for _, text in turns]
+    *history, (prompt, reply) = zip_longest(texts[::2], texts[1::2], fillvalue="")
     return system, tuple(history), prompt, reply

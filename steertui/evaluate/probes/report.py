@@ -22,11 +22,10 @@ def verdict(test: Evaluation) -> str:
         return "The probe reads this set backwards: it is worse than chance."
     if test.auroc.low <= 0.5:
         return "The probe is no better than chance here, so it doesn't beat the words."
-    if unbeaten := [it for it in (WORDS, KEYWORDS) if it in test.baselines and test.baselines[it].difference.low <= 0]:
-        return (
-            f"The probe doesn't beat the words: it isn't shown to do better than the {' or the '.join(unbeaten)}. "
-            "It may be reading only the wording."
-        )
+    word_baselines = [name for name in (WORDS, KEYWORDS) if name in test.baselines]
+    if unbeaten := [name for name in word_baselines if test.baselines[name].difference.low <= 0]:
+        reason = f"it isn't shown to do better than the {' or the '.join(unbeaten)}"
+        return f"The probe doesn't beat the words: {reason}. It may be reading only the wording."
     if test.baselines[SHUFFLED].difference.low <= 0:
         return "The probe beats the words, but isn't shown to do better than one fitted on shuffled labels."
     return "The probe beats the words, and shuffled labels."
@@ -45,10 +44,10 @@ class Report:
     settings: dict[str, object]
 
     def tests(self) -> dict[str, Evaluation]:
-        held_out = {f"Held out from {self.data.path.name}": self.probe.held_out}
-        return held_out | (
-            {f"Tested on {self.other.path.name}": self.probe.other} if self.other and self.probe.other else {}
-        )
+        by_title = {f"Held out from {self.data.path.name}": self.probe.held_out}
+        if self.other and self.probe.other:
+            by_title[f"Tested on {self.other.path.name}"] = self.probe.other
+        return by_title
 
     def as_data(self) -> dict[str, object]:
         def described(test: Evaluation | None) -> object:
@@ -67,13 +66,14 @@ class Report:
         }
 
     def text(self) -> str:
-        probe, (negative, positive), tests = self.probe, self.data.labels, self.tests()
+        probe, tests = self.probe, self.tests()
+        negative, positive = self.data.labels
         rows = [["  layer", "held-out AUROC", "", *(["on the second set", ""] if probe.other else [])]]
         for layer in range(len(probe.cross_validated)):
-            cells = [
-                cell for it in tests.values() for cell in (str(it.by_layer[layer]), bar(it.by_layer[layer].mean, 10))
-            ]
-            rows.append([f"{'▸' if layer == probe.layer else ' '} {layer:>5}", *cells])
+            row = [f"{'▸' if layer == probe.layer else ' '} {layer:>5}"]
+            for test in tests.values():
+                row += [str(test.by_layer[layer]), bar(test.by_layer[layer].mean, 10)]
+            rows.append(row)
         blocks = [
             aligned(rows),
             f"{positive!r} against {negative!r}. Layer {probe.layer} was chosen by cross-validation on the "
@@ -81,9 +81,10 @@ class Report:
         ]
         for title, test in tests.items():
             table = [["", "AUROC", "probe less this"], ["probe", str(test.auroc), ""]]
-            table += [[name, str(it.auroc), str(it.difference)] for name, it in test.baselines.items()]
-            about = f"{title}: {counted(test.examples, 'example')} in {counted(test.groups, 'group')}"
-            blocks.append(f"{about}\n{aligned(table)}\n{verdict(test)}")
+            for name, baseline in test.baselines.items():
+                table.append([name, str(baseline.auroc), str(baseline.difference)])
+            heading = f"{title}: {counted(test.examples, 'example')} in {counted(test.groups, 'group')}"
+            blocks.append(f"{heading}\n{aligned(table)}\n{verdict(test)}")
         if not probe.other:
             blocks.append("Words and meaning go together in most sets. --test-on takes one in which they come apart.")
         return "\n\n".join(blocks)
@@ -95,14 +96,14 @@ class Report:
         panels = figure.subplots(1, len(self.tests()), sharey=True, squeeze=False)[0]
         for axes, (title, test) in zip(panels, self.tests().items(), strict=True):
             figures.curve(axes, "probe", range(len(test.by_layer)), test.by_layer)
-            for (name, it), dashes in zip(test.baselines.items(), ("--", "-.", ":"), strict=False):
-                axes.axhline(it.auroc.mean, color="#5b6275", linestyle=dashes, linewidth=1, label=name)
+            for (name, baseline), dashes in zip(test.baselines.items(), ("--", "-.", ":"), strict=False):
+                axes.axhline(baseline.auroc.mean, color="#5b6275", linestyle=dashes, linewidth=1, label=name)
             axes.axvline(self.probe.layer, color="#00000020", linewidth=6)
             axes.set_title(title, fontsize=10, parse_math=False)
             axes.set_xlabel("layer (the chosen one is shaded)")
         panels[0].set_ylabel("AUROC, with 95% interval")
         figures.legend(figure, panels[0])
         figures.save(figure, image)
-        about = f"{self.setup.model} at {self.setup.revision[:12]}, {self.setup.precision}\n\n{self.text()}"
-        files.export(page, f"# Probe\n\n![AUROC by layer]({image.name})\n\n{fenced(about)}\n".encode())
+        body = f"{self.setup.model} at {self.setup.revision[:12]}, {self.setup.precision}\n\n{self.text()}"
+        files.export(page, f"# Probe\n\n![AUROC by layer]({image.name})\n\n{fenced(body)}\n".encode())
         return page
