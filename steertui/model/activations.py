@@ -1,4 +1,4 @@
-"""Activations: of each token of a text, or their means over a stretch of each of many examples."""
+"""Capture activations: those of each token of a text, or their means over a span of each of many examples."""
 
 import itertools
 import os
@@ -16,55 +16,56 @@ from steertui.model.model import Model
 @dataclass(frozen=True)
 class Example:
     context: tuple[int, ...]
-    """Read, but left out of the mean. Never empty, since the first token's activation is enormous."""
+    """The tokens before the span, left out of the mean. There must be one: a first token's activation is enormous."""
     span: tuple[int, ...]
 
 
 def capture(model: Model, examples: Sequence[Example], chunk: int) -> Iterator[dict[int, Floats]]:
-    """After each forward pass of about `chunk` tokens, the finished examples: [layers, width] by index.
+    """After each forward pass of about `chunk` tokens, yield the new means [layers, hidden size] by example index.
 
-    What all contexts share is read once, and so is each distinct context. Rows of a pass have contexts of
-    one length, so padding only ever follows the tokens that count, and can't reach them.
+    The prefix that all contexts share is prefilled once, and so is each distinct context. The rows of a pass have
+    contexts of one length, so padding only ever follows the tokens that count, and can't reach them.
     """
     shared = len(os.path.commonprefix([example.context for example in examples]))
     root = model.backend.batch()
-    yield from _read(root, [examples[0].context[:shared]], chunk)
+    yield from _prefill(root, [examples[0].context[:shared]], chunk)
     for group in _groups(examples, shared, chunk):
         contexts = list(dict.fromkeys(examples[index].context[shared:] for index in group))
         batch = root.fork([0] * len(contexts))
-        yield from _read(batch, contexts, chunk)
+        yield from _prefill(batch, contexts, chunk)
         batch = batch.fork([contexts.index(examples[index].context[shared:]) for index in group])
         means = _mean_over(model, batch, [examples[index].span for index in group])
         yield dict(zip(group, means, strict=True))
 
 
 def each_token(model: Model, tokens: Sequence[int], layers: Sequence[int]) -> Job[Floats]:
-    """[layers, tokens, width]"""
+    """Give every token's activations at the given layers, as [layers, tokens, hidden size]."""
     if len(tokens) > model.context:
         raise UserError(f"The text has {len(tokens):,} tokens, and the model reads {model.context:,} at most.")
-    batch, found = model.backend.batch(), np.empty((len(layers), len(tokens), model.hidden_size), np.float32)
+    batch = model.backend.batch()
+    activations = np.empty((len(layers), len(tokens), model.hidden_size), np.float32)
     for start in range(0, len(tokens), model.chunk):
         yield start / len(tokens)
-
         output = batch.forward([tokens[start : start + model.chunk]], capture=layers, logits=False)
-        for place, layer in enumerate(layers):
-            found[place, start : start + model.chunk] = output.layers[layer][0]
-    return found
+        for index, layer in enumerate(layers):
+            activations[index, start : start + model.chunk] = output.layers[layer][0]
+    return activations
 
 
-def _read(batch: Batch, rows: Sequence[Sequence[int]], chunk: int) -> Iterator[dict[int, Floats]]:
-    step = max(1, chunk // len(rows))
-    for start in range(0, len(rows[0]), step):
-        batch.forward([row[start : start + step] for row in rows], logits=False)
+def _prefill(batch: Batch, rows: Sequence[Sequence[int]], chunk: int) -> Iterator[dict[int, Floats]]:
+    stride = max(1, chunk // len(rows))
+    for start in range(0, len(rows[0]), stride):
+        batch.forward([row[start : start + stride] for row in rows], logits=False)
         yield {}
 
 
 def _groups(examples: Sequence[Example], shared: int, chunk: int) -> Iterator[list[int]]:
+    """Yield the indices of examples whose contexts have one length, in groups of about `chunk` tokens at most."""
     order = sorted(range(len(examples)), key=lambda index: (len(examples[index].context), examples[index].context))
-    for length, alike in itertools.groupby(order, key=lambda index: len(examples[index].context)):
+    for length, indices in itertools.groupby(order, key=lambda index: len(examples[index].context)):
         group: list[int] = []
         longest = length - shared
-        for index in alike:
+        for index in indices:
             longest = max(longest, len(examples[index].span))
             if group and (len(group) + 1) * longest > chunk:
                 yield group

@@ -11,7 +11,7 @@ class CatalogEntry:
     alias: str
     repo: str
     parameters: float
-    """Rounded, for the picker. Loading asks the hub or the files."""
+    """A rounded count for the model picker. Loading gets the exact one from the hub or the files."""
     gated: bool = False
 
 
@@ -28,18 +28,18 @@ CATALOG = (
     CatalogEntry("coder7b", "Qwen/Qwen2.5-Coder-7B-Instruct", 7.6e9),
     CatalogEntry("codegemma", "google/codegemma-7b-it", 8.5e9, gated=True),
 )
-ALIASES = {listed.alias: listed for listed in CATALOG}
+ALIASES = {entry.alias: entry for entry in CATALOG}
 
 
 def resolve(model: str) -> str:
-    """The hub id or absolute folder that `--model` names."""
+    """Give the hub id or absolute folder that `--model` names."""
     model = model.strip()
-    if listed := ALIASES.get(model.lower()):
-        return listed.repo
+    if entry := ALIASES.get(model.lower()):
+        return entry.repo
     folder = paths.from_user(model)
     return str(folder.resolve()) if model and folder.is_dir() else model
 
 
 def short_name(name: str) -> str:
-    """A resolved name without its owner or parent folders."""
+    """Give a resolved name without its owner or parent folders."""
     return Path(name).name

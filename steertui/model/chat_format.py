@@ -20,10 +20,10 @@ class ChatFormat:
         self.digest = hashlib.sha256(repr(tokenizer.chat_template).encode()).hexdigest()[:16]
         self.has_template = bool(tokenizer.chat_template)
         try:
-            shown = self._render([("system", _MARK), ("user", "Hello")], thinking=False)
+            rendered = self._render([("system", _MARK), ("user", "Hello")], thinking=False)
         except UserError:
-            shown = ""
-        self._takes_system = _MARK in shown
+            rendered = ""
+        self._takes_system = _MARK in rendered
         self._anchor = self.encode("a")[-1]
 
     def prompt(
@@ -34,11 +34,13 @@ class ChatFormat:
         thinking: bool = False,
         now: datetime | None = None,
     ) -> tuple[int, ...]:
-        """The ids up to where the reply starts. `history` holds (message, reply) pairs.
+        """Give the ids up to where the reply starts. `history` holds (message, reply) pairs.
 
-        Some templates write the date into the prompt. `now` stands in for the clock, to get an earlier prompt again.
+        Some templates put the date into the prompt. `now` stands in for the clock, to get an earlier prompt again.
         """
-        turns = [turn for asked, replied in history for turn in (("user", asked), ("assistant", replied))]
+        turns = []
+        for earlier_message, reply in history:
+            turns += [("user", earlier_message), ("assistant", reply)]
         turns.append(("user", message))
         if system and self._takes_system:
             turns.insert(0, ("system", system))
@@ -48,44 +50,43 @@ class ChatFormat:
         return self.encode(self._render(turns, thinking, now), special=not self.has_template)
 
     def reply(self, text: str) -> tuple[int, ...]:
-        """The ids of an example's reply. Without a template, a space has to part it from its prompt."""
+        """Give the ids of an example's reply. Without a template, a space has to separate it from its prompt."""
         return self.encode(text if self.has_template or not text else f" {text}")
 
     def encode(self, text: str, special: bool = False) -> tuple[int, ...]:
         return tuple(self.tokenizer.encode(text, add_special_tokens=special, verbose=False))
 
     def inert(self, text: str) -> str:
-        """A stranger's text, with a space in whatever would be read as one of the template's own tokens."""
-        for mark in (it.content for it in self.tokenizer.added_tokens_decoder.values() if it.special):
-            text = text.replace(mark, f"{mark[0]} {mark[1:]}")
+        """Put a space into any part of a stranger's text that would be taken for one of the template's own tokens."""
+        for token in self.tokenizer.added_tokens_decoder.values():
+            if token.special:
+                text = text.replace(token.content, f"{token.content[0]} {token.content[1:]}")
         return text
 
     def opening(self) -> tuple[int]:
-        """A token to put before a text that is no chat, since the first token's activation is enormous."""
-        marks = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id, self._anchor)
-        return (next(it for it in marks if it is not None),)
+        """Give a token to put before a text that isn't a chat, since the first token's activation is enormous."""
+        candidates = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id, self._anchor)
+        return (next(token for token in candidates if token is not None),)
 
     def decode(self, ids: Sequence[int], special: bool = False) -> str:
-        return str(
-            self.tokenizer.decode(list(ids), skip_special_tokens=not special, clean_up_tokenization_spaces=False)
-        )
+        text = self.tokenizer.decode(list(ids), skip_special_tokens=not special, clean_up_tokenization_spaces=False)
+        return str(text)
 
     def reply_text(self, ids: Sequence[int]) -> str:
-        """A reply's text, without a last character that the token limit has cut in two."""
-        stream = TextStream(self)
-        return "".join(map(stream.add, ids))
+        """Give a reply's text, without a last character that the token limit has cut in two."""
+        return "".join(map(TextStream(self).add, ids))
 
     def piece(self, token: int) -> str:
-        """One token's text with its leading space, or its id if it is only part of a character."""
+        """Give one token's text with its leading space, or its id if it is only part of a character."""
         text = self.decode([self._anchor, token], special=True)[len(self.decode([self._anchor])) :]
         return text if text and "\ufffd" not in text else f"<{token}>"
 
     def opens_thinking(self, prompt: Sequence[int]) -> bool:
-        """Some templates write the opening tag themselves, so the reply starts inside its thinking."""
+        """Tell whether the template has put in the opening tag itself, so that the reply starts inside its thinking."""
         return self.decode(prompt[-8:], special=True).rstrip().endswith("<think>")
 
     def turn_end(self) -> set[int]:
-        """The special token that closes a reply in the template. Some generation configs leave it out."""
+        """Give the special token that closes a reply in the template. Some generation configs leave it out."""
         if not self.has_template:
             return set()
         text = self._render([("user", "Hello"), ("assistant", _MARK), ("user", "Hello")], thinking=False)
@@ -94,21 +95,20 @@ class ChatFormat:
 
     def _render(self, turns: Sequence[tuple[str, str]], thinking: bool, now: datetime | None = None) -> str:
         if not self.has_template:
-            # A base model continues a text. Its reply runs on from the message, and a blank line parts the turns.
+            # A base model continues a text. Its reply runs on from the message, and a blank line separates turns.
             return "".join(text if role == "user" else f"{text}\n\n" for role, text in turns)
         clock = self._stopped_clock(now) if now else {}
         messages = [{"role": role, "content": text} for role, text in turns]
         try:
-            return str(
-                self.tokenizer.apply_chat_template(
-                    messages, tokenize=False, add_generation_prompt=True, enable_thinking=thinking, **clock
-                )
+            text = self.tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=True, enable_thinking=thinking, **clock
             )
+            return str(text)
         except TemplateError as error:
             raise UserError(f"The model's chat template refused this conversation: {error}") from None
 
     def _stopped_clock(self, now: datetime) -> dict[str, Any]:
-        """Give a template whose calls of the clock look up this time. A template can be passed only plain data."""
+        """Rewrite the template's calls of the clock as look-ups of `now`, since it can be passed only plain data."""
         template = self.tokenizer.get_chat_template()
         times = {call[2]: now.strftime(call[2]) for call in _CLOCK_CALL.finditer(template)}
         return {"chat_template": _CLOCK_CALL.sub(r"stopped_clock[\1\2\1]", template), "stopped_clock": times}
@@ -121,17 +121,17 @@ class TextStream:
         self._chat = chat
         # Decoding starts a little before the new tokens, since a text's first token loses its leading space.
         self._ids: list[int] = []
-        self._whole = 0
-        self._shown = 0
+        self._whole_tokens = 0
+        self._shown_characters = 0
 
     def add(self, token: int) -> str:
         self._ids.append(token)
         text = self._chat.decode(self._ids)
         complete = text.rstrip("\ufffd")
-        new = complete[self._shown :]
+        new = complete[self._shown_characters :]
         if new and complete == text:
-            self._ids = self._ids[self._whole :]
-            self._whole, self._shown = len(self._ids), len(self._chat.decode(self._ids))
+            self._ids = self._ids[self._whole_tokens :]
+            self._whole_tokens, self._shown_characters = len(self._ids), len(self._chat.decode(self._ids))
         else:
-            self._shown += len(new)
+            self._shown_characters += len(new)
         return new

@@ -16,7 +16,7 @@ from steertui.model.folder import SAFELY
 
 
 def load_classifier(model: str, device: str, report: Report) -> tuple[list[str], Callable[[str], list[float]]]:
-    """Its labels, and a function that gives each one's probability for a text."""
+    """Give the classifier's labels, and a function that gives each label's probability for a text."""
     name = resolve(model)
     folder = Path(name) if Path(name).is_dir() else hub.cached(name)
     if not folder:
@@ -25,27 +25,19 @@ def load_classifier(model: str, device: str, report: Report) -> tuple[list[str],
         folder = hub.download(planned, lambda done: report(doing, done / max(1, planned.size)))
     try:
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)
-        loaded: Any = transformers.AutoModelForSequenceClassification.from_pretrained(
-            folder,
-            config=local_code.config_of(folder),
-            dtype=torch.float32,
-            device_map=device,
-            weights_only=True,
-            output_loading_info=True,
-            **SAFELY,
-        )
+        auto_class = transformers.AutoModelForSequenceClassification
+        network, missing = local_code.module_of(auto_class, folder, local_code.config_of(folder), torch.float32, device)
     except Exception as error:  # Every architecture and file format fails in its own way.
         raise UserError(f"Can't load {name} as a text classifier. {explain(error)}") from None
-    network, found = loaded
-    if found["missing_keys"]:  # transformers would fill them with random numbers.
-        raise UserError(f"{name} is not a trained classifier: it has no weights for {min(found['missing_keys'])}.")
+    if missing:
+        raise UserError(f"{name} is not a trained classifier: it has no weights for {missing[0]}.")
     config = network.eval().config
-    longest = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512))
+    max_tokens = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512))
     independent = config.num_labels == 1 or config.problem_type == "multi_label_classification"
 
     @torch.inference_mode()
     def classify(text: str) -> list[float]:
-        inputs = tokenizer(text, truncation=True, max_length=longest, return_tensors="pt").to(device)
+        inputs = tokenizer(text, truncation=True, max_length=max_tokens, return_tensors="pt").to(device)
         logits = network(**inputs).logits[0]
         return list((logits.sigmoid() if independent else logits.softmax(0)).tolist())
 

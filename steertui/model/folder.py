@@ -7,33 +7,35 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from safetensors import SafetensorError, safe_open
 
 from steertui.common.errors import UserError
 
 SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
+StoredTensors: TypeAlias = Mapping[str, "StoredTensor"]
 
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
 
 
 def weight_names(names: Iterable[str]) -> list[str]:
-    """The weight files among `names`: the safetensors ones if there are any."""
+    """Give the weight files among `names`. If any are safetensors files, give only those."""
     names = sorted(names)
     for pattern in _WEIGHTS:
-        if found := [name for name in names if fnmatch(name, pattern)]:
-            return found
+        if matches := [name for name in names if fnmatch(name, pattern)]:
+            return matches
     return []
 
 
 def weights(folder: Path) -> list[Path]:
-    """The files that transformers would load: a lone one, or else the shards that the index lists."""
+    """Give the weight files that transformers would load: a single one, or else the shards that the index lists."""
     names = weight_names(path.name for path in folder.iterdir())
     for whole in ("model.safetensors", "pytorch_model.bin"):
         if whole in names:
             return [folder / whole]
-        if (index := folder / f"{whole}.index.json").is_file() and (not names or names[0].endswith(Path(whole).suffix)):
+        index = folder / f"{whole}.index.json"
+        if index.is_file() and (not names or names[0].endswith(Path(whole).suffix)):
             return [folder / name for name in _listed_shards(index)]
     return [folder / name for name in names]
 
@@ -46,7 +48,7 @@ def _listed_shards(index: Path) -> list[str]:
 
 
 def missing(folder: Path) -> str | None:
-    """What the folder lacks to be a whole model."""
+    """Say what the folder lacks to be a whole model, or give None if it lacks nothing."""
     if not (folder / "config.json").is_file():
         return "config.json"
     if not any((folder / name).is_file() for name in ("tokenizer.json", "tokenizer_config.json")):
@@ -58,8 +60,10 @@ def missing(folder: Path) -> str | None:
         return "some of its weight files"
     # Shards are named model-00001-of-00004.safetensors. Some are numbered from 0, up to and including that count.
     numbered = re.fullmatch(r".*-(\d+)-of-(\d+)", files[0].stem)
-    if numbered and not any(folder.glob("*.index.json")) and len(files) < int(numbered[2]) + (int(numbered[1]) == 0):
-        return "some of its weight files"
+    if numbered and not any(folder.glob("*.index.json")):
+        first, last = int(numbered[1]), int(numbered[2])
+        if len(files) < (last + 1 if first == 0 else last):
+            return "some of its weight files"
     return None
 
 
@@ -81,21 +85,24 @@ class StoredTensor:
         return math.prod(self.shape)
 
 
-def tensors(folder: Path) -> dict[str, StoredTensor]:
-    """What the headers of the safetensors files list."""
-    found = {}
-    for path in (it for it in weights(folder) if it.suffix == ".safetensors"):
+def tensors(folder: Path) -> StoredTensors:
+    """Give the tensors that the headers of the safetensors files list, by name."""
+    stored = {}
+    for path in (path for path in weights(folder) if path.suffix == ".safetensors"):
         try:
             with safe_open(path, "np") as file:
                 for name in file.keys():  # noqa: SIM118
-                    found[name] = StoredTensor(path, tuple((it := file.get_slice(name)).get_shape()), it.get_dtype())
+                    tensor = file.get_slice(name)
+                    stored[name] = StoredTensor(path, tuple(tensor.get_shape()), tensor.get_dtype())
         except SafetensorError as error:
             raise UserError(f"{path} is damaged ({error}). Delete it and download it again.") from None
-    return found
+    return stored
 
 
-def count_parameters(folder: Path, stored: Mapping[str, StoredTensor]) -> int:
-    """For PyTorch files it is an upper bound: no header says more."""
-    # MXFP4 packs two weights into each byte of a tensor of blocks.
-    counts = (it.size * (2 if name.endswith("_blocks") and it.dtype == "U8" else 1) for name, it in stored.items())
-    return sum(counts) or sum(path.stat().st_size // 2 for path in weights(folder))
+def count_parameters(folder: Path, stored: StoredTensors) -> int:
+    """Count the parameters. PyTorch files have no header to tell from, so for them this gives an upper bound."""
+    count = 0
+    for name, tensor in stored.items():
+        # MXFP4 packs two weights into each byte of a tensor of blocks.
+        count += 2 * tensor.size if name.endswith("_blocks") and tensor.dtype == "U8" else tensor.size
+    return count or sum(path.stat().st_size // 2 for path in weights(folder))

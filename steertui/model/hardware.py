@@ -14,12 +14,12 @@ class Machine:
     device: str
     processor: str
     free: int
-    """Bytes that the device can still give to a model."""
+    """The bytes that the device can still give to a model."""
     total: int
     fast_bfloat16: bool
     threads: int
     spread: tuple[int, ...] = ()
-    """Free bytes by GPU, if there are several and none was named."""
+    """The free bytes of each GPU, if there are several and none was named."""
 
 
 def inspect(asked: str = "auto") -> Machine:
@@ -29,24 +29,27 @@ def inspect(asked: str = "auto") -> Machine:
     if device.type == "cuda":
         torch.cuda.empty_cache()  # What an earlier model held counts as free.
         free, total = torch.cuda.mem_get_info(device)
-        native = torch.cuda.get_device_capability(device)[0] >= 8
-        several = device.index is None and torch.cuda.device_count() > 1
-        spread = tuple(torch.cuda.mem_get_info(index)[0] for index in range(torch.cuda.device_count() * several))
-        return Machine(str(device), torch.cuda.get_device_name(device), free, total, native, threads, spread)
+        fast_bfloat16 = torch.cuda.get_device_capability(device)[0] >= 8
+        gpus = range(torch.cuda.device_count())
+        can_spread = device.index is None and len(gpus) > 1
+        spread = tuple(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus) if can_spread else ()
+        return Machine(str(device), torch.cuda.get_device_name(device), free, total, fast_bfloat16, threads, spread)
     memory = psutil.virtual_memory()
     if device.type == "mps":
         free = min(memory.available, torch.mps.recommended_max_memory())
-        native = torch.backends.mps.is_macos_or_newer(14, 0)
-        return Machine("mps", platform.machine(), free, memory.total, native, threads)
+        fast_bfloat16 = torch.backends.mps.is_macos_or_newer(14, 0)
+        return Machine("mps", platform.machine(), free, memory.total, fast_bfloat16, threads)
     processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
-    native = torch.cpu._is_avx512_bf16_supported()
-    return Machine("cpu", processor, memory.available, memory.total, native, threads)
+    fast_bfloat16 = torch.cpu._is_avx512_bf16_supported()
+    return Machine("cpu", processor, memory.available, memory.total, fast_bfloat16, threads)
 
 
 def devices() -> list[str]:
-    """The best first."""
-    cuda = ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    return cuda * torch.cuda.is_available() + ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    """List this machine's devices, the best first."""
+    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    cuda = ["cuda", *gpus] if torch.cuda.is_available() else []
+    mps = ["mps"] if torch.backends.mps.is_available() else []
+    return [*cuda, *mps, "cpu"]
 
 
 def _device(asked: str) -> torch.device:

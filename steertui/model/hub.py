@@ -23,7 +23,7 @@ class Download:
     repo: str
     revision: str | None
     files: dict[str, int]
-    """Bytes by name, for the files that the cache lacks. Weights come last."""
+    """The size in bytes of each file that the cache lacks, by name. Weights come last."""
     parameters: int
 
     @property
@@ -32,13 +32,13 @@ class Download:
 
 
 def cached(repo: str, revision: str | None = None) -> Path | None:
-    """The folder of a whole cached model. This never asks the network, so a cached model never changes."""
+    """Give the folder of a fully cached model. This never asks the network, so a cached model never changes."""
     config = cached_file(repo, "config.json", revision)
     return config.parent if config and not folders.missing(config.parent) else None
 
 
 def cached_models() -> dict[str, int]:
-    """Bytes on disk by hub id."""
+    """Give each cached model's size on disk in bytes, by hub id."""
     try:
         repos = hub.scan_cache_dir().repos
     except errors.CacheNotFound:
@@ -71,49 +71,51 @@ def plan(repo: str, revision: str | None = None) -> Download:
 
 def cached_file(repo: str, name: str, revision: str | None = None) -> Path | None:
     with _explained(repo):
-        found = hub.try_to_load_from_cache(repo, name, revision=revision)
-    return Path(found) if isinstance(found, str) else None
+        path = hub.try_to_load_from_cache(repo, name, revision=revision)
+    return Path(path) if isinstance(path, str) else None
 
 
 def file_names(repo: str) -> list[str]:
-    """Without the hub, those in the cache."""
+    """List a repository's files. If the hub can't list them, give those in the cache."""
     try:
         with _explained(repo):
-            return [it.rfilename for it in hub.model_info(repo, timeout=20).siblings or []]
+            return [file.rfilename for file in hub.model_info(repo, timeout=20).siblings or []]
     except UserError:
         snapshots = Path(hub.constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}", "snapshots")
-        if names := {it.relative_to(folder).as_posix() for folder in snapshots.glob("*") for it in folder.rglob("*")}:
+        names = {path.relative_to(folder).as_posix() for folder in snapshots.glob("*") for path in folder.rglob("*")}
+        if names:
             return sorted(names)
         raise
 
 
 def fetch(repo: str, names: Sequence[str], report: Callable[[float], None]) -> Path:
-    """Some of a repository's files. Gives the last one's path."""
-    if all(found := [cached_file(repo, name) for name in names]) and found[-1]:
-        return found[-1]
+    """Download the named files unless all of them are cached, and give the last one's path."""
+    paths = [cached_file(repo, name) for name in names]
+    if all(paths) and paths[-1]:
+        return paths[-1]
     with _explained(repo):
         sizes = {name: hub.hf_hub_download(repo, name, dry_run=True).file_size or 0 for name in names}
     planned = Download(repo, None, sizes, 0)
-    return _get(planned, names[-1], lambda done: report(min(1.0, done / max(1, planned.size))))
+    return _download_files(planned, names[-1], lambda done: report(min(1.0, done / max(1, planned.size))))
 
 
 def download(planned: Download, report: Callable[[int], None]) -> Path:
     """Fetch the files, calling `report` with the bytes so far. An error raised there ends the download."""
-    return _get(planned, "config.json", report).parent
+    return _download_files(planned, "config.json", report).parent
 
 
 def discard_downloads() -> None:
-    """Before the process ends: delete what it is downloading. The client never takes up such a file again."""
+    """Delete this process's unfinished downloads before it ends. The hub client never resumes such a file."""
     for file in psutil.Process().open_files():
         if file.path.endswith(".incomplete"):
             Path(file.path).unlink(missing_ok=True)
 
 
-def _get(planned: Download, wanted: str, report: Callable[[int], None]) -> Path:
+def _download_files(planned: Download, wanted: str, report: Callable[[int], None]) -> Path:
     done = 0
 
     class Bar:
-        """What the hub client asks of tqdm. The real one starts a helper process, which Textual breaks."""
+        """A stand-in for the hub client's tqdm bar. The real one starts a helper process, which Textual breaks."""
 
         def __init__(self, total: int | None = None, **_: object) -> None:
             self.total, self.n = total, 0
@@ -145,14 +147,14 @@ def _over_http(planned: Download) -> Iterator[None]:
     Xet reports progress from threads of its own, and only when it has written whole chunks. So the bar would stand
     still, and an error raised in the report could not end the download.
     """
-    before = hub.constants.HF_HUB_DISABLE_XET
+    was_disabled = hub.constants.HF_HUB_DISABLE_XET
     too_large = max(planned.files.values(), default=0) > hub.constants.MAX_HTTP_DOWNLOAD_SIZE
     if "HF_HUB_DISABLE_XET" not in os.environ and not too_large:
         hub.constants.HF_HUB_DISABLE_XET = True
     try:
         yield
     finally:
-        hub.constants.HF_HUB_DISABLE_XET = before
+        hub.constants.HF_HUB_DISABLE_XET = was_disabled
 
 
 @contextmanager
@@ -162,10 +164,10 @@ def _explained(repo: str) -> Iterator[None]:
     except errors.HFValidationError:
         raise _not_found(repo) from None
     except (OSError, errors.HTTPError) as error:  # type: ignore[attr-defined]
-        raise _reason(repo, error) from None
+        raise _user_error(repo, error) from None
 
 
-def _reason(repo: str, error: Exception) -> UserError:
+def _user_error(repo: str, error: Exception) -> UserError:
     # The client wraps the hub's answer in an error about its cache.
     if isinstance(error.__cause__, errors.HfHubHTTPError | errors.OfflineModeIsEnabled):
         error = error.__cause__

@@ -3,7 +3,7 @@
 import logging
 import shlex
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import distributions
@@ -18,14 +18,13 @@ from steertui.common.errors import UserError, explain
 from steertui.common.jobs import Report
 from steertui.common.text import size
 from steertui.model import folder as folders
-from steertui.model import hardware, hub, local_code, revision
-from steertui.model import memory_plan as fitting
+from steertui.model import hardware, hub, local_code, memory_plan, revision
 from steertui.model.backends.fused import weights
 from steertui.model.backends.fused.architecture import architecture_of
 from steertui.model.backends.interface import Backend
 from steertui.model.catalog import resolve, short_name
 from steertui.model.chat_format import ChatFormat
-from steertui.model.folder import SAFELY, StoredTensor
+from steertui.model.folder import SAFELY, StoredTensors
 from steertui.model.memory_plan import MemoryPlan, ModelSize
 from steertui.model.model import Model
 from steertui.model.setup import KERNEL_VERSION, LoadOptions, Setup
@@ -38,7 +37,7 @@ def load(
     report: Report = lambda doing, share: None,
     revisions_in_use: Callable[[], Collection[str]] | None = None,
 ) -> Model:
-    # Their warnings and progress bars would tear the screen.
+    # These libraries' warnings and progress bars would tear the screen.
     transformers.logging.set_verbosity(logging.CRITICAL)
     transformers.logging.disable_progress_bar()
     hub_logging.set_verbosity(logging.CRITICAL)
@@ -46,21 +45,18 @@ def load(
     name = resolve(load_options.model)
     machine = hardware.inspect(load_options.device)
     local = Path(name).is_absolute() and Path(name).is_dir()
-    folder = (
-        Path(name)
-        if local
-        else hub.cached(name, load_options.revision) or _download(name, load_options, machine, report)
-    )
+    folder = Path(name) if local else hub.cached(name, load_options.revision)
+    folder = folder or _download(name, load_options, machine, report)
     if lacking := folders.missing(folder):
         raise UserError(f"{name} lacks {lacking}. It must be a model as `save_pretrained` writes it.")
-    kind, stored = folders.model_type(folder), folders.tensors(folder)
+    model_type, stored = folders.model_type(folder), folders.tensors(folder)
     report(f"Loading {short_name(name)}", None)
     with _explained(name):
         config = local_code.config_of(folder)
-        model_size, ends = _model_size(config, folder, stored), _end_tokens(config, folder)
+        model_size, eos_tokens = _model_size(config, folder, stored), _end_tokens(config, folder)
     tokenizer = _tokenizer(name, folder)
-    ends.add(tokenizer.eos_token_id)
-    plan = fitting.require(machine, model_size, load_options, short_name(name))
+    eos_tokens.add(tokenizer.eos_token_id)
+    plan = memory_plan.require(machine, model_size, load_options, short_name(name))
     backend = _backend(name, folder, config, stored, plan, report)
     chat = ChatFormat(tokenizer)
     setup = Setup(
@@ -81,14 +77,14 @@ def load(
     hidden_size = config.get_text_config(decoder=True).hidden_size
     # A background job's cache stays within 2 GB, and leaves room for a chat.
     batch_tokens = int(min(2e9, (plan.free - plan.fixed) / 2) / plan.per_token)
-    end_tokens = frozenset(ends - {None} | chat.turn_end())
-    return Model(backend, chat, setup, hidden_size, plan.context, end_tokens, model_size.parameters, kind, batch_tokens)
+    ends = frozenset((eos_tokens - {None}) | chat.turn_end())
+    return Model(backend, chat, setup, hidden_size, plan.context, ends, model_size.parameters, model_type, batch_tokens)
 
 
 def _download(repo: str, load_options: LoadOptions, machine: hardware.Machine, report: Report) -> Path:
     report(f"Looking up {repo}", None)
     planned = hub.plan(repo, load_options.revision)
-    plan = fitting.require(machine, ModelSize.guess(planned.parameters, repo), load_options, short_name(repo))
+    plan = memory_plan.require(machine, ModelSize.guess(planned.parameters, repo), load_options, short_name(repo))
     doing = (
         f"Downloading {short_name(repo)}: {size(planned.size)}. It fits: it needs about {size(plan.memory)} "
         f"of the {size(plan.free)} free on {plan.device}, in {plan.precision}"
@@ -102,28 +98,28 @@ def _tokenizer(name: str, folder: Path) -> Any:
         with _explained(name):
             return transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)
     except UserError:
-        # transformers asks for tiktoken, whichever of these it lacks.
+        # transformers' own error asks for tiktoken, whichever of the extra's packages is missing.
         unconverted = any(folder.glob("*.model")) and not (folder / "tokenizer.json").exists()
-        if unconverted and (lacking := [it for it in _TOKENIZERS_EXTRA if not any(distributions(name=it))]):
-            command = shlex.join([sys.executable, "-m", "pip", "install", *lacking])
-            raise UserError(
-                f"{name} has no tokenizer.json, so it needs the `tokenizers` extra. Run: {command}"
-            ) from None
-        raise
+        lacking = [package for package in _TOKENIZERS_EXTRA if not any(distributions(name=package))]
+        if not unconverted or not lacking:
+            raise
+        command = shlex.join([sys.executable, "-m", "pip", "install", *lacking])
+        raise UserError(f"{name} has no tokenizer.json, so it needs the `tokenizers` extra. Run: {command}") from None
 
 
-def _model_size(config: Any, folder: Path, stored: Mapping[str, StoredTensor]) -> ModelSize:
+def _model_size(config: Any, folder: Path, stored: StoredTensors) -> ModelSize:
     text, architecture = config.get_text_config(decoder=True), architecture_of(config)
     heads = getattr(text, "num_attention_heads", 1)
     head_dim = getattr(text, "head_dim", None) or text.hidden_size / heads
+    matrices = [tensor for tensor in stored.values() if len(tensor.shape) == 2]
     return ModelSize(
         parameters=folders.count_parameters(folder, stored),
-        tables=sum(it.size for it in stored.values() if it.shape == (text.vocab_size, text.hidden_size)),
+        table_parameters=sum(matrix.size for matrix in matrices if matrix.shape == (text.vocab_size, text.hidden_size)),
         cached=2 * text.num_hidden_layers * (getattr(text, "num_key_value_heads", None) or heads) * head_dim,
-        longest=getattr(text, "max_position_embeddings", None) or 2048,
+        max_context=getattr(text, "max_position_embeddings", None) or 2048,
         model_type=config.model_type,
         fusable=architecture is not None and weights.readable(architecture, stored),
-        saved_bytes=2 if {it.dtype for it in stored.values() if len(it.shape) == 2} in ({"BF16"}, {"F16"}) else 4,
+        saved_bytes=2 if {matrix.dtype for matrix in matrices} in ({"BF16"}, {"F16"}) else 4,
     )
 
 
@@ -135,9 +131,7 @@ def _end_tokens(config: Any, folder: Path) -> set[Any]:
     return set(ends if isinstance(ends, list) else [ends])
 
 
-def _backend(
-    name: str, folder: Path, config: Any, stored: Mapping[str, StoredTensor], plan: MemoryPlan, report: Report
-) -> Backend:
+def _backend(name: str, folder: Path, config: Any, stored: StoredTensors, plan: MemoryPlan, report: Report) -> Backend:
     doing = f"Loading {short_name(name)}" + (f" in {plan.precision}" if plan.precision.quantize != "none" else "")
     report("Getting the kernels ready. The first start compiles them" if plan.fused else doing, None)
     if plan.fused and (architecture := architecture_of(config)):

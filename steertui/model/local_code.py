@@ -1,4 +1,4 @@
-"""Read a model's configuration so that transformers runs no code from the hub.
+"""Read a model's configuration and weights so that transformers runs no code from the hub.
 
 `trust_remote_code=False` covers only a model's own code. Where the `kernels` package is installed, a configuration
 can also make transformers fetch and run kernels: by naming one for attention, or by how its weights are quantized.
@@ -13,7 +13,7 @@ from transformers.utils import import_utils
 from steertui.common.errors import UserError
 from steertui.model.folder import SAFELY
 
-# transformers can unpack these into plain weights while it loads them.
+# transformers can unpack these quantization methods into plain weights while it loads them.
 _UNPACKABLE = ("mxfp4", "fp8")
 
 
@@ -31,3 +31,11 @@ def config_of(folder: Path) -> Any:
                     "hub. Name the unquantized model, and use --quantize."
                 )
     return config
+
+
+def module_of(auto_class: Any, folder: Path, config: Any, dtype: Any, device: str) -> tuple[Any, list[str]]:
+    """Load a module, and name the weights that its files lack. transformers fills those with random numbers."""
+    module, loading = auto_class.from_pretrained(
+        folder, config=config, dtype=dtype, device_map=device, weights_only=True, output_loading_info=True, **SAFELY
+    )
+    return module, sorted(loading["missing_keys"])

@@ -11,30 +11,30 @@ from steertui.model.catalog import ALIASES, CatalogEntry
 from steertui.model.hardware import Machine
 from steertui.model.setup import Dtype, LoadOptions, Precision, Quantize
 
-# With each group's step and lowest value.
+# These are bytes per weight. A quantized weight also pays its share of its group's step and lowest value.
 _BYTES = {"float32": 4, "bfloat16": 2, "float16": 2, "int8": 8.5 / 8, "int4": 4.5 / 8}
 _ROWS = 4
-_ENOUGH, _LEAST = 2048, 1024
-"""Tokens of context. Precision is given up to get the first, and a model is refused without the second."""
+_GOOD_CONTEXT, _MIN_CONTEXT = 2048, 1024
+"""Precision is given up to reach the first number of tokens, and a model is refused without the second."""
 
 
 @dataclass(frozen=True)
 class ModelSize:
-    """What a model's need for memory depends on."""
+    """The facts about a model that decide how much memory it needs."""
 
     parameters: float
-    tables: float
-    """Of those, the ones in the embedding and the output layer."""
+    table_parameters: float
+    """How many of the parameters are in the embedding and the output layer."""
     cached: float
-    """Numbers in the key-value cache, for each token of each row."""
-    longest: int
+    """How many numbers the key-value cache holds for each token of each row."""
+    max_context: int
     model_type: str = ""
     fusable: bool = False
     saved_bytes: int = 4
 
     @classmethod
     def guess(cls, parameters: float, name: str = "") -> "ModelSize":
-        """Before a download, from the proportions of common models."""
+        """Estimate the size before a download, from the proportions of common models."""
         return cls(parameters, 0.15 * parameters, math.sqrt(parameters), 8192, name.lower(), True, 2)
 
 
@@ -44,11 +44,11 @@ class MemoryPlan:
     precision: Precision
     fused: bool
     spread: tuple[int, ...]
-    """Free bytes by GPU, if the model needs more than one."""
+    """The free bytes of each GPU, if the model needs more than one."""
     fixed: float
-    """Bytes for the weights and the activations."""
+    """The bytes for the weights and the activations."""
     per_token: float
-    """Bytes of cache, in one row."""
+    """The bytes of cache for one token of one row."""
     free: float
     context: int
 
@@ -58,68 +58,66 @@ class MemoryPlan:
 
     @property
     def memory(self) -> float:
-        """With a short conversation."""
-        return self.fixed + _ROWS * _LEAST * self.per_token
+        """Give the bytes that are needed with a short conversation."""
+        return self.fixed + _ROWS * _MIN_CONTEXT * self.per_token
 
 
-def choose(machine: Machine, model_size: ModelSize, load_options: LoadOptions) -> MemoryPlan:
-    """The most exact way that fits. If none does, the smallest, with a context of 0."""
-    ways = list(_ways(machine, model_size, load_options))
-    # A limit that the user sets need only fit once: lanes share what they have all read.
-    wishes = (
-        [(load_options.context, _ROWS), (load_options.context, 1)]
-        if load_options.context
-        else [(_ENOUGH, _ROWS), (_LEAST, _ROWS)]
-    )
-    for tokens, rows in wishes:
-        for way in ways:
-            room = (way.free - way.fixed) / way.per_token / rows
-            if room < min(tokens, model_size.longest):
+def choose(machine: Machine, model_size: ModelSize, options: LoadOptions) -> MemoryPlan:
+    """Give the most exact plan that fits. If none does, give the smallest, with a context of 0."""
+    plans = list(_candidates(machine, model_size, options))
+    # A limit that the user sets need only fit in one row: lanes share the cache of the tokens that they all have.
+    if options.context:
+        targets = [(options.context, _ROWS), (options.context, 1)]
+    else:
+        targets = [(_GOOD_CONTEXT, _ROWS), (_MIN_CONTEXT, _ROWS)]
+    for tokens, rows in targets:
+        for plan in plans:
+            room = (plan.free - plan.fixed) / plan.per_token / rows
+            if room < min(tokens, model_size.max_context):
                 continue
-            if way.device == "mps" and load_options.device.lower() == "auto" and way.precision.quantize != "none":
+            if plan.device == "mps" and options.device.lower() == "auto" and plan.precision.quantize != "none":
                 # The CPU has the same memory, and kernels for quantized weights.
-                return choose(hardware.inspect("cpu"), model_size, load_options)
-            limit = load_options.context or (
-                model_size.longest if room >= model_size.longest else 2 ** int(math.log2(room))
-            )
-            return replace(way, context=min(limit, model_size.longest))
-    return ways[-1]
+                return choose(hardware.inspect("cpu"), model_size, options)
+            affordable = model_size.max_context if room >= model_size.max_context else 2 ** int(math.log2(room))
+            return replace(plan, context=min(options.context or affordable, model_size.max_context))
+    return plans[-1]
 
 
-def require(machine: Machine, model_size: ModelSize, load_options: LoadOptions, name: str) -> MemoryPlan:
-    plan = choose(machine, model_size, load_options)
+def require(machine: Machine, model_size: ModelSize, options: LoadOptions, name: str) -> MemoryPlan:
+    plan = choose(machine, model_size, options)
     if plan.fits:
         return plan
-    unasked = choose(machine, model_size, LoadOptions(load_options.model, load_options.device))
-    other = f"leave out --dtype, --quantize and --context (it fits in {unasked.precision}), " if unasked.fits else ""
-    needed = max(plan.memory, plan.fixed + (load_options.context or 0) * plan.per_token)
+    default = choose(machine, model_size, LoadOptions(options.model, options.device))
+    advice = f"leave out --dtype, --quantize and --context (it fits in {default.precision}), " if default.fits else ""
+    needed = max(plan.memory, plan.fixed + (options.context or 0) * plan.per_token)
     raise UserError(
         f"{name} needs about {size(needed)} of memory in {plan.precision}, and {plan.device} has {size(plan.free)} "
-        f"free. Close other programs, {other}or pick a smaller model such as {recommended(machine).alias}."
+        f"free. Close other programs, {advice}or pick a smaller model such as {recommended(machine).alias}."
     )
 
 
 def recommended(machine: Machine) -> CatalogEntry:
-    """The largest ungated chat model that fits, and that writes fast enough to steer by hand."""
-    aliases = {"cpu": ["qwen", "smol"] if machine.threads >= 8 else ["smol"]}
-    for listed in (ALIASES[alias] for alias in aliases.get(machine.device, ["qwen8b", "qwen", "smol"])):
-        plan = choose(machine, ModelSize.guess(listed.parameters), LoadOptions("", machine.device))
+    """Give the largest ungated chat model that fits, and that generates fast enough to steer by hand."""
+    cpu_aliases = ["qwen", "smol"] if machine.threads >= 8 else ["smol"]
+    for alias in cpu_aliases if machine.device == "cpu" else ["qwen8b", "qwen", "smol"]:
+        plan = choose(machine, ModelSize.guess(ALIASES[alias].parameters), LoadOptions("", machine.device))
         if plan.fits and plan.precision.quantize == "none":
-            return listed
+            return ALIASES[alias]
     return ALIASES["tiny"]
 
 
-def _ways(machine: Machine, model_size: ModelSize, load_options: LoadOptions) -> Iterator[MemoryPlan]:
-    """The most exact first. A `--dtype` alone asks for weights in that precision."""
-    unset: list[Quantize] = ["none", "int8", "int4"] if load_options.dtype == "auto" else ["none"]
-    for quantize in unset if load_options.quantize == "auto" else [load_options.quantize]:
-        for dtype in _dtypes(machine, model_size, quantize) if load_options.dtype == "auto" else [load_options.dtype]:
-            for spread in dict.fromkeys([(), machine.spread]):
-                fused = model_size.fusable and machine.device == "cpu" and not load_options.force_transformers
-                exact = min(_BYTES[dtype], model_size.saved_bytes) if fused else _BYTES[dtype]
-                layers = exact if quantize == "none" else _BYTES[quantize]
-                tables = _BYTES["int8"] if fused and quantize != "none" else exact
-                weights = (model_size.parameters - model_size.tables) * layers + model_size.tables * tables
+def _candidates(machine: Machine, model_size: ModelSize, options: LoadOptions) -> Iterator[MemoryPlan]:
+    """Yield the plans that the options allow, most exact first. `--dtype` alone asks for weights in that precision."""
+    fused = model_size.fusable and machine.device == "cpu" and not options.force_transformers
+    layer_parameters = model_size.parameters - model_size.table_parameters
+    automatic: list[Quantize] = ["none", "int8", "int4"] if options.dtype == "auto" else ["none"]
+    for quantize in automatic if options.quantize == "auto" else [options.quantize]:
+        for dtype in _dtypes(machine, model_size, quantize) if options.dtype == "auto" else [options.dtype]:
+            for spread in [(), machine.spread] if machine.spread else [()]:
+                exact_bytes = min(_BYTES[dtype], model_size.saved_bytes) if fused else _BYTES[dtype]
+                layer_bytes = exact_bytes if quantize == "none" else _BYTES[quantize]
+                table_bytes = _BYTES["int8"] if fused and quantize != "none" else exact_bytes
+                weights = layer_parameters * layer_bytes + model_size.table_parameters * table_bytes
                 fixed = 1.05 * weights + 0.5e9 * max(1, len(spread))
                 free, per_token = sum(spread) or machine.free, model_size.cached * _BYTES[dtype]
                 yield MemoryPlan(machine.device, Precision(dtype, quantize), fused, spread, fixed, per_token, free, 0)

@@ -26,10 +26,10 @@ class Model:
 
     @property
     def chunk(self) -> int:
-        """How many tokens one pass of a prefill takes. It bounds how long a stop or a chat waits for the model."""
+        """Give the tokens per forward pass of a prefill. This bounds how long a stop or a chat waits for the model."""
         return max(48, min(512, int(1e11 / self.parameters))) if self.setup.device == "cpu" else 1024
 
     @property
     def batch_rows(self) -> int:
-        """How many rows a background job may generate at once."""
+        """Give the number of rows that a background job may generate at once."""
         return max(8, min(64, int(4e10 / self.parameters))) if self.setup.device == "cpu" else 64

@@ -19,28 +19,28 @@ _INCIDENTAL = ("transformers_version", "use_cache", "dtype", "torch_dtype", "att
 
 
 def of_folder(folder: Path, in_use: Callable[[], Collection[str]] | None = None) -> str:
-    """`in_use` gives the revisions that directions are stored under. Without it, nothing is recorded."""
+    """Give the revision. `in_use` lists those that directions are stored under. Without it, nothing is recorded."""
     folders.model_type(folder)  # This refuses a damaged config.json.
     as_saved = (folder / "config.json").read_bytes()
     config = json.loads(as_saved)
     essential = {key: value for key, value in config.items() if key not in _INCIDENTAL and not key.startswith("_")}
-    identity, revision, exact = _digests(folder, _tidy(essential), _tidy(config), as_saved)
-    record = paths.home() / "models" / identity
+    identity, revision, as_saved_revision = _digests(folder, _tidy(essential), _tidy(config), as_saved)
+    record_path = paths.home() / "models" / identity
     with suppress(OSError, UnicodeDecodeError):
-        if recorded := record.read_text().strip():
+        if recorded := record_path.read_text().strip():
             return recorded
 
     # Directions from before there was such a record are stored under the digest of the file's very bytes.
     if in_use:
-        if exact != revision and exact in in_use():
-            revision = exact
+        if as_saved_revision != revision and as_saved_revision in in_use():
+            revision = as_saved_revision
         with suppress(UserError):  # A read-only data folder can still verify a session.
-            files.replace(record, revision.encode())
+            files.replace(record_path, revision.encode())
     return revision
 
 
 def _tidy(config: object) -> bytes:
-    """Write a configuration as `save_pretrained` does."""
+    """Serialize a configuration as `save_pretrained` does."""
     return (json.dumps(config, indent=2, sort_keys=True) + "\n").encode()
 
 

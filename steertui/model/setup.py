@@ -1,4 +1,4 @@
-"""What was asked for, and what was loaded. Both are plain values that need no torch."""
+"""The options for loading a model, and the setup that was loaded. Both are plain values that need no torch."""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -7,7 +7,6 @@ from msgspec import Struct
 
 Dtype: TypeAlias = Literal["auto", "float32", "bfloat16", "float16"]
 Quantize: TypeAlias = Literal["auto", "none", "int8", "int4"]
-
 
 KERNEL_VERSION = 1
 """Raise it whenever a change to steertui's own kernels or quantization can change a bit of a result."""
@@ -22,7 +21,7 @@ class LoadOptions:
     quantize: Quantize = "auto"
     context: int | None = None
     force_transformers: bool = False
-    """Run transformers' own code, even where there is a fused path."""
+    """Whether to run transformers' own code even for a model that the fused back end can run."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Precision:
 
 
 class Setup(Struct, frozen=True):
-    """All that decides which tokens a model writes, apart from its input."""
+    """Everything that decides which tokens a model generates, apart from its input."""
 
     model: str
     revision: str
@@ -50,9 +49,9 @@ class Setup(Struct, frozen=True):
     transformers: str
     quantize: Quantize = "none"
     context: int | None = None
-    """The limit in tokens. Format 1 didn't record it."""
+    """The limit in tokens. Session format 1 didn't record it."""
     kernel_version: int = 1
-    """See KERNEL_VERSION. Formats 1 and 2 didn't record it, and were all written by the first."""
+    """See KERNEL_VERSION. Session formats 1 and 2 didn't record it, and always used version 1."""
 
     @property
     def precision(self) -> Precision:

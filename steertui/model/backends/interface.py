@@ -1,4 +1,4 @@
-"""What a back end must do: forward these rows, with these pushes, and give back these layers.
+"""What a back end must do: run a forward pass on rows of tokens, add pushes, and capture the outputs of layers.
 
 Only token ids and NumPy arrays cross this interface. tests/model/test_backend_contract.py holds every back end to it.
 """
@@ -11,14 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float32]
+Rows: TypeAlias = Sequence[Sequence[int]]
 LayerPush: TypeAlias = Floats | Callable[[Floats], Floats]
 """What is added to a layer's output [rows, positions, hidden size]. It is an array that broadcasts to that shape, or
 a function that computes such an array from the output."""
+LayerPushes: TypeAlias = Mapping[int, LayerPush]
+NO_PUSHES: LayerPushes = {}
 
 
 @dataclass(frozen=True)
 class Output:
-    """The arrays are the caller's to keep: no later pass changes them."""
+    """The result of a forward pass. The arrays are the caller's to keep: no later pass changes them."""
 
     logits: Floats  # [rows, vocabulary], after each row's last token. It is empty if logits weren't asked for.
     layers: Mapping[int, Floats]  # [rows, positions, hidden size] for each captured layer, after its push.
@@ -28,11 +31,7 @@ class Batch(Protocol):
     """Rows of tokens that a model runs together, with their key-value cache."""
 
     def forward(
-        self,
-        tokens: Sequence[Sequence[int]],
-        pushes: Mapping[int, LayerPush] = ...,
-        capture: Collection[int] = (),
-        logits: bool = True,
+        self, tokens: Rows, pushes: LayerPushes = NO_PUSHES, capture: Collection[int] = (), logits: bool = True
     ) -> Output:
         """Add the same number of tokens to each row, in one forward pass. The pushes act in this pass alone."""
 
@@ -40,7 +39,7 @@ class Batch(Protocol):
         """Make a new batch whose rows are copies of these ones."""
 
     def prefix(self, row: int, length: int) -> "Batch | None":
-        """Make a batch of one row's first tokens, if going on from it gives the very bits that starting anew does."""
+        """Make a batch of one row's first tokens, if going on from it gives the same bits as starting anew."""
 
 
 class Backend(Protocol):

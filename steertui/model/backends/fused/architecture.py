@@ -1,4 +1,4 @@
-"""What a configuration says about a decoder's arithmetic, for the architectures that the fast path knows."""
+"""What a configuration says about a decoder's arithmetic, for the architectures that the fused back end knows."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ from torch import Tensor
 from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 _KNOWN = ("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "gemma3_text")
-# Other kinds change their frequencies with the length of the text.
+# Other types of RoPE change their frequencies with the length of the text.
 _FIXED_ROPE_TYPES = ("default", "linear", "llama3", "yarn")
 
 
@@ -21,27 +21,27 @@ class Architecture:
     kv_heads: int
     head_dim: int
     windows: tuple[int, ...]
-    """By layer, how many positions a token sees, itself included. 0 is all."""
+    """For each layer, how many positions a token sees, itself included. 0 means all of them."""
     rope: tuple[str | None, ...]
-    """By layer, which of the configuration's position encodings it uses."""
+    """For each layer, which of the configuration's position encodings it uses."""
     epsilon: float
     gelu: bool
-    """Or else SiLU."""
+    """Whether the MLP's activation is GELU. If not, it is SiLU."""
     score_scale: float
     score_cap: float
     logit_cap: float
-    """A cap of 0 is none."""
+    """The soft caps on attention scores and on logits. 0 means no cap."""
     gemma: bool
     """Gemma scales its embeddings, and stores each norm's weights less 1."""
     sandwich: bool
-    """Attention and the MLP have a norm after them too."""
+    """Whether attention and the MLP have a norm after them too."""
     head_norms: bool
     biased: frozenset[str]
     tied: bool
 
 
 def architecture_of(config: Any) -> Architecture | None:
-    """None for anything that transformers' own code has to run."""
+    """Describe the model for the fused back end, or give None if transformers' own code has to run it."""
     family = config.model_type
 
     def setting(name: str, families: tuple[str, ...] = _KNOWN) -> Any:
@@ -49,13 +49,14 @@ def architecture_of(config: Any) -> Architecture | None:
 
     if family not in _KNOWN or setting("quantization_config") or setting("use_bidirectional_attention"):
         return None
-    sandwich, layers = family in ("gemma2", "gemma3_text"), config.num_hidden_layers
+    sandwich = family in ("gemma2", "gemma3_text")
     activation = config.hidden_activation if sandwich else config.hidden_act
     kinds = setting("layer_types", ("qwen2", "qwen3", "gemma2", "gemma3_text"))
-    kinds = kinds or ["sliding_attention" if family == "mistral" else "full_attention"] * layers
+    kinds = kinds or ["sliding_attention" if family == "mistral" else "full_attention"] * config.num_hidden_layers
     rope = tuple(kind if family == "gemma3_text" else None for kind in kinds)
     head_dim = setting("head_dim") or config.hidden_size // config.num_attention_heads
-    if activation not in ("silu", "gelu_pytorch_tanh") or not all(_fixed(_rope(config, it)) for it in rope):
+    fixed_rope = (_is_fixed(_rope_settings(config, kind)) for kind in rope)
+    if activation not in ("silu", "gelu_pytorch_tanh") or not all(fixed_rope):
         return None
     biased = {"q_proj", "k_proj", "v_proj"} if family == "qwen2" else set()
     if setting("attention_bias", ("llama", "qwen3", "gemma", "gemma2", "gemma3_text")):
@@ -85,8 +86,8 @@ def architecture_of(config: Any) -> Architecture | None:
 
 
 def rope_table(config: Any, rope_kind: str | None, head_dim: int, context: int) -> Tensor:
-    """[positions, head width]: the cosines, then the sines."""
-    rope = _rope(config, rope_kind)
+    """Give the rotations [positions, head_dim]. Each position has its cosines first, and then its sines."""
+    rope = _rope_settings(config, rope_kind)
     if rope["rope_type"] == "default":
         frequencies, scale = 1.0 / rope["rope_theta"] ** (torch.arange(0, head_dim, 2).float() / head_dim), 1.0
     else:
@@ -95,9 +96,9 @@ def rope_table(config: Any, rope_kind: str | None, head_dim: int, context: int) 
     return torch.cat((angles.cos(), angles.sin()), dim=1) * scale
 
 
-def _rope(config: Any, rope_kind: str | None) -> Any:
+def _rope_settings(config: Any, rope_kind: str | None) -> Any:
     return config.rope_parameters[rope_kind] if rope_kind else config.rope_parameters
 
 
-def _fixed(rope: Any) -> bool:
+def _is_fixed(rope: Any) -> bool:
     return rope["rope_type"] in _FIXED_ROPE_TYPES and rope.get("partial_rotary_factor", 1) == 1

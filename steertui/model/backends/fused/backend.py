@@ -1,7 +1,6 @@
-"""A decoder as stages of kernel steps, and rows of tokens that it reads into a paged cache."""
+"""Run a decoder as a program of kernel operations, on rows of tokens that have a paged key-value cache."""
 
-import copy
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,25 +8,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from steertui.model.backends.fused import weights
+from steertui.model.backends.fused import operations, weights
 from steertui.model.backends.fused.architecture import Architecture, rope_table
 from steertui.model.backends.fused.matrix import TILE, Matrix, blank, padded
-from steertui.model.backends.fused.operations import (
-    PAGE,
-    Attend,
-    Gate,
-    Norm,
-    Operation,
-    Project,
-    activations,
-    page_shape,
-)
+from steertui.model.backends.fused.operations import PAGE, Attend, Gate, Norm, Operation, Project, activations
 from steertui.model.backends.fused.program import NAME, SIDE, Program
-from steertui.model.backends.interface import Floats, LayerPush, Output
-from steertui.model.folder import StoredTensor
+from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows
+from steertui.model.folder import StoredTensors
 from steertui.model.setup import Precision
 
-_SHAPES_KEPT = 4
+_PASSES_KEPT = 4
 
 
 @dataclass(frozen=True)
@@ -47,13 +37,14 @@ class FusedBackend:
         self,
         config: Any,
         architecture: Architecture,
-        stored: Mapping[str, StoredTensor],
+        stored: StoredTensors,
         precision: Precision,
         context: int,
         report: Callable[[float], None],
     ) -> None:
         self.weights = weights.read(architecture, stored, precision, SIDE, report)
-        self.kernel, self.vocabulary, self.layer_count = NAME, architecture.vocabulary, len(self.weights.blocks)
+        self.kernel = NAME
+        self.vocabulary, self.layer_count = architecture.vocabulary, len(self.weights.blocks)
         self._architecture, self._context = architecture, context
         self._dtype: torch.dtype = getattr(torch, precision.dtype)
         self._rope = {kind: rope_table(config, kind, architecture.head_dim, context) for kind in set(architecture.rope)}
@@ -63,7 +54,7 @@ class FusedBackend:
         return PagedBatch(self, padding)
 
     def new_page(self) -> Tensor:
-        return blank(page_shape(self._architecture), self._dtype, "cpu")
+        return blank(operations.page_shape(self._architecture), self._dtype)
 
     def part_of(self, page: Tensor, positions: int) -> Tensor:
         """Copy a page without the values of later positions. They would get a weight of 0, but may be infinite."""
@@ -72,13 +63,7 @@ class FusedBackend:
         return part
 
     def forward(
-        self,
-        ids: Tensor,
-        positions: Tensor,
-        pages: Tensor,
-        pushes: Mapping[int, LayerPush],
-        capture: Collection[int],
-        logits: bool,
+        self, ids: Tensor, positions: Tensor, pages: Tensor, pushes: LayerPushes, capture: Collection[int], logits: bool
     ) -> Output:
         if pages.shape[1] * PAGE > padded(self._context, PAGE) or int(positions.max()) >= self._context:
             raise ValueError(f"the text is longer than the context of {self._context:,} tokens")
@@ -103,60 +88,61 @@ class FusedBackend:
                     hidden += push(hidden) if callable(push) else push
             if layer in capture:
                 captured[layer] = hidden.copy()
-        buffers.program.run(done, self.layer_count + logits)
+        buffers.program.run(done, self.layer_count + 1 if logits else self.layer_count)
         if not logits:
             return Output(np.empty(0, np.float32), captured)
         cap = architecture.logit_cap
-        return Output(((buffers.logits / cap).tanh_().mul_(cap) if cap else buffers.logits.clone()).numpy(), captured)
+        capped = (buffers.logits / cap).tanh_().mul_(cap) if cap else buffers.logits.clone()
+        return Output(capped.numpy(), captured)
 
     def _pass(self, rows: int, count: int) -> _Pass:
-        """Only a pass of one token is kept for later: it comes again and again, and its buffers are small."""
+        """Give a pass of `count` tokens per row. Only those of one token are kept: they recur, and are small."""
         if count > 1:
-            return self._plan(rows, count)
-        self._passes[rows] = self._passes.pop(rows) if rows in self._passes else self._plan(rows, 1)
-        if len(self._passes) > _SHAPES_KEPT:
+            return self._build_pass(rows, count)
+        self._passes[rows] = self._passes.pop(rows) if rows in self._passes else self._build_pass(rows, 1)
+        if len(self._passes) > _PASSES_KEPT:
             del self._passes[next(iter(self._passes))]
         return self._passes[rows]
 
-    def _plan(self, rows: int, count: int) -> _Pass:
-        shape, tokens, epsilon = self._architecture, rows * count, self._architecture.epsilon
-        hidden, branch, normed = (activations(tokens, shape.hidden_size) for _ in range(3))
-        qkv = activations(tokens, (shape.heads + 2 * shape.kv_heads) * shape.head_dim)
-        queries = activations(tokens, shape.heads * padded(shape.head_dim, TILE))
-        mixed = activations(tokens, shape.heads * shape.head_dim)
-        gate_up, gated = activations(tokens, 2 * shape.intermediate_size), activations(tokens, shape.intermediate_size)
-        last, logits = activations(rows, shape.hidden_size), activations(rows, shape.vocabulary)
-        positions = blank((tokens,), torch.int64, "cpu")
-        pages = blank((rows, padded(self._context, PAGE) // PAGE), torch.int64, "cpu")
+    def _build_pass(self, rows: int, count: int) -> _Pass:
+        arch, epsilon = self._architecture, self._architecture.epsilon
+        tokens = rows * count
+        hidden, branch, normed = (activations(tokens, arch.hidden_size) for _ in range(3))
+        qkv = activations(tokens, (arch.heads + 2 * arch.kv_heads) * arch.head_dim)
+        queries = activations(tokens, arch.heads * padded(arch.head_dim, TILE))
+        mixed = activations(tokens, arch.heads * arch.head_dim)
+        gate_up, gated = activations(tokens, 2 * arch.intermediate_size), activations(tokens, arch.intermediate_size)
+        last, logits = activations(rows, arch.hidden_size), activations(rows, arch.vocabulary)
+        positions = blank((tokens,), torch.int64)
+        pages = blank((rows, padded(self._context, PAGE) // PAGE), torch.int64)
 
-        def onto_hidden(source: Tensor, matrix: Matrix, norm: Tensor | None) -> list[Operation]:
+        def add_to_hidden(source: Tensor, matrix: Matrix, norm: Tensor | None) -> list[Operation]:
             if norm is None:
                 return [Project(source, matrix, hidden, add=True)]
             return [Project(source, matrix, branch), Norm(branch, norm, epsilon, hidden, add=True)]
 
         stages: list[list[Operation]] = []
         for layer, block in enumerate(self.weights.blocks):
-            norms, rope = (block.query_norm, block.key_norm), self._rope[shape.rope[layer]]
-            stages.append(
-                [
-                    Norm(hidden, block.before_attention, epsilon, normed),
-                    Project(normed, block.qkv, qkv),
-                    Attend(qkv, shape, layer, *norms, rope, positions, pages, self._dtype, queries, mixed),
-                    *onto_hidden(mixed, block.out, block.after_attention),
-                    Norm(hidden, block.before_mlp, epsilon, normed),
-                    Project(normed, block.gate_up, gate_up),
-                    Gate(gate_up, shape.intermediate_size, shape.gelu, gated),
-                    *onto_hidden(gated, block.down, block.after_mlp),
-                ]
-            )
+            norms, rope = (block.query_norm, block.key_norm), self._rope[arch.rope[layer]]
+            stage: list[Operation] = [
+                Norm(hidden, block.before_attention, epsilon, normed),
+                Project(normed, block.qkv, qkv),
+                Attend(qkv, arch, layer, *norms, rope, positions, pages, self._dtype, queries, mixed),
+                *add_to_hidden(mixed, block.out, block.after_attention),
+                Norm(hidden, block.before_mlp, epsilon, normed),
+                Project(normed, block.gate_up, gate_up),
+                Gate(gate_up, arch.intermediate_size, arch.gelu, gated),
+                *add_to_hidden(gated, block.down, block.after_mlp),
+            ]
+            stages.append(stage)
         final_norm = Norm(hidden[count - 1 :: count], self.weights.norm, epsilon, last)
         stages.append([final_norm, Project(last, self.weights.head, logits)])
-        by_row = hidden.view(rows, count, -1)[..., : shape.hidden_size].numpy()
-        return _Pass(by_row, positions, pages, logits[:, : shape.vocabulary], Program(stages))
+        by_row = hidden.view(rows, count, -1)[..., : arch.hidden_size].numpy()
+        return _Pass(by_row, positions, pages, logits[:, : arch.vocabulary], Program(stages))
 
 
 class PagedBatch:
-    """A full page never changes, so rows that have read the same tokens share it."""
+    """Rows whose caches are lists of pages. A full page never changes, so rows that start alike share it."""
 
     def __init__(self, backend: FusedBackend, padding: Sequence[int]) -> None:
         self._backend = backend
@@ -165,11 +151,7 @@ class PagedBatch:
 
     @torch.inference_mode()
     def forward(
-        self,
-        tokens: Sequence[Sequence[int]],
-        pushes: Mapping[int, LayerPush] = {},
-        capture: Collection[int] = (),
-        logits: bool = True,
+        self, tokens: Rows, pushes: LayerPushes = NO_PUSHES, capture: Collection[int] = (), logits: bool = True
     ) -> Output:
         if not self._lengths:
             self._lengths, self._pages = [0] * len(tokens), [[] for _ in tokens]
@@ -192,11 +174,14 @@ class PagedBatch:
         return self._copy([(row, length)])
 
     @torch.inference_mode()
-    def _copy(self, lengths: Sequence[tuple[int, int]]) -> "PagedBatch":
-        other = copy.copy(self)
-        other._lengths, other._pages = [length for _, length in lengths], []
-        for row, length in lengths:
+    def _copy(self, prefixes: Sequence[tuple[int, int]]) -> "PagedBatch":
+        """Make a batch with a row for each (row, length): the first `length` tokens of that row of this batch."""
+        batch = PagedBatch(self._backend, ())
+        for row, length in prefixes:
             full, rest = divmod(max(0, length), PAGE)
-            pages = self._pages[row]
-            other._pages.append(pages[:full] + ([self._backend.part_of(pages[full], rest)] if rest else []))
-        return other
+            pages = self._pages[row][:full]
+            if rest:
+                pages.append(self._backend.part_of(self._pages[row][full], rest))
+            batch._lengths.append(length)
+            batch._pages.append(pages)
+        return batch

@@ -1,4 +1,4 @@
-"""Small things that the CPU's kernels need and Numba's Python can't say, written as LLVM IR."""
+"""Small instructions that the kernels need and that Numba's Python can't express, written as LLVM IR."""
 
 from collections.abc import Callable
 from typing import Any
@@ -33,44 +33,46 @@ def instruction(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], 
 
 
 def _pointer_to(element: Any, stored: Any) -> Any:
-    return instruction(types.CPointer(element), types.int64)(lambda b, at: b.inttoptr(at, stored.as_pointer()))
+    define = instruction(types.CPointer(element), types.int64)
+    return define(lambda builder, address: builder.inttoptr(address, stored.as_pointer()))
 
 
-floats, integers = _pointer_to(types.float32, F32), _pointer_to(types.int64, I64)
-words, octets = _pointer_to(types.int32, I32), _pointer_to(types.int8, I8)
+# Each of these turns an address into a pointer that can be indexed.
+floats, int64s = _pointer_to(types.float32, F32), _pointer_to(types.int64, I64)
+int32s, int8s = _pointer_to(types.int32, I32), _pointer_to(types.int8, I8)
 
 
 @instruction(types.int64, types.int64, types.int64)
-def count_up(builder: Any, address: Any, amount: Any) -> Any:
-    """Add atomically, and give the value before."""
+def atomic_add(builder: Any, address: Any, amount: Any) -> Any:
+    """Add atomically, and give the earlier value."""
     return builder.atomic_rmw("add", builder.inttoptr(address, I64.as_pointer()), amount, "acq_rel")
 
 
 @instruction(types.int64, types.int64)
-def counted(builder: Any, address: Any) -> Any:
-    if llvm.get_process_triple().startswith("x86"):
+def atomic_load(builder: Any, address: Any) -> Any:
+    if llvm.get_process_triple().startswith("x86"):  # Callers spin on this load, so it pauses first.
         call(builder, "llvm.x86.sse2.pause", ir.VoidType())
     return builder.load_atomic(builder.inttoptr(address, I64.as_pointer()), "acquire", 8)
 
 
 @instruction(types.float32, types.int32)
-def power_of_two(builder: Any, exponent: Any) -> Any:
+def exp2(builder: Any, exponent: Any) -> Any:
     return builder.bitcast(builder.shl(builder.add(exponent, I32(127)), I32(23)), F32)
 
 
 @instruction(types.none, types.int64, types.int64, types.float32)
 def store(builder: Any, kind: Any, address: Any, value: Any) -> Any:
-    """Round to the nearest value of a kind of float."""
+    """Store a value at an address, rounded to the nearest float of the given kind."""
     bits = builder.bitcast(value, I32)
     odd = builder.and_(builder.lshr(bits, I32(16)), I32(1))
     rounded = builder.trunc(builder.lshr(builder.add(builder.add(bits, I32(0x7FFF)), odd), I32(16)), I16)
-    for which, result in {FLOAT32: value, BFLOAT16: rounded, FLOAT16: None}.items():
-        with builder.if_then(builder.icmp_signed("==", kind, I64(which))):
+    for candidate, result in {FLOAT32: value, BFLOAT16: rounded, FLOAT16: None}.items():
+        with builder.if_then(builder.icmp_signed("==", kind, I64(candidate))):
             result = builder.fptrunc(value, ir.HalfType()) if result is None else result
             builder.store(result, builder.inttoptr(address, result.type.as_pointer()))
     return cgutils.get_null_value(I8.as_pointer())
 
 
 def call(builder: Any, name: str, result: Any, *operands: Any) -> Any:
-    signature = ir.FunctionType(result, [it.type for it in operands])
+    signature = ir.FunctionType(result, [operand.type for operand in operands])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), operands)

@@ -1,4 +1,4 @@
-"""The CPU's innermost loop: one tile of weights times a few rows, as LLVM IR that compiles for any processor."""
+"""The innermost loop: one tile of weights times a few rows, as LLVM IR that compiles for any processor."""
 
 from typing import Any
 
@@ -12,20 +12,20 @@ from steertui.model.backends.fused.matrix import BFLOAT16, FLOAT16, FLOAT32, GRO
 
 _FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
 _WIDE = "+avx512f" in _FEATURES
-# As many sums as stay in registers: rows × span.
+# The rows × span sums are as many as stay in registers.
 MOST_ROWS, _SPAN = (8, TILE) if _WIDE else (4, TILE // 2)
 BYTE_DOTS = ("+avx512vnni" if _WIDE else "+avxvnni") in _FEATURES
 """Whether one instruction sums four products of bytes. Quantized weights then take their inputs in 8 bits."""
 ROUNDED_BYTES = GROUP + 8
-"""A group of such inputs, with two floats."""
+"""The bytes of a group of such inputs, which is followed by two floats."""
 
-_FLOATS, _WHOLES = ir.VectorType(F32, _SPAN), ir.VectorType(I32, _SPAN)
+_FLOATS, _INTEGERS = ir.VectorType(F32, _SPAN), ir.VectorType(I32, _SPAN)
 _STORED = {FLOAT32: (F32, 4), BFLOAT16: (I16, 2), FLOAT16: (ir.HalfType(), 2), INT8: (I8, 1), INT4: (I8, 1)}
 
 
 @instruction(types.none, types.UniTuple(types.int64, 11))
 def multiply(builder: Any, operands: Any) -> Any:
-    """Takes (kind, rows, values, ranges, upcoming, depth, source, its stride, target, its stride, add).
+    """The operands are (kind, rows, values, ranges, upcoming, depth, source, its stride, target, its stride, add).
 
     Addresses and strides are in bytes. `upcoming` is fetched into the processor's cache at the pace at which `values`
     is read. Rows come in 1, 4 or MOST_ROWS, so a few past the last may be read and written.
@@ -35,19 +35,19 @@ def multiply(builder: Any, operands: Any) -> Any:
     above = 0
     for count in sorted({1, 4, MOST_ROWS}):
         fits = builder.and_(builder.icmp_signed(">", rows, I64(above)), builder.icmp_signed("<=", rows, I64(count)))
-        for which in KINDS:
-            with builder.if_then(builder.and_(fits, builder.icmp_signed("==", kind, I64(which)))):
-                _Tile(builder, which, count).emit(*rest)
+        for candidate in KINDS:
+            with builder.if_then(builder.and_(fits, builder.icmp_signed("==", kind, I64(candidate)))):
+                _Tile(builder, candidate, count).emit(*rest)
         above = count
     return cgutils.get_null_value(I8.as_pointer())
 
 
 class _Tile:
-    """Each output is one chain of multiply-adds in the order of the inputs, however many rows there are."""
+    """Emits the loop. Each output is one chain of multiply-adds in input order, however many rows there are."""
 
     def __init__(self, builder: Any, kind: int, rows: int) -> None:
         self._builder, self._kind, self._rows = builder, kind, rows
-        self._size = _STORED[kind][1]
+        self._itemsize = _STORED[kind][1]
         self._block = GROUP if kind >= INT8 else TILE
         self._lines = GROUP // 2 if kind == INT4 else self._block
         self._sums = {
@@ -56,32 +56,35 @@ class _Tile:
         }
 
     def emit(self, values: Any, ranges: Any, upcoming: Any, depth: Any, source: Any, stride: Any, *output: Any) -> None:
-        builder, bytewise = self._builder, BYTE_DOTS and self._kind >= INT8
+        builder = self._builder
+        bytewise = BYTE_DOTS and self._kind >= INT8
+        accumulate = self._in_bytes if bytewise else self._in_floats
         with cgutils.for_range(builder, builder.sdiv(depth, I64(self._block))) as block:
             start = self._at(source, block.index, ROUNDED_BYTES if bytewise else 4 * self._block)
             inputs = [self._at(start, stride, row) for row in range(self._rows)]
-            weights, ahead = (self._at(it, block.index, self._lines * TILE * self._size) for it in (values, upcoming))
+            weights = self._at(values, block.index, self._lines * TILE * self._itemsize)
+            ahead = self._at(upcoming, block.index, self._lines * TILE * self._itemsize)
             if self._kind >= INT8:
                 self._prefetch(self._at(ranges, builder.add(block.index, I64(8)), 4 * TILE), 4 * TILE)
             for column in self._sums:
                 scaling = self._scaling(self._at(ranges, block.index, 4 * TILE), column) if self._kind >= INT8 else ()
-                (self._in_bytes if bytewise else self._in_floats)(weights, ahead, scaling, inputs, column)
+                accumulate(weights, ahead, scaling, inputs, column)
         self._finish(*output)
 
     def _in_floats(self, weights: Any, ahead: Any, scaling: tuple[Any, ...], inputs: list[Any], column: int) -> None:
-        builder, line = self._builder, TILE * self._size
+        builder, line = self._builder, TILE * self._itemsize
         with cgutils.for_range(builder, I64(self._lines // 2)) as pair:
-            self._prefetch(self._at(ahead, pair.index, 2 * line), 2 * line * (column == 0))
+            self._prefetch(self._at(ahead, pair.index, 2 * line), 2 * line if column == 0 else 0)
             for number in (self._at(I64(offset), pair.index, 2) for offset in range(2)):
-                address = self._at(self._at(weights, number, line), I64(column), self._size)
+                address = self._at(self._at(weights, number, line), I64(column), self._itemsize)
                 if scaling:
-                    levels = self._halves(builder.zext(self._load(address, ir.VectorType(I8, _SPAN)), _WHOLES), 15)
-                    parts = [self._fma(builder.sitofp(it, _FLOATS), *scaling) for it in levels]
+                    levels = self._halves(builder.zext(self._load(address, ir.VectorType(I8, _SPAN)), _INTEGERS), 15)
+                    parts = [self._fma(builder.sitofp(level, _FLOATS), *scaling) for level in levels]
                 else:
-                    parts = [self._floats(address, self._kind)]
+                    parts = [self._load_floats(address, self._kind)]
                 for half, part in enumerate(parts):
                     for source, total in zip(inputs, self._sums[column], strict=True):
-                        value = self._repeated(self._at(source, self._at(number, I64(half), self._lines), 4), _FLOATS)
+                        value = self._broadcast(self._at(source, self._at(number, I64(half), self._lines), 4), _FLOATS)
                         builder.store(self._fma(part, value, builder.load(total)), total)
 
     def _in_bytes(self, weights: Any, ahead: Any, scaling: tuple[Any, ...], inputs: list[Any], column: int) -> None:
@@ -89,20 +92,20 @@ class _Tile:
         builder, register = self._builder, ir.VectorType(I32, _SPAN // 2)
         dots = [[register(None)] * 2 for _ in inputs]
         for word in range(self._lines // 4):
-            self._prefetch(self._at(ahead, I64(word), 4 * TILE), 4 * TILE * (column == 0))
+            self._prefetch(self._at(ahead, I64(word), 4 * TILE), 4 * TILE if column == 0 else 0)
             addresses = [self._at(weights, I64(word * TILE + column + side * _SPAN // 2), 4) for side in range(2)]
             sides = [self._halves(self._load(address, register), 0x0F0F0F0F) for address in addresses]
             for half, both in enumerate(zip(*sides, strict=True)):
                 for source, sums in zip(inputs, dots, strict=True):
-                    four = self._repeated(self._at(source, I64(4 * word + half * self._lines), 1), register)
+                    four = self._broadcast(self._at(source, I64(4 * word + half * self._lines), 1), register)
                     sums[:] = (self._dot(total, levels, four) for total, levels in zip(sums, both, strict=True))
         step, lowest = scaling
         for source, sums, total in zip(inputs, dots, self._sums[column], strict=True):
-            scale, whole = (self._repeated(self._at(source, I64(GROUP + it), 1), _FLOATS) for it in (0, 4))
-            dot = builder.sitofp(builder.shuffle_vector(*sums, _WHOLES(list(range(_SPAN)))), _FLOATS)
-            builder.store(
-                self._fma(builder.fmul(dot, step), scale, self._fma(lowest, whole, builder.load(total))), total
-            )
+            scale = self._broadcast(self._at(source, I64(GROUP), 1), _FLOATS)
+            input_sum = self._broadcast(self._at(source, I64(GROUP + 4), 1), _FLOATS)
+            dot = builder.sitofp(builder.shuffle_vector(*sums, _INTEGERS(list(range(_SPAN)))), _FLOATS)
+            result = self._fma(builder.fmul(dot, step), scale, self._fma(lowest, input_sum, builder.load(total)))
+            builder.store(result, total)
 
     def _finish(self, target: Any, stride: Any, add: Any) -> None:
         builder = self._builder
@@ -117,23 +120,23 @@ class _Tile:
         if self._kind != INT4:
             return [packed]
         four, low = (packed.type([number] * packed.type.count) for number in (4, mask))
-        return [self._builder.and_(it, low) for it in (packed, self._builder.lshr(packed, four))]
+        return [self._builder.and_(half, low) for half in (packed, self._builder.lshr(packed, four))]
 
     def _scaling(self, address: Any, column: int) -> tuple[Any, ...]:
-        return tuple(self._floats(self._at(address, I64(column + part), 2), BFLOAT16) for part in (0, TILE))
+        return tuple(self._load_floats(self._at(address, I64(column + part), 2), BFLOAT16) for part in (0, TILE))
 
-    def _floats(self, address: Any, kind: int) -> Any:
+    def _load_floats(self, address: Any, kind: int) -> Any:
         builder, stored = self._builder, self._load(address, ir.VectorType(_STORED[kind][0], _SPAN))
         if kind == BFLOAT16:
-            return builder.bitcast(builder.shl(builder.zext(stored, _WHOLES), _WHOLES([16] * _SPAN)), _FLOATS)
+            return builder.bitcast(builder.shl(builder.zext(stored, _INTEGERS), _INTEGERS([16] * _SPAN)), _FLOATS)
         return builder.fpext(stored, _FLOATS) if kind == FLOAT16 else stored
 
-    def _repeated(self, address: Any, vector: Any) -> Any:
-        alone = self._builder.insert_element(vector(ir.Undefined), self._load(address, vector.element), I32(0))
-        return self._builder.shuffle_vector(alone, alone, ir.VectorType(I32, vector.count)(None))
+    def _broadcast(self, address: Any, vector: Any) -> Any:
+        first = self._builder.insert_element(vector(ir.Undefined), self._load(address, vector.element), I32(0))
+        return self._builder.shuffle_vector(first, first, ir.VectorType(I32, vector.count)(None))
 
-    def _load(self, address: Any, what: Any) -> Any:
-        return self._builder.load(self._builder.inttoptr(address, what.as_pointer()), align=1)
+    def _load(self, address: Any, value_type: Any) -> Any:
+        return self._builder.load(self._builder.inttoptr(address, value_type.as_pointer()), align=1)
 
     def _at(self, base: Any, index: Any, size: int) -> Any:
         return self._builder.add(base, self._builder.mul(index, I64(size)))

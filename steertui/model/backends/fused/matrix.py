@@ -13,8 +13,8 @@ TILE = 32
 GROUP = 64
 """How many quantized weights share a step and a lowest value."""
 
-_WEIGHTS_AT_ONCE = {"cpu": 1 << 19}  # On the CPU, few enough to stay in its cache.
-_SPREAD_AT_ONCE = 1 << 25
+_WEIGHTS_AT_ONCE = {"cpu": 1 << 19}  # This is few enough to stay in the CPU's cache.
+_DEQUANTIZED_AT_ONCE = 1 << 25
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 FLOAT32, BFLOAT16, FLOAT16, INT8, INT4 = KINDS = range(5)
 
@@ -27,8 +27,8 @@ def padded(count: int, unit: int = GROUP) -> int:
     return -(-count // unit) * unit
 
 
-def blank(shape: Sequence[int], dtype: torch.dtype, device: torch.device | str) -> Tensor:
-    """Zeros. On the CPU they come from NumPy, which asks for huge pages, and start on a cache line."""
+def blank(shape: Sequence[int], dtype: torch.dtype, device: torch.device | str = "cpu") -> Tensor:
+    """Make a tensor of zeros. On the CPU it comes from NumPy, which asks for huge pages, and starts on a cache line."""
     if torch.device(device).type != "cpu":
         return torch.zeros(shape, dtype=dtype, device=device)
     size = int(np.prod(shape)) * dtype.itemsize
@@ -42,10 +42,10 @@ class Matrix:
     outputs: int
     inputs: int
     values: Tensor
-    """[tiles, padded inputs / side, TILE, side]. In int4 the second half of a group lies in the high bits of the
-    first. `side` is 4 for a processor that multiplies four bytes at once, and otherwise 1."""
+    """The weights [tiles, padded inputs / side, TILE, side]. In int4 the second half of a group lies in the high bits
+    of the first. `side` is 4 for a processor that multiplies four bytes at once, and otherwise 1."""
     ranges: Tensor | None
-    """[tiles, groups, 2, TILE] in bfloat16: a quantized weight is its value × the first + the second."""
+    """Each group's step and lowest value [tiles, groups, 2, TILE], in bfloat16. A weight is value × step + lowest."""
     bias: Tensor | None  # [tiles × TILE], float32
 
     @property
@@ -53,7 +53,7 @@ class Matrix:
         return len(self.values)
 
     def rows(self, index: Tensor) -> Tensor:
-        """Rows of the plain matrix, in float32."""
+        """Give rows of the plain matrix, in float32."""
         tile, column = index // TILE, index % TILE
         values = self.values[tile, :, column].flatten(1)
         if self.kind == INT4:
@@ -65,10 +65,12 @@ class Matrix:
         return values[:, : self.inputs].float()
 
     def times(self, source: Tensor) -> Tensor:
-        """For a quantized matrix on a device without kernels: spread it out a part at a time, in plain PyTorch."""
+        """Multiply in plain PyTorch, dequantizing a part at a time. This serves devices that have no kernels."""
         assert self.ranges is not None and self.values.shape[-1] == 1
-        source, products, groups = pad(source, (0, padded(self.inputs) - self.inputs)), [], self.ranges.shape[1]
-        stride = max(1, _SPREAD_AT_ONCE // (groups * GROUP * TILE))
+        source = pad(source, (0, padded(self.inputs) - self.inputs))
+        groups = self.ranges.shape[1]
+        stride = max(1, _DEQUANTIZED_AT_ONCE // (groups * GROUP * TILE))
+        products = []
         for values, ranges in zip(self.values.split(stride), self.ranges.split(stride), strict=True):
             levels = values.view(len(values), groups, -1, TILE)
             levels = torch.cat((levels & 15, levels >> 4), dim=2) if self.kind == INT4 else levels
@@ -82,7 +84,7 @@ class Matrix:
 def pack(
     parts: Sequence[Tensor], kind: int, device: torch.device | str, bias: Tensor | None = None, side: int = 1
 ) -> Matrix:
-    """Stack `parts` [outputs, inputs]. They are read a little at a time, so they may be mapped from a file."""
+    """Stack `parts` [outputs, inputs] into a matrix. They are read piecewise, so they may be mapped from a file."""
     outputs, inputs = sum(map(len, parts)), parts[0].shape[1]
     tiles, depth = padded(outputs, TILE) // TILE, padded(inputs)
     dtype, side = (torch.uint8, side) if kind >= INT8 else (_FLOATS[kind], 1)
@@ -90,17 +92,17 @@ def pack(
     ranges = blank((tiles, depth // GROUP, 2, TILE), torch.bfloat16, device) if kind >= INT8 else None
     stride = max(1, _WEIGHTS_AT_ONCE.get(values.device.type, 1 << 24) // (depth * TILE))
     for first in range(0, tiles, stride):
-        some = slice(first, first + stride)
+        tile_range = slice(first, first + stride)
         block = _slice(parts, first * TILE, (first + stride) * TILE).to(device)
-        if block.shape != (whole := (padded(len(block), TILE), depth)):
-            block = pad(block, (0, depth - inputs, 0, whole[0] - len(block)))
+        if len(block) % TILE or inputs != depth:
+            block = pad(block, (0, depth - inputs, 0, padded(len(block), TILE) - len(block)))
         if ranges is not None:
-            block, found = _quantize(block, 4 if kind == INT4 else 8)
-            ranges[some] = found.view(-1, TILE, depth // GROUP, 2).permute(0, 2, 3, 1)
+            block, block_ranges = _quantize(block, 4 if kind == INT4 else 8)
+            ranges[tile_range] = block_ranges.view(-1, TILE, depth // GROUP, 2).permute(0, 2, 3, 1)
         target = values
-        if side == 4:  # Moved as words.
+        if side == 4:  # The four bytes that lie side by side are moved as one word.
             block, target = block.view(torch.int32), values.view(torch.int32)
-        target[some, ..., 0] = block.view(-1, TILE, block.shape[1]).mT
+        target[tile_range, ..., 0] = block.view(-1, TILE, block.shape[1]).mT
     if bias is not None:
         bias = pad(bias.to(device, torch.float32), (0, tiles * TILE - outputs))
     return Matrix(kind, outputs, inputs, values, ranges, bias)
@@ -123,5 +125,5 @@ def _quantize(block: Tensor, bits: int) -> tuple[Tensor, Tensor]:
     levels = groups.sub_(lowest.float()).div_(step.float()).round_().clamp_(0, top)
     if bits == 4:
         levels = levels[..., : GROUP // 2].add(levels[..., GROUP // 2 :], alpha=16)
-    # By way of int32, which is several times as fast.
+    # Converting by way of int32 is several times as fast.
     return levels.to(torch.int32).to(torch.uint8).flatten(1), torch.cat((step, lowest), dim=-1)

@@ -1,6 +1,6 @@
-"""The steps that a layer is made of. kernels.py has a kernel for each.
+"""The operations that a layer is made of. kernels.py has a kernel for each.
 
-Activations are [tokens, padded width], with the tokens of one row next to each other. What lies past a width is 0.
+Activations are [tokens, padded width], with the tokens of one row next to each other. The padding is 0.
 """
 
 from dataclasses import dataclass
@@ -17,16 +17,13 @@ PAGE = TILE
 
 
 def page_shape(architecture: Architecture) -> tuple[int, ...]:
-    """For each layer and head, the keys as one tile [width, PAGE] and the values as tiles [PAGE, TILE]."""
+    """For each layer and head, a page holds the keys as one tile [head_dim, PAGE] and values as tiles [PAGE, TILE]."""
     return len(architecture.windows), architecture.kv_heads, 2, padded(architecture.head_dim, TILE) * PAGE
 
 
-def activations(
-    tokens: int,
-    width: int,
-) -> Tensor:
-    """Kernels take up to 8 tokens at once, so there are spare ones behind the last."""
-    return blank((tokens + 8, padded(width)), torch.float32, "cpu")[:tokens]
+def activations(tokens: int, width: int) -> Tensor:
+    """Make a buffer for activations. Kernels take up to 8 tokens at once, so spare ones lie behind the last."""
+    return blank((tokens + 8, padded(width)), torch.float32)[:tokens]
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,7 @@ class Project:
 
 @dataclass(frozen=True)
 class Gate:
-    """The activation of the first `inner` columns, times the next `inner`."""
+    """Multiply the activation of the first `intermediate_size` columns by the columns that follow them."""
 
     source: Tensor
     intermediate_size: int
@@ -67,9 +64,9 @@ class Attend:
     key_norm: Tensor | None
     rope: Tensor
     positions: Tensor
-    """[tokens]. Filler has a negative position, and is passed over."""
+    """Each token's position [tokens]. Filler has a negative position, and is skipped."""
     pages: Tensor
-    """[rows, pages]: the address of each."""
+    """The address of each page [rows, pages]."""
     dtype: torch.dtype
     queries: Tensor
     """Room for the rotated queries."""

@@ -1,4 +1,4 @@
-"""Turn steps into a table for the CPU's kernels, and run stretches of it on all threads without Python's lock."""
+"""Turn operations into a table for the kernels, and run stretches of it on all threads without the GIL."""
 
 import ctypes
 import math
@@ -17,7 +17,7 @@ from steertui.model.backends.fused.operations import PAGE, Attend, Gate, Norm, O
 NAME, SIDE = ("fused vnni", 4) if BYTE_DOTS else ("fused", 1)
 
 _SHARES_PER_THREAD = 8
-# PyTorch's threads spin for a while after its work, so others would have to fight them for the cores.
+# The kernels run on PyTorch's threads. Those spin for a while after its work, so others would fight them for the cores.
 _PARALLEL = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 
 
@@ -26,83 +26,80 @@ class Program:
 
     def __init__(self, stages: Sequence[Sequence[Operation]]) -> None:
         rows: list[tuple[float, ...]] = [(0,) * len(kernels.FIELDS)]  # The first operation starts where this one ends.
-        task_count, scratch = 0, 16
+        task_count, scratch_size = 0, 16
         rounded: dict[torch.Size, Tensor] = {}
         self._starts = [0]
         for stage in stages:
-            for step in stage:
-                common = {"tokens": len(step.source), **_rows("source", step.source), **_rows("target", step.target)}
-                for count, fields in _entries(step, rounded):
+            for op in stage:
+                common = {"tokens": len(op.source), **_address("source", op.source), **_address("target", op.target)}
+                for count, fields in _entries(op, rounded):
                     task_count += count
                     fields = common | fields | {"end": task_count}
                     rows.append(tuple(fields.get(name, 0) for name in kernels.FIELDS))
-                if isinstance(step, Attend):
-                    scratch = MOST_ROWS * (step.pages.shape[1] * PAGE + padded(step.architecture.head_dim) + 16)
+                if isinstance(op, Attend):
+                    scratch_size = MOST_ROWS * (op.pages.shape[1] * PAGE + padded(op.architecture.head_dim) + 16)
             self._starts.append(len(rows) - 1)
-        self._table = np.array(rows, kernels.STEP)
+        self._table = np.array(rows, kernels.OPERATION)
         self._tensors = stages, rounded  # The table holds their addresses, so they must stay alive.
-        self._scratch = blank((torch.get_num_threads(), scratch), torch.float32, "cpu")
+        self._scratch = blank((torch.get_num_threads(), scratch_size), torch.float32)
 
     def run(self, first: int, end: int) -> None:
         """Run the stages from `first` up to but not including `end`."""
-        before, words, threads = self._starts[first], np.zeros(kernels.JOB_WORDS, np.int64), len(self._scratch)
-        words[kernels.STEPS] = self._table.ctypes.data + (before + 1) * kernels.STEP.itemsize
-        words[kernels.TAKEN] = words[kernels.DONE] = self._table["end"][before]
-        words[kernels.LAST] = self._table["end"][self._starts[end]]
-        words[kernels.SCRATCH], words[kernels.SCRATCH_STRIDE] = self._scratch.data_ptr(), 4 * self._scratch.stride(0)
+        before, threads = self._starts[first], len(self._scratch)
+        job = np.zeros(kernels.JOB_WORDS, np.int64)
+        job[kernels.TABLE] = self._table.ctypes.data + (before + 1) * kernels.OPERATION.itemsize
+        job[kernels.TAKEN] = job[kernels.DONE] = self._table["end"][before]
+        job[kernels.LAST] = self._table["end"][self._starts[end]]
+        job[kernels.SCRATCH], job[kernels.SCRATCH_STRIDE] = self._scratch.data_ptr(), 4 * self._scratch.stride(0)
         if _PARALLEL:
-            _PARALLEL(ctypes.c_void_p(kernels.work.address), ctypes.c_void_p(words.ctypes.data), threads, 0)
+            _PARALLEL(ctypes.c_void_p(kernels.work.address), ctypes.c_void_p(job.ctypes.data), threads, 0)
         else:  # Windows has another OpenMP.
             with ThreadPoolExecutor(threads) as pool:
-                pool.map(kernels.work.ctypes, [words.ctypes.data] * threads)
+                pool.map(kernels.work.ctypes, [job.ctypes.data] * threads)
 
 
-def _rows(name: str, tensor: Tensor | None) -> dict[str, float]:
+def _address(name: str, tensor: Tensor | None) -> dict[str, float]:
     return {} if tensor is None else {name: tensor.data_ptr(), f"{name}_stride": tensor.stride(0) * tensor.itemsize}
 
 
-def _entries(step: Operation, rounded: dict[torch.Size, Tensor]) -> Iterator[tuple[int, dict[str, float]]]:
-    """How many tasks, and the fields of the table's row. `rounded` collects room for inputs in 8 bits."""
-    tokens = len(step.source)
-    match step:
+def _entries(op: Operation, rounded: dict[torch.Size, Tensor]) -> Iterator[tuple[int, dict[str, float]]]:
+    """Yield the task count and the fields of each of an operation's table rows. `rounded` collects 8-bit buffers."""
+    tokens = len(op.source)
+    match op:
         case Norm():
-            sizes = {"width": len(step.weight), "epsilon": step.epsilon}
-            yield tokens, {"operation": kernels.NORM, "add": step.add, **sizes, **_rows("weights", step.weight)}
+            fields = {"opcode": kernels.NORM, "add": op.add, "width": len(op.weight), "epsilon": op.epsilon}
+            yield tokens, fields | _address("weights", op.weight)
         case Project(matrix=matrix, source=source):
             if BYTE_DOTS and matrix.kind >= INT8:
                 if source.shape not in rounded:
                     room = (tokens + MOST_ROWS, source.shape[1] // GROUP * ROUNDED_BYTES)
-                    rounded[source.shape] = blank(room, torch.int8, "cpu")
+                    rounded[source.shape] = blank(room, torch.int8)
                 source = rounded[source.shape]
-                yield tokens, {"operation": kernels.ROUND, "width": padded(matrix.inputs), **_rows("target", source)}
+                yield tokens, {"opcode": kernels.ROUND, "width": padded(matrix.inputs), **_address("target", source)}
             shares = min(matrix.tiles, _SHARES_PER_THREAD * torch.get_num_threads())
-            yield (
-                shares * math.ceil(tokens / kernels.TOKENS_PER_TASK),
-                {"operation": kernels.PROJECT, "add": step.add, "kind": matrix.kind, "width": padded(matrix.inputs)}
-                | {"tiles": matrix.tiles, "count": shares}
-                | _rows("source", source)
-                | _rows("weights", matrix.values)
-                | _rows("ranges", matrix.ranges)
-                | _rows("bias", matrix.bias),
-            )
+            fields = {"opcode": kernels.PROJECT, "add": op.add, "kind": matrix.kind, "width": padded(matrix.inputs)}
+            fields |= {"tiles": matrix.tiles, "count": shares}
+            fields |= _address("source", source) | _address("weights", matrix.values)
+            fields |= _address("ranges", matrix.ranges) | _address("bias", matrix.bias)
+            yield shares * math.ceil(tokens / kernels.TOKENS_PER_TASK), fields
         case Gate():
-            yield tokens, {"operation": kernels.GATE, "width": step.intermediate_size, "gelu": step.gelu}
+            yield tokens, {"opcode": kernels.GATE, "width": op.intermediate_size, "gelu": op.gelu}
         case Attend(architecture=architecture):
-            count = tokens // len(step.pages)
+            count = tokens // len(op.pages)
             fields = {
-                "kind": kind_of(step.dtype),
+                "kind": kind_of(op.dtype),
                 "count": count,
-                "width": architecture.head_dim,
+                "head_dim": architecture.head_dim,
                 "heads": architecture.heads,
                 "kv_heads": architecture.kv_heads,
-                "window": architecture.windows[step.layer],
+                "window": architecture.windows[op.layer],
                 "epsilon": architecture.epsilon,
                 "scale": architecture.score_scale,
                 "cap": architecture.score_cap,
-                "page_offset": step.layer * math.prod(page_shape(architecture)[1:]) * step.dtype.itemsize,
+                "page_offset": op.layer * math.prod(page_shape(architecture)[1:]) * op.dtype.itemsize,
             }
             for name in ("query_norm", "key_norm", "rope", "positions", "queries", "pages"):
-                fields |= _rows(name, getattr(step, name))
+                fields |= _address(name, getattr(op, name))
             blocks = math.ceil(count * architecture.heads / architecture.kv_heads / MOST_ROWS)
-            yield tokens * architecture.kv_heads, fields | {"operation": kernels.PLACE}
-            yield len(step.pages) * architecture.kv_heads * blocks, fields | {"operation": kernels.ATTEND}
+            yield tokens * architecture.kv_heads, fields | {"opcode": kernels.PLACE}
+            yield len(op.pages) * architecture.kv_heads * blocks, fields | {"opcode": kernels.ATTEND}

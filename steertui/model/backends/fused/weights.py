@@ -1,6 +1,6 @@
 """Read a checkpoint into the kernels' layout, one matrix at a time."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,11 +9,11 @@ from torch import Tensor
 
 from steertui.model.backends.fused.architecture import Architecture
 from steertui.model.backends.fused.matrix import INT4, INT8, Matrix, kind_of, pack
-from steertui.model.folder import StoredTensor
+from steertui.model.folder import StoredTensors
 from steertui.model.setup import Precision
 
 _EMBEDDING, _HEAD, _NORM = "model.embed_tokens.weight", "lm_head.weight", "model.norm.weight"
-_DTYPES = {"F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16}
+_DTYPES = ("F32", "BF16", "F16")
 
 
 @dataclass(frozen=True)
@@ -38,23 +38,21 @@ class Weights:
     blocks: tuple[Block, ...]
 
 
-def readable(architecture: Architecture, stored: Mapping[str, StoredTensor]) -> bool:
-    """Whether the files hold just the tensors that the design has. If not, transformers can say what is wrong."""
+def readable(architecture: Architecture, stored: StoredTensors) -> bool:
+    """Tell whether the files hold exactly the architecture's tensors. If not, transformers can say what is wrong."""
     expected = dict(_shapes(architecture))
     if architecture.tied and _HEAD in stored:
         expected[_HEAD] = expected[_EMBEDDING]
-    found = {name: it.shape for name, it in stored.items() if it.dtype in _DTYPES and not name.endswith("inv_freq")}
-    return found == expected
+    shapes = {name: tensor.shape for name, tensor in stored.items() if tensor.dtype in _DTYPES}
+    return expected == {name: shape for name, shape in shapes.items() if not name.endswith("inv_freq")}
 
 
 def read(
-    architecture: Architecture,
-    stored: Mapping[str, StoredTensor],
-    precision: Precision,
-    side: int,
-    report: Callable[[float], None],
+    architecture: Architecture, stored: StoredTensors, precision: Precision, side: int, report: Callable[[float], None]
 ) -> Weights:
     dtype: torch.dtype = getattr(torch, precision.dtype)
+    layer_count = len(architecture.windows)
+    norm_offset = 1 if architecture.gemma else 0
 
     def mapped(name: str) -> Tensor:
         # Each tensor has a mapping of its own, so that its pages leave memory with it.
@@ -74,14 +72,15 @@ def read(
         else:
             # The vocabulary's tables lose the most from 4 bits.
             kind = INT4 if precision.quantize == "int4" and not table else INT8
-        biases = [bias for name in names if (bias := name.replace(".weight", ".bias")) in stored]
-        return pack(parts, kind, "cpu", torch.cat([vector(it) for it in biases]) if biases else None, side)
+        bias_names = [name.replace(".weight", ".bias") for name in names]
+        biases = [vector(name) for name in bias_names if name in stored]
+        return pack(parts, kind, "cpu", torch.cat(biases) if biases else None, side)
 
     def block(number: int) -> Block:
-        report((number + 1) / (len(architecture.windows) + 1))
+        report((number + 1) / (layer_count + 1))
 
         def norm(name: str) -> Tensor:
-            return vector(f"model.layers.{number}.{name}.weight") + architecture.gemma
+            return vector(f"model.layers.{number}.{name}.weight") + norm_offset
 
         def linear(part: str, *names: str) -> Matrix:
             return matrix([f"model.layers.{number}.{part}.{name}_proj.weight" for name in names])
@@ -103,17 +102,12 @@ def read(
     embedding = matrix([_EMBEDDING], table=True)
     shared = architecture.tied and (_HEAD not in stored or torch.equal(mapped(_HEAD), mapped(_EMBEDDING)))
     head = embedding if shared else matrix([_HEAD], table=True)
-    return Weights(
-        embedding, head, vector(_NORM) + architecture.gemma, tuple(map(block, range(len(architecture.windows))))
-    )
+    return Weights(embedding, head, vector(_NORM) + norm_offset, tuple(map(block, range(layer_count))))
 
 
 def _shapes(architecture: Architecture) -> Iterator[tuple[str, tuple[int, ...]]]:
-    hidden_size, queries, keys = (
-        architecture.hidden_size,
-        architecture.heads * architecture.head_dim,
-        architecture.kv_heads * architecture.head_dim,
-    )
+    hidden_size, head_dim = architecture.hidden_size, architecture.head_dim
+    queries, keys = architecture.heads * head_dim, architecture.kv_heads * head_dim
     linears = {
         "self_attn.q_proj": (queries, hidden_size),
         "self_attn.k_proj": (keys, hidden_size),
@@ -127,7 +121,7 @@ def _shapes(architecture: Architecture) -> Iterator[tuple[str, tuple[int, ...]]]
     if architecture.sandwich:
         norms |= {"pre_feedforward_layernorm": hidden_size, "post_feedforward_layernorm": hidden_size}
     if architecture.head_norms:
-        norms |= {"self_attn.q_norm": architecture.head_dim, "self_attn.k_norm": architecture.head_dim}
+        norms |= {"self_attn.q_norm": head_dim, "self_attn.k_norm": head_dim}
     yield _NORM, (hidden_size,)
     for table in [_EMBEDDING] if architecture.tied else [_EMBEDDING, _HEAD]:
         yield table, (architecture.vocabulary, hidden_size)

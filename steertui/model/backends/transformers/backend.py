@@ -1,7 +1,7 @@
-"""Any architecture, on any device, through its own transformers code."""
+"""Load a model with transformers, and run it with hooks that push and capture the outputs of its layers."""
 
 import copy
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,10 @@ import transformers
 from torch import Tensor
 
 from steertui.common.errors import UserError
-from steertui.model.backends.interface import Floats, LayerPush, Output
+from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows
 from steertui.model.backends.transformers import hooks, packed_linear
 from steertui.model.backends.transformers.kv_cache import new_cache
-from steertui.model.folder import SAFELY
+from steertui.model.local_code import module_of
 from steertui.model.memory_plan import MemoryPlan
 
 
@@ -22,21 +22,13 @@ class TransformersBackend:
     def __init__(self, folder: Path, config: Any, plan: MemoryPlan) -> None:
         dtype, quantize = getattr(torch, plan.precision.dtype), plan.precision.quantize
         # On the CPU and in their saved precision, weights stay in their files until they are read.
-        staged = quantize != "none" or bool(plan.spread)
-        loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            folder,
-            config=config,
-            dtype="auto" if quantize != "none" else dtype,
-            device_map="cpu" if staged else plan.device,
-            weights_only=True,
-            output_loading_info=True,
-            **SAFELY,
-        )
-        module, found = loaded
-        if absent := sorted(found["missing_keys"]):
-            # transformers would fill them with random numbers.
-            raise UserError(f"It has no weights for {absent[0]}.")
-        self.module, self.device = module.eval().requires_grad_(False), plan.device
+        load_device = "cpu" if quantize != "none" or plan.spread else plan.device
+        load_dtype = "auto" if quantize != "none" else dtype
+        module, missing = module_of(transformers.AutoModelForCausalLM, folder, config, load_dtype, load_device)
+        if missing:
+            raise UserError(f"It has no weights for {missing[0]}.")
+        self.module = module.eval().requires_grad_(False)
+        self.device = plan.device
         self.layers = hooks.find(module, module.config.get_text_config(decoder=True).num_hidden_layers)
         self.layer_count = len(self.layers)
         self.vocabulary: int = module.get_input_embeddings().num_embeddings
@@ -54,16 +46,16 @@ class TransformersBackend:
         return TransformersBatch(self, padding)
 
 
-def _spread(module: Any, whole: set[str], free: Sequence[int]) -> None:
-    """Each GPU is filled to about the same share, which leaves it room for its layers' cache."""
+def _spread(module: Any, layer_classes: set[str], free: Sequence[int]) -> None:
+    """Fill each GPU to about the same share, which leaves it room for its layers' cache."""
     from accelerate import dispatch_model, infer_auto_device_map
     from accelerate.utils import get_balanced_memory
 
-    how = {"no_split_module_classes": sorted(whole)}
-    places = infer_auto_device_map(module, get_balanced_memory(module, dict(enumerate(free)), **how), **how)
-    if "disk" in places.values():
+    unsplit = {"no_split_module_classes": sorted(layer_classes)}
+    device_map = infer_auto_device_map(module, get_balanced_memory(module, dict(enumerate(free)), **unsplit), **unsplit)
+    if "disk" in device_map.values():
         raise UserError("Its layers can't be shared out among the GPUs. Try --quantize int8.")
-    dispatch_model(module, places, skip_keys=module._skip_keys_device_placement)
+    dispatch_model(module, device_map, skip_keys=module._skip_keys_device_placement)
 
 
 class TransformersBatch:
@@ -75,22 +67,19 @@ class TransformersBatch:
 
     @torch.inference_mode()
     def forward(
-        self,
-        tokens: Sequence[Sequence[int]],
-        pushes: Mapping[int, LayerPush] = {},
-        capture: Collection[int] = (),
-        logits: bool = True,
+        self, tokens: Rows, pushes: LayerPushes = NO_PUSHES, capture: Collection[int] = (), logits: bool = True
     ) -> Output:
         module, device = self._backend.module, self._backend.device
         ids = torch.tensor(tokens, device=device)  # [rows, positions]
-        start, self._length = self._length, self._length + ids.shape[1]
+        start = self._length
+        self._length += ids.shape[1]
         inputs = {"input_ids": ids, "cache": self._cache, "use_cache": True}
         if self._padding is not None:
             positions = torch.arange(self._length, device=device) - self._padding[:, None]
             inputs |= {"attention_mask": positions >= 0, "position_ids": positions[:, start:].clamp(min=0)}
         captured: dict[int, Floats] = {}
 
-        def visit(layer: int, hidden: Tensor) -> Tensor:
+        def push_and_capture(layer: int, hidden: Tensor) -> Tensor:
             if (push := pushes.get(layer)) is not None:
                 added = push(hidden.float().cpu().numpy()) if callable(push) else push
                 # The sum is taken in float32.
@@ -99,7 +88,7 @@ class TransformersBatch:
                 captured[layer] = hidden.to("cpu", torch.float32, copy=True).numpy()
             return hidden
 
-        with hooks.visiting(self._backend.layers, {*pushes, *capture}, visit):
+        with hooks.visiting(self._backend.layers, {*pushes, *capture}, push_and_capture):
             if not logits:
                 module.base_model(**inputs)
                 return Output(np.empty(0, np.float32), captured)
@@ -107,12 +96,12 @@ class TransformersBatch:
 
     @torch.inference_mode()
     def fork(self, rows: Sequence[int]) -> "TransformersBatch":
-        other = copy.copy(self)
-        other._cache = copy.deepcopy(self._cache)
+        forked = copy.copy(self)
+        forked._cache = copy.deepcopy(self._cache)
         index = torch.tensor(rows, device=self._backend.device)
-        other._cache.reorder_cache(index)  # type: ignore[arg-type]
-        other._padding = None if self._padding is None else self._padding[index]
-        return other
+        forked._cache.reorder_cache(index)  # type: ignore[arg-type]
+        forked._padding = None if self._padding is None else self._padding[index]
+        return forked
 
     def prefix(self, row: int, length: int) -> None:
-        """These kernels round by the shape of a pass, so a reply would depend on how earlier ones were written."""
+        """Give None: these kernels round by the shape of a pass, so a reply would depend on how earlier ones ran."""

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from steertui.common.errors import UserError
 
 Hook = Callable[[int, Tensor], Tensor]
-"""Gets a layer's number and its output [rows, positions, width], and returns what takes its place."""
+"""A function that gets a layer's number and its output [rows, positions, hidden size], and gives the new output."""
 
 
 def find(network: nn.Module, count: int) -> tuple[nn.Module, ...]:
-    """The list of `count` blocks that holds the most weights, leaving out vision and audio towers."""
+    """Give the list of `count` blocks that holds the most weights, leaving out vision and audio towers."""
     lists = [
         module
         for name, module in network.named_modules()
@@ -28,7 +28,7 @@ def find(network: nn.Module, count: int) -> tuple[nn.Module, ...]:
 
 @contextmanager
 def visiting(layers: Sequence[nn.Module], numbers: Iterable[int], visit: Hook) -> Iterator[None]:
-    """Call `visit` on the outputs of some layers."""
+    """Inside the `with` block, pass the output of each layer in `numbers` through `visit`."""
 
     def hook(number: int, _module: nn.Module, _inputs: object, output: Any) -> Any:
         if isinstance(output, Tensor):

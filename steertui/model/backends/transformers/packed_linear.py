@@ -1,6 +1,6 @@
 """Linear layers for the CPU that read their weights once for all lanes.
 
-Decoding is bound by reading the weights, and stock float32 `linear` takes twice as long for three rows as for
+Decoding is bound by reading the weights, and PyTorch's float32 `linear` takes twice as long for three rows as for
 one. Both layers here hold exactly the loaded weights, laid out in advance.
 """
 
@@ -10,12 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 from torch import Tensor, nn
 
-# Architectures that only ever call their linear layers. Others may read `.weight`, so they run stock.
+# These architectures only ever call their linear layers. Others may read `.weight`, so they keep PyTorch's layers.
 _CALL_ONLY = {"llama", "qwen2", "qwen3", "gemma", "gemma2", "gemma3", "gemma3_text", "mistral", "phi3", "gpt_neox"}
 
 
 class HalfStoredLinear(nn.Module):
-    """FBGEMM: float32 arithmetic on weights that are stored in 16 bits, so half as many bytes are read."""
+    """An FBGEMM layer that computes in float32 but stores its weights in 16 bits, so it reads half as many bytes."""
 
     def __init__(self, scaled: Tensor, scale: float, bias: Tensor | None) -> None:
         super().__init__()
@@ -25,8 +25,8 @@ class HalfStoredLinear(nn.Module):
 
     @classmethod
     def exact(cls, linear: nn.Linear) -> "HalfStoredLinear | None":
-        """None unless float16 holds every weight exactly. Checkpoints saved in 16 bits nearly always fit, once a
-        power of two has moved their largest weight to the top of float16's range."""
+        """Convert a layer, or give None unless float16 holds every weight exactly. Checkpoints saved in 16 bits nearly
+        always fit, once a power of two has moved their largest weight to the top of float16's range."""
         low, high = linear.weight.aminmax()
         scale = 2.0 ** (15 - math.frexp(max(-float(low), float(high), 1e-9))[1])
         scaled = linear.weight * scale
@@ -38,7 +38,7 @@ class HalfStoredLinear(nn.Module):
 
 
 class PackedLinear(nn.Module):
-    """oneDNN, in the precision that the weights have."""
+    """A oneDNN layer that computes in the precision of its weights."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
@@ -58,7 +58,7 @@ def install(network: nn.Module, model_type: str, device: str, dtype: str) -> str
         return "stock"
     halve = dtype == "float32" and torch.backends.quantized.engine in ("x86", "fbgemm")
 
-    # By name, so that each original is freed as soon as its copy is made.
+    # Layers are swapped by name, so that each original is freed as soon as its copy is made.
     def swap(name: str) -> str:
         linear = network.get_submodule(name)
         assert isinstance(linear, nn.Linear)

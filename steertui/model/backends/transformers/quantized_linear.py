@@ -16,7 +16,7 @@ class QuantizedLinear(nn.Module):
     def __init__(self, matrix: Matrix, dtype: torch.dtype) -> None:
         super().__init__()
         self._shape, self._dtype = (matrix.kind, matrix.outputs, matrix.inputs), dtype
-        for name in ("values", "ranges", "bias"):  # As buffers, so that accelerate can move them.
+        for name in ("values", "ranges", "bias"):  # They are buffers so that accelerate can move them.
             self.register_buffer(name, getattr(matrix, name))
 
     @property
@@ -25,13 +25,13 @@ class QuantizedLinear(nn.Module):
 
     @property
     def weight(self) -> Tensor:
-        """For the few architectures that read it."""
+        """Give the dequantized weights, for the few architectures that read this attribute."""
         matrix = self._matrix
         return matrix.rows(torch.arange(matrix.outputs, device=matrix.values.device)).to(self._dtype)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        matrix, device, flat = self._matrix, hidden.device, hidden.reshape(-1, hidden.shape[-1])
-        if device.type == "cpu":
+        matrix, flat = self._matrix, hidden.reshape(-1, hidden.shape[-1])
+        if hidden.device.type == "cpu":
             source, target = activations(len(flat), matrix.inputs), activations(len(flat), matrix.outputs)
             source[:, : matrix.inputs] = flat
             program.Program([[Project(source, matrix, target)]]).run(0, 1)
@@ -43,10 +43,11 @@ class QuantizedLinear(nn.Module):
 
 def install(network: Any, quantize: str, dtype: torch.dtype, device: str, spread: bool) -> str:
     """Quantize the linear layers one at a time, move the rest beside them, and name the kernel for the log."""
-    head, table = network.get_output_embeddings(), network.get_input_embeddings().weight
-    names = [name for name, it in network.named_modules() if type(it) in (nn.Linear, Conv1D) and it.weight is not table]
-    linear = sum(network.get_submodule(name).weight.numel() for name in names)
-    if sum(it.numel() for it in network.parameters() if it.ndim == 3) > linear:
+    head, embedding = network.get_output_embeddings(), network.get_input_embeddings().weight
+    names = [name for name, module in network.named_modules() if type(module) in (nn.Linear, Conv1D)]
+    names = [name for name in names if network.get_submodule(name).weight is not embedding]
+    linear_parameters = sum(network.get_submodule(name).weight.numel() for name in names)
+    if sum(parameter.numel() for parameter in network.parameters() if parameter.ndim == 3) > linear_parameters:
         raise UserError("Most of its weights are in experts, which can't be quantized. Use --quantize none.")
     side, kernel = (program.SIDE, f"stock with {program.NAME} matrices") if device == "cpu" else (1, "stock")
     device = "cpu" if spread else device  # accelerate moves them later.
