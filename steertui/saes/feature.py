@@ -11,11 +11,11 @@ Scaling: TypeAlias = Literal["none", "constant_norm_rescale", "layer_norm"]
 
 
 class Feature(Struct, frozen=True):
-    """How to read one feature of a sparse autoencoder (SAE)."""
+    """Everything needed to compute the activation of one feature of a sparse autoencoder (SAE)."""
 
     sae: str
     digest: str
-    """Where the SAE is, and what it is."""
+    """A digest of the weights. `sae` says where the SAE is, and this tells whether it is still the same one."""
     index: Annotated[int, Meta(ge=0)]
     unit: Annotated[float, Meta(gt=0)]
     """The activation that strength 1 stands for."""
@@ -24,9 +24,9 @@ class Feature(Struct, frozen=True):
     threshold: float
     scaling: Scaling
     scale: Annotated[float, Meta(gt=0)]
-    """What that scaling usually comes to. The class gap holds it."""
+    """The factor that the scaling usually comes to. The class gap includes it."""
     top: int | None
-    """It fires only while among this many strongest. Telling that takes the whole SAE."""
+    """The feature fires only while it is among this many strongest ones. Deciding that takes the whole SAE."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class FeatureMatch:
     label: str
     activation: float | None = None
     token: str = ""
-    """Where in a text it fires most."""
+    """The token of the searched text on which the feature fires most."""
 
     def __str__(self) -> str:
         fired = "" if self.activation is None else f"{self.activation:>8.4g} on {f'‘{one_line(self.token)}’':<14}"

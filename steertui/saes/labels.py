@@ -1,4 +1,4 @@
-"""Neuronpedia's exported labels: JSON or JSON lines, perhaps gzipped, in a file or a folder of batches."""
+"""Read Neuronpedia's exported labels: JSON or JSON lines, perhaps gzipped, in a file or a folder of batches."""
 
 import gzip
 import re
@@ -22,24 +22,27 @@ class _Label(msgspec.Struct):
 
 
 def read(path: Path, sae: Sae) -> dict[int, str]:
-    paths = sorted(it for it in path.rglob("*.json*") if "explanations" in it.parts or it.parent == path)
-    found = [label for it in (paths if path.is_dir() else [path]) for label in _decoded(it) if label.description]
-    here = [
-        it
-        for it in found
-        if (re.findall(r"^\d+", str(it.layer)) or [sae.named_layer])[0] in (str(sae.named_layer), sae.named_layer)
-    ]
-    if not here:
-        other = f" They are for {found[0].layer}." if found else ""
-        raise UserError(f"{path} holds no labels for layer {sae.named_layer}.{other}")
-    if len(sets := sorted({str(it.layer) for it in here})) > 1:
-        raise UserError(f"{path} has labels for both {sets[0]} and {sets[1]}. Give those of one SAE.")
-    if strays := [it.index for it in here if not 0 <= it.index < len(sae.bias)]:
+    """Give the SAE's labels by feature index. Several labels of one feature are joined."""
+    batches = sorted(file for file in path.rglob("*.json*") if "explanations" in file.parts or file.parent == path)
+    files = batches if path.is_dir() else [path]
+    exported = [label for file in files for label in _decoded(file) if label.description]
+    labels = [label for label in exported if _may_be_for(label, sae.named_layer)]
+    if not labels:
+        hint = f" They are for {exported[0].layer}." if exported else ""
+        raise UserError(f"{path} holds no labels for layer {sae.named_layer}.{hint}")
+    if len(names := sorted({str(label.layer) for label in labels})) > 1:
+        raise UserError(f"{path} has labels for both {names[0]} and {names[1]}. Give those of one SAE.")
+    if strays := [label.index for label in labels if not 0 <= label.index < len(sae.bias)]:
         raise UserError(f"{path} labels feature {strays[0]:,}, and this SAE has {len(sae.bias):,}. It is for another.")
-    labels: dict[int, list[str]] = {}
-    for it in here:
-        labels.setdefault(it.index, []).append(one_line(it.description or ""))
-    return {index: "; ".join(dict.fromkeys(texts)) for index, texts in labels.items()}
+    descriptions: dict[int, list[str]] = {}
+    for label in labels:
+        descriptions.setdefault(label.index, []).append(one_line(label.description or ""))
+    return {index: "; ".join(dict.fromkeys(texts)) for index, texts in descriptions.items()}
+
+
+def _may_be_for(label: _Label, layer: int) -> bool:
+    number = re.match(r"\d+", str(label.layer))
+    return number is None or number[0] == str(layer)
 
 
 def _decoded(path: Path) -> list[_Label]:

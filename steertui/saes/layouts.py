@@ -1,8 +1,7 @@
-"""Read each publisher's layout. docs/exchange.md lists them."""
+"""Read an SAE from any publisher's file layout. docs/exchange.md lists the layouts."""
 
 import json
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 from weakref import WeakValueDictionary
@@ -22,7 +21,7 @@ MAX_BYTES = 20_000_000_000
 
 _OPEN: WeakValueDictionary[str, Sae] = WeakValueDictionary()
 _NEEDED: dict[str, Sae] = {}
-"""Those that a top-k feature has been clamped with. The token loop must not have to read one twice."""
+"""The SAEs that a top-k feature has been clamped with, by digest. The token loop must not have to read one twice."""
 
 Arrays = dict[str, Floats]
 
@@ -31,8 +30,12 @@ def load(typed: str, report: Report = lambda doing, share: None) -> Sae:
     path, source = locate(typed, report)
     report("Reading the SAE", None)
     arrays, _ = tensor_files.read(path, MAX_BYTES)
-    read: Callable[[Path, str, Arrays], Sae] = _saelens if path.suffix == ".safetensors" else _qwen
-    read = _goodfire if "encoder_linear.weight" in arrays else _gemma if "w_enc" in arrays else read
+    if "encoder_linear.weight" in arrays:
+        read = _goodfire
+    elif "w_enc" in arrays:
+        read = _gemma
+    else:
+        read = _saelens if path.suffix == ".safetensors" else _qwen
     try:
         sae = read(path, source, arrays)
     except KeyError as error:
@@ -40,20 +43,20 @@ def load(typed: str, report: Report = lambda doing, share: None) -> Sae:
     except (ValueError, TypeError, AttributeError) as error:
         raise UserError(f"The parts of {source} don't make an SAE ({error}).") from None
     features = sae.encoder.shape[:1]
-    agree = sae.encoder.ndim == 2 and sae.encoder.shape == sae.decoder.shape
-    if not (agree and sae.bias.shape == sae.threshold.shape == features and 0 <= (sae.top or 0) <= features[0]):
+    matrices_ok = sae.encoder.ndim == 2 and sae.encoder.shape == sae.decoder.shape
+    if not (matrices_ok and sae.bias.shape == sae.threshold.shape == features and 0 <= (sae.top or 0) <= features[0]):
         raise UserError(f"The tensors of {source} have shapes that don't make an SAE.")
     _OPEN[sae.digest] = sae
     return sae
 
 
 def is_held(feature: Feature) -> bool:
-    """Whether `of` would give the feature's SAE at once."""
+    """Tell whether `of` would give the feature's SAE at once."""
     return feature.digest in _NEEDED
 
 
 def of(feature: Feature, report: Report = lambda doing, share: None) -> Sae:
-    """The SAE that a feature came from."""
+    """Give the SAE that a feature came from, and keep it in memory."""
     if feature.digest not in _NEEDED:
         try:
             sae = _OPEN.get(feature.digest) or load(feature.sae, report)
@@ -78,7 +81,7 @@ def _settings(path: Path) -> Any:
         raise UserError(f"{path} is not JSON.") from None
 
 
-def _elsewhere(source: str, point: str) -> UserError:
+def _not_residual(source: str, point: str) -> UserError:
     return UserError(
         f"{source} reads {point}, and a fader pushes a layer's output. Pick an SAE of the residual stream."
     )
@@ -103,7 +106,7 @@ def _gemma(path: Path, source: str, arrays: Arrays) -> Sae:
     point, kind = settings.get("hf_hook_point_in") or "", path.parent.parent.name
     residual = re.fullmatch(r".*layers\.\d+\.output", point) if point else kind.startswith("resid_post")
     if not residual or settings.get("hf_hook_point_out") not in (None, point):
-        raise _elsewhere(source, point or f"what its folder calls {kind}")
+        raise _not_residual(source, point or f"what its folder calls {kind}")
     layer = _named_layer(source, point or path.parent.name)
     threshold = np.maximum(arrays["threshold"], 0)
     return Sae(source, layer, layer, arrays["w_enc"].T, arrays["w_dec"], arrays["b_enc"], threshold)
@@ -117,22 +120,20 @@ def _saelens(path: Path, source: str, arrays: Arrays) -> Sae:
     settings = _settings(path.with_name("cfg.json"))
     settings |= settings.get("metadata") or {}
     point = settings.get("hook_name") or settings["hook_point"]
-    if not re.fullmatch(r"blocks\.\d+\.hook_resid_(pre|post)|.*layers\.\d+", point) or point.endswith(
-        ".0.hook_resid_pre"
-    ):
-        raise _elsewhere(source, point)
-    named = _named_layer(source, point)
+    residual = re.fullmatch(r"blocks\.\d+\.hook_resid_(pre|post)|.*layers\.\d+", point)
+    if not residual or point.endswith(".0.hook_resid_pre"):
+        raise _not_residual(source, point)
+    named_layer = _named_layer(source, point)
 
     # Before version 6 the activation function was a setting of the standard architecture.
-    function, extras = (
-        settings.get("activation_fn_str") or settings.get("activation_fn"),
-        settings.get("activation_fn_kwargs") or {},
-    )
+    function = settings.get("activation_fn_str") or settings.get("activation_fn")
+    extras = settings.get("activation_fn_kwargs") or {}
     kind = function if function not in (None, "relu") else settings.get("architecture", "standard")
     scaling: Any = settings.get("normalize_activations") or "none"
     if kind not in ("standard", "jumprelu", "topk", "gated") or extras.get("signed"):
         raise UserError(f"{source} is of the kind {kind}. steertui reads standard, jumprelu, topk and gated SAEs.")
-    if scaling not in get_args(Scaling) or any((it != 1).any() for name, it in arrays.items() if "scaling_f" in name):
+    has_scaling_factors = any((array != 1).any() for name, array in arrays.items() if "scaling_f" in name)
+    if scaling not in get_args(Scaling) or has_scaling_factors:
         raise UserError(
             f"{source} scales its input or output in a way that steertui can't repeat. Fold that into its weights."
         )
@@ -151,5 +152,5 @@ def _saelens(path: Path, source: str, arrays: Arrays) -> Sae:
     if (settings.get("model_from_pretrained_kwargs") or {}).get("center_writing_weights"):
         encoder = encoder - encoder.mean(1, keepdims=True)  # It was trained on activations less their own mean.
     top = int(settings.get("k") or extras["k"]) if kind == "topk" else None
-    layer = named - point.endswith("_pre")
-    return Sae(source, layer, named, encoder, decoder, bias, np.maximum(threshold, 0), top, scaling)
+    layer = named_layer - 1 if point.endswith("_pre") else named_layer
+    return Sae(source, layer, named_layer, encoder, decoder, bias, np.maximum(threshold, 0), top, scaling)

@@ -1,4 +1,4 @@
-"""From what a user types to one SAE's file, on disk or from the hub. Only that one is fetched."""
+"""Find the SAE file that a user names, on disk or on the hub. From a repository of many, only that one is fetched."""
 
 import re
 from collections.abc import Iterable
@@ -14,19 +14,19 @@ _SHOWN = 6
 
 
 def layer_in(name: str) -> int | None:
-    found = re.findall(r"(?:layers?[_.]?|blocks\.|-l)(\d+)", name)
-    return int(found[-1]) if found else None
+    numbers = re.findall(r"(?:layers?[_.]?|blocks\.|-l)(\d+)", name)
+    return int(numbers[-1]) if numbers else None
 
 
 def locate(typed: str, report: Report) -> tuple[Path, str]:
-    """The file, and a source that names just it. `typed` is a file, folder or hub id, perhaps with `:WHICH`."""
+    """Give the file, and a source that names only it. `typed` is a file, folder or hub id, perhaps with `:WHICH`."""
     place, which = typed.strip(), ""
     if not paths.from_user(place).exists() and ":" in place:
         place, _, which = place.rpartition(":")
-    # Not resolved: the hub's cache links each file to one without a name, and the name holds the layer.
+    # Links aren't resolved: the hub's cache links each file to a nameless one, and the name holds the layer.
     path = paths.from_user(place).absolute()
     if place and path.is_dir():
-        path /= _choose(place, (it.relative_to(path).as_posix() for it in path.rglob("*")), which)
+        path /= _choose(place, (file.relative_to(path).as_posix() for file in path.rglob("*")), which)
     if place and path.is_file():
         return path, str(path)
     if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", place):
@@ -34,31 +34,34 @@ def locate(typed: str, report: Report) -> tuple[Path, str]:
 
     from steertui.model import hub
 
-    if _WEIGHTS.search(which) and (found := hub.cached_file(place, which)):
-        return found, f"{place}:{which}"
+    if _WEIGHTS.search(which) and (cached := hub.cached_file(place, which)):
+        return cached, f"{place}:{which}"
     report(f"Looking up {place}", None)
     names = hub.file_names(place)
     name = _choose(place, names, which)
-    beside = str(Path(name).with_name(_SETTINGS.get(Path(name).name, Path(name).name)).as_posix())
-    wanted = dict.fromkeys(it for it in (beside, name) if it in names)
-    return hub.fetch(place, list(wanted), lambda share: report(f"Downloading {name}", share)), f"{place}:{name}"
+    settings = _SETTINGS.get(Path(name).name)
+    needed = [Path(name).with_name(settings).as_posix(), name] if settings else [name]
+    wanted = [file for file in needed if file in names]
+    return hub.fetch(place, wanted, lambda share: report(f"Downloading {name}", share)), f"{place}:{name}"
 
 
 def _choose(place: str, names: Iterable[str], which: str) -> str:
-    every = sorted(it for it in names if _WEIGHTS.search(it))
-    if not every:
+    saes = sorted(name for name in names if _WEIGHTS.search(name))
+    if not saes:
         raise UserError(f"{place} holds no SAE in the layout of Qwen-Scope, Gemma Scope 2, Goodfire or SAELens.")
     if which.isdecimal():
-        found = [it for it in every if layer_in(it) == int(which)]
-        # Gemma Scope has many for a layer. The residual stream's usual one is meant.
+        matches = [name for name in saes if layer_in(name) == int(which)]
+        # Gemma Scope has many SAEs for a layer, so prefer the usual one of the residual stream.
         for usual in ("resid_post", "width_16k", "l0_medium", "resid_post/"):
-            found = [it for it in found if usual in it] or found
+            matches = [name for name in matches if usual in name] or matches
     else:
-        exact = [it for it in every if which.strip("/") in (it, it.rpartition("/")[0])]
-        found = (which and exact) or [it for it in every if which in it]
-    if len(found) == 1:
-        return found[0]
-    some = found or every
-    listed = ", ".join(some[:_SHOWN]) + f" and {len(some) - _SHOWN} more" * (len(some) > _SHOWN)
-    problem = f"has {len(found)} SAEs that could be meant" if found else f"has no SAE for {which!r}"
+        exact = [name for name in saes if which.strip("/") in (name, name.rpartition("/")[0])]
+        matches = exact if which and exact else [name for name in saes if which in name]
+    if len(matches) == 1:
+        return matches[0]
+    choices = matches or saes
+    listed = ", ".join(choices[:_SHOWN])
+    if len(choices) > _SHOWN:
+        listed += f" and {len(choices) - _SHOWN} more"
+    problem = f"has {len(matches)} SAEs that could be meant" if matches else f"has no SAE for {which!r}"
     raise UserError(f"{place} {problem}. After a colon, add a layer's number or one of: {listed}.")

@@ -11,29 +11,28 @@ from steertui.saes.feature import Feature, Scaling
 
 
 def scaled(hidden: Floats, scaling: Scaling) -> tuple[Floats, Floats]:
-    """What an SAE reads of [positions, width], and by position what it scales its output by."""
-    scale = np.ones(len(hidden), np.float32)
+    """Give an SAE's input for `hidden` [positions, hidden size], and the factor on its output at each position."""
     if scaling == "constant_norm_rescale":
         scale = np.maximum(np.linalg.norm(hidden, axis=-1) / np.float32(hidden.shape[-1] ** 0.5), np.float32(1e-30))
         return hidden / scale[:, None], scale
     if scaling == "layer_norm":
         scale = hidden.std(-1, ddof=1)
         return (hidden - hidden.mean(-1, keepdims=True)) / (scale[:, None] + np.float32(1e-5)), scale
-    return hidden, scale
+    return hidden, np.ones(len(hidden), np.float32)
 
 
 @dataclass(frozen=True)
 class Sae:
     source: str
     layer: int
-    """It reads this layer's output."""
+    """The layer whose output the SAE encodes."""
     named_layer: int
-    """The layer in its name. That is the next one, if it is said to read a layer's input."""
-    encoder: Floats  # [features, width], as is the decoder
+    """The layer in the SAE's name. It is `layer` + 1 if the publisher names the layer whose input is encoded."""
+    encoder: Floats  # [features, hidden size], as is the decoder
     decoder: Floats
     bias: Floats  # [features], as is the threshold
     threshold: Floats
-    """0 makes it a ReLU."""
+    """A feature fires only above its threshold. A threshold of 0 makes that a ReLU."""
     top: int | None = None
     scaling: Scaling = "none"
 
@@ -43,17 +42,18 @@ class Sae:
         return hashlib.sha256(sample.tobytes() + self.bias.tobytes() + repr(self.top).encode()).hexdigest()[:16]
 
     def encode(self, hidden: Floats) -> Floats:
-        """From [positions, width] to [positions, features]."""
+        """Turn `hidden` [positions, hidden size] into feature activations [positions, features]."""
         import torch  # NumPy's product has threads of its own, which would spin against the model's.
 
-        read = torch.from_numpy(scaled(hidden, self.scaling)[0])
-        before = (read @ torch.from_numpy(self.encoder).T).numpy() + self.bias
-        fires = before > self.threshold
+        inputs = torch.from_numpy(scaled(hidden, self.scaling)[0])
+        pre_activations = (inputs @ torch.from_numpy(self.encoder).T).numpy() + self.bias
+        fires = pre_activations > self.threshold
         if self.top:
-            fires &= before >= np.partition(before, -self.top, axis=1)[:, -self.top, None]
-        result: Floats = before * fires
+            fires &= pre_activations >= np.partition(pre_activations, -self.top, axis=1)[:, -self.top, None]
+        result: Floats = pre_activations * fires
         return result
 
     def feature(self, index: int, unit: float, scale: float) -> Feature:
-        numbers = self.encoder[index].astype("<f4").tobytes(), float(self.bias[index]), float(self.threshold[index])
-        return Feature(self.source, self.digest, index, unit, *numbers, self.scaling, scale, self.top)
+        encoder = self.encoder[index].astype("<f4").tobytes()
+        bias, threshold = float(self.bias[index]), float(self.threshold[index])
+        return Feature(self.source, self.digest, index, unit, encoder, bias, threshold, self.scaling, scale, self.top)
