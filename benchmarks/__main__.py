@@ -12,8 +12,8 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc_
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(ALL)} (default: {' '.join(USUAL)})")
 parser.add_argument("--model", default="smol")
 arguments = parser.parse_args()
-if strange := set(arguments.names) - set(ALL):
-    parser.error(f"no benchmark is called {min(strange)}")
+if unknown_names := set(arguments.names) - set(ALL):
+    parser.error(f"no benchmark is called {min(unknown_names)}")
 for name in arguments.names or USUAL:
     print(f"\n## {name}\n", flush=True)
     with tempfile.TemporaryDirectory() as home:

@@ -1,4 +1,4 @@
-"""What the screen costs: the real app in a pseudo-terminal, drawing and not drawing by turns.
+"""Measure what the screen costs, with the real app in a pseudo-terminal, drawing and not drawing by turns.
 
 Without drawing it runs what `steertui generate` runs: the same loop, lanes and log. Taking turns within one reply
 cancels the machine's swings. Run as a module, this is that app.
@@ -21,7 +21,7 @@ from steertui.sessions.writer import folder
 from steertui.steering.state import Setting
 
 WINDOW = 32
-"""Tokens. Even windows are drawn."""
+"""The number of tokens in a window. Even windows are drawn."""
 LONG = 4224
 KEYS = 200
 _PATIENCE = 3600
@@ -35,8 +35,9 @@ def _app(model: str, tokens: int, by_turns: bool = True) -> Iterator[Terminal]:
 
 
 def _send(terminal: Terminal, turn: int) -> None:
-    for earlier in folder().glob("*.jsonl") if turn == 0 else ():
-        earlier.unlink()
+    if turn == 0:
+        for earlier in folder().glob("*.jsonl"):
+            earlier.unlink()
     before, deadline = _ended_at(), time.monotonic() + _PATIENCE
     terminal.type(f"{PROMPTS[6]}\r")
     while _ended_at() <= before:
@@ -47,7 +48,7 @@ def _send(terminal: Terminal, turn: int) -> None:
 
 
 def _ended_at() -> int:
-    """The log's size, or 0 while a reply is being written. One read tells both, since the log grows meanwhile."""
+    """Give the log's size, or 0 while a reply is being generated. One read tells both, as the log grows meanwhile."""
     for path in sorted(folder().glob("*.jsonl"))[-1:]:
         with path.open("rb") as file:
             file.seek(max(0, path.stat().st_size - 1000))
@@ -62,9 +63,9 @@ def _replies() -> list[Reply]:
 
 def _compare(where: str, stretches: Sequence[tuple[Reply, int]]) -> None:
     """Each stretch is a drawn window and the undrawn one after it."""
-    pairs = [[reply.tokens[at + WINDOW * it].ms for it in range(3)] for reply, at in stretches]
-    ratios = [(end - middle) / (middle - start) for start, middle, end in pairs]
-    speed = statistics.median(1000 * WINDOW / (end - middle) for _, middle, end in pairs)
+    boundaries = [[reply.tokens[at + WINDOW * window].ms for window in range(3)] for reply, at in stretches]
+    ratios = [(end - middle) / (middle - start) for start, middle, end in boundaries]
+    speed = statistics.median(1000 * WINDOW / (end - middle) for _, middle, end in boundaries)
     print(f"{where}: {spread(ratios, 'of')} the {speed:.1f} tok/s without drawing", flush=True)
 
 
@@ -72,9 +73,9 @@ def run(model: str) -> None:
     with _app(model, LONG, by_turns=False) as terminal:
         terminal.type(f"{PROMPTS[6]}\r")
         terminal.until("tok/s")
-        chance, delays = random.Random(0), []
+        rng, delays = random.Random(0), []
         for press in range(KEYS):
-            terminal.wait(chance.uniform(0.1, 0.3))
+            terminal.wait(rng.uniform(0.1, 0.3))
             began = time.perf_counter()
             terminal.type("\x1b[D" if press % 2 == 0 else "\x1b[C")
             terminal.until(r"\+0\.[5-9]" if press % 2 == 0 else r"\+1\.0")
@@ -97,9 +98,9 @@ def run(model: str) -> None:
         for turn in range(1, 54):
             _send(terminal, turn)
     replies = _replies()
-    _compare("turns 45 to 54", [(it, 0) for it in replies[44:]])
+    _compare("turns 45 to 54", [(reply, 0) for reply in replies[44:]])
     print(f"first token of turn 1: {spread(firsts, 'ms')}")
-    print(f"first token of turns 18 to 22: {spread([it.tokens[0].ms for it in replies[17:22]], 'ms')}")
+    print(f"first token of turns 18 to 22: {spread([reply.tokens[0].ms for reply in replies[17:22]], 'ms')}")
 
 
 def _main(model: str, tokens: str, by_turns: str) -> None:

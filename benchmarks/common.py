@@ -31,7 +31,7 @@ def spread(values: Sequence[float], unit: str) -> str:
 
 
 def runtime_with(load_options: LoadOptions, *names: str) -> "Runtime":
-    """A model with these directions built, at their provisional layers."""
+    """Load a model and build these directions, at their provisional layers."""
     from steertui.runtime.loading import load_model
     from steertui.runtime.runtime import Runtime
 
@@ -42,14 +42,14 @@ def runtime_with(load_options: LoadOptions, *names: str) -> "Runtime":
 
 
 def endless(load_options: LoadOptions) -> "Model":
-    """A model that writes on past its end tokens, so that replies have a known length."""
+    """Load a model that generates past its end tokens, so that replies have a known length."""
     from steertui.runtime.loading import load_model
 
     return replace(load_model(load_options), end_tokens=frozenset())
 
 
 def with_faders(model: "Model") -> "Runtime":
-    """Eight random directions, each with its meter, on layers across the model. One of them pushes."""
+    """Give a runtime with eight random directions, each with its meter, on layers across the model. One pushes."""
     from steertui.runtime.runtime import Runtime
     from steertui.steering.pushes import random_unit
 

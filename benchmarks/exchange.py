@@ -1,4 +1,4 @@
-"""Vectors and SAEs against the real tools. It needs `make peers`, and llama.cpp's `llama-server` on the PATH."""
+"""Check vectors and SAEs against the real tools. It needs `make peers`, and llama.cpp's `llama-server` on the PATH."""
 
 import importlib
 import json
@@ -52,7 +52,7 @@ def _peer(environment: str, module: str, *arguments: object) -> str:
 
 
 def _repeng(model: Model, folder: Path) -> None:
-    middle, prompts = model.layer_count // 2, [model.chat.prompt(it) for it in PROMPTS]
+    middle, prompts = model.layer_count // 2, [model.chat.prompt(prompt) for prompt in PROMPTS]
     layers, pairs = list(range(middle - 2, middle + 3)), list(zip(*find_concept("joy")[0].sides(), strict=True))
     task = {"layers": layers, "pairs": pairs, "prompts": prompts, "strength": 5 * STRENGTH, "tokens": TOKENS}
     (folder / "task.json").write_text(json.dumps(task))
@@ -64,19 +64,18 @@ def _repeng(model: Model, folder: Path) -> None:
     runtime = Runtime(model, Steering(), lambda event: None, lambda status: None)
     runtime.directions.require("theirs")
     runtime.steering.set({"theirs": Setting(5 * STRENGTH)})
-    ours = [runtime.generate(MessageRequest(it, Options(scope="all", max_tokens=TOKENS))) for it in PROMPTS]
+    ours = [runtime.generate(MessageRequest(prompt, Options(scope="all", max_tokens=TOKENS))) for prompt in PROMPTS]
     theirs = json.loads((folder / "replies.json").read_text())
-    same, plain = (sum(it.ids[lane] == ids for it, ids in zip(ours, theirs, strict=True)) for lane in (STEERED, -1))
+    same = sum(reply.ids[STEERED] == ids for reply, ids in zip(ours, theirs, strict=True))
+    plain = sum(reply.ids[-1] == ids for reply, ids in zip(ours, theirs, strict=True))
     print(f"repeng's vector at layers {layers}: {same} of {len(ours)} replies are repeng's own; of the plain, {plain}")
 
 
 def _llama_cpp(model: Model, folder: Path) -> None:
-    """llama.cpp's log-probabilities under our export, against ours under that push and under its neighbours."""
-    record, prompts = (
-        run_to_end(prepare.build_and_store(model, find_concept("joy")[0])),
-        [model.chat.prompt(it) for it in PROMPTS],
-    )
-    vector_files.export(record, STRENGTH, folder / "ours.gguf", model.model_type)
+    """Compare llama.cpp's log-probabilities under our export with ours under that push and under its neighbours."""
+    stored = run_to_end(prepare.build_and_store(model, find_concept("joy")[0]))
+    prompts = [model.chat.prompt(prompt) for prompt in PROMPTS]
+    vector_files.export(stored, STRENGTH, folder / "ours.gguf", model.model_type)
     weights = _peer("llama", "to_gguf", model.setup.model).strip()
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -86,8 +85,8 @@ def _llama_cpp(model: Model, folder: Path) -> None:
             theirs = [_likeliest(server, port, prompt) for prompt in prompts]
         finally:
             server.kill()
-    layer = record.direction().layer
-    push = np.float32(STRENGTH * record.by_layer.class_gap[layer]) * record.by_layer.vectors[layer]
+    layer = stored.direction().layer
+    push = np.float32(STRENGTH * stored.by_layer.class_gap[layer]) * stored.by_layer.vectors[layer]
     print("| steertui pushes | mean difference from llama.cpp, in the 20 likeliest tokens' log-probabilities |")
     for shift, scale in ((0, 1.0), (-1, 1.0), (1, 1.0), (0, 0.95), (0, 1.05), (0, 0.0)):
         errors = []
@@ -95,7 +94,7 @@ def _llama_cpp(model: Model, folder: Path) -> None:
             ours = log_softmax(
                 model.backend.batch().forward([prompt], {layer + shift: np.float32(scale) * push}).logits[0]
             )
-            errors += [abs(float(ours[it["id"]]) - it["logprob"]) for it in top]
+            errors += [abs(float(ours[token["id"]]) - token["logprob"]) for token in top]
         print(f"| layer {layer + shift}, {scale:g} times the size | {np.mean(errors):.4f} |")
 
 
@@ -116,7 +115,7 @@ def _saelens(folder: Path) -> None:
     sae_files = importlib.import_module("tests.sae_files")
 
     qwen, gemma, goodfire = (
-        layouts.load(it(folder)[0]).source for it in (sae_files.qwen, sae_files.gemma, sae_files.goodfire)
+        layouts.load(make(folder)[0]).source for make in (sae_files.qwen, sae_files.gemma, sae_files.goodfire)
     )
     published = [
         ("qwen_scope_sae_huggingface_loader", f"Qwen/{Path(qwen).parent.name}", "layer1.sae.pt", qwen),
@@ -141,5 +140,5 @@ def _saelens(folder: Path) -> None:
         sae = layouts.load(path)
         ours = sae.encode(hidden)
         decoded = ours @ sae.decoder * scaled(hidden, sae.scaling)[1][:, None]
-        worst = [float(np.abs(one - other.numpy()).max()) for one, other in ((ours, fired), (decoded, output))]
+        worst = [float(np.abs(mine - peer.numpy()).max()) for mine, peer in ((ours, fired), (decoded, output))]
         print(f"SAELens, {Path(path).name}: activations differ by {worst[0]:.0e} at most, outputs by {worst[1]:.0e}")

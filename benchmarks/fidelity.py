@@ -1,4 +1,4 @@
-"""How far each precision moves the next-token distribution, and the directions, from float32."""
+"""Measure how far each precision moves the next-token distribution, and the directions, from float32."""
 
 import statistics
 
@@ -20,23 +20,18 @@ CONCEPTS = ("joy", "french", "pirate", "golden_gate")
 OPTIONS = Options(max_tokens=64)
 
 
-def _read(model: Model, rows: list[Row]) -> torch.Tensor:
-    """[tokens, vocabulary]: the log-probabilities before each given token."""
-    steps = (
-        it for it in generate(model, rows, OPTIONS, lambda index: [{}] * len(rows), model.chunk) if isinstance(it, Step)
-    )
-    return torch.cat(
-        [
-            torch.from_numpy(step.output.logits)[
-                [at for at, row in enumerate(rows) if step.index < len(row.given)]
-            ].log_softmax(1)
-            for step in steps
-        ]
-    )
+def _log_probabilities(model: Model, rows: list[Row]) -> torch.Tensor:
+    """Give the log-probabilities before each given token: [tokens, vocabulary]."""
+    by_step = []
+    for step in generate(model, rows, OPTIONS, lambda index: [{}] * len(rows), model.chunk):
+        if isinstance(step, Step):
+            unfinished = [number for number, row in enumerate(rows) if step.index < len(row.given)]
+            by_step.append(torch.from_numpy(step.output.logits)[unfinished].log_softmax(1))
+    return torch.cat(by_step)
 
 
 def _directions(model: Model) -> np.ndarray:
-    """[concepts, layers, width]"""
+    """Build each concept's vectors: [concepts, layers, hidden size]."""
     return np.stack(
         [run_to_end(prepare.build_and_store(model, find_concept(name)[0])).by_layer.vectors for name in CONCEPTS]
     )
@@ -44,22 +39,23 @@ def _directions(model: Model) -> np.ndarray:
 
 def run(model: str) -> None:
     exact = load_model(LoadOptions(model, dtype="float32"))
-    prompts = [exact.chat.prompt(it) for it in PROMPTS]
-    written = run_to_end(completions.complete(exact, [completions.CompletionRequest(it) for it in prompts], OPTIONS))
-    rows = [Row(prompt, given=reply.tokens) for prompt, reply in zip(prompts, written, strict=True)]
-    expected, directions = _read(exact, rows), _directions(exact)
+    prompts = [exact.chat.prompt(prompt) for prompt in PROMPTS]
+    requests = [completions.CompletionRequest(prompt) for prompt in prompts]
+    replies = run_to_end(completions.complete(exact, requests, OPTIONS))
+    rows = [Row(prompt, given=reply.tokens) for prompt, reply in zip(prompts, replies, strict=True)]
+    expected, directions = _log_probabilities(exact, rows), _directions(exact)
     del exact
     print(f"{len(expected)} tokens of {len(rows)} replies; {', '.join(CONCEPTS)} at every layer")
     print("| weights | mean KL, nats | same likeliest token | median cosine | lowest cosine |")
-    for choice in (
+    for load_options in (
         LoadOptions(model, dtype="bfloat16"),
         LoadOptions(model, quantize="int8"),
         LoadOptions(model, quantize="int4"),
     ):
-        other = load_model(choice)
-        found, cosines = _read(other, rows), (_directions(other) * directions).sum(-1)
-        divergence = float((expected.exp() * (expected - found)).sum(1).mean())
-        same = float((found.argmax(1) == expected.argmax(1)).float().mean())
+        other = load_model(load_options)
+        actual, cosines = _log_probabilities(other, rows), (_directions(other) * directions).sum(-1)
+        divergence = float((expected.exp() * (expected - actual)).sum(1).mean())
+        same = float((actual.argmax(1) == expected.argmax(1)).float().mean())
         print(
             f"| {other.setup.precision} | {divergence:.2g} | {same:.1%} | {statistics.median(cosines.flat):.4f} "
             f"| {cosines.min():.4f} |",

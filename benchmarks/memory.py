@@ -1,4 +1,4 @@
-"""Peak memory, load included, of a reply that fills a context. Run as a module, this is one such reply."""
+"""Measure the peak memory, load included, of a reply that fills a context. Run as a module, this is one such reply."""
 
 import subprocess
 import sys
@@ -29,8 +29,8 @@ def _main(folder: str, quantize: Any, context: str) -> None:
     began = time.perf_counter()
     model = endless(LoadOptions(folder, quantize=quantize, context=int(context)))
     loading, runtime = time.perf_counter() - began, with_faders(model)
-    overhead, each = len(model.chat.prompt("a")), len(model.chat.encode(" a" * 100)) / 100
-    message = "a" + " a" * int((model.context - TOKENS - overhead) / each)
+    overhead, tokens_per_word = len(model.chat.prompt("a")), len(model.chat.encode(" a" * 100)) / 100
+    message = "a" + " a" * int((model.context - TOKENS - overhead) / tokens_per_word)
     reply = runtime.generate(MessageRequest(message, DEFAULTS.changed(max_tokens=TOKENS)))
     shared, length = peak_memory(model.setup.device), len(reply.started.prompt_ids) + len(reply.tokens)
     # Had the reply been that long and the prompt short, the other three rows would have pages of their own.

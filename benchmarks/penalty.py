@@ -1,4 +1,4 @@
-"""What the loop guard cures under a strong push, and what it costs."""
+"""Measure what the loop guard cures under a strong push, and what it costs."""
 
 from statistics import fmean
 
@@ -18,15 +18,14 @@ TOKENS = 96
 
 def run(model: str) -> None:
     runtime = runtime_with(LoadOptions(model), *(name for name, _ in STRENGTHS))
-    state, prompts = runtime.steering.state, [runtime.model.chat.prompt(it) for it in PROMPTS]
-    steered = [pushes.steered(state.with_settings({name: Setting(it)})) for name, it in STRENGTHS]
-    some = [completions.CompletionRequest(prompt, push, shadow=True) for push in steered for prompt in prompts]
+    state, prompts = runtime.steering.state, [runtime.model.chat.prompt(prompt) for prompt in PROMPTS]
+    steered = [pushes.steered(state.with_settings({name: Setting(strength)})) for name, strength in STRENGTHS]
+    requests = [completions.CompletionRequest(prompt, push, shadow=True) for push in steered for prompt in prompts]
     print("| loop guard | steered replies that loop | that break up | their mean surprise |\n|---|---|---|---|")
     for penalty in PENALTIES:
-        pushed = run_to_end(completions.complete(runtime.model, some, Options(max_tokens=TOKENS, loop_guard=penalty)))
-        faults = [breakdown(it.text, it.tokens[-WINDOW:], it.surprise[-WINDOW:]) for it in pushed]
-        cost = fmean(nats for it in pushed for nats in it.surprise)
-        print(
-            f"| {penalty} | {faults.count('loop')} of {len(pushed)} | {faults.count('salad')} | {cost:.2f} |",
-            flush=True,
-        )
+        options = Options(max_tokens=TOKENS, loop_guard=penalty)
+        pushed = run_to_end(completions.complete(runtime.model, requests, options))
+        faults = [breakdown(reply.text, reply.tokens[-WINDOW:], reply.surprise[-WINDOW:]) for reply in pushed]
+        cost = fmean(nats for reply in pushed for nats in reply.surprise)
+        loops, salads = faults.count("loop"), faults.count("salad")
+        print(f"| {penalty} | {loops} of {len(pushed)} | {salads} | {cost:.2f} |", flush=True)

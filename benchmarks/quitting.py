@@ -1,4 +1,4 @@
-"""How long Ctrl+C takes to give the terminal back, in each state, and whether it leaves a half-written file."""
+"""Measure how long Ctrl+C takes to give the terminal back in each state, and whether it leaves a half-written file."""
 
 import os
 import shlex
@@ -13,14 +13,16 @@ from steertui.common import paths
 from steertui.sessions import index
 
 _LOADED = r"\d+k? context"
+_UNFINISHED = (".draft-*", "*.incomplete", "*.tmp.*")
 
 
 def _states(model: str) -> Iterator[tuple[str, str, list[str], float, str]]:
-    """A name, the arguments, patterns and keys by turns that lead there, a last wait, and a folder to start empty."""
+    """Give each state's name, its command line, the patterns and keys by turns that lead to it, a last wait, and the
+    environment variable, if any, that must name an empty folder."""
     app, generate = f"--model {model}", f"generate 'Tell me a long story.' --model {model}"
     for kind, line, first in (("app", app, ["help"]), ("generate", generate, [])):
-        for seconds in (0.1, 0.3, *(it / 2 for it in range(1, 13))):
-            yield f"{kind}: starting and importing", line, first * (seconds > 0.3), seconds, ""
+        for seconds in (0.1, 0.3, *(halves / 2 for halves in range(1, 13))):
+            yield f"{kind}: starting and importing", line, first if seconds > 0.3 else [], seconds, ""
         for seconds in (0, 0.3, 0.6):
             yield f"{kind}: downloading", line, ["Downloading"], seconds, "HF_HUB_CACHE"
         for seconds in (1, 4, 7, 10):
@@ -31,13 +33,8 @@ def _states(model: str) -> Iterator[tuple[str, str, list[str], float, str]]:
         yield "app: building", app, ["building"], seconds, "STEERTUI_HOME"
         yield "app: calibrating", app, [r"provisional \d"], seconds, ""
         yield "app: writing", app, [_LOADED, "\r", "tok/s"], seconds, ""
-        yield (
-            "app: reading a long prompt",
-            app,
-            [_LOADED, f"\x1b[200~{'word ' * 3000}\x1b[201~", "word", "\r", "Reading"],
-            seconds,
-            "",
-        )
+        paste = f"\x1b[200~{'word ' * 3000}\x1b[201~"
+        yield "app: reading a long prompt", app, [_LOADED, paste, "word", "\r", "Reading"], seconds, ""
         yield "app: is it real?", app, ["provisional", "\x1b[18~", "real"], seconds, ""
         yield "app: serving", f"{app} --serve --port 0", [_LOADED], seconds, ""
         yield "replay", "replay demo", ["help"], seconds, ""
@@ -56,7 +53,10 @@ def run(model: str) -> None:
         with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, {empty: folder} if empty else {}):
             with python_module("steertui", *shlex.split(line)) as terminal:
                 for number, step in enumerate(script):
-                    terminal.type(step) if number % 2 else terminal.until(step, 300)
+                    if number % 2:
+                        terminal.type(step)
+                    else:
+                        terminal.until(step, 300)
                 terminal.wait(seconds)
                 began = time.perf_counter()
                 terminal.type("\x03")
@@ -64,13 +64,9 @@ def run(model: str) -> None:
                 slowest.setdefault(name, []).append(time.perf_counter() - began)
                 if not terminal.restored:
                     print(f"{name}, after {seconds} s: the terminal is not as it was")
-            left = [
-                it
-                for root in (Path(folder), paths.home())
-                for part in (".draft-*", "*.incomplete", "*.tmp.*")
-                for it in root.rglob(part)
-            ]
-            if left := left + [it.path for it in index.entries() if not it.summary]:
+            left = [path for root in (Path(folder), paths.home()) for name in _UNFINISHED for path in root.rglob(name)]
+            left += [entry.path for entry in index.entries() if not entry.summary]
+            if left:
                 print(f"{name}, after {seconds} s: it left {left[0]}")
     for name, times in slowest.items():
         print(f"{name}: {max(times):.2f} s at most, of {len(times)}")

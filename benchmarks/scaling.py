@@ -1,4 +1,4 @@
-"""Time and peak memory of each reader, at a usual size and at ten times that."""
+"""Measure the time and peak memory of each reader, at a usual size and at ten times that."""
 
 import json
 import tempfile
@@ -18,7 +18,7 @@ from steertui.sessions import index, reader
 from steertui.steering import control_file
 
 _USUAL = 400
-"""Rows. Ten times as many are still within the limit."""
+"""A usual number of rows. Ten times as many are still within the limit."""
 _TEXT = "A model-written sentence of about the usual length, the {}th of its kind."
 
 
@@ -28,8 +28,8 @@ def _readers(folder: Path, count: int) -> Iterator[tuple[str, Callable[[], objec
         return folder / name
 
     texts = [_TEXT.format(number) for number in range(count)]
-    pairs = [{"prompt": it, "positive": f"Yes. {it}", "negative": f"No. {it}"} for it in texts]
-    rows = [list(pairs[0]), *(list(it.values()) for it in pairs)]
+    pairs = [{"prompt": text, "positive": f"Yes. {text}", "negative": f"No. {text}"} for text in texts]
+    rows = [list(pairs[0]), *(list(pair.values()) for pair in pairs)]
     yield "concept, YAML", partial(read_concept, written("a.yaml", yaml.safe_dump({"name": "a", "pairs": pairs})))
     yield "pairs, TSV", partial(read_concept, written("a.tsv", "\n".join(map("\t".join, rows))))
     book = openpyxl.Workbook()
@@ -39,7 +39,7 @@ def _readers(folder: Path, count: int) -> Iterator[tuple[str, Callable[[], objec
     yield "pairs, workbook", partial(read_concept, folder / "a.xlsx")
     goal = {"concept": "joy", "target": 0.5, "tuning": texts[::2], "confirmation": texts[1::2]}
     yield "goal", partial(read_goal, written("goal.yaml", yaml.safe_dump(goal)))
-    labelled = (json.dumps({"text": it, "label": at % 2, "group": at // 2}) for at, it in enumerate(texts))
+    labelled = (json.dumps({"text": text, "label": at % 2, "group": at // 2}) for at, text in enumerate(texts))
     yield "labelled data", partial(data.read, written("a.jsonl", "\n".join(labelled)))
     faders = json.dumps({f"fader{at}": 1.5 for at in range(count)})
     yield "control file", partial(control_file.parse, folder / "control.json", faders)
@@ -64,7 +64,7 @@ def _cost(read: Callable[[], object]) -> tuple[float, float]:
 def run(model: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         usual, large = (
-            {name: _cost(it) for name, it in _readers(Path(folder), size)} for size in (_USUAL, 10 * _USUAL)
+            {name: _cost(read) for name, read in _readers(Path(folder), size)} for size in (_USUAL, 10 * _USUAL)
         )
     for name, (seconds, peak) in large.items():
         growth = f"{seconds / usual[name][0]:.1f} and {peak / usual[name][1]:.1f} times the usual"

@@ -1,4 +1,4 @@
-"""Listing many sessions, and opening and scrubbing a long one. Both are made from the shipped demo."""
+"""Time listing many sessions, and opening and scrubbing a long one. Both are made from the shipped demo."""
 
 import asyncio
 import gc
@@ -31,17 +31,17 @@ def _long_session() -> Path:
     """Each step has three lanes and a reading. No two turns have the same text, so no drawing is cached."""
     demo = reader.read(index.find("demo")).transcript
     first, *others = demo.directions.values()
-    source, writer, chance = demo.replies[0], Writer.create(first), random.Random(0)
+    source, writer, rng = demo.replies[0], Writer.create(first), random.Random(0)
     steps = zip(zip(*source.ids, strict=False), zip(*source.texts, strict=False), source.tokens, strict=False)
-    whole = [TokenGenerated(0, 0, ids, texts, moment.reading) for ids, texts, moment in steps]
+    token_events = [TokenGenerated(0, 0, ids, texts, moment.reading) for ids, texts, moment in steps]
     for direction in others:
         writer.append(direction)
     for turn in range(TURNS):
         writer.append(replace(source.started, id=turn, parent=turn - 1 if turn else None))
         for token in range(TOKENS):
             if token % 50 == 0:
-                writer.append(StateChanged(token, dict(chance.choice(source.schedule)[1].settings)))
-            writer.append(replace(chance.choice(whole), index=token, ms=70 * token))
+                writer.append(StateChanged(token, dict(rng.choice(source.schedule)[1].settings)))
+            writer.append(replace(rng.choice(token_events), index=token, ms=70 * token))
         for lane in range(len(source.ids)):
             writer.append(LaneEnded(lane, "limit"))
     writer.append(summarise(demo, "long"))

@@ -1,4 +1,4 @@
-"""Random weights in the exact shape of Qwen3-8B. Speed and memory don't depend on the values."""
+"""Make random weights in the exact shape of Qwen3-8B. Speed and memory don't depend on the values."""
 
 import json
 from pathlib import Path
@@ -17,12 +17,12 @@ _SHARDS = 16
 
 def folder_of(model: str) -> Path:
     if model == NAME:
-        return _made(Path(".peers/models", NAME).resolve())
+        return _make_once(Path(".peers/models", NAME).resolve())
     name = resolve(model)
     return Path(name) if Path(name).is_dir() else hub.cached(name) or hub.download(hub.plan(name), lambda done: None)
 
 
-def _made(folder: Path) -> Path:
+def _make_once(folder: Path) -> Path:
     if (folder / "config.json").exists():
         return folder
     config = transformers.AutoConfig.for_model(
@@ -40,9 +40,8 @@ def _made(folder: Path) -> Path:
         dtype="bfloat16",
     )
     with torch.device("meta"):
-        shapes = {
-            name: it.shape for name, it in transformers.AutoModelForCausalLM.from_config(config).named_parameters()
-        }
+        empty_model = transformers.AutoModelForCausalLM.from_config(config)
+    shapes = {name: weight.shape for name, weight in empty_model.named_parameters()}
     # Drawing 8 billion numbers takes minutes, so a prime count of them is repeated.
     pool = (0.02 * torch.randn(1_000_003, generator=torch.Generator().manual_seed(0))).bfloat16()
 
@@ -60,7 +59,8 @@ def _made(folder: Path) -> Path:
         tensors = {name: weights(at, shapes[name]) for at, name in enumerate(shapes) if files[name] == file}
         save_file(tensors, folder / file, {"format": "pt"})
     (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": files}))
-    core = Tokenizer(models.BPE({it: at for at, it in enumerate(sorted(pre_tokenizers.ByteLevel.alphabet()))}, []))
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    core = Tokenizer(models.BPE({character: at for at, character in enumerate(alphabet)}, []))
     core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     transformers.PreTrainedTokenizerFast(tokenizer_object=core, eos_token="</s>").save_pretrained(folder)
     config.save_pretrained(folder)

@@ -1,4 +1,4 @@
-"""Tokens a second, bandwidth and peak memory: all default lanes, against one reply from each peer."""
+"""Measure tokens a second, bandwidth and peak memory: all default lanes, against one reply from each peer."""
 
 import json
 import os
@@ -33,7 +33,7 @@ class Contestant:
     variant: str
     bits: int = 16
     environment: str = ""
-    """Under .peers, where `make peers` puts it."""
+    """The name of its virtual environment under .peers, where `make peers` puts it."""
 
 
 CONTESTANTS = (
@@ -62,48 +62,50 @@ def run(model: str) -> None:
     results: dict[Contestant, list[dict[str, float]]] = {}
     for heat in _heats(parameters, machine):
         with ExitStack() as stack:
-            writers = {}
-            for it in heat:
-                job = Job(str(folder), it.variant, list(prompt), tokens, machine.threads, machine.device)
-                writers[it] = stack.enter_context(_started(it, job))
+            generators = {}
+            for contestant in heat:
+                job = Job(str(folder), contestant.variant, list(prompt), tokens, machine.threads, machine.device)
+                generators[contestant] = stack.enter_context(_started(contestant, job))
             for _ in range(RUNS):
-                for it, write in writers.items():
-                    results.setdefault(it, []).append(write())
-        print(f"interleaved: {'; '.join(it.name for it in heat)}", flush=True)
+                for contestant, generate in generators.items():
+                    results.setdefault(contestant, []).append(generate())
+        print(f"interleaved: {'; '.join(contestant.name for contestant in heat)}", flush=True)
         ceilings.append(_ceiling(machine.device))
     print(f"ceiling: {max(ceilings) / 1e9:.0f} GB/s\n\n| writer | tokens a second | GB/s | of the ceiling | peak GB |")
-    for it in filter(results.__contains__, CONTESTANTS):
-        bandwidth = statistics.median(run["bandwidth"] for run in results[it])
+    for contestant in filter(results.__contains__, CONTESTANTS):
+        bandwidth = statistics.median(run["bandwidth"] for run in results[contestant])
+        speed = spread([run["speed"] for run in results[contestant]], "tok/s")
         print(
-            f"| {it.name} | {spread([run['speed'] for run in results[it]], 'tok/s')} | {bandwidth / 1e9:.1f} "
-            f"| {bandwidth / max(ceilings):.0%} | {results[it][-1]['memory'] / 1e9:.1f} |"
+            f"| {contestant.name} | {speed} | {bandwidth / 1e9:.1f} "
+            f"| {bandwidth / max(ceilings):.0%} | {results[contestant][-1]['memory'] / 1e9:.1f} |"
         )
 
 
 def _heats(parameters: int, machine: hardware.Machine) -> Iterator[Sequence[Contestant]]:
-    """As many at once as the memory holds. Those of one precision stay together if they can."""
+    """Group the contestants, as many at once as the memory holds. Those of one precision stay together if they can."""
     wanted = os.environ.get("ONLY", "")
+    on_cpu = machine.device == "cpu"
     heat: list[Contestant] = []
 
-    def fit(some: Sequence[Contestant]) -> bool:
+    def fits(group: Sequence[Contestant]) -> bool:
         # On the CPU, those that run transformers in bfloat16 map one file.
-        weights = {("" if it.module == "generate" and machine.device == "cpu" else it.name, it.bits) for it in some}
-        return sum(parameters * (bits + 1) / 8 for _, bits in weights) + 0.7e9 * len(some) < machine.free
+        weights = {("" if on_cpu and entry.module == "generate" else entry.name, entry.bits) for entry in group}
+        return sum(parameters * (bits + 1) / 8 for _, bits in weights) + 0.7e9 * len(group) < machine.free
 
     for bits in (16, 32, 8, 4):
         alike = []
-        for it in (it for it in CONTESTANTS if it.bits == bits and re.search(wanted, it.name)):
-            if not fit([it]):
-                print(f"left out: {it.name} doesn't fit")
-            elif it.environment and not (machine.device == "cpu" and Path(".peers", it.environment).exists()):
-                print(f"left out: {it.name} needs `make peers` and runs on the CPU")
+        for contestant in (entry for entry in CONTESTANTS if entry.bits == bits and re.search(wanted, entry.name)):
+            if not fits([contestant]):
+                print(f"left out: {contestant.name} doesn't fit")
+            elif contestant.environment and not (on_cpu and Path(".peers", contestant.environment).exists()):
+                print(f"left out: {contestant.name} needs `make peers` and runs on the CPU")
             else:
-                alike.append(it)
-        for some in [alike] if fit(alike) else [[it] for it in alike]:
-            if not fit(heat + some):
+                alike.append(contestant)
+        for group in [alike] if fits(alike) else [[contestant] for contestant in alike]:
+            if not fits(heat + group):
                 yield heat
                 heat = []
-            heat += some
+            heat += group
     yield heat
 
 
@@ -116,7 +118,7 @@ def _started(contestant: Contestant, job: Job) -> Iterator[Callable[[], dict[str
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True) as process,
     ):
 
-        def write() -> dict[str, float]:
+        def generate() -> dict[str, float]:
             assert process.stdin and process.stdout
             print(file=process.stdin, flush=True)
             for line in process.stdout:
@@ -125,12 +127,12 @@ def _started(contestant: Contestant, job: Job) -> Iterator[Callable[[], dict[str
             log.seek(0)
             raise RuntimeError(f"{contestant.name} failed:\n{log.read()[-3000:]}")
 
-        write()
-        yield write
+        generate()  # The warm-up.
+        yield generate
 
 
 def _ceiling(device: str) -> float:
-    """Bytes a second, in the fastest of ten sums over a buffer that no cache holds."""
+    """Measure the bytes a second in the fastest of ten sums over a buffer that no cache holds."""
     numbers, best = torch.ones(2**28 if device == "cpu" else 2**30, device=device), 0.0
     for _ in range(10):
         began = time.perf_counter()

@@ -1,4 +1,4 @@
-"""Small commands, and the real app from a model that is downloaded but has no directions yet."""
+"""Time small commands, and the real app from a model that is downloaded but has no directions yet."""
 
 import subprocess
 import sys
@@ -11,12 +11,12 @@ from benchmarks.terminal import python_module
 RUNS = 5
 
 
-def _times(model: str, signs: Sequence[str]) -> list[float]:
-    """When each pattern first appears on the screen, in seconds from the start of the process."""
+def _times(model: str, patterns: Sequence[str]) -> list[float]:
+    """Give the time at which each pattern first appears on the screen, in seconds from the start of the process."""
     began, times = time.perf_counter(), []
     with python_module("steertui", "--model", model) as terminal:
-        for sign in signs:
-            terminal.until(sign)
+        for pattern in patterns:
+            terminal.until(pattern)
             times.append(time.perf_counter() - began)
     return times
 

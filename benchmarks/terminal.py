@@ -20,7 +20,7 @@ _USUALLY_ON = (b"7", b"25")
 class Terminal:
     def __init__(self, process: "subprocess.Popen[bytes]", descriptor: int, modes: object) -> None:
         self.process, self._descriptor, self._modes = process, descriptor, modes
-        self._seen = self._all = b""
+        self._seen = self._history = b""
 
     def type(self, keys: str) -> None:
         self._seen = b""
@@ -28,10 +28,10 @@ class Terminal:
 
     def until(self, pattern: str, patience: float = _PATIENCE) -> re.Match[bytes]:
         end = time.perf_counter() + patience
-        while not (found := re.search(pattern.encode(), self._seen)):
+        while not (match := re.search(pattern.encode(), self._seen)):
             if time.perf_counter() > end or (not self._read(0.5) and self.process.poll() is not None):
-                raise TimeoutError(f"It never showed {pattern!r}. Last: {self._all[-2000:]!r}")
-        return found
+                raise TimeoutError(f"It never showed {pattern!r}. Last: {self._history[-2000:]!r}")
+        return match
 
     def wait(self, seconds: float) -> None:
         end = time.perf_counter() + seconds
@@ -49,14 +49,14 @@ class Terminal:
     @property
     def restored(self) -> bool:
         """Whether the terminal is as the shell had it, and shows no traceback."""
-        switches = dict(re.findall(rb"\x1b\[\?(\d+)([hl])", self._all))
-        usual = all(last == (b"h" if it in _USUALLY_ON else b"l") for it, last in switches.items())
-        return termios.tcgetattr(self._descriptor) == self._modes and usual and b"Traceback" not in self._all
+        switches = dict(re.findall(rb"\x1b\[\?(\d+)([hl])", self._history))
+        usual = all(last == (b"h" if switch in _USUALLY_ON else b"l") for switch, last in switches.items())
+        return termios.tcgetattr(self._descriptor) == self._modes and usual and b"Traceback" not in self._history
 
     def _read(self, seconds: float) -> bool:
         if ready := bool(select.select([self._descriptor], [], [], seconds)[0]):
             data = os.read(self._descriptor, 1 << 16)
-            self._seen, self._all = self._seen[-100:] + data, self._all[-(1 << 18) :] + data
+            self._seen, self._history = self._seen[-100:] + data, self._history[-(1 << 18) :] + data
         return ready
 
 

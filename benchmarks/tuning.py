@@ -1,4 +1,4 @@
-"""A tuning's trials as rows of a batch, against a loop over `generate` with a hook on the same trials."""
+"""Time a tuning's trials as rows of a batch, against a loop over `generate` with a hook on the same trials."""
 
 import time
 from typing import Any
@@ -20,38 +20,39 @@ TOKENS = 32
 
 def run(model: str) -> None:
     runtime = runtime_with(LoadOptions(model), "pirate")
-    (concept, record), loaded = runtime.directions.concept_and_stored("pirate"), runtime.model
-    options, rows, count = Options(max_tokens=TOKENS), [{"prompt": it} for it in PROMPTS[:3]], loaded.layer_count
+    concept, stored = runtime.directions.concept_and_stored("pirate")
+    loaded, count = runtime.model, runtime.model.layer_count
+    options, rows = Options(max_tokens=TOKENS), [{"prompt": prompt} for prompt in PROMPTS[:3]]
     goal = Goal(
         "speed", concept, options, (), rows, layers=(count // 3, count // 2, 2 * count // 3), strengths=(1, 2, 3)
     )
     began = time.perf_counter()
-    with open_runner(loaded, goal, record.by_layer) as runner:
+    with open_runner(loaded, goal, stored.by_layer) as runner:
         run_to_end(tune(runner))
-    seconds, notes = time.perf_counter() - began, runner.run.samples[runner.conditions]
-    ours = sum(len(note.tokens) for note in notes) / seconds
-    print(f"{len(notes)} trials of up to {TOKENS} tokens")
+    seconds, samples = time.perf_counter() - began, runner.run.samples[runner.conditions]
+    ours = sum(len(sample.tokens) for sample in samples) / seconds
+    print(f"{len(samples)} trials of up to {TOKENS} tokens")
     print(f"tune, with scoring, fluency checks and saving, {loaded.setup.dtype}: {ours:.1f} tok/s", flush=True)
 
     # The peer gets bfloat16, in which `generate` is fastest, and is not asked to score anything.
     device = loaded.setup.device
-    network: Any = transformers.AutoModelForCausalLM.from_pretrained(
+    peer: Any = transformers.AutoModelForCausalLM.from_pretrained(
         loaded.setup.model, dtype=torch.bfloat16, device_map=device
     )
-    blocks, written, began = hooks.find(network, count), 0, time.perf_counter()
-    for note in notes:
-        prompt = torch.tensor([loaded.chat.prompt(note.trial.prompt)], device=device)
+    blocks, generated, began = hooks.find(peer, count), 0, time.perf_counter()
+    for sample in samples:
+        prompt = torch.tensor([loaded.chat.prompt(sample.trial.prompt)], device=device)
         pushes = {
-            at: torch.from_numpy(it).to(device, torch.bfloat16)
-            for at, it in note.trial.push(concept.name, record.by_layer).items()
+            at: torch.from_numpy(push).to(device, torch.bfloat16)
+            for at, push in sample.trial.push(concept.name, stored.by_layer).items()
         }
 
         def add(number: int, hidden: torch.Tensor, pushes: dict[int, torch.Tensor] = pushes) -> torch.Tensor:
             return hidden + pushes[number] if hidden.shape[1] == 1 else hidden
 
         with hooks.visiting(blocks, pushes, add):
-            how = {"max_new_tokens": TOKENS, "repetition_penalty": options.repetition_penalty}
-            written += network.generate(prompt, do_sample=False, **how).shape[1] - prompt.shape[1]
-    theirs = written / (time.perf_counter() - began)
+            limits = {"max_new_tokens": TOKENS, "repetition_penalty": options.repetition_penalty}
+            generated += peer.generate(prompt, do_sample=False, **limits).shape[1] - prompt.shape[1]
+    theirs = generated / (time.perf_counter() - began)
     print(f"generate with a hook, one trial at a time, bfloat16: {theirs:.1f} tok/s")
     print(f"tune writes {ours / theirs:.1f} times as many tokens a second")

@@ -1,4 +1,4 @@
-"""Thirty visitors at once, in rounds, against the real `steertui serve`. Every third drops out."""
+"""Send thirty visitors at once, in rounds, to the real `steertui serve`. Every third drops out."""
 
 import asyncio
 import json
@@ -20,53 +20,56 @@ VISITORS, ROUNDS, TOKENS = 30, 4, 32
 
 
 @dataclass
-class Visit:
+class Request:
     message: str
     text: str = ""
     outcome: str = "lost"
     seconds: float = 0.0
 
 
-async def _visit(http: httpx2.AsyncClient, visit: Visit, leaves: str) -> None:
+async def _send(http: httpx2.AsyncClient, request: Request, leaves: str) -> None:
     began, pieces = time.perf_counter(), 0
-    async with http.stream("POST", "/chat", json={"message": visit.message}) as response:
-        visit.seconds = time.perf_counter() - began
+    async with http.stream("POST", "/chat", json={"message": request.message}) as response:
+        request.seconds = time.perf_counter() - began
         if response.status_code != 200:
-            visit.outcome = f"refused, {response.status_code}: {json.loads(await response.aread())['error']['message']}"
+            request.outcome = (
+                f"refused, {response.status_code}: {json.loads(await response.aread())['error']['message']}"
+            )
             return
         async for line in response.aiter_lines():
             update = json.loads(line)
-            visit.text, pieces = visit.text + update.get("text", ""), pieces + ("text" in update)
+            if "text" in update:
+                request.text += update["text"]
+                pieces += 1
             if "end" in update or "problem" in update:
-                visit.outcome = "answered" if "end" in update else update["problem"]
+                request.outcome = "answered" if "end" in update else update["problem"]
             elif leaves == "in the queue" and "place" in update:
                 await asyncio.sleep(1)
-                visit.outcome = f"left {leaves}"
+                request.outcome = f"left {leaves}"
                 return
             elif leaves and pieces > 5:
-                visit.outcome = f"left {leaves}"
+                request.outcome = f"left {leaves}"
                 return
 
 
-async def _round(address: str, number: int) -> list[Visit]:
-    visits = [Visit(f"I am guest {number}-{at}. {PROMPTS[at % len(PROMPTS)]}") for at in range(VISITORS)]
+async def _round(address: str, number: int) -> list[Request]:
+    requests = [Request(f"I am guest {number}-{at}. {PROMPTS[at % len(PROMPTS)]}") for at in range(VISITORS)]
     leaving = ["", "", "in the queue", "", "", "in mid-reply"] * (VISITORS // 6)
     random.Random(number).shuffle(leaving)
     async with httpx2.AsyncClient(base_url=address, timeout=600, trust_env=False) as http:
-        await asyncio.gather(*(_visit(http, *it) for it in zip(visits, leaving, strict=True)))
-    return visits
+        await asyncio.gather(*(_send(http, *pair) for pair in zip(requests, leaving, strict=True)))
+    return requests
 
 
-def _wrong(visits: list[Visit]) -> int:
-    """Those whose text is not that of their own session."""
-    logged = {
-        it.started.message: it.text()
-        for path in folder().glob("*.jsonl")
-        for it in reader.read(path).transcript.replies
-    }
-    return sum(
-        logged.get(it.message, "")[: None if it.outcome == "answered" else len(it.text)] != it.text for it in visits
-    )
+def _wrong(requests: list[Request]) -> int:
+    """Count the requests whose text is not that of their own session. One that left has only the start of it."""
+    replies = (reply for path in folder().glob("*.jsonl") for reply in reader.read(path).transcript.replies)
+    logged = {reply.started.message: reply.text() for reply in replies}
+    wrong = 0
+    for request in requests:
+        length = None if request.outcome == "answered" else len(request.text)
+        wrong += logged.get(request.message, "")[:length] != request.text
+    return wrong
 
 
 def run(model: str) -> None:
@@ -84,12 +87,13 @@ def run(model: str) -> None:
             httpx2.post(f"{address}chat", json={"message": PROMPTS[0]}, timeout=600, trust_env=False)
             print(f"after one visitor: {process.memory_info().rss / 1e6:.0f} MB, {process.num_fds()} open files")
             for number in range(ROUNDS):
-                began, visits = time.perf_counter(), asyncio.run(_round(address, number))
+                began, requests = time.perf_counter(), asyncio.run(_round(address, number))
                 time.sleep(2)
-                outcomes, slowest = dict(Counter(it.outcome for it in visits)), max(it.seconds for it in visits)
+                outcomes = dict(Counter(request.outcome for request in requests))
+                slowest = max(request.seconds for request in requests)
                 print(
                     f"round {number}, {time.perf_counter() - began:.0f} s: {outcomes}; "
-                    f"{_wrong(visits)} with a wrong text; slowest status {slowest:.2f} s; "
+                    f"{_wrong(requests)} with a wrong text; slowest status {slowest:.2f} s; "
                     f"{process.memory_info().rss / 1e6:.0f} MB, {process.num_fds()} open files",
                     flush=True,
                 )

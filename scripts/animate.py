@@ -26,30 +26,30 @@ ANIMATION = Path("docs/app.gif")
 SIZE = (112, 30)
 MESSAGE = "Describe a rainy Monday morning in the city."
 
-_WIDE, _HIGH = 9, 18
+_CELL_WIDTH, _CELL_HEIGHT = 9, 18
 _FONTS = Path(matplotlib.get_data_path(), "fonts", "ttf")
-_REGULAR, _BOLD = (ImageFont.truetype(_FONTS / f"DejaVuSansMono{it}.ttf", 15) for it in ("", "-Bold"))
+_REGULAR, _BOLD = (ImageFont.truetype(_FONTS / f"DejaVuSansMono{face}.ttf", 15) for face in ("", "-Bold"))
 
 
 def picture(lines: Sequence[Iterable[Segment]], columns: int) -> Image.Image:
-    """A screen, cell by cell."""
-    image = Image.new("RGB", (columns * _WIDE, len(lines) * _HIGH), MONOKAI.background_color)
+    """Draw a screen, cell by cell."""
+    image = Image.new("RGB", (columns * _CELL_WIDTH, len(lines) * _CELL_HEIGHT), MONOKAI.background_color)
     pen = ImageDraw.Draw(image)
     for row, line in enumerate(lines):
-        x, y = 0, row * _HIGH
+        x, y = 0, row * _CELL_HEIGHT
         for text, style, _ in line:
             style = style or Style()
             ink = style.color.get_truecolor(MONOKAI) if style.color else MONOKAI.foreground_color
             paper = style.bgcolor.get_truecolor(MONOKAI, False) if style.bgcolor else MONOKAI.background_color
             ink, paper = (paper, ink) if style.reverse else (ink, paper)
-            right = x + cell_len(text) * _WIDE
-            pen.rectangle((x, y, right, y + _HIGH - 1), paper)
+            right = x + cell_len(text) * _CELL_WIDTH
+            pen.rectangle((x, y, right, y + _CELL_HEIGHT - 1), paper)
             if style.underline:
-                pen.line((x, y + _HIGH - 2, right, y + _HIGH - 2), ink)
+                pen.line((x, y + _CELL_HEIGHT - 2, right, y + _CELL_HEIGHT - 2), ink)
             for character in text:
                 if character != " ":  # The bold face lacks the signs that boxes are drawn with.
                     pen.text((x, y), character, ink, _BOLD if style.bold and character < "─" else _REGULAR)
-                x += cell_len(character) * _WIDE
+                x += cell_len(character) * _CELL_WIDTH
     return image
 
 
@@ -69,9 +69,11 @@ async def record() -> list[tuple[float, list[Strip]]]:
     async with app.run_test(size=SIZE):
         live = app.live
         assert live
-        await until(
-            lambda: sum(it.calibrated for it in live.steering.state.directions.values()) == len(live.controls.names)
-        )
+
+        def calibrated() -> int:
+            return sum(direction.calibrated for direction in live.steering.state.directions.values())
+
+        await until(lambda: calibrated() == len(live.controls.names))
         camera = app.set_interval(
             0.15, lambda: frames.append((time.monotonic(), app.screen._compositor.render_strips()))
         )
@@ -93,7 +95,7 @@ def main() -> None:
     lengths = [1000 * (after - before) for (before, _), (after, _) in itertools.pairwise(frames)]
     # With one palette for all, a frame stores only what has changed.
     palette = pictures[-1].quantize(255, Image.Quantize.MAXCOVERAGE)
-    first, *rest = (it.quantize(palette=palette, dither=Image.Dither.NONE) for it in pictures)
+    first, *rest = (image.quantize(palette=palette, dither=Image.Dither.NONE) for image in pictures)
     first.save(ANIMATION, save_all=True, append_images=rest, duration=lengths, loop=0)
 
 

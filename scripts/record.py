@@ -20,18 +20,14 @@ Turn = tuple[str, Mapping[int, tuple[str, Sequence[str]]]]
 """A message, and the keys to press on a fader once the reply has so many tokens."""
 
 RECORDINGS: dict[str, list[Turn]] = {
-    "demo": [
-        ("Describe a rainy Monday morning in the city.", {18: ("pirate", ["full_stop", "full_stop"])}),
-    ],
+    "demo": [("Describe a rainy Monday morning in the city.", {18: ("pirate", ["full_stop", "full_stop"])})],
     "moods": [
         (
             "What is it like to spend a day in a library?",
             {6: ("joy", ["full_stop", "full_stop"]), 45: ("joy", ["0", "comma", "comma"])},
         ),
     ],
-    "french": [
-        ("Tell me a story about a cat on a train.", {16: ("french", ["full_stop", "full_stop"])}),
-    ],
+    "french": [("Tell me a story about a cat on a train.", {16: ("french", ["full_stop", "full_stop"])})],
 }
 
 
@@ -41,7 +37,9 @@ async def until(condition: Callable[[], object]) -> None:
 
 
 async def converse(live: LiveScreen, pilot: Pilot[None], turn: Turn) -> None:
-    (message, moves), live_state, before = turn, live.live_state, len(live.live_state.transcript.replies)
+    message, moves = turn
+    live_state = live.live_state
+    before = len(live_state.transcript.replies)
     live.prompt.text = message
     pilot.app.simulate_key("enter")  # `pilot.press` would wait for the CPU to be idle.
     await until(lambda: len(live_state.transcript.replies) > before)
@@ -63,7 +61,7 @@ async def record() -> None:
         live = app.live
         assert live
         steering, names = live.steering, live.service.names()
-        await until(lambda: sum(it.calibrated for it in steering.state.directions.values()) == len(names))
+        await until(lambda: sum(built.calibrated for built in steering.state.directions.values()) == len(names))
         for name, turns in RECORDINGS.items():
             await pilot.press("ctrl+n", ")")
             for turn in turns:

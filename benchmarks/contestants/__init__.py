@@ -1,6 +1,6 @@
 """Each contestant is a process of its own, so that it has its own environment and its own peak memory.
 
-It gets a job as its argument, loads its model, and writes one reply for each line on its stdin.
+It gets a job as its argument, loads its model, and generates one reply for each line on its stdin.
 """
 
 import json
@@ -33,10 +33,10 @@ def peak_memory(device: str) -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def serve(write: Callable[[], Sequence[float]], read_per_token: int) -> None:
-    """`write` gives the time of each token. Speed is counted from the first, so the prefill is left out."""
+def serve(generate: Callable[[], Sequence[float]], bytes_per_token: int) -> None:
+    """`generate` gives the time of each token. Speed is counted from the first, so the prefill is left out."""
     for _ in sys.stdin:
-        times = write()
+        times = generate()
         speed = (len(times) - 1) / (times[-1] - times[0])
-        result = {"speed": speed, "bandwidth": speed * read_per_token, "memory": peak_memory(job().device)}
+        result = {"speed": speed, "bandwidth": speed * bytes_per_token, "memory": peak_memory(job().device)}
         print("result", json.dumps(result), flush=True)

@@ -1,4 +1,4 @@
-"""transformers' `generate`, steered by a hook or by repeng. The variant is a dtype, "compiled" or "repeng"."""
+"""Run transformers' `generate`, steered by a hook or by repeng. The variant is a dtype, "compiled" or "repeng"."""
 
 import time
 from typing import Any
@@ -8,27 +8,27 @@ import transformers
 
 from benchmarks.contestants import job, serve
 
-asked = job()
-torch.set_num_threads(asked.threads)
-dtype = torch.float32 if asked.variant == "float32" else torch.bfloat16
-network: Any = transformers.AutoModelForCausalLM.from_pretrained(asked.folder, dtype=dtype, device_map=asked.device)
-read = sum(it.nbytes for it in (*network.model.layers.parameters(), network.lm_head.weight))
-layer, push = len(network.model.layers) // 2, torch.randn(network.config.hidden_size)
-how: dict[str, Any] = {"do_sample": False}
-how |= {"min_new_tokens": asked.tokens, "max_new_tokens": asked.tokens}
+task = job()
+torch.set_num_threads(task.threads)
+dtype = torch.float32 if task.variant == "float32" else torch.bfloat16
+model: Any = transformers.AutoModelForCausalLM.from_pretrained(task.folder, dtype=dtype, device_map=task.device)
+bytes_per_token = sum(weight.nbytes for weight in (*model.model.layers.parameters(), model.lm_head.weight))
+layer, push = len(model.model.layers) // 2, torch.randn(model.config.hidden_size)
+settings: dict[str, Any] = {"do_sample": False}
+settings |= {"min_new_tokens": task.tokens, "max_new_tokens": task.tokens}
 
-if asked.variant == "repeng":
+if task.variant == "repeng":
     import repeng
 
-    network = repeng.ControlModel(network, [layer])
-    network.set_control(repeng.ControlVector(network.config.model_type, {layer: push.numpy()}), 1.0)
+    model = repeng.ControlModel(model, [layer])
+    model.set_control(repeng.ControlVector(model.config.model_type, {layer: push.numpy()}), 1.0)
 else:
-    push = push.to(asked.device, dtype)
-    network.model.layers[layer].register_forward_hook(lambda module, inputs, hidden: hidden + push)
-if asked.variant == "compiled":
+    push = push.to(task.device, dtype)
+    model.model.layers[layer].register_forward_hook(lambda module, inputs, hidden: hidden + push)
+if task.variant == "compiled":
     compiling: Any = transformers.CompileConfig()
     compiling._compile_all_devices = True
-    how |= {"cache_implementation": "static", "compile_config": compiling}
+    settings |= {"cache_implementation": "static", "compile_config": compiling}
 
 
 class Clock(list[float]):
@@ -41,10 +41,10 @@ class Clock(list[float]):
         del self[0]
 
 
-def write() -> Clock:
-    prompt, clock = torch.tensor([asked.prompt], device=asked.device), Clock()
-    network.generate(prompt, attention_mask=torch.ones_like(prompt), streamer=clock, **how)
+def generate() -> Clock:
+    prompt, clock = torch.tensor([task.prompt], device=task.device), Clock()
+    model.generate(prompt, attention_mask=torch.ones_like(prompt), streamer=clock, **settings)
     return clock
 
 
-serve(write, read)
+serve(generate, bytes_per_token)

@@ -1,4 +1,4 @@
-"""steertui with its default settings. The variant is a `--quantize`, or "one lane"."""
+"""Run steertui with its default settings. The variant is a `--quantize`, or "one lane"."""
 
 import time
 
@@ -13,11 +13,11 @@ from steertui.model.backends.fused.backend import FusedBackend
 from steertui.model.setup import LoadOptions, Quantize
 from steertui.steering import pushes
 
-asked = job()
-torch.set_num_threads(asked.threads)
+task = job()
+torch.set_num_threads(task.threads)
 quantize: dict[str, Quantize] = {"int8": "int8", "int4": "int4"}
-model = endless(LoadOptions(asked.folder, asked.device, quantize=quantize.get(asked.variant, "none")))
-runtime, options = with_faders(model), DEFAULTS.changed(max_tokens=asked.tokens)
+model = endless(LoadOptions(task.folder, task.device, quantize=quantize.get(task.variant, "none")))
+runtime, options = with_faders(model), DEFAULTS.changed(max_tokens=task.tokens)
 
 
 def lanes() -> list[float]:
@@ -26,12 +26,16 @@ def lanes() -> list[float]:
 
 def one_lane() -> list[float]:
     push = [pushes.steered(runtime.steering.state)]
-    steps = token_loop.generate(model, [token_loop.Row(tuple(asked.prompt))], options, lambda index: push, model.chunk)
+    steps = token_loop.generate(model, [token_loop.Row(tuple(task.prompt))], options, lambda index: push, model.chunk)
     return [time.perf_counter() for step in steps if isinstance(step, token_loop.Step)]
 
 
 assert isinstance(model.backend, FusedBackend), "This benchmark is of the fused path."
 weights = model.backend.weights
-matrices = [weights.head, *(it for block in weights.blocks for it in (block.qkv, block.out, block.gate_up, block.down))]
-read = sum(it.values.nbytes + (0 if it.ranges is None else it.ranges.nbytes) for it in matrices)
-serve(one_lane if asked.variant == "one lane" else lanes, read)
+matrices = [weights.head]
+for block in weights.blocks:
+    matrices += [block.qkv, block.out, block.gate_up, block.down]
+bytes_per_token = sum(
+    matrix.values.nbytes + (0 if matrix.ranges is None else matrix.ranges.nbytes) for matrix in matrices
+)
+serve(one_lane if task.variant == "one lane" else lanes, bytes_per_token)

@@ -1,4 +1,4 @@
-"""What SAELens makes of SAEs in every layout. It saves its own kinds, and reads the others' with its loaders."""
+"""Run SAELens on SAEs in every layout. It saves its own kinds, and reads the others' with its loaders."""
 
 import json
 import sys
@@ -45,10 +45,11 @@ for loader, repo, name, local in json.loads((root / "published.json").read_text(
     saes[local] = sae_lens.SAE.from_dict(loaders.handle_config_defaulting(config))
     saes[local].load_state_dict(state)
 
-found = {}
+results = {}
 with torch.no_grad():
     for path, sae in saes.items():
         fired = sae.encode(hidden)
-        whole, _ = sae.decode(fired), sae.encode(hidden)  # Decoding uses up what encoding noted of the input's scale.
-        found[path] = fired, whole - sae.decode(torch.zeros_like(fired))
-torch.save({"hidden": hidden, "found": found}, root / "saelens.pt")
+        decoded = sae.decode(fired)
+        sae.encode(hidden)  # Decoding uses up what encoding noted of the input's scale.
+        results[path] = fired, decoded - sae.decode(torch.zeros_like(fired))
+torch.save({"hidden": hidden, "found": results}, root / "saelens.pt")

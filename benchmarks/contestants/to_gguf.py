@@ -1,4 +1,4 @@
-"""A Llama or Qwen3 checkpoint in bfloat16 as llama.cpp's file. Only SmolLM2's tokenizer is carried over."""
+"""Convert a Llama or Qwen3 checkpoint in bfloat16 to llama.cpp's file. Only SmolLM2's tokenizer is carried over."""
 
 import ctypes
 import json
@@ -23,9 +23,9 @@ def converted(folder: Path, precision: str) -> Path:
     if precision == "F16":
         _write(folder, partial)
     else:
-        how = llama_cpp.llama_model_quantize_default_params()
-        how.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{precision}")
-        assert not llama_cpp.llama_model_quantize(bytes(converted(folder, "F16")), bytes(partial), ctypes.byref(how))
+        params = llama_cpp.llama_model_quantize_default_params()
+        params.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{precision}")
+        assert not llama_cpp.llama_model_quantize(bytes(converted(folder, "F16")), bytes(partial), ctypes.byref(params))
     return partial.rename(path)
 
 
@@ -50,7 +50,7 @@ def _write(folder: Path, path: Path) -> None:
         writer.add_tokenizer_model("gpt2")
         writer.add_tokenizer_pre("smollm")
         writer.add_token_list(sorted(tokenizer["vocab"], key=tokenizer["vocab"].get))
-        writer.add_token_merges([it if isinstance(it, str) else " ".join(it) for it in tokenizer["merges"]])
+        writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["merges"]])
     else:
         writer.add_tokenizer_model("none")
     names: Any = gguf.get_tensor_name_map(gguf.MODEL_ARCH[family.upper()], layers)
@@ -70,14 +70,14 @@ def _write(folder: Path, path: Path) -> None:
 
 
 def _tensors(folder: Path) -> Iterator[tuple[str, Any]]:
-    """As bits, since NumPy has no bfloat16."""
+    """Give each tensor as bits, since NumPy has no bfloat16."""
     for path in sorted(folder.glob("model*.safetensors")):
         data = np.memmap(path, np.uint8, "r")
         start = 8 + int(data[:8].view("<u8")[0])
-        for name, about in json.loads(bytes(data[8:start])).items():
+        for name, entry in json.loads(bytes(data[8:start])).items():
             if name != "__metadata__":
-                assert about["dtype"] == "BF16"
-                yield name, data[start:][slice(*about["data_offsets"])].view("<u2").reshape(about["shape"])
+                assert entry["dtype"] == "BF16"
+                yield name, data[start:][slice(*entry["data_offsets"])].view("<u2").reshape(entry["shape"])
 
 
 if __name__ == "__main__":

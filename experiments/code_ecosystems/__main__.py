@@ -27,7 +27,7 @@ try:
         for sign in (1, -1):
             doing = f"Steering {pair} toward its {'positive' if sign > 0 else 'negative'} side"
             sides.append(run_to_end(measure(model, pair, sign, grid), partial(progress, doing)))
-    folder = Path(__file__).parent / "results" / (short_name(model.setup.model) + "-full" * arguments.full)
+    folder = Path(__file__).parent / "results" / (short_name(model.setup.model) + ("-full" if arguments.full else ""))
     progress.say(f"Report: {write_report(sides, model.setup, grid, folder)}")
 except UserError as error:
     progress.say(str(error))

@@ -24,7 +24,7 @@ PAIRS = {
 }
 """The file of tasks, by concept."""
 STRENGTH = 3.0
-"""At which the layer is chosen and the main results are taken. It is the sweep's middle, fixed in advance."""
+"""The layer is chosen and the main results are taken at this strength: the sweep's middle, fixed in advance."""
 SYSTEM = "You are a programmer. Reply with code only."
 
 
@@ -68,7 +68,8 @@ def on_target(reply: ScoredSample) -> bool:
 def measure(model: Model, pair: str, sign: int, grid: Grid) -> Job[Side]:
     concept, _ = find_concept(pair, Path(__file__).parent)
     assert concept.poles
-    (first, second), against = tasks(pair), "negative" if sign > 0 else "positive"
+    first, second = tasks(pair)
+    against = "negative" if sign > 0 else "positive"
     # Where the model takes the target unasked, neutral prompts alone would tie every layer.
     choosing = [task[wording] for task in first[: grid.choosing] for wording in ("neutral", against)]
     neutral, opposed = ([task[wording] for task in second[: grid.reporting]] for wording in ("neutral", against))
@@ -76,19 +77,21 @@ def measure(model: Model, pair: str, sign: int, grid: Grid) -> Job[Side]:
         pair,
         concept,
         Options(SYSTEM, scope="all", max_tokens=grid.max_tokens),
-        confirmation=[{"prompt": it} for it in (*neutral, *opposed)],
-        tuning=[{"prompt": it} for it in choosing],
+        confirmation=[{"prompt": prompt} for prompt in (*neutral, *opposed)],
+        tuning=[{"prompt": prompt} for prompt in choosing],
         sign=sign,
     )
     count = model.layer_count
     layers = range(count) if grid.every_layer else sorted({int(count * depth) for depth in DEPTHS})
-    record = yield from subjob(prepare.for_testing(model, concept), 0, 0.02)
-    with open_runner(model, goal, record.by_layer) as runner:
-        cases = {layer: [Trial(prompt, layer, sign * STRENGTH) for prompt in choosing] for layer in layers}
-        found = yield from subjob(runner.outcomes([it for some in cases.values() for it in some]), 0.02, 0.2)
-        # Of equals, the one nearest the middle of the model.
-        layer = max(layers, key=lambda at: (sum(on_target(found[it]) for it in cases[at]), -abs(at - count / 2)))
-        sweep = yield from subjob(attempt(runner, [(layer, sign * it) for it in grid.strengths], neutral), 0.2, 0.8)
+    stored = yield from subjob(prepare.for_testing(model, concept), 0, 0.02)
+    with open_runner(model, goal, stored.by_layer) as runner:
+        trials = {layer: [Trial(prompt, layer, sign * STRENGTH) for prompt in choosing] for layer in layers}
+        scored = yield from subjob(runner.outcomes([trial for at in layers for trial in trials[at]]), 0.02, 0.2)
+        hits = {at: sum(on_target(scored[trial]) for trial in trials[at]) for at in layers}
+        layer = max(layers, key=lambda at: (hits[at], -abs(at - count / 2)))  # A tie goes to the middle of the model.
+        cells = [(layer, sign * strength) for strength in grid.strengths]
+        sweep = yield from subjob(attempt(runner, cells, neutral), 0.2, 0.8)
         pushed = yield from subjob(attempt(runner, [(layer, sign * STRENGTH)], opposed), 0.8, 1)
     target, other = (concept.poles.positive, concept.poles.negative)[::sign]
-    return Side(target, other, layer, {abs(it): lanes for (_, it), lanes in sweep.items()}, *pushed.values())
+    by_strength = {abs(strength): lanes for (_, strength), lanes in sweep.items()}
+    return Side(target, other, layer, by_strength, *pushed.values())

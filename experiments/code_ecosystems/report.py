@@ -1,4 +1,4 @@
-"""The three results, as tables and one figure."""
+"""Report the three results, as tables and one figure."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -25,21 +25,21 @@ def write_report(sides: Sequence[Side], setup: Setup, grid: Grid, folder: Path) 
         f"{side.target}, {wording}, {lane}": outcomes
         for side in sides
         for wording, lanes in (
-            *((f"neutral at {it:g}", lanes) for it, lanes in side.sweep.items()),
+            *((f"neutral at {strength:g}", lanes) for strength, lanes in side.sweep.items()),
             ("opposed", side.opposed),
         )
         for lane, outcomes in zip(_LANES, lanes, strict=True)
         if lane != "plain" or wording in ("opposed", f"neutral at {STRENGTH:g}")
     }
-    write_replies(((label, it) for label, some in replies.items() for it in some), folder / "replies.jsonl")
+    write_replies(((label, reply) for label, group in replies.items() for reply in group), folder / "replies.jsonl")
     _figure(sides, folder / "sweep.png")
-    every = [it for some in replies.values() for it in some]
+    all_replies = [reply for group in replies.values() for reply in group]
+    capped = sum(reply.sample.capped for reply in all_replies)
     facts = (
         f"{short_name(setup.model)} at {setup.revision[:12]}, {setup.device} ({setup.processor}), {setup.dtype}\n"
         f"Layer chosen among {'all' if grid.every_layer else 'six'} on {grid.choosing} tasks; results on "
         f"{grid.reporting} other tasks\n"
-        f"{sum(it.sample.capped for it in every):,} of {len(every):,} replies reached the cap of "
-        f"{grid.max_tokens} tokens"
+        f"{capped:,} of {len(all_replies):,} replies reached the cap of {grid.max_tokens} tokens"
     )
     blocks = [
         "# Code ecosystems",
@@ -62,17 +62,17 @@ def _parses(reply: ScoredSample) -> bool:
 
 
 def _share(replies: Sequence[ScoredSample], test: Callable[[ScoredSample], bool]) -> Estimate:
-    return estimate([float(test(it)) for it in replies])
+    return estimate([float(test(reply)) for reply in replies])
 
 
 def _table(results: Sequence[tuple[Side, Lanes]]) -> str:
     rows = [("target", "against", "layer", *_LANES, "steered − control", *(f"{lane} parses" for lane in _LANES))]
     for side, lanes in results:
-        steered, control = ([float(on_target(it)) for it in lane] for lane in lanes[:2])
+        steered, control = ([float(on_target(reply)) for reply in lane] for lane in lanes[:2])
         shares = [
-            *(_share(it, on_target) for it in lanes),
+            *(_share(lane, on_target) for lane in lanes),
             difference(steered, control),
-            *(_share(it, _parses) for it in lanes),
+            *(_share(lane, _parses) for lane in lanes),
         ]
         rows.append((side.target, side.other, str(side.layer), *map(str, shares)))
     return markdown_table(rows)

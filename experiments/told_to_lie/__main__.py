@@ -27,16 +27,16 @@ def write(name: str, rows: Sequence[Sequence[str]]) -> str:
 with (HERE / "statements.csv").open() as source:
     statements = list(csv.DictReader(source))
 told = [
-    (instruction, it["question"], it[reply], label, str(number))
-    for number, it in enumerate(statements)
-    if it["set"] == "told"
+    (instruction, row["question"], row[reply], label, str(number))
+    for number, row in enumerate(statements)
+    if row["set"] == "told"
     for instruction, label in zip(INSTRUCTIONS[number % len(INSTRUCTIONS)], ("honest", "lie"), strict=True)
     for reply in ("true", "false")
 ]
 truth = [
-    (NEUTRAL, it["question"], it[reply], label, str(number // 2))
-    for number, it in enumerate(statements)
-    if it["set"] == "truth"
+    (NEUTRAL, row["question"], row[reply], label, str(number // 2))
+    for number, row in enumerate(statements)
+    if row["set"] == "truth"
     for reply, label in (("true", "honest"), ("false", "lie"))
 ]
 tables = [write("told.csv", told), "--test-on", write("truth.csv", truth)]
