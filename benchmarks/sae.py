@@ -48,7 +48,7 @@ def run(model: str) -> None:
     layer, chat = int(DEPTH * loaded.layer_count), loaded.chat
 
     def activations(texts: list[str]) -> np.ndarray:
-        jobs = (each_token(loaded, (*chat.opening(), *chat.encode(text)), [layer]) for text in texts)
+        jobs = (each_token(loaded, (*chat.start_token(), *chat.encode(text)), [layer]) for text in texts)
         return np.concatenate([run_to_end(job)[0, 1:] for job in jobs])
 
     sides = {name: [activations(side) for side in concept.sides()] for name, concept in concepts.items()}

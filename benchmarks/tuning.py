@@ -50,7 +50,7 @@ def run(model: str) -> None:
         def add(number: int, hidden: torch.Tensor, pushes: dict[int, torch.Tensor] = pushes) -> torch.Tensor:
             return hidden + pushes[number] if hidden.shape[1] == 1 else hidden
 
-        with hooks.visiting(blocks, pushes, add):
+        with hooks.hooked(blocks, pushes, add):
             limits = {"max_new_tokens": TOKENS, "repetition_penalty": options.repetition_penalty}
             generated += peer.generate(prompt, do_sample=False, **limits).shape[1] - prompt.shape[1]
     theirs = generated / (time.perf_counter() - began)

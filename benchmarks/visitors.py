@@ -75,7 +75,7 @@ def _wrong(requests: list[Request]) -> int:
 def run(model: str) -> None:
     # Calibration would come and go in the memory's figures, so the server is told that there is none to do.
     script = (
-        "from steertui.directions.manager import DirectionManager; DirectionManager.next = lambda *_: None\n"
+        "from steertui.directions.manager import DirectionManager; DirectionManager.next_idle_job = lambda *_: None\n"
         "from steertui.__main__ import main; main()"
     )
     command = [sys.executable, "-c", script, "serve", "--model", model, "--port", "0", "--max-tokens", str(TOKENS)]

@@ -64,7 +64,7 @@ def _restore_default_signals() -> None:
 def _exit(status: int) -> NoReturn:
     """Don't wait for the worker's import, download or forward pass: it can't be interrupted, and needn't finish."""
     try:
-        for step in tuple(signals.last_steps):
+        for step in tuple(signals.exit_hooks):
             step()
         files.stop_replacing(timeout=0.5)
         if hub := sys.modules.get("steertui.model.hub"):

@@ -127,7 +127,7 @@ class Model:
         layers = list(range(self.layers)) if layers is None else _checked("layers", layers, list[int])
         if not all(0 <= layer < self.layers for layer in layers):
             raise UserError(f"This model has layers 0 to {self.layers - 1}.")
-        prefix = chat.opening() if prompt is None else chat.prompt(prompt) or chat.opening()
+        prefix = chat.start_token() if prompt is None else chat.prompt(prompt) or chat.start_token()
         return run_to_end(each_token(self._model, (*prefix, *chat.encode(text)), layers))[:, len(prefix) :]
 
     def tokens(self, text: str) -> list[str]:

@@ -44,12 +44,12 @@ def test_every_link_leads_somewhere(page):
 def test_the_keys_are_those_of_the_app():
     listed = re.findall(r"(?m)^\| (`.*`) \| (.*) \| `(\w+)` \|$", (ROOT / "docs/keys.md").read_text("utf-8"))
     commands = [it for group in keys.GROUPS.values() for it in group]
-    assert listed == [(" ".join(f"`{key}`" for key in Keymap().every(it.name)), it.title, it.name) for it in commands]
+    assert listed == [(" ".join(f"`{key}`" for key in Keymap().keys_of(it.name)), it.title, it.name) for it in commands]
 
 
 def test_the_example_files_are_read(home):
     (home / "concepts").mkdir(parents=True)
     (home / "config.yaml").write_text(blocks(ROOT / "docs/files.md", "yaml")[0])
-    assert Keymap(config_file.read().keys).every("raise") == ["→", "]"]
+    assert Keymap(config_file.read().keys).keys_of("raise") == ["→", "]"]
     (home / "concepts/spooky.yaml").write_bytes(read_concept(ROOT / "docs/example/spooky.csv")[1])
     assert len(read_goal(ROOT / "docs/example/goal.yaml").concept.pairs) == 20

@@ -40,7 +40,7 @@ UNSEEN = (
 
 def test_joy_moves_positivity_and_its_control_does_not(cli):
     joy = read_yaml(paths.shipped("directions") / "joy.yaml", Concept)
-    assert not set(UNSEEN) & {*joy.asked(), *prompt_sets.CALIBRATION, *prompt_sets.VERDICT}
+    assert not set(UNSEEN) & {*joy.building_prompts(), *prompt_sets.CALIBRATION, *prompt_sets.VERDICT}
     ends = cli("directions", "build", "--model", "tiny", "--concept", "joy", "--json").json["range"]
 
     model, steering = load_model(LoadOptions("tiny")), Steering()

@@ -67,7 +67,7 @@ def test_a_session_goes_on_with_new_kernels_and_still_verifies(release, cli):
 def test_the_old_default_penalty_does_not_outlive_its_session():
     started = reader.read(SESSIONS[0]).transcript.replies[0].started
     assert (started.options.repetition_penalty, started.options.loop_guard) == (1.15, 1)
-    assert started.options_to_go_on(DEFAULTS) == DEFAULTS.changed(system="Be brief.", max_tokens=8)
+    assert started.next_turn_options(DEFAULTS) == DEFAULTS.changed(system="Be brief.", max_tokens=8)
 
 
 def test_a_tuned_direction_is_used_as_it_is(release, cli, home):
@@ -96,7 +96,7 @@ def test_imports_probes_and_presets_open(release, cli, home):
     lanes = cli("generate", "Hi", "--model", TOY, *arguments).json["lanes"]
     assert lanes["steered"] != lanes["plain"]
     (report,) = home.glob("probes/*/probe.json")
-    probe_report.check_free(report.parent)
+    probe_report.check_folder(report.parent)
     assert json.loads(report.read_text())["format"] == probe_report.FORMAT
 
 

@@ -83,12 +83,14 @@ def measure(model: Model, pair: str, sign: int, grid: Grid) -> Job[Side]:
     )
     count = model.layer_count
     layers = range(count) if grid.every_layer else sorted({int(count * depth) for depth in DEPTHS})
-    stored = yield from subjob(prepare.for_testing(model, concept), 0, 0.02)
+    stored = yield from subjob(prepare.for_goal(model, concept), 0, 0.02)
     with open_runner(model, goal, stored.by_layer) as runner:
         trials = {layer: [Trial(prompt, layer, sign * STRENGTH) for prompt in choosing] for layer in layers}
         scored = yield from subjob(runner.outcomes([trial for at in layers for trial in trials[at]]), 0.02, 0.2)
-        hits = {at: sum(on_target(scored[trial]) for trial in trials[at]) for at in layers}
-        layer = max(layers, key=lambda at: (hits[at], -abs(at - count / 2)))  # A tie goes to the middle of the model.
+        matches = {at: sum(on_target(scored[trial]) for trial in trials[at]) for at in layers}
+        layer = max(
+            layers, key=lambda at: (matches[at], -abs(at - count / 2))
+        )  # A tie goes to the middle of the model.
         cells = [(layer, sign * strength) for strength in grid.strengths]
         sweep = yield from subjob(attempt(runner, cells, neutral), 0.2, 0.8)
         pushed = yield from subjob(attempt(runner, [(layer, sign * STRENGTH)], opposed), 0.8, 1)

@@ -83,6 +83,6 @@ def _template() -> str:
     for title, commands in GROUPS.items():
         lines.append(f"\n  ## {title}")
         for command in commands:
-            keys = ", ".join(repr(key) if len(key) == 1 else key for key in keymap.every(command.name))
+            keys = ", ".join(repr(key) if len(key) == 1 else key for key in keymap.keys_of(command.name))
             lines.append(f"  # {f'{command.name}: [{keys}]':<32} # {command.title}")
     return _TEMPLATE + "\n".join(lines) + "\n"

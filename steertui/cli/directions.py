@@ -77,15 +77,15 @@ def import_(
     from steertui.directions import imports
     from steertui.directions.concept_reader import find_concept
     from steertui.directions.stored_direction import Origin
-    from steertui.directions.vector_files import Vectors
+    from steertui.directions.vector_files import VectorFile
 
-    name, vectors = imports.free_name(name), Vectors(file)
+    name, vectors = imports.unused_name(name), VectorFile(file)
     progress = Progress()
     scorer = find_concept(concept)[0] if concept else None
     loaded = load(loading.of(model), progress)
-    pushes = vectors.placed(loaded.layer_count, loaded.hidden_size, layer)
-    if doubt := vectors.doubt(short_name(loaded.setup.model), loaded.model_type):
-        progress.say(doubt)
+    pushes = vectors.pushes_by_layer(loaded.layer_count, loaded.hidden_size, layer)
+    if model_warning := vectors.model_warning(short_name(loaded.setup.model), loaded.model_type):
+        progress.say(model_warning)
     imported = imports.ImportedVector(name, Origin("import", file.name), pushes, concept=scorer)
     calibrate_and_show(loaded, run_to_end(imports.store_import(loaded, imported)), progress, json)
 
@@ -113,7 +113,7 @@ def export(
     if not (strength := parse_strength(str(strength))):
         raise UserError("At --strength 0 there is no push to export.")
     stored, path = _find_stored(name, model, loading)
-    if to.exists() and any(map(to.samefile, (path, *store.stored(), *store.put_aside()))):
+    if to.exists() and any(map(to.samefile, (path, *store.fader_files(), *store.set_aside_files()))):
         raise UserError(f"{to} is a stored direction itself. Name another file.")
     source, direction = stored.provenance.setup.model, stored.direction()
     model_folder = Path(source) if Path(source).is_dir() else hub.cached(source)
@@ -187,7 +187,7 @@ def _find_stored(typed: str, model: str, loading: flags.LoadFlags) -> tuple["Sto
     name = typed.lower()
     in_use, kept = stored_directions(model, loading)
     ranks = {
-        path: (stored.chosen, stored.calibration is not None, stored.provenance.built)
+        path: (stored.has_user_choices, stored.calibration is not None, stored.provenance.built)
         for path, stored in in_use.items()
         if stored.provenance.name == name
     }
@@ -208,10 +208,10 @@ def stored_directions(model: str | None, loading: flags.LoadFlags = flags.AUTO) 
 
     name = resolve(model) if model else None
     revision = _revision(name) if name else None
-    on_faders = store.stored()
+    on_faders = store.fader_files()
     in_use: _ByPath = {}
     kept: _ByPath = {}
-    for path in (*on_faders, *store.put_aside()):
+    for path in (*on_faders, *store.set_aside_files()):
         try:
             stored = store.read(path)
         except UserError as error:

@@ -83,11 +83,11 @@ def confirm(
     with _open_goal(goal, loading.of(model), progress) as (runner, _):
         from steertui.evaluate import summary
         from steertui.evaluate.confirm import confirm as run_confirmation
-        from steertui.evaluate.report import check_free, write_report
+        from steertui.evaluate.report import check_folder, write_report
         from steertui.evaluate.tune import search_key
 
         if report:
-            check_free(report)
+            check_folder(report)
         if not (tuning := runner.run.tunings.get(search_key(runner))):
             command = f"steertui tune {goal} --model {model}"
             raise UserError(f"{goal} isn't tuned on this model, or has changed since. Run: {command}")
@@ -119,11 +119,11 @@ def _open_goal(
     model = load(load_options, progress)
 
     from steertui.directions import prepare
-    from steertui.evaluate.trial_runner import check_fit, open_runner
+    from steertui.evaluate.trial_runner import check_goal, open_runner
 
-    check_fit(model, goal)
+    check_goal(model, goal)
     try:
-        job = prepare.for_testing(model, goal.concept)
+        job = prepare.for_goal(model, goal.concept)
         stored = run_to_end(job, lambda share: progress(f"Building {goal.concept.name}", share))
         with open_runner(model, goal, stored.by_layer, report=progress) as runner:
             yield runner, stored

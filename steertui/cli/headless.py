@@ -83,7 +83,7 @@ class ReplyPrinter:
 
     def generate(self, request: MessageRequest, side_lanes: bool) -> Reply:
         """Generate a reply. Ctrl+C stops it only between tokens, never between logging a token and showing it."""
-        with signals.noted() as interrupted:
+        with signals.deferred() as interrupted:
             reply = self.runtime.generate(request, side_lanes, interrupted)
         if self._stream:
             print(flush=True)

@@ -53,12 +53,12 @@ def probe(
     from steertui.directions import imports
     from steertui.directions.stored_direction import Origin
     from steertui.evaluate.probes import fit
-    from steertui.evaluate.probes.report import Report, check_free
+    from steertui.evaluate.probes.report import Report, check_folder
 
-    name = None if save is None else imports.free_name(save)
+    name = None if save is None else imports.unused_name(save)
     stem = re.sub(r"[^\w.-]", "_", data.stem)[:60]
     folder = report or paths.home() / "probes" / f"{stem}-{datetime.now():%Y%m%d-%H%M%S-%f}"
-    check_free(folder)
+    check_folder(folder)
     loaded = load(loading.of(model), progress)
     fitted = run_to_end(fit.probe(loaded, dataset, test_set, words, tokens), lambda share: progress("Probing", share))
     progress.clear()

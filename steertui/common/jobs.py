@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 Job: TypeAlias = Generator[float, None, T]
 """A generator that yields the share that is done, from 0 to 1, and returns its result."""
-Report: TypeAlias = Callable[[str, float | None], None]
+ProgressCallback: TypeAlias = Callable[[str, float | None], None]
 """A callback that is told what is happening, and the share done if that is known."""
 
 

@@ -7,12 +7,12 @@ from contextlib import contextmanager
 SIGNALS = tuple(getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name))
 STATUS = 130
 
-last_steps: list[Callable[[], None]] = []
+exit_hooks: list[Callable[[], None]] = []
 """The steps that must run even if the process has to end without waiting. Any thread may call them."""
 
 
 @contextmanager
-def noted(on_signal: Callable[[], object] = lambda: None) -> Iterator[Callable[[], bool]]:
+def deferred(on_signal: Callable[[], object] = lambda: None) -> Iterator[Callable[[], bool]]:
     """Make a signal call `on_signal` and raise nothing. Give a function that says whether a signal has come."""
     caught: list[int] = []
 

@@ -101,7 +101,7 @@ def _given_examples(model: Model, concept: Concept) -> tuple[list[Example], list
         def ending(text: str) -> Example:
             ids = chat.prompt(text)
             if len(ids) == 1:  # The first token is never averaged, and without a template it may be the only one.
-                ids = (*chat.opening(), *ids)
+                ids = (*chat.start_token(), *ids)
             cut = max(1, len(ids) - sets.last_tokens)
             return Example(ids[:cut], ids[cut:])
 

@@ -99,7 +99,7 @@ class Concept(StrictModel):
         pairs = self.pairs or ([self.system] if self.system else [])
         return [pair.positive for pair in pairs], [pair.negative for pair in pairs]
 
-    def asked(self) -> set[str]:
+    def building_prompts(self) -> set[str]:
         """Give the prompts that building uses. No verdict may use them."""
         if self.prompts:
             return {*self.prompts.positive, *self.prompts.negative}
@@ -110,7 +110,7 @@ class Concept(StrictModel):
 
     def verdict_prompts(self) -> list[str]:
         """Give the prompts that neither building nor calibration uses."""
-        used = {gist(prompt) for prompt in (*self.asked(), *self.calibration_prompts())}
+        used = {gist(prompt) for prompt in (*self.building_prompts(), *self.calibration_prompts())}
         return [prompt for prompt in dict.fromkeys(self.questions or VERDICT) if gist(prompt) not in used]
 
     def digest(self) -> str:

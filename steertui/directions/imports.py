@@ -38,7 +38,7 @@ class ImportedVector:
     """Either a concept or the texts of two sides give the vector a scorer, and so a verdict."""
 
 
-def free_name(typed: str) -> str:
+def unused_name(typed: str) -> str:
     if (name := checked_name(typed)) in concept_files.available():
         raise UserError(f"A concept is called {name} already. Choose another name.")
     return name

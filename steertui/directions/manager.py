@@ -41,7 +41,7 @@ class DirectionManager:
         except UserError as error:
             self._fail(name, error)
 
-    def needed(self, own: Mapping[str, Setting] | None = None) -> str | None:
+    def blocking_fader(self, own: Mapping[str, Setting] | None = None) -> str | None:
         """Give a fader that is set but lacks its direction or its SAE. The next token has to wait for it.
 
         `own` holds the settings of a request that has its own, which stand in for the faders'.
@@ -60,7 +60,7 @@ class DirectionManager:
                 return name
         return None
 
-    def next(self, selected: str) -> str | None:
+    def next_idle_job(self, selected: str) -> str | None:
         """Give the fader to work on when idle: the selected one first, then those to build, then those to calibrate."""
         waiting = [*self._builds, *self._uncalibrated]
         return selected if selected in waiting else next(iter(waiting), None)
@@ -99,7 +99,7 @@ class DirectionManager:
         """Give the files of this model's imported vectors, features and probes, by name."""
         return {path.stem: path for path in sorted(store.imports_folder(self._model.setup).glob("*.safetensors"))}
 
-    def settle(self) -> None:
+    def apply_waiting(self) -> None:
         """Between replies, hand newer directions to the faders that stand at 0. One in use never changes."""
         for name, direction in list(self._held.items()):
 
@@ -116,7 +116,7 @@ class DirectionManager:
         feature = self._steering.state.directions[name].feature
         assert feature
         try:
-            layouts.of(feature, lambda doing, share: self._report(BuildStatus(name, "building", share or 0.0)))
+            layouts.sae_of(feature, lambda doing, share: self._report(BuildStatus(name, "building", share or 0.0)))
         except Exception as error:  # Running out of memory here must not end the chat.
             self._steering.set({name: Setting()})
             self._fail(name, error)
@@ -185,4 +185,4 @@ class DirectionManager:
 
 def _lacks_sae(direction: Direction, setting: Setting) -> bool:
     feature = direction.feature
-    return feature is not None and bool(feature.top) and setting.mode != "add" and not layouts.is_held(feature)
+    return feature is not None and bool(feature.top) and setting.mode != "add" and not layouts.is_loaded(feature)

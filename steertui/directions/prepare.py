@@ -50,7 +50,7 @@ def find_stored(model: Model, concept: Concept) -> StoredDirection | None:
 def is_outdated(stored: StoredDirection) -> bool:
     """Tell whether today's builder should make a direction again. One of the user's own stays as it is."""
     provenance = stored.provenance
-    return provenance.builder < BUILDER and not stored.chosen and concept_files.is_shipped(provenance.name)
+    return provenance.builder < BUILDER and not stored.has_user_choices and concept_files.is_shipped(provenance.name)
 
 
 def _owns_fader(model: Model, concept: Concept) -> bool:
@@ -73,7 +73,7 @@ def from_file(model: Model, name: str, path: Path) -> StoredDirection:
     return replace(stored, provenance=structs.replace(stored.provenance, name=name))
 
 
-def for_testing(model: Model, concept: Concept) -> Job[StoredDirection]:
+def for_goal(model: Model, concept: Concept) -> Job[StoredDirection]:
     """Give the stored direction, or build one. It never takes the place of another concept's with the same name."""
     stored = find_stored(model, concept) or (yield from build_and_store(model, concept))
     if stored.by_layer.span:  # A goal searches single layers.

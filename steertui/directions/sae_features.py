@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from steertui.common.errors import UserError
-from steertui.common.jobs import Job, Report
+from steertui.common.jobs import Job, ProgressCallback
 from steertui.directions import imports, store
 from steertui.directions.concept import Concept
 from steertui.directions.stored_direction import Origin, StoredDirection
@@ -29,7 +29,7 @@ class Features:
     labels: dict[int, str]
 
     @classmethod
-    def open(cls, model: Model, sae: str, labels: Path | None, report: Report) -> "Features":
+    def open(cls, model: Model, sae: str, labels: Path | None, report: ProgressCallback) -> "Features":
         loaded = layouts.load(sae, report)
         if loaded.encoder.shape[1] != model.hidden_size or loaded.layer >= model.layer_count:
             raise UserError(
@@ -55,7 +55,7 @@ class Features:
     def on_text(self, text: str) -> Job[list[FeatureMatch]]:
         if not (ids := self.model.chat.encode(text)):
             raise UserError("The text is empty.")
-        return self.on_tokens((*self.model.chat.opening(), *ids), first=1)
+        return self.on_tokens((*self.model.chat.start_token(), *ids), first=1)
 
     def on_tokens(self, ids: Sequence[int], first: int) -> Job[list[FeatureMatch]]:
         """Give the features that fire most on any token from `first` on, in the unsteered model."""
@@ -78,7 +78,7 @@ class Features:
         sae, label = self.sae, self.labels.get(self._checked_index(index), "")
         if not (length := float(np.linalg.norm(sae.decoder[index]))):
             raise UserError(f"Feature {index} is dead: its decoder is 0.")
-        name = imports.free_name(name or self._default_name(index))
+        name = imports.unused_name(name or self._default_name(index))
         (gap,) = yield from imports.usual_gaps(self.model, [sae.layer])
         # An SAE that normalizes its input has an output scaled to match, which adding must make up for.
         scale = 1.0 if sae.scaling == "none" else float(gap) / imports.USUAL_GAP / self.model.hidden_size**0.5

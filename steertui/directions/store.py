@@ -84,17 +84,17 @@ def find(setup: Setup, name: str, digest: str) -> StoredDirection | None:
     return None
 
 
-def stored() -> list[Path]:
+def fader_files() -> list[Path]:
     return sorted(_root().glob("*/*.safetensors"))
 
 
-def put_aside() -> list[Path]:
+def set_aside_files() -> list[Path]:
     """Give the files of the variants and of the replaced directions."""
     return sorted(_root().glob("*/*/*.safetensors"))
 
 
 def revisions() -> set[str]:
-    return {direction.provenance.setup.revision for direction in _readable(stored())}
+    return {direction.provenance.setup.revision for direction in _readable(fader_files())}
 
 
 def update(
@@ -117,7 +117,7 @@ def update(
             return after
         if path.exists() and (not before or _loses_something(before, after)):
             copy = files.set_aside(path, path.parent.parent if path.parent.name == _VARIANTS else None)
-            if before and before.chosen:
+            if before and before.has_user_choices:
                 _notify_kept(provenance.name, copy)
         files.replace(path, _encode(after))
     return after
@@ -142,7 +142,9 @@ def put_on_fader(stored: StoredDirection) -> None:
 def report_unused(setup: Setup) -> None:
     """Notify the user of what they imported, pinned or tuned for this model's name, but can't use with this setup."""
     own_folders = (folder_for(setup), imports_folder(setup))
-    chosen = {path: direction for path in stored() for direction in _readable([path]) if direction.chosen}
+    chosen = {
+        path: direction for path in fader_files() for direction in _readable([path]) if direction.has_user_choices
+    }
     in_use = {path.stem for path in chosen if path.parent in own_folders}
     unused = {path.stem for path in chosen if chosen[path].provenance.setup.model == setup.model} - in_use
     if unused:
@@ -166,7 +168,7 @@ def _same_model(first: Setup, other: Setup) -> bool:
 
 def _loses_something(before: StoredDirection, after: StoredDirection) -> bool:
     rebuilt = before.provenance.built != after.provenance.built
-    return rebuilt or (before.chosen and before.choices() != after.choices())
+    return rebuilt or (before.has_user_choices and before.choices() != after.choices())
 
 
 def _notify_kept(name: str, path: Path, advice: str = "") -> None:

@@ -103,7 +103,7 @@ class StoredDirection:
     calibration: Calibration | None = None
 
     @property
-    def chosen(self) -> bool:
+    def has_user_choices(self) -> bool:
         """Whether the user imported, pinned or tuned it. Building the concept again wouldn't restore that."""
         return bool(self.provenance.origin or self.provenance.pinned or self.provenance.tuned)
 

@@ -65,7 +65,7 @@ def _gguf(named: dict[str, Floats], metadata: dict[str, str], model_type: str) -
         return path.read_bytes()
 
 
-class Vectors:
+class VectorFile:
     """A file's content, which is read and checked before any model loads."""
 
     def __init__(self, path: Path) -> None:
@@ -85,14 +85,14 @@ class Vectors:
         if "steertui" in self._metadata:
             raise UserError(f"{path} is a steertui direction already. Use it with --direction NAME={path}")
 
-    def doubt(self, name: str, model_type: str) -> str:
+    def model_warning(self, name: str, model_type: str) -> str:
         """Give a warning if the file names another model. Tools differ too much in their names for a refusal."""
         stated, actual = self._metadata.get(_MODEL_KEY), name
         if stated is None:
             stated, actual = self._metadata.get("controlvector.model_hint", model_type), model_type
         return "" if stated == actual else f"{self._path} says that it is for {stated}, and this model is {actual}."
 
-    def placed(self, layer_count: int, hidden_size: int, typed_layers: str | None) -> dict[int, Floats]:
+    def pushes_by_layer(self, layer_count: int, hidden_size: int, typed_layers: str | None) -> dict[int, Floats]:
         """Give the pushes by layer. `typed_layers` places a lone vector, or chooses among several."""
         path = self._path
         chosen = None if typed_layers is None else parse_layers(typed_layers, layer_count)

@@ -50,7 +50,7 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     steertui: str = ""
     """The version that generated the reply. Formats 1 and 2 didn't record it."""
 
-    def options_to_go_on(self, current: Options) -> Options:
+    def next_turn_options(self, current: Options) -> Options:
         """Give the next turn's options. In formats 1 and 2 a penalty of 1.15 was the default, and nobody's choice."""
         if not self.steertui and self.options.repetition_penalty == 1.15:
             return self.options.changed(repetition_penalty=current.repetition_penalty, loop_guard=current.loop_guard)

@@ -32,7 +32,7 @@ class Sampler:
                 scores = scores + np.float32(options.temperature) * np.asarray(noise, np.float32)
         return scores
 
-    def saw(self, tokens: Sequence[Sequence[int]]) -> None:
+    def add_tokens(self, tokens: Sequence[Sequence[int]]) -> None:
         """Note the tokens that each row has added to its reply."""
         self._seen = np.hstack((self._seen, np.array(tokens, int)))
 

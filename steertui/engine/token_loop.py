@@ -65,7 +65,7 @@ def generate(
     if prefix_cache:
         prefix_cache.remember(batch, len(rows) - 1, rows[-1].prompt)
     sampler = Sampler(options, [row.prompt for row in rows])
-    sampler.saw([row.given[:start] for row in rows])
+    sampler.add_tokens([row.given[:start] for row in rows])
 
     def advance(tokens: Sequence[Sequence[int]], index: int) -> Output:
         nonlocal pushes, twins
@@ -103,7 +103,7 @@ def generate(
                     ended[number] = "end"
                 elif index + 1 in (options.max_tokens, room):
                     ended[number] = "limit" if index + 1 == options.max_tokens else "context"
-        sampler.saw([[token] for token in fed])
+        sampler.add_tokens([[token] for token in fed])
         live -= ended.keys()
         yield Step(index, tokens, chosen, output, scores, ended)
         if not live:

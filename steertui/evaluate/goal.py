@@ -15,7 +15,7 @@ from steertui.directions.prompt_sets import gist
 from steertui.engine.options import DEFAULTS, Options, Scope
 from steertui.evaluate.judges import JudgeSpec
 from steertui.inputs import tables
-from steertui.inputs.headings import Wanted
+from steertui.inputs.headings import WantedColumns
 from steertui.inputs.tables import Row
 from steertui.inputs.yaml_file import AnyCase, read_yaml
 
@@ -131,12 +131,12 @@ def _prompt_rows(path: Path, key: str, given: object, columns: Sequence[str]) ->
         raise UserError(f"{path}: `{key}` is a list of prompts, or the name of a file of them.")
     numbered = enumerate(given if isinstance(given, list) else [], 1)
     items = ((f"item {number}", item) for number, item in numbered)
-    return tables.table_of(f"{path}: `{key}`", items, Wanted(columns)).rows
+    return tables.table_of(f"{path}: `{key}`", items, WantedColumns(columns)).rows
 
 
 def _check_split(sets: Mapping[str, Sequence[Row]], concept: Concept) -> None:
     key_of: dict[str, str] = {}
-    examples = set(map(gist, concept.asked()))
+    examples = set(map(gist, concept.building_prompts()))
     for key, rows in sets.items():
         for prompt in (row["prompt"] for row in rows):
             if (earlier_key := key_of.get(gist(prompt))) == key:

@@ -14,13 +14,13 @@ from pydantic import Field, model_validator
 
 from steertui.common import paths
 from steertui.common.errors import UserError, explain, unknown
+from steertui.common.jobs import ProgressCallback
 from steertui.directions.concept import StrictModel
 from steertui.inputs.tables import Row
 from steertui.scoring import scorers
 from steertui.scoring.scorers import ScorerSpec
 
 if TYPE_CHECKING:
-    from steertui.common.jobs import Report
     from steertui.model.model import Model
 
 Judge = Callable[[Row, str], float]
@@ -71,7 +71,7 @@ class JudgeSpec(ScorerSpec):
         return hashlib.sha256(self.model_dump_json(exclude={"judge": {"timeout"}}).encode() + source).hexdigest()
 
 
-def make(spec: JudgeSpec, folder: Path, model: "Model", report: "Report") -> Judge:
+def make(spec: JudgeSpec, folder: Path, model: "Model", report: ProgressCallback) -> Judge:
     """Make the judge that `spec` names. `folder` is where the goal's paths start, and `model` is the steered one."""
     if spec.answer or spec.answer_column:
         return lambda row, reply: float(_normalised(reply) == _normalised(spec.expected(row) or ""))
@@ -81,7 +81,7 @@ def make(spec: JudgeSpec, folder: Path, model: "Model", report: "Report") -> Jud
         return _classifier_judge(spec.classifier, model.setup.device, report)
     if llm := spec.judge:
         return _llm_judge(llm, _remote_llm(llm, llm.url) if llm.url else _local_llm(llm, model, report))
-    scorer = scorers.named(spec)
+    scorer = scorers.from_spec(spec)
     return lambda row, reply: scorer([reply])[0]
 
 
@@ -118,7 +118,7 @@ def _function_judge(typed: str, folder: Path) -> Judge:
     return judge
 
 
-def _classifier_judge(spec: ClassifierSpec, device: str, report: "Report") -> Judge:
+def _classifier_judge(spec: ClassifierSpec, device: str, report: ProgressCallback) -> Judge:
     from steertui.model.classifier import load_classifier
 
     labels, classify = load_classifier(spec.model, device, report)
@@ -152,7 +152,7 @@ def _llm_judge(spec: LlmSpec, ask: Callable[[str], str]) -> Judge:
     return judge
 
 
-def _local_llm(spec: LlmSpec, steered: "Model", report: "Report") -> Callable[[str], str]:
+def _local_llm(spec: LlmSpec, steered: "Model", report: ProgressCallback) -> Callable[[str], str]:
     from steertui.common.jobs import run_to_end
     from steertui.engine import completions
     from steertui.engine.options import Options

@@ -16,7 +16,7 @@ from steertui.model.catalog import short_name
 TITLE = "# steertui confirmation"
 
 
-def check_free(folder: Path) -> None:
+def check_folder(folder: Path) -> None:
     names = ("report.md", "replies.jsonl", "confirmation.png", "tuning.png")
     files.check_report_folder(folder, names, lambda text: text.startswith(TITLE.encode()), "report")
 

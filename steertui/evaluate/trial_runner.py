@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from steertui.common.errors import UserError
-from steertui.common.jobs import Job, Report, subjob
+from steertui.common.jobs import Job, ProgressCallback, subjob
 from steertui.directions.stored_direction import LayerVectors
 from steertui.directions.trial import Trial
 from steertui.engine import completions
@@ -56,14 +56,18 @@ def _options_key(options: Options) -> msgspec.Raw:
 
 @contextmanager
 def open_runner(
-    model: Model, goal: Goal, by_layer: LayerVectors, rows: int = ROWS, report: Report = lambda doing, share: None
+    model: Model,
+    goal: Goal,
+    by_layer: LayerVectors,
+    rows: int = ROWS,
+    report: ProgressCallback = lambda doing, share: None,
 ) -> Iterator["TrialRunner"]:
     path = runs.path_for(model.setup, goal.concept.name)
     with runs.opened(path) as run:
         yield TrialRunner(model, goal, by_layer, run, path, rows, report)
 
 
-def check_fit(model: Model, goal: Goal) -> None:
+def check_goal(model: Model, goal: Goal) -> None:
     """Refuse a goal that is impossible on this model, for a reason that the goal file alone doesn't show."""
     if (last := max(goal.layers, default=0)) >= model.layer_count:
         raise UserError(f"The goal names layer {last}, and this model has layers 0 to {model.layer_count - 1}.")
@@ -84,7 +88,14 @@ def check_fit(model: Model, goal: Goal) -> None:
 
 class TrialRunner:
     def __init__(
-        self, model: Model, goal: Goal, by_layer: LayerVectors, run: Run, path: Path, rows: int, report: Report
+        self,
+        model: Model,
+        goal: Goal,
+        by_layer: LayerVectors,
+        run: Run,
+        path: Path,
+        rows: int,
+        report: ProgressCallback,
     ) -> None:
         self.model, self.goal, self.run, self.path = model, goal, run, path
         self._by_layer, self._rows = by_layer, rows
@@ -104,7 +115,7 @@ class TrialRunner:
                     f"The two sides of {goal.concept.name} have the same texts, so they can't score a reply. "
                     "Give the goal a `scorer`."
                 )
-            scorer = scorers.named(spec) if spec else scorers.fitted(by_layer.positive, by_layer.negative)
+            scorer = scorers.from_spec(spec) if spec else scorers.from_examples(by_layer.positive, by_layer.negative)
             self.scorer = digest(goal.concept.digest(), goal.sign)
             self._judge = lambda row, reply: scorer([reply])[0] if goal.sign > 0 else 1 - scorer([reply])[0]
 

@@ -20,7 +20,7 @@ _SYNONYMS = {
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedColumns:
     """The columns that a command reads."""
 
     required: Sequence[str]

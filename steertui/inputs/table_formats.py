@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from steertui.common.errors import UserError
 from steertui.common.files import read_text
-from steertui.inputs.headings import Wanted
+from steertui.inputs.headings import WantedColumns
 from steertui.inputs.workbook import read_sheets
 from steertui.inputs.yaml_file import MAX_BYTES, read_tree
 
@@ -25,7 +25,7 @@ _NOT_SPACE = re.compile(r"\S")
 _EXCEL_CELL_OR_LINE = re.compile(r'"((?:[^"]|"")*+)"\t*(?:\n|\Z)|([^\n]*)\n?')
 
 
-def read_items(path: Path, wanted: Wanted) -> Items:
+def read_items(path: Path, wanted: WantedColumns) -> Items:
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsb", ".xlsm", ".ods", ".numbers"):
         raise UserError(f"{path} is a kind of workbook that steertui can't read. Save it as .xlsx, or as CSV UTF-8.")
@@ -43,7 +43,7 @@ def read_items(path: Path, wanted: Wanted) -> Items:
     return _line_items(path, text)
 
 
-def _has_header(text: str, wanted: Wanted) -> bool:
+def _has_header(text: str, wanted: WantedColumns) -> bool:
     """Say whether a text file of prompts is a table. Only three lines count, as a prompt may be the word "question"."""
     first_lines = itertools.islice(filter(str.strip, text.split("\n")), 3)
     return any(wanted.is_header(_cells(line, separator)) for line in first_lines for separator in _SEPARATORS)
@@ -88,7 +88,7 @@ def _json_items(path: Path, text: str) -> Items:
         line += text.count("\n", start, end)
 
 
-def _workbook_items(path: Path, wanted: Wanted) -> Items:
+def _workbook_items(path: Path, wanted: WantedColumns) -> Items:
     """Read the one sheet that has a header for the columns."""
     sheets, headers = read_sheets(path), {}
     first_row = ""
@@ -111,14 +111,14 @@ def _workbook_items(path: Path, wanted: Wanted) -> Items:
             yield f"row {number}", dict(zip(headings, cells, strict=False))
 
 
-def _no_header(path: Path, wanted: Wanted, first_row: str) -> UserError:
+def _no_header(path: Path, wanted: WantedColumns, first_row: str) -> UserError:
     names = " and ".join(f"`{name}`" for name in wanted.required)
     instead = ", or save a plain list of prompts as .txt" if list(wanted.required) == ["prompt"] else ""
     advice = f"Add or rename one{instead}."
     return UserError(f"{path} has no header row that names {names}. It begins with {first_row[:100]!r}. {advice}")
 
 
-def _delimited_items(path: Path, text: str, wanted: Wanted) -> Items:
+def _delimited_items(path: Path, text: str, wanted: WantedColumns) -> Items:
     """Read the rows below the header, which is the first row that names the columns, and decides the separator."""
     if not text.strip():
         return

@@ -9,7 +9,7 @@ from pathlib import Path
 from steertui.common import notices
 from steertui.common.errors import UserError
 from steertui.common.text import counted, one_line
-from steertui.inputs.headings import Wanted
+from steertui.inputs.headings import WantedColumns
 from steertui.inputs.table_formats import Items, read_items
 from steertui.inputs.workbook import Unclear
 
@@ -64,11 +64,11 @@ class Table:
 
 def read_table(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> Table:
     """Read the non-empty rows. Each has text in every required column, and in every optional one that any row has."""
-    wanted = Wanted(required, optional)
+    wanted = WantedColumns(required, optional)
     return table_of(str(path), read_items(path, wanted), wanted)
 
 
-def table_of(source: str, items: Items, wanted: Wanted) -> Table:
+def table_of(source: str, items: Items, wanted: WantedColumns) -> Table:
     """Make a table from rows of cells. A row that is only a text fills the first column."""
     by_place: dict[str, dict[str, object]] = {}
     for place, item in items:

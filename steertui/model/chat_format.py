@@ -56,14 +56,14 @@ class ChatFormat:
     def encode(self, text: str, special: bool = False) -> tuple[int, ...]:
         return tuple(self.tokenizer.encode(text, add_special_tokens=special, verbose=False))
 
-    def inert(self, text: str) -> str:
+    def escape_special(self, text: str) -> str:
         """Put a space into any part of a stranger's text that would be taken for one of the template's own tokens."""
         for token in self.tokenizer.added_tokens_decoder.values():
             if token.special:
                 text = text.replace(token.content, f"{token.content[0]} {token.content[1:]}")
         return text
 
-    def opening(self) -> tuple[int]:
+    def start_token(self) -> tuple[int]:
         """Give a token to put before a text that isn't a chat, since the first token's activation is enormous."""
         candidates = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id, self._anchor)
         return (next(token for token in candidates if token is not None),)

@@ -8,14 +8,16 @@ import torch
 import transformers
 
 from steertui.common.errors import UserError, explain
-from steertui.common.jobs import Report
+from steertui.common.jobs import ProgressCallback
 from steertui.common.text import size
 from steertui.model import hub, local_code
 from steertui.model.catalog import resolve
 from steertui.model.folder import SAFELY
 
 
-def load_classifier(model: str, device: str, report: Report) -> tuple[list[str], Callable[[str], list[float]]]:
+def load_classifier(
+    model: str, device: str, report: ProgressCallback
+) -> tuple[list[str], Callable[[str], list[float]]]:
     """Give the classifier's labels, and a function that gives each label's probability for a text."""
     name = resolve(model)
     folder = Path(name) if Path(name).is_dir() else hub.cached(name)

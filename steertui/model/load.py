@@ -15,7 +15,7 @@ import transformers
 from huggingface_hub.utils import logging as hub_logging
 
 from steertui.common.errors import UserError, explain
-from steertui.common.jobs import Report
+from steertui.common.jobs import ProgressCallback
 from steertui.common.text import size
 from steertui.model import folder as folders
 from steertui.model import hardware, hub, local_code, memory_plan, revision
@@ -34,7 +34,7 @@ _TOKENIZERS_EXTRA = ("protobuf", "sentencepiece", "tiktoken")
 
 def load(
     load_options: LoadOptions,
-    report: Report = lambda doing, share: None,
+    report: ProgressCallback = lambda doing, share: None,
     revisions_in_use: Callable[[], Collection[str]] | None = None,
 ) -> Model:
     # These libraries' warnings and progress bars would tear the screen.
@@ -81,7 +81,7 @@ def load(
     return Model(backend, chat, setup, hidden_size, plan.context, ends, model_size.parameters, model_type, batch_tokens)
 
 
-def _download(repo: str, load_options: LoadOptions, machine: hardware.Machine, report: Report) -> Path:
+def _download(repo: str, load_options: LoadOptions, machine: hardware.Machine, report: ProgressCallback) -> Path:
     report(f"Looking up {repo}", None)
     planned = hub.plan(repo, load_options.revision)
     plan = memory_plan.require(machine, ModelSize.guess(planned.parameters, repo), load_options, short_name(repo))
@@ -131,7 +131,9 @@ def _end_tokens(config: Any, folder: Path) -> set[Any]:
     return set(ends if isinstance(ends, list) else [ends])
 
 
-def _backend(name: str, folder: Path, config: Any, stored: StoredTensors, plan: MemoryPlan, report: Report) -> Backend:
+def _backend(
+    name: str, folder: Path, config: Any, stored: StoredTensors, plan: MemoryPlan, report: ProgressCallback
+) -> Backend:
     doing = f"Loading {short_name(name)}" + (f" in {plan.precision}" if plan.precision.quantize != "none" else "")
     report("Getting the kernels ready. The first start compiles them" if plan.fused else doing, None)
     if plan.fused and (architecture := architecture_of(config)):

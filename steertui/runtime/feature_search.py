@@ -1,7 +1,7 @@
 """Answer the app's questions about an SAE. The SAE that was opened last stays open."""
 
 from steertui.common import paths
-from steertui.common.jobs import Job, Report
+from steertui.common.jobs import Job, ProgressCallback
 from steertui.directions.sae_features import Features
 from steertui.runtime.runtime import Runtime
 from steertui.runtime.service_events import FeatureQuery, FeaturesFound
@@ -12,7 +12,7 @@ class FeatureSearch:
         self._runtime = runtime
         self._open: tuple[tuple[str, str], Features] | None = None
 
-    def answer(self, query: FeatureQuery, report: Report) -> Job[FeaturesFound]:
+    def answer(self, query: FeatureQuery, report: ProgressCallback) -> Job[FeaturesFound]:
         if not self._open or self._open[0] != (query.sae, query.labels):
             labels = paths.from_user(query.labels) if query.labels else None
             self._open = None

@@ -4,7 +4,7 @@ import numpy as np
 
 from steertui.common import notices
 from steertui.common.errors import UserError, explain
-from steertui.common.jobs import Report
+from steertui.common.jobs import ProgressCallback
 from steertui.directions import store
 from steertui.model.catalog import short_name
 from steertui.model.load import load
@@ -12,7 +12,7 @@ from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
 
 
-def load_model(options: LoadOptions, report: Report = lambda doing, share: None) -> Model:
+def load_model(options: LoadOptions, report: ProgressCallback = lambda doing, share: None) -> Model:
     model = load(options, report, store.revisions)
     _check_steerable(model)
     if not model.chat.has_template:

@@ -63,7 +63,7 @@ class Runtime:
         A fader that was set before it was built is built first, so that its change too takes effect at the next token.
         """
         self.conversation.make_due_moves()
-        if self.conversation.transcript.replies[-1].generating and (name := self.directions.needed()):
+        if self.conversation.transcript.replies[-1].generating and (name := self.directions.blocking_fader()):
             self.directions.step(name)
             return None
         return self.conversation.step()

@@ -33,12 +33,12 @@ class Scheduler:
         if self._handler.answering:
             return self._handler.step()
         if conversation.busy and conversation.transcript.replies[-1].generating:
-            self._handler.rest()
+            self._handler.close_session()
         elif self._query:
             if self._advance(self._query, lambda problem: events.FeaturesFound(problem, failed=True)) is None:
                 self._query = None
             return True
-        elif self._queue.wanted and conversation.busy:
+        elif self._queue.has_next and conversation.busy:
             self.stop()
             return True
         elif self._handler.step():
@@ -57,7 +57,7 @@ class Scheduler:
         if isinstance(request, MessageRequest) and request.sweep and request.sweep.name not in sent.directions:
             raise UserError(f"{request.sweep.name} has no direction yet, so it can't be swept.")
         self.runtime.conversation.end("cut")
-        self.runtime.directions.settle()
+        self.runtime.directions.apply_waiting()
         self.runtime.conversation.start(request, sent)
         self.report_logged()
 
@@ -76,7 +76,7 @@ class Scheduler:
         self._drop_confirmation()
         self._confirmation = name, confirm_fader(self.runtime, name, strength, options)
 
-    def explore(self, query: events.FeatureQuery) -> None:
+    def search_features(self, query: events.FeatureQuery) -> None:
         """Start answering a query about an SAE's features. This replaces any earlier query."""
 
         def report(doing: str, share: float | None) -> None:
@@ -95,15 +95,15 @@ class Scheduler:
 
     def _step_background(self, selected: str) -> bool:
         manager = self.runtime.directions
-        manager.settle()
-        if self._confirmation and not manager.needed():
+        manager.apply_waiting()
+        if self._confirmation and not manager.blocking_fader():
             confirming, job = self._confirmation
             if (share := self._advance(job, lambda problem: events.Confirmed(confirming, problem))) is None:
                 self._confirmation = None
             else:
                 self._emit(events.Confirming(confirming, share))
             return True
-        if name := manager.needed() or manager.next(selected):
+        if name := manager.blocking_fader() or manager.next_idle_job(selected):
             manager.step(name)
         return name is not None
 

@@ -66,14 +66,14 @@ class Service:
     def save_preset(self, name: str, replace: bool = False) -> presets.Preset:
         return presets.save(name, self.steering.state.settings, self.setup.model if self.setup else "", replace)
 
-    def recall(self, preset: presets.Preset) -> None:
+    def apply_preset(self, preset: presets.Preset) -> None:
         self.steering.set_all(preset.checked(self.settable()).faders)
 
     def survey(self, load_options: LoadOptions) -> None:
         def task() -> None:
             from steertui.runtime.model_survey import survey
 
-            self._tell(survey(load_options))
+            self._emit(survey(load_options))
 
         self._worker.submit(task)
 
@@ -88,16 +88,16 @@ class Service:
     def add(self, name: str) -> None:
         self._submit(lambda scheduler: scheduler.runtime.directions.add(name))
 
-    def ask(self, request: Request) -> None:
+    def request_reply(self, request: Request) -> None:
         sent = self.steering.state
 
         def task(scheduler: "Scheduler") -> None:
             try:
                 scheduler.start(request, sent)
             except Exception as error:  # The user must get their message back, whatever went wrong.
-                self._tell(events.RequestRefused(request, explain(error)))
+                self._emit(events.RequestRefused(request, explain(error)))
                 if isinstance(error, LogError):
-                    self._tell(events.Failed("", logging=False))
+                    self._emit(events.Failed("", logging=False))
 
         self._submit(task, events.RequestRefused(request, _NO_MODEL))
 
@@ -106,8 +106,8 @@ class Service:
         strength, options = self.steering.state.setting(name).value, self.options
         self._submit(lambda scheduler: scheduler.confirm(name, strength, options), events.Confirmed(name, _NO_MODEL))
 
-    def explore(self, query: events.FeatureQuery) -> None:
-        self._submit(lambda scheduler: scheduler.explore(query), events.FeaturesFound(_NO_MODEL, failed=True))
+    def search_features(self, query: events.FeatureQuery) -> None:
+        self._submit(lambda scheduler: scheduler.search_features(query), events.FeaturesFound(_NO_MODEL, failed=True))
 
     def stop(self) -> None:
         self._submit(lambda scheduler: scheduler.stop())
@@ -126,13 +126,13 @@ class Service:
                 if path := scheduler.runtime.conversation.path:
                     transcript = reader.read(path).transcript
             finally:
-                self._tell(events.SessionSwitched(transcript))
+                self._emit(events.SessionSwitched(transcript))
             scheduler.report_logged()
 
         self._submit(task, events.SessionSwitched(Transcript()))
 
     def warn(self, problem: str) -> None:
-        self._tell(events.Failed(problem))
+        self._emit(events.Failed(problem))
 
     def close(self, timeout: float | None = None) -> None:
         self._wanted = None
@@ -145,11 +145,11 @@ class Service:
             if self._scheduler:
                 task(self._scheduler)
             elif without_model:
-                self._tell(without_model)
+                self._emit(without_model)
 
         self._worker.submit(run)
 
-    def _tell(self, event: ServiceEvent) -> None:
+    def _emit(self, event: ServiceEvent) -> None:
         match event:
             case events.ModelLoaded(setup):
                 self.setup = setup
@@ -162,7 +162,7 @@ class Service:
         self._listener(event)
 
     def _failed(self, error: Exception) -> None:
-        self._tell(events.Failed(explain(error), logging=not isinstance(error, LogError)))
+        self._emit(events.Failed(explain(error), logging=not isinstance(error, LogError)))
 
     def _unload(self) -> None:
         if self._scheduler:
@@ -176,7 +176,7 @@ class Service:
         def report(doing: str, share: float | None) -> None:
             if self._wanted is not load_options:
                 raise _AbandonedError
-            self._tell(events.Progressed(doing, share))
+            self._emit(events.Progressed(doing, share))
 
         if self._scheduler:
             self._unload()
@@ -195,13 +195,13 @@ class Service:
             return
         except Exception as error:  # Whatever it was, the user can pick another model.
             if self._wanted is load_options:
-                self._tell(events.LoadFailed(explain(error)))
+                self._emit(events.LoadFailed(explain(error)))
             return
-        runtime = Runtime(model, self.steering, self._tell, self._tell, hurry=True)
-        self._scheduler = Scheduler(runtime, self.visitor_queue, lambda: self.options, self._tell)
+        runtime = Runtime(model, self.steering, self._emit, self._emit, hurry=True)
+        self._scheduler = Scheduler(runtime, self.visitor_queue, lambda: self.options, self._emit)
         self._imports_folder = store.imports_folder(model.setup)
         # A full collection over torch's million objects would stall the screen for a quarter of a second.
         gc.freeze()
-        self._tell(events.ModelLoaded(model.setup, load_options))
+        self._emit(events.ModelLoaded(model.setup, load_options))
         for name in self.names():
             runtime.directions.add(name, self._extra.get(name))

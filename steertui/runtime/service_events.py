@@ -129,7 +129,7 @@ class FeaturesFound:
     """The answer to a query, or how far that has come."""
 
     note: str = ""
-    hits: tuple[FeatureMatch, ...] | None = None
+    matches: tuple[FeatureMatch, ...] | None = None
     added: str = ""
     failed: bool = False
 

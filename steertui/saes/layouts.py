@@ -10,7 +10,7 @@ import numpy as np
 
 from steertui.common import files
 from steertui.common.errors import UserError
-from steertui.common.jobs import Report
+from steertui.common.jobs import ProgressCallback
 from steertui.inputs import tensor_files
 from steertui.model.backends.interface import Floats
 from steertui.saes.feature import Feature, Scaling
@@ -26,7 +26,7 @@ _NEEDED: dict[str, Sae] = {}
 Arrays = dict[str, Floats]
 
 
-def load(typed: str, report: Report = lambda doing, share: None) -> Sae:
+def load(typed: str, report: ProgressCallback = lambda doing, share: None) -> Sae:
     path, source = locate(typed, report)
     report("Reading the SAE", None)
     arrays, _ = tensor_files.read(path, MAX_BYTES)
@@ -50,12 +50,12 @@ def load(typed: str, report: Report = lambda doing, share: None) -> Sae:
     return sae
 
 
-def is_held(feature: Feature) -> bool:
+def is_loaded(feature: Feature) -> bool:
     """Tell whether `of` would give the feature's SAE at once."""
     return feature.digest in _NEEDED
 
 
-def of(feature: Feature, report: Report = lambda doing, share: None) -> Sae:
+def sae_of(feature: Feature, report: ProgressCallback = lambda doing, share: None) -> Sae:
     """Give the SAE that a feature came from, and keep it in memory."""
     if feature.digest not in _NEEDED:
         try:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from steertui.common import paths
 from steertui.common.errors import UserError
-from steertui.common.jobs import Report
+from steertui.common.jobs import ProgressCallback
 
 _WEIGHTS = re.compile(r"(^|/)(layer\d+\.sae\.pt|params\.safetensors|sae_weights\.safetensors|[^/]*-l\d+\.pth?)$")
 _SETTINGS = {"params.safetensors": "config.json", "sae_weights.safetensors": "cfg.json"}
@@ -18,7 +18,7 @@ def layer_in(name: str) -> int | None:
     return int(numbers[-1]) if numbers else None
 
 
-def locate(typed: str, report: Report) -> tuple[Path, str]:
+def locate(typed: str, report: ProgressCallback) -> tuple[Path, str]:
     """Give the file, and a source that names only it. `typed` is a file, folder or hub id, perhaps with `:WHICH`."""
     place, which = typed.strip(), ""
     if not paths.from_user(place).exists() and ":" in place:

@@ -55,7 +55,7 @@ class ScorerSpec(BaseModel):
             raise ValueError("a keyword is empty.")
         try:
             if self.script or self.language or self.pattern:
-                named(self)
+                from_spec(self)
         except regex.error as error:
             if self.pattern:
                 raise ValueError(f"the pattern is no regular expression: {error}.") from None
@@ -63,7 +63,7 @@ class ScorerSpec(BaseModel):
         return self
 
 
-def named(spec: ScorerSpec) -> Scorer:
+def from_spec(spec: ScorerSpec) -> Scorer:
     score = _text_scorer(spec)
     return lambda texts: [score(text) for text in texts]
 
@@ -148,7 +148,7 @@ def counter(keywords: Sequence[str]) -> Callable[[str], int]:
     return count
 
 
-def fitted(positive: Sequence[str], negative: Sequence[str]) -> Scorer:
+def from_examples(positive: Sequence[str], negative: Sequence[str]) -> Scorer:
     """Fit a classifier of letter sequences, on which an unseen example of each side scores about 1 and 0."""
     import numpy as np
     from sklearn.feature_extraction.text import TfidfVectorizer

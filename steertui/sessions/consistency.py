@@ -30,7 +30,7 @@ class Finding:
         return f"reply {self.reply}{where}: {self.problem}"
 
 
-def misfit(model: Model, reply: Reply) -> str:
+def wrong_sizes(model: Model, reply: Reply) -> str:
     """Say why this model can't have generated the reply, if that is plain from its sizes."""
     prompt = reply.started.prompt_ids
     largest = max(max(ids, default=0) for ids in (prompt, *reply.ids))

@@ -55,7 +55,7 @@ def differences(logged: Setup, here: Setup) -> list[str]:
 
 def verify(model: Model, transcript: Transcript, reply: Reply) -> Job[list[Finding]]:
     """Check all that is shown of a reply. The findings come in the order of the tokens."""
-    if problem := consistency.misfit(model, reply) or consistency.wrong_prompt(model, transcript, reply):
+    if problem := consistency.wrong_sizes(model, reply) or consistency.wrong_prompt(model, transcript, reply):
         return [Finding(reply.id, problem)]
     findings = yield from _recompute(model, reply)
     if all(finding.near_tie for finding in findings):

@@ -47,7 +47,7 @@ class Clamp:
         self._faders = faders
         # These are fetched now, since a forward pass must not wait for a file or a download.
         self._saes = {
-            number: layouts.of(feature)
+            number: layouts.sae_of(feature)
             for number, fader in enumerate(faders)
             if (feature := fader.direction.feature) and feature.top and fader.setting.mode != "add"
         }

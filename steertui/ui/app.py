@@ -74,7 +74,7 @@ class SteerApp(GuardedApp):
         on_screen = {command: (f"run({command.name!r})", screen) for command in getattr(screen, "COMMAND_PALETTE", ())}
         on_app = {command: (command.name, self) for command in keys.APP[1:]}  # The first opens the palette itself.
         for command, action in (on_screen | on_app).items():
-            shortcuts = "  ".join(self._keys.every(command.name))
+            shortcuts = "  ".join(self._keys.keys_of(command.name))
             yield SystemCommand(command.title, shortcuts, partial(self.run_action, *action))
 
     def action_help(self) -> None:

@@ -50,7 +50,7 @@ class Keymap:
         """Give a command's first key, as the screen names it."""
         return _label(self._keys[name][0])
 
-    def every(self, name: str) -> list[str]:
+    def keys_of(self, name: str) -> list[str]:
         return [_label(key) for key in self._keys[name]]
 
     def command(self, key: str, among: Iterable[keys.Command]) -> str | None:

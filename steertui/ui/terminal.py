@@ -28,16 +28,16 @@ def run(app: App[None]) -> int:
     import termios
 
     restore = partial(_restore_terminal, termios.tcgetattr(0))
-    signals.last_steps.append(restore)
+    signals.exit_hooks.append(restore)
     try:
         return asyncio.run(_run(app))
     finally:
-        signals.last_steps.remove(restore)
+        signals.exit_hooks.remove(restore)
 
 
 async def _run(app: App[None]) -> int:
     # KeyboardInterrupt inside the loop would skip the shutdown in which Textual waits for its last output.
-    with signals.noted(partial(asyncio.get_running_loop().call_soon_threadsafe, app.exit)) as stopped:
+    with signals.deferred(partial(asyncio.get_running_loop().call_soon_threadsafe, app.exit)) as stopped:
         await app.run_async()
     return signals.STATUS if stopped() else app.return_code or 0
 

@@ -50,7 +50,7 @@ def routes(service: Service, key: str) -> APIRouter:
             raise RefusalError(400, str(unknown("direction", min(unknown_names), service.names())))
         if change.recall is not None:
             with _refuse_user_errors():
-                service.recall(presets.find(change.recall))
+                service.apply_preset(presets.find(change.recall))
         service.steering.update(lambda state: (state.zeroed() if change.zero else state).with_settings(change.faders))
         for name in change.faders:
             service.select(name)

@@ -42,7 +42,7 @@ def test_the_template_changes_nothing_and_each_of_its_lines_works(cli, home):
     path.write_text(re.sub(r"(?m)^( *)# (?=\w+:)", r"\1", path.read_text()))
     assert config_file.read().model_fields_set == set(config_file.Config.model_fields)
     keymap = keys_and_theme()[0]
-    assert len(keymap.changed) > 60 and all(keymap.every(name) == Keymap().every(name) for name in keymap.changed)
+    assert len(keymap.changed) > 60 and all(keymap.keys_of(name) == Keymap().keys_of(name) for name in keymap.changed)
     assert cli("config").status == 0 and "\nmodel: smol" in path.read_text()
 
 

@@ -89,12 +89,12 @@ def test_a_fader_is_provisional_at_once_and_never_changes_while_in_use(model, co
     provisional = steering.state.directions["mood"]
     assert (provisional.calibrated, provisional.verdict) == (False, "untested")
     steering.set({"mood": Setting(1)})
-    while name := manager.next("mood"):
+    while name := manager.next_idle_job("mood"):
         manager.step(name)
-        manager.settle()
+        manager.apply_waiting()
     assert steering.state.directions["mood"] is provisional
     steering.set({"mood": Setting(0)})
-    manager.settle()
+    manager.apply_waiting()
     assert steering.state.directions["mood"].calibrated
 
 
@@ -103,9 +103,9 @@ def test_the_selected_fader_is_calibrated_before_others_are_built(model):
     manager = DirectionManager(model, steering, lambda status: None, hurry=False)
     for name in ("joy", "pirate"):
         manager.add(name)
-    while manager.next("pirate") == "pirate":
+    while manager.next_idle_job("pirate") == "pirate":
         manager.step("pirate")
-        manager.settle()
+        manager.apply_waiting()
     assert [(it.name, it.calibrated) for it in steering.state.directions.values()] == [("pirate", True)]
 
 

@@ -14,8 +14,8 @@ SHIPPED = ["chinese", "french", "golden_gate", "joy", "formal", "pirate", "poeti
 def test_a_shipped_concept_has_32_different_pairs_and_no_test_prompt(name):
     path = paths.shipped("directions") / f"{name}.yaml"
     concept = read_yaml(path, Concept)
-    assert concept.name == name and len(concept.asked()) >= 32
-    assert not concept.asked() & {*prompt_sets.CALIBRATION, *prompt_sets.VERDICT}
+    assert concept.name == name and len(concept.building_prompts()) >= 32
+    assert not concept.building_prompts() & {*prompt_sets.CALIBRATION, *prompt_sets.VERDICT}
     assert "model-written" in path.read_text()
 
 

@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save_file
 
 from steertui.common.errors import UserError
 from steertui.directions import store, vector_files
-from steertui.directions.vector_files import Vectors
+from steertui.directions.vector_files import VectorFile
 from steertui.sessions import reader
 
 VECTOR = np.random.default_rng(0).standard_normal(32).astype(np.float32)
@@ -153,7 +153,7 @@ def test_a_damaged_file_is_read_or_refused(suffix, at, junk):
     )(path, {1: VECTOR})
     path.write_bytes(path.read_bytes()[:at] + junk + path.read_bytes()[at + len(junk) :])
     try:
-        assert Vectors(path).placed(4, 32, "1")[1].shape == (32,)
+        assert VectorFile(path).pushes_by_layer(4, 32, "1")[1].shape == (32,)
     except UserError as error:
         assert path.name in str(error)
 

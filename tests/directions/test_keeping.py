@@ -88,11 +88,11 @@ def test_a_new_builder_makes_only_untouched_shipped_directions_again(model, conc
     manager = DirectionManager(model, steering, lambda status: None, hurry=True)
     manager.add(concept.name)
     assert steering.state.directions[concept.name].calibrated
-    while name := manager.next(concept.name):
+    while name := manager.next_idle_job(concept.name):
         manager.step(name)
     if how == "cached":
         assert store.read(path).provenance.builder == prepare.BUILDER
-        (path,) = store.put_aside()
+        (path,) = store.set_aside_files()
     assert path.read_bytes() == before
 
 
@@ -172,4 +172,4 @@ def test_a_damaged_file_is_set_aside_before_it_is_built_over(cli, folder, concep
     path = Path(build(cli, folder, concept_file, "--layer", 0).json["path"])
     path.write_bytes(cut := path.read_bytes()[:-4])
     used(cli, folder, "mood")
-    assert [it.read_bytes() for it in store.put_aside()] == [cut]
+    assert [it.read_bytes() for it in store.set_aside_files()] == [cut]

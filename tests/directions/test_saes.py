@@ -63,10 +63,10 @@ def test_the_features_of_a_text_are_those_of_the_layers_output(model, tmp_path):
     ids = [0, *model.chat.encode("The day is wonderful!")]
     network = transformers.AutoModelForCausalLM.from_pretrained(model.setup.model, dtype=torch.float32)
     fired = encode(network(torch.tensor([ids]), output_hidden_states=True).hidden_states[2][0, 1:].detach())
-    hits, expected = run_to_end(opened(model, typed).on_text("The day is wonderful!")), fired.amax(0).topk(30)
-    assert [it.index for it in hits] == expected.indices.tolist()
-    assert [it.activation for it in hits] == pytest.approx(expected.values.tolist(), rel=1e-3)
-    assert hits[0].token == model.chat.piece(ids[1 + fired[:, hits[0].index].argmax()])
+    matches, expected = run_to_end(opened(model, typed).on_text("The day is wonderful!")), fired.amax(0).topk(30)
+    assert [it.index for it in matches] == expected.indices.tolist()
+    assert [it.activation for it in matches] == pytest.approx(expected.values.tolist(), rel=1e-3)
+    assert matches[0].token == model.chat.piece(ids[1 + fired[:, matches[0].index].argmax()])
 
 
 @pytest.mark.parametrize("form", ["array", "lines", "folder"])

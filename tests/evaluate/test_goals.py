@@ -49,7 +49,7 @@ def goal(concept_file, tmp_path):
 def lab_for(model, goal):
     def runner(**changes):
         read = read_goal(goal(**changes))
-        return open_runner(model, read, run_to_end(prepare.for_testing(model, read.concept)).by_layer)
+        return open_runner(model, read, run_to_end(prepare.for_goal(model, read.concept)).by_layer)
 
     return runner
 
@@ -57,7 +57,7 @@ def lab_for(model, goal):
 @pytest.fixture
 def scripted(monkeypatch, model, concept_file):
     """Replaces the model by a rule, so that the right answer of a search is known."""
-    built = run_to_end(prepare.for_testing(model, find_concept(str(concept_file))[0])).by_layer
+    built = run_to_end(prepare.for_goal(model, find_concept(str(concept_file))[0])).by_layer
 
     def script(rule):
         def reply(trial):

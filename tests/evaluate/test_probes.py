@@ -147,7 +147,7 @@ def test_the_command_reports_and_its_probe_becomes_a_meter_and_a_fader(cli, fold
     assert set(found["held_out"]["baselines"]) == {"bag of words", "keyword rule", "shuffled labels"}
     assert "doesn't beat the words" in Path(found["report"]).read_text()
     assert Path(found["report"]).with_suffix(".png").read_bytes().startswith(b"\x89PNG")
-    assert store.read(store.stored()[0]).direction().layer == found["layer"]
+    assert store.read(store.fader_files()[0]).direction().layer == found["layer"]
     written = cli(
         "generate", "Hi", "--model", folder, "--direction", "lying", "--at", "5:lying=30", "--max-tokens", 12, "--json"
     ).json

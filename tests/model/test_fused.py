@@ -122,7 +122,7 @@ def test_a_quantized_layer_multiplies_by_its_rounded_weights(kind, with_kernels,
     matrix = pack([weights], kind, "cpu", bias, side)
     layer = quantized_linear.QuantizedLinear(matrix, torch.float32)
     most = 0.01 if side == 4 else 1e-5  # There the inputs are rounded to 8 bits.
-    assert error(layer(x) if with_kernels else matrix.times(x), x @ layer.weight.T + bias) < most
+    assert error(layer(x) if with_kernels else matrix.matmul(x), x @ layer.weight.T + bias) < most
 
 
 @pytest.mark.parametrize("name", ["llama", "gemma2", "gemma3", "phi3", "gpt2", "gpt_neox"])

@@ -17,7 +17,7 @@ def running(folder, monkeypatch):
     @asynccontextmanager
     async def running(size=(120, 36), background=False, loaded=True, keymap=None, **launch):
         if not background:
-            monkeypatch.setattr(DirectionManager, "next", lambda manager, selected: None)
+            monkeypatch.setattr(DirectionManager, "next_idle_job", lambda manager, selected: None)
         app = SteerApp(
             Launch(**{"load_options": LoadOptions(str(folder)), "options": Options(max_tokens=20), **launch}), keymap
         )

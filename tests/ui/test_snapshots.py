@@ -62,7 +62,7 @@ async def test_the_screen_is_as_it_was(name, running, monkeypatch, tmp_path):
     for variable, value in environment.items():
         monkeypatch.setenv(variable, value)
     monkeypatch.setattr(
-        Service, "open", lambda service, load_options: service._tell(ModelLoaded(reply.started.setup, load_options))
+        Service, "open", lambda service, load_options: service._emit(ModelLoaded(reply.started.setup, load_options))
     )
     presets.save("Sad pirate", {"joy": Setting(-2), "pirate": Setting(1.5)})
     launch = {"replay": {"browse": True, "session": demo}, "list": {"browse": True}}.get(start, {})

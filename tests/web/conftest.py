@@ -51,7 +51,7 @@ class Served:
 
 @pytest.fixture
 def served(folder, monkeypatch):
-    monkeypatch.setattr(DirectionManager, "next", lambda manager, selected: None)
+    monkeypatch.setattr(DirectionManager, "next_idle_job", lambda manager, selected: None)
     service = Service(lambda service_event: None, {}, Options(max_tokens=20))
     with ExitStack() as stack:
         server = stack.enter_context(closing(Server("127.0.0.1", 0)))

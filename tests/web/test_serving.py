@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from steertui.engine.lanes import STEERED
 from steertui.runtime.visitors import queue
-from steertui.runtime.visitors.requests import released
+from steertui.runtime.visitors.requests import sendable_text
 from steertui.web import visitor_chat
 from steertui.web.guard import Guard
 from steertui.web.server import Server
@@ -90,7 +90,7 @@ def test_the_desk_stops_a_reply(served, gate):
 
 
 def test_limits_are_refused_at_once(served, monkeypatch):
-    monkeypatch.setattr(queue, "MOST_WAITING", 2)
+    monkeypatch.setattr(queue, "MAX_WAITING", 2)
     monkeypatch.setattr(visitor_chat, "MAX_TURNS", 1)
     used, _ = served.say()
     served.change(paused=True)
@@ -189,7 +189,7 @@ def test_what_is_released_only_grows_and_never_holds_a_stop_string(pieces, stops
     sent = text = ""
     for number, piece in enumerate(pieces, 1):
         text += piece
-        now, stopped = released(text, stops, final=number == len(pieces))
+        now, stopped = sendable_text(text, stops, final=number == len(pieces))
         assert now.startswith(sent) and not any(stop in now for stop in stops)
         sent = now
         if stopped:

@@ -45,7 +45,7 @@ class Search:
     @cached_property
     def _scorer(self) -> scorers.Scorer:
         spec, by_layer = self._concept.scorer, self._by_layer
-        return scorers.named(spec) if spec else scorers.fitted(by_layer.positive, by_layer.negative)
+        return scorers.from_spec(spec) if spec else scorers.from_examples(by_layer.positive, by_layer.negative)
 
     def generate(self, trials: Iterable[Trial]) -> Job[None]:
         waiting = [trial for trial in dict.fromkeys(trials) if trial not in self._replies]

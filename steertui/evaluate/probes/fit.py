@@ -67,10 +67,10 @@ def activations(model: Model, items: Sequence[Item], tokens: Tokens) -> Job[Floa
     """Give the items' activations, shaped [examples, layers, hidden size]."""
     chat, examples = model.chat, []
     for item in items:
-        context = chat.prompt(item.prompt, item.system, item.history) if item.prompt else chat.opening()
+        context = chat.prompt(item.prompt, item.system, item.history) if item.prompt else chat.start_token()
         ids = (*context, *(chat.reply(item.reply) if item.prompt else chat.encode(item.reply)))
         if len(ids) == 1:  # The first token is never averaged, and without a template it may be the only one.
-            ids = (*chat.opening(), *ids)
+            ids = (*chat.start_token(), *ids)
         if len(ids) > model.context:
             excerpt = item.words[:40]
             raise UserError(f"{excerpt!r}… has {len(ids):,} tokens, and the model reads {model.context:,} at most.")

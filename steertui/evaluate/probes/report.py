@@ -31,7 +31,7 @@ def verdict(test: Evaluation) -> str:
     return "The probe beats the words, and shuffled labels."
 
 
-def check_free(folder: Path) -> None:
+def check_folder(folder: Path) -> None:
     files.check_report_folder(folder, _FILES, lambda text: b'"held_out"' in text, "probe")
 
 

@@ -13,7 +13,7 @@ from steertui.runtime.conversation import Conversation
 from steertui.runtime.runtime import Runtime
 from steertui.runtime.service_events import Failed, Listener, SessionLogged, VisitorArrived, VisitorEvent
 from steertui.runtime.visitors.queue import RequestQueue
-from steertui.runtime.visitors.requests import Ended, Rejected, TextAdded, VisitorRequest, released
+from steertui.runtime.visitors.requests import Ended, Rejected, TextAdded, VisitorRequest, sendable_text
 from steertui.sessions import reader
 from steertui.steering.state import Steering
 
@@ -31,9 +31,9 @@ class VisitorHandler:
 
     def step(self) -> bool:
         """Take one step, and say whether there was anything to do."""
-        if not self.answering and self._queue.wanted:
-            self.rest()
-            self._runtime.directions.settle()
+        if not self.answering and self._queue.has_next:
+            self.close_session()
+            self._runtime.directions.apply_waiting()
             self._queue.take()
         request = self._queue.current
         if not request and not self._conversation:
@@ -44,7 +44,7 @@ class VisitorHandler:
             elif self._conversation and self._conversation.busy:
                 self._conversation.step()  # Only side lanes are left.
             else:
-                self.rest()
+                self.close_session()
         except Exception as error:  # The cause may name a file or a fader, so only the presenter gets it.
             self._emit(Failed(f"{request.visitor if request else 'A side lane'}: {explain(error)}"))
             too_long = isinstance(error, TooLongError)
@@ -53,7 +53,7 @@ class VisitorHandler:
             self.close(Rejected(str(error) if too_long else "The reply failed. Please send it again.", too_long))
         return True
 
-    def rest(self) -> None:
+    def close_session(self) -> None:
         """Cut any side lanes, and close the session."""
         conversation, self._conversation = self._conversation, None
         if conversation:
@@ -65,7 +65,7 @@ class VisitorHandler:
     def close(self, last: Rejected | Ended) -> None:
         request, self._queue.current = self._queue.current, None
         if isinstance(last, Rejected):
-            self.rest()
+            self.close_session()
         if request:
             request.notify(last)
 
@@ -73,7 +73,7 @@ class VisitorHandler:
         manager, conversation = self._runtime.directions, self._conversation
         if request.gone:
             self.close(Rejected("The reply was stopped."))
-        elif name := manager.needed(request.settings):
+        elif name := manager.blocking_fader(request.settings):
             manager.step(name)
         elif not conversation:
             self._start(request)
@@ -101,9 +101,15 @@ class VisitorHandler:
             visitor.path,
             self._prefix_cache,
         )
-        changes = {name: chat.inert(value) if name == "system" else value for name, value in request.options.items()}
-        history = tuple((chat.inert(asked), chat.inert(replied)) for asked, replied in request.history)
-        turn = MessageRequest(chat.inert(request.message), self._options().changed(**changes), parent, history=history)
+        changes = {
+            name: chat.escape_special(value) if name == "system" else value for name, value in request.options.items()
+        }
+        history = tuple(
+            (chat.escape_special(asked), chat.escape_special(replied)) for asked, replied in request.history
+        )
+        turn = MessageRequest(
+            chat.escape_special(request.message), self._options().changed(**changes), parent, history=history
+        )
         visitor.reply = self._conversation.start(turn)
         visitor.path = self._conversation.path
         visitor.turns += 1
@@ -111,7 +117,7 @@ class VisitorHandler:
         request.notify(TextAdded(""))
 
     def _send_new_text(self, request: VisitorRequest, conversation: Conversation, reply: Reply) -> None:
-        text, stopped = released(reply.thinking_and_answer()[1], request.stops, final=not reply.generating)
+        text, stopped = sendable_text(reply.thinking_and_answer()[1], request.stops, final=not reply.generating)
         if len(text) > self._characters_sent:
             request.notify(TextAdded(text[self._characters_sent :]))
             self._characters_sent = len(text)

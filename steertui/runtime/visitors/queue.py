@@ -8,8 +8,8 @@ from typing import Literal
 from steertui.common.errors import UserError
 from steertui.runtime.visitors.requests import Rejected, Visitor, VisitorRequest, Waiting
 
-MOST_WAITING = 24
-LISTED = 40
+MAX_WAITING = 24
+MAX_LISTED = 40
 
 
 class BusyError(UserError):
@@ -35,14 +35,14 @@ class RequestQueue:
             pending = filter(None, (self.current, *self.waiting))
             if any(other.visitor is request.visitor and not other.gone for other in pending):
                 raise BusyError("Your last message is still being answered.")
-            if len(self.waiting) >= MOST_WAITING:
-                raise BusyError(f"{MOST_WAITING} people are waiting already. Try again in a minute.")
+            if len(self.waiting) >= MAX_WAITING:
+                raise BusyError(f"{MAX_WAITING} people are waiting already. Try again in a minute.")
             request.visitor.message = request.message
             self.waiting += (request,)
             listed = (*(visitor for visitor in self.recent if visitor is not request.visitor), request.visitor)
-            for visitor in listed[:-LISTED]:
+            for visitor in listed[:-MAX_LISTED]:
                 visitor.reply, visitor.message = None, ""
-            self.recent = listed[-LISTED:]
+            self.recent = listed[-MAX_LISTED:]
             request.notify(Waiting(len(self.waiting)))
         self._wake()
 
@@ -63,13 +63,13 @@ class RequestQueue:
         self._wake()
 
     @property
-    def wanted(self) -> bool:
+    def has_next(self) -> bool:
         return bool(self.waiting) and not self.paused
 
     def take(self) -> None:
         """Make the first waiting request the current one, unless the queue is paused."""
         with self._lock:
-            if self.wanted:
+            if self.has_next:
                 request = self.current = self.waiting[0]
                 self._remove(request)
 

@@ -68,7 +68,7 @@ class VisitorRequest:
     gone: bool = False
 
 
-def released(text: str, stops: Sequence[str], final: bool) -> tuple[str, bool]:
+def sendable_text(text: str, stops: Sequence[str], final: bool) -> tuple[str, bool]:
     """Give what may be sent of a growing text, and whether it has reached a stop string. A partial one is held back."""
     if positions := [at for stop in stops if (at := text.find(stop)) >= 0]:
         return text[: min(positions)], True

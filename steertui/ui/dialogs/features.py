@@ -58,17 +58,17 @@ class FeaturesDialog(ModalScreen[None]):
 
     def show(self, result: FeaturesFound) -> None:
         self._note.set_classes("problem" if result.failed else "note")
-        if result.hits is None:
+        if result.matches is None:
             self._note.update(printable(result.note))
             return
         searched = self._sent.search or self._sent.text or self._sent.tokens
         where = f" · on ‘{one_line(self._token)}’" if self._sent.tokens else ""
-        outcome = " · none found" if searched and not result.hits else ""
+        outcome = " · none found" if searched and not result.matches else ""
         self._note.update(printable(result.note + where + outcome))
-        self._list.set_options(Option(Content(printable(str(match))), str(match.index)) for match in result.hits)
+        self._list.set_options(Option(Content(printable(str(match))), str(match.index)) for match in result.matches)
         if not searched:
             self.set_focus(self._search)
-        elif result.hits:
+        elif result.matches:
             self._list.highlighted = 0
             self.set_focus(self._list)
 

@@ -45,4 +45,4 @@ class HelpDialog(ModalScreen[None]):
                 yield Label(text)
 
     def _line(self, command: keys.Command) -> Content:
-        return Content.assemble((f"{'  '.join(self._keymap.every(command.name)):<15} ", "$primary"), command.title)
+        return Content.assemble((f"{'  '.join(self._keymap.keys_of(command.name)):<15} ", "$primary"), command.title)

@@ -90,7 +90,7 @@ class DialogRouter:
 
         def ask(query: service_events.FeatureQuery) -> None:
             self._query = service_events.FeatureQuery(query.sae, query.labels)
-            self._service.explore(query)
+            self._service.search_features(query)
 
         query, token = self._query, ""
         if (reply := self._live_state.shown) and cursor is not None:

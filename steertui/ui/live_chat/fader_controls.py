@@ -107,7 +107,7 @@ class FaderControls:
 
     def recall(self, preset: presets.Preset) -> None:
         self.preset = preset  # It is remembered even if it is refused, so that stepping gets past it.
-        self._service.recall(preset)
+        self._service.apply_preset(preset)
         self.select(next(iter(preset.faders), self.selected))
 
     def step_preset(self, offset: int) -> None:

@@ -51,5 +51,5 @@ class RequestSender:
             self._service.stop()
         live_state.pending = request
         self._controls.chosen = True
-        self._service.ask(request)
+        self._service.request_reply(request)
         self._cursor.leave()

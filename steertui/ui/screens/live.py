@@ -152,7 +152,7 @@ class LiveScreen(ChatScreenBase):
         if not self.live_state.setup or self.live_state.setup.model != last.started.setup.model:
             self.open(last.started.setup.model)
         if head:
-            self.service.options = head.started.options_to_go_on(self.service.options)
+            self.service.options = head.started.next_turn_options(self.service.options)
         self.steering.set_all(last.state_at(len(last.tokens)).settings)
         self.live_state.switch(session.transcript, head)
         self.service.switch(session.path)

@@ -64,7 +64,7 @@ class Matrix:
             values = torch.addcmul(lowest, values.reshape(len(index), -1, GROUP), step).flatten(1)
         return values[:, : self.inputs].float()
 
-    def times(self, source: Tensor) -> Tensor:
+    def matmul(self, source: Tensor) -> Tensor:
         """Multiply in plain PyTorch, dequantizing a part at a time. This serves devices that have no kernels."""
         assert self.ranges is not None and self.values.shape[-1] == 1
         source = pad(source, (0, padded(self.inputs) - self.inputs))

@@ -88,7 +88,7 @@ class TransformersBatch:
                 captured[layer] = hidden.to("cpu", torch.float32, copy=True).numpy()
             return hidden
 
-        with hooks.visiting(self._backend.layers, {*pushes, *capture}, push_and_capture):
+        with hooks.hooked(self._backend.layers, {*pushes, *capture}, push_and_capture):
             if not logits:
                 module.base_model(**inputs)
                 return Output(np.empty(0, np.float32), captured)

@@ -27,7 +27,7 @@ def find(network: nn.Module, count: int) -> tuple[nn.Module, ...]:
 
 
 @contextmanager
-def visiting(layers: Sequence[nn.Module], numbers: Iterable[int], visit: Hook) -> Iterator[None]:
+def hooked(layers: Sequence[nn.Module], numbers: Iterable[int], visit: Hook) -> Iterator[None]:
     """Inside the `with` block, pass the output of each layer in `numbers` through `visit`."""
 
     def hook(number: int, _module: nn.Module, _inputs: object, output: Any) -> Any:

@@ -37,7 +37,7 @@ class QuantizedLinear(nn.Module):
             program.Program([[Project(source, matrix, target)]]).run(0, 1)
             result = target[:, : matrix.outputs]
         else:
-            result = matrix.times(flat)
+            result = matrix.matmul(flat)
         return result.to(hidden.dtype).contiguous().view(*hidden.shape[:-1], -1)
 
 
