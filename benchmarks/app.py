@@ -120,7 +120,7 @@ def _main(model: str, tokens: str, by_turns: str) -> None:
     loaded = endless(LoadOptions(model))
     with (
         patch.object(LiveScreen, "draw", sometimes),
-        patch("steertui.runtime.loading.load_model", lambda *_: loaded),
+        patch("steertui.runtime.steerable_model.load_model", lambda *_: loaded),
     ):
         app = SteerApp(Launch(LoadOptions(model), DEFAULTS.changed(max_tokens=int(tokens))))
         assert app.live

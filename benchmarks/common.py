@@ -32,8 +32,8 @@ def spread(values: Sequence[float], unit: str) -> str:
 
 def runtime_with(load_options: LoadOptions, *names: str) -> "Runtime":
     """Load a model and build these directions, at their provisional layers."""
-    from steertui.runtime.loading import load_model
     from steertui.runtime.runtime import Runtime
+    from steertui.runtime.steerable_model import load_model
 
     runtime = Runtime(load_model(load_options))
     for name in names:
@@ -43,7 +43,7 @@ def runtime_with(load_options: LoadOptions, *names: str) -> "Runtime":
 
 def endless(load_options: LoadOptions) -> "Model":
     """Load a model that generates past its end tokens, so that replies have a known length."""
-    from steertui.runtime.loading import load_model
+    from steertui.runtime.steerable_model import load_model
 
     return replace(load_model(load_options), end_tokens=frozenset())
 

@@ -26,8 +26,8 @@ from steertui.engine.requests import MessageRequest
 from steertui.engine.sampling import log_softmax
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
-from steertui.runtime.loading import load_model
 from steertui.runtime.runtime import Runtime
+from steertui.runtime.steerable_model import load_model
 from steertui.saes import layouts
 from steertui.saes.sae import scaled
 from steertui.steering.state import Setting, Steering

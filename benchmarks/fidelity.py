@@ -14,7 +14,7 @@ from steertui.engine.options import Options
 from steertui.engine.token_loop import Row, Step, generate
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
-from steertui.runtime.loading import load_model
+from steertui.runtime.steerable_model import load_model
 
 CONCEPTS = ("joy", "french", "pirate", "golden_gate")
 OPTIONS = Options(max_tokens=64)

@@ -5,7 +5,7 @@ from steertui.common.jobs import run_to_end
 from steertui.engine.options import DEFAULTS
 from steertui.engine.requests import MessageRequest
 from steertui.model.setup import LoadOptions
-from steertui.runtime.loading import load_model
+from steertui.runtime.steerable_model import load_model
 from steertui.sessions.verify import verify
 from steertui.steering.state import Setting
 

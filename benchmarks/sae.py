@@ -17,7 +17,7 @@ from steertui.directions.concept_reader import find_concept
 from steertui.directions.sae_features import Features
 from steertui.model.activations import each_token
 from steertui.model.setup import LoadOptions
-from steertui.runtime.loading import load_model
+from steertui.runtime.steerable_model import load_model
 
 FEATURES, TOP, STEPS = 256, 8, 1000
 CONCEPTS = ("french", "chinese", "pirate")

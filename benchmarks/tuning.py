@@ -1,6 +1,8 @@
 """Time a tuning's trials as rows of a batch, against a loop over `generate` with a hook on the same trials."""
 
 import time
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,7 +14,7 @@ from steertui.engine.options import Options
 from steertui.evaluate.goal import Goal
 from steertui.evaluate.trial_runner import open_runner
 from steertui.evaluate.tune import tune
-from steertui.model.backends.transformers import hooks
+from steertui.model.backends.transformers import push_hooks
 from steertui.model.setup import LoadOptions
 
 TOKENS = 32
@@ -39,20 +41,19 @@ def run(model: str) -> None:
     peer: Any = transformers.AutoModelForCausalLM.from_pretrained(
         loaded.setup.model, dtype=torch.bfloat16, device_map=device
     )
-    blocks, generated, began = hooks.find(peer, count), 0, time.perf_counter()
+    blocks, generated, began = push_hooks.find(peer, count), 0, time.perf_counter()
     for sample in samples:
         prompt = torch.tensor([loaded.chat.prompt(sample.trial.prompt)], device=device)
-        pushes = {
-            at: torch.from_numpy(push).to(device, torch.bfloat16)
-            for at, push in sample.trial.push(concept.name, stored.by_layer).items()
-        }
-
-        def add(number: int, hidden: torch.Tensor, pushes: dict[int, torch.Tensor] = pushes) -> torch.Tensor:
-            return hidden + pushes[number] if hidden.shape[1] == 1 else hidden
-
-        with hooks.hooked(blocks, pushes, add):
+        with ExitStack() as hooks:
+            for layer, push in sample.trial.push(concept.name, stored.by_layer).items():
+                vector = torch.from_numpy(push).to(device, torch.bfloat16)
+                hooks.enter_context(blocks[layer].register_forward_hook(partial(_add_after_prefill, vector)))
             limits = {"max_new_tokens": TOKENS, "repetition_penalty": options.repetition_penalty}
             generated += peer.generate(prompt, do_sample=False, **limits).shape[1] - prompt.shape[1]
     theirs = generated / (time.perf_counter() - began)
     print(f"generate with a hook, one trial at a time, bfloat16: {theirs:.1f} tok/s")
     print(f"tune writes {ours / theirs:.1f} times as many tokens a second")
+
+
+def _add_after_prefill(push: torch.Tensor, _module: object, _inputs: object, hidden: torch.Tensor) -> torch.Tensor:
+    return hidden + push if hidden.shape[1] == 1 else hidden

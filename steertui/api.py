@@ -145,8 +145,8 @@ def load(
     name, device = _path("model", model), _checked("device", device, str)
     context = _checked("context", context, Annotated[int, msgspec.Meta(ge=16)] | None)
     environment.prepare()
-    from steertui.runtime.loading import load_model
     from steertui.runtime.runtime import Runtime
+    from steertui.runtime.steerable_model import load_model
 
     return Model(Runtime(load_model(LoadOptions(name, device, dtype, quantize=quantize, context=context))))
 

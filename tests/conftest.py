@@ -10,7 +10,7 @@ from steertui.cli.main import run
 from steertui.model import hardware
 from steertui.model.setup import LoadOptions
 from steertui.runtime.conversation import Conversation
-from steertui.runtime.loading import load_model
+from steertui.runtime.steerable_model import load_model
 from tests import support, tiny
 
 settings.register_profile(

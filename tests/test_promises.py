@@ -11,9 +11,9 @@ import transformers
 from steertui.engine.events import TokenGenerated
 from steertui.engine.lanes import STEERED
 from steertui.engine.requests import RewindRequest
-from steertui.model.backends.transformers.hooks import find
+from steertui.model.backends.transformers.push_hooks import find
 from steertui.model.setup import LoadOptions
-from steertui.runtime.loading import load_model
+from steertui.runtime.steerable_model import load_model
 from steertui.sessions import reader
 from steertui.steering import pushes
 from steertui.steering.state import Setting

@@ -15,7 +15,7 @@ from steertui.inputs.yaml_file import read_yaml
 from steertui.model.catalog import resolve
 from steertui.model.setup import LoadOptions
 from steertui.runtime.conversation import Conversation
-from steertui.runtime.loading import load_model
+from steertui.runtime.steerable_model import load_model
 from steertui.steering.state import Setting, Steering
 from tests.support import CONTROL, ask
 

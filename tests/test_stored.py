@@ -14,7 +14,7 @@ from steertui.engine import completions
 from steertui.engine.options import DEFAULTS
 from steertui.evaluate.probes import report as probe_report
 from steertui.model.setup import LoadOptions, Setup
-from steertui.runtime.loading import load_model
+from steertui.runtime.steerable_model import load_model
 from steertui.sessions import index, reader, writer
 from steertui.sessions.format import VERSION
 from tests.support import Chat, ask, records

@@ -48,7 +48,7 @@ class Progress:
 
 
 def load(load_options: LoadOptions, progress: Progress) -> "Model":
-    from steertui.runtime.loading import load_model
+    from steertui.runtime.steerable_model import load_model
 
     try:
         return load_model(load_options, progress)

@@ -8,8 +8,8 @@ from typing import Annotated, Self
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
 from steertui.common.errors import UserError
+from steertui.directions.pair_splitting import without_prompts
 from steertui.directions.prompt_sets import BUILDING, CALIBRATION, VERDICT, gist
-from steertui.directions.sides import without_prompts
 from steertui.scoring.scorers import ScorerSpec
 from steertui.steering.direction import PROVISIONAL_RANGE, checked_name
 

@@ -6,7 +6,7 @@ from pydantic import ValidationError
 
 from steertui.common import paths
 from steertui.common.errors import UserError, unknown
-from steertui.directions import concept_files, sides
+from steertui.directions import concept_files, pair_splitting
 from steertui.directions.concept import Concept
 from steertui.inputs import tables
 from steertui.inputs.yaml_file import dump, first_fault, read_tree, read_yaml
@@ -51,7 +51,7 @@ def read_concept(path: Path, name: str = "") -> tuple[Concept, bytes]:
 def _contrast_from_table(table: tables.Table) -> dict[str, object]:
     """Decide whether a table holds pairs of replies or two sets of prompts, and refuse it if that is in doubt."""
     rows = table.rows
-    marks = [mark for row in rows if (mark := sides.template_mark(row["positive"]))]
+    marks = [mark for row in rows if (mark := pair_splitting.template_mark(row["positive"]))]
     if 2 * len(marks) > len(rows):
         raise UserError(
             f"{table.source}: the sides are whole chats already, with {marks[0]!r} in them. Give the user's message in "
@@ -64,7 +64,7 @@ def _contrast_from_table(table: tables.Table) -> dict[str, object]:
                 "rename it to `prompt`. If they are prompts themselves, remove it."
             )
         said_to_be_prompts = tuple(table.columns[side][0] for side in _SIDES) == _PROMPT_SIDES
-        sharing = sum(sides.shares_a_sentence(row["positive"], row["negative"]) for row in rows)
+        sharing = sum(pair_splitting.shares_a_sentence(row["positive"], row["negative"]) for row in rows)
         if said_to_be_prompts or 2 * sharing < len(rows):
             if "system" in table.columns:
                 raise UserError(f"{table.source} has a system prompt, which goes only with a `prompt` and two replies.")
@@ -74,7 +74,7 @@ def _contrast_from_table(table: tables.Table) -> dict[str, object]:
 
 
 def _question_and_answers(table: tables.Table, row: tables.Row) -> tables.Row:
-    if not (split := sides.split_question(row["positive"], row["negative"])):
+    if not (split := pair_splitting.split_question(row["positive"], row["negative"])):
         raise UserError(
             f"{table.source}: the two sides begin with the same sentence, so each may be a question with its answer, "
             f"or a whole prompt. That can't be told of {row['positive'][:60]!r}. Move the question to a column "

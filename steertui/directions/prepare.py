@@ -18,7 +18,7 @@ from steertui.common.jobs import Job, subjob
 from steertui.directions import concept_files, store
 from steertui.directions.build import build
 from steertui.directions.calibration.calibrate import calibrate
-from steertui.directions.calibration.search import Replies
+from steertui.directions.calibration.trial_replies import Replies
 from steertui.directions.concept import Concept
 from steertui.directions.stored_direction import BUILDER, LayerVectors, Provenance, StoredDirection
 from steertui.directions.trial import Trial

@@ -137,7 +137,7 @@ def _backend(
     doing = f"Loading {short_name(name)}" + (f" in {plan.precision}" if plan.precision.quantize != "none" else "")
     report("Getting the kernels ready. The first start compiles them" if plan.fused else doing, None)
     if plan.fused and (architecture := architecture_of(config)):
-        from steertui.model.backends.fused.backend import FusedBackend  # Importing it compiles the kernels.
+        from steertui.model.backends.fused.backend import FusedBackend
 
         return FusedBackend(config, architecture, stored, plan.precision, plan.context, partial(report, doing))
     # transformers' model code takes seconds to import.

@@ -71,7 +71,7 @@ class Scheduler:
 
     def confirm(self, name: str, strength: float, options: Options) -> None:
         """Start confirming a fader. This replaces any earlier confirmation, whose replies are kept."""
-        from steertui.runtime.confirm_fader import confirm_fader  # Its statistics are slow to import.
+        from steertui.runtime.confirm_fader import confirm_fader
 
         self._drop_confirmation()
         self._confirmation = name, confirm_fader(self.runtime, name, strength, options)

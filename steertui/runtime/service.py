@@ -184,9 +184,9 @@ class Service:
         try:
             report("Starting PyTorch", None)
             from steertui.directions import store
-            from steertui.runtime.loading import load_model
             from steertui.runtime.runtime import Runtime
             from steertui.runtime.scheduler import Scheduler
+            from steertui.runtime.steerable_model import load_model
 
             model = load_model(load_options, report)
             if self._wanted is not load_options:

@@ -13,7 +13,7 @@ from steertui.common.errors import unknown
 from steertui.model.catalog import ALIASES, short_name
 from steertui.runtime.service import Service
 from steertui.runtime.visitors.requests import Ended, Rejected, TextAdded, Update, Waiting
-from steertui.web import openai_request, queueing
+from steertui.web import openai_request, queue_bridge
 from steertui.web.guard import RefusalError, read_json, require_key
 
 
@@ -22,7 +22,7 @@ def routes(service: Service, key: str) -> APIRouter:
 
     def served(wanted: str | None = None) -> dict[str, Any]:
         """Describe the served model, and refuse a request for another. A folder's model is named without its path."""
-        name = short_name(queueing.require_model(service).model)
+        name = short_name(queue_bridge.require_model(service).model)
         alias = ALIASES.get((wanted or "").lower())
         if wanted is not None and short_name(alias.repo if alias else wanted).lower() != name.lower():
             raise RefusalError(404, f"The model {wanted!r} isn't served here. {name!r} is.", "model_not_found", "model")
@@ -49,7 +49,7 @@ def routes(service: Service, key: str) -> APIRouter:
             raise RefusalError(400, str(problem), "invalid_value", "strengths")
         visitor = service.visitor_queue.visitor("API", request.client.host if request.client else "")
         extras = {"history": chat.history, "options": chat.options, "settings": chat.settings, "stops": chat.stops}
-        updates = queueing.join(service, request, visitor, chat.message, **extras)
+        updates = queue_bridge.join(service, request, visitor, chat.message, **extras)
         # The status is sent only once the reply has begun, so that a prompt which is too long gets an error status.
         while isinstance(first := await anext(updates), Waiting):
             pass

@@ -9,7 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from steertui.runtime.service import Service
 from steertui.runtime.visitors.requests import Ended, Rejected, TextAdded, Visitor, Waiting
-from steertui.web import queueing
+from steertui.web import queue_bridge
 from steertui.web.guard import RefusalError, read_json
 
 MAX_CHARACTERS = 2000
@@ -43,7 +43,7 @@ def routes(service: Service) -> APIRouter:
         visitor = visitors.get(secret) or service.visitor_queue.visitor("visitor", secret)
         if visitor.turns >= MAX_TURNS:
             raise RefusalError(413, f"A chat has {MAX_TURNS} turns at most. Start a new one.")
-        updates = queueing.join(service, request, visitor, body.message.strip())
+        updates = queue_bridge.join(service, request, visitor, body.message.strip())
         visitors[secret] = visitors.pop(secret, visitor)  # Move it to the end, so that the idlest chat is dropped.
         if len(visitors) > _MOST_CHATS_REMEMBERED:
             del visitors[next(iter(visitors))]

@@ -5,7 +5,7 @@ import pytest
 import torch
 import transformers
 
-from steertui.model.backends.transformers.hooks import find
+from steertui.model.backends.transformers.push_hooks import find
 
 TOKENS = np.random.default_rng(0).integers(4, 300, (3, 20)).tolist()
 PUSH = np.random.default_rng(1).standard_normal((3, 1, 32)).astype(np.float32) * [[[3]], [[0]], [[-2]]]

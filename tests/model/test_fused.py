@@ -18,7 +18,7 @@ from steertui.model.backends.fused import program
 from steertui.model.backends.fused.matrix import GROUP, INT4, INT8, pack
 from steertui.model.backends.transformers import quantized_linear
 from steertui.model.setup import LoadOptions
-from steertui.runtime.loading import load_model
+from steertui.runtime.steerable_model import load_model
 from tests.support import logits_of
 
 _LLAMA3 = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64}

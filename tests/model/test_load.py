@@ -7,11 +7,11 @@ import torch
 
 from steertui.common.errors import UserError
 from steertui.model import catalog, hardware
-from steertui.model.backends.transformers import hooks
+from steertui.model.backends.transformers import push_hooks
 from steertui.model.hardware import Machine
 from steertui.model.revision import of_folder
 from steertui.model.setup import LoadOptions
-from steertui.runtime.loading import load_model
+from steertui.runtime.steerable_model import load_model
 from tests.support import logits_of
 
 
@@ -37,7 +37,7 @@ def test_an_absent_device_lists_the_present_ones(folder):
 
 
 def test_a_model_that_ignores_its_hooks_is_refused(folder_of, monkeypatch):
-    monkeypatch.setattr(hooks, "find", lambda network, count: tuple(torch.nn.Identity() for _ in range(count)))
+    monkeypatch.setattr(push_hooks, "find", lambda network, count: tuple(torch.nn.Identity() for _ in range(count)))
     with pytest.raises(UserError, match="leaves its output as it was"):
         load_model(LoadOptions(str(folder_of("gpt2"))))
 

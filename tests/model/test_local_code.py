@@ -12,7 +12,7 @@ from transformers.utils import import_utils
 
 from steertui.common.errors import UserError
 from steertui.model.setup import LoadOptions
-from steertui.runtime.loading import load_model
+from steertui.runtime.steerable_model import load_model
 from tests import tiny
 from tests.support import logits_of
 

@@ -12,7 +12,7 @@ from steertui.directions import prepare
 from steertui.directions.concept_reader import find_concept
 from steertui.engine.options import Options
 from steertui.model.setup import LoadOptions
-from steertui.runtime import loading
+from steertui.runtime import steerable_model
 from steertui.sessions import reader
 from steertui.steering.state import Setting
 from steertui.ui.dialogs.model_picker import ModelPicker
@@ -58,8 +58,8 @@ async def test_keys_in_mid_reply_land_on_the_next_token_in_the_log(running, gate
 
 
 async def test_the_screen_answers_keys_while_the_model_loads(running, monkeypatch):
-    release, load = threading.Event(), loading.load
-    monkeypatch.setattr(loading, "load", lambda *arguments: release.wait(30) and load(*arguments))
+    release, load = threading.Event(), steerable_model.load
+    monkeypatch.setattr(steerable_model, "load", lambda *arguments: release.wait(30) and load(*arguments))
     async with running(loaded=False) as (app, pilot):
         await pilot.press("full_stop", *"early", "enter")
         await shows(app, "+1.0")
@@ -350,7 +350,7 @@ async def test_switching_model_and_regenerating_while_one_loads(running, folder,
     with closing(Chat(model)) as chat:
         chat.write(ask())
         path = chat.path
-    arrived, may_end, load = threading.Event(), threading.Event(), loading.load_model
+    arrived, may_end, load = threading.Event(), threading.Event(), steerable_model.load_model
 
     def slow(load_options, report):
         loaded = load(load_options, report)
@@ -358,7 +358,7 @@ async def test_switching_model_and_regenerating_while_one_loads(running, folder,
         may_end.wait(30)
         return loaded
 
-    monkeypatch.setattr(loading, "load_model", slow)
+    monkeypatch.setattr(steerable_model, "load_model", slow)
     async with running(loaded=False) as (app, pilot):
         await until(arrived.is_set)
         if first == "a session":

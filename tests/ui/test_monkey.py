@@ -13,7 +13,7 @@ from textual import events
 from textual.geometry import Size
 
 from steertui.engine.options import Options
-from steertui.runtime import loading
+from steertui.runtime import steerable_model
 from steertui.sessions import reader, writer
 from steertui.ui import keys
 from steertui.ui.screens.replay import ReplayScreen
@@ -114,7 +114,7 @@ async def test_a_monkey_breaks_nothing_and_every_session_verifies(running, model
             time.sleep(0.03)
         return model
 
-    monkeypatch.setattr(loading, "load", load)
+    monkeypatch.setattr(steerable_model, "load", load)
     chance, states, told = random.Random(SEED), Counter(), set()
     for start in range(0, STEPS, STEPS_A_START):
         monkeypatch.setenv("STEERTUI_HOME", str(data := home / str(start // (3 * STEPS_A_START))))

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from steertui.common.jobs import Job, subjob
 from steertui.directions.calibration.layer_choice import choose_layer
-from steertui.directions.calibration.search import LADDER, Replies, Search
+from steertui.directions.calibration.trial_replies import LADDER, Replies, Search
 from steertui.directions.concept import Concept
 from steertui.directions.stored_direction import Calibration, Evidence, LayerVectors
 from steertui.directions.trial import lane_trials

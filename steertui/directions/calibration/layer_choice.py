@@ -5,7 +5,7 @@ from statistics import fmean
 import numpy as np
 
 from steertui.common.jobs import Job, subjob
-from steertui.directions.calibration.search import LADDER, START, Search
+from steertui.directions.calibration.trial_replies import LADDER, START, Search
 from steertui.directions.concept import Concept
 from steertui.directions.trial import Trial
 

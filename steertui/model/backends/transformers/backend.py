@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from torch import Tensor
 
 from steertui.common.errors import UserError
-from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows
-from steertui.model.backends.transformers import hooks, packed_linear
+from steertui.model.backends.interface import NO_PUSHES, LayerPushes, Output, Rows
+from steertui.model.backends.transformers import packed_linear, push_hooks
 from steertui.model.backends.transformers.kv_cache import new_cache
 from steertui.model.local_code import module_of
 from steertui.model.memory_plan import MemoryPlan
@@ -29,11 +28,11 @@ class TransformersBackend:
             raise UserError(f"It has no weights for {missing[0]}.")
         self.module = module.eval().requires_grad_(False)
         self.device = plan.device
-        self.layers = hooks.find(module, module.config.get_text_config(decoder=True).num_hidden_layers)
+        self.layers = push_hooks.find(module, module.config.get_text_config(decoder=True).num_hidden_layers)
         self.layer_count = len(self.layers)
         self.vocabulary: int = module.get_input_embeddings().num_embeddings
         if quantize != "none":
-            from steertui.model.backends.transformers import quantized_linear  # Importing it compiles the kernels.
+            from steertui.model.backends.transformers import quantized_linear
 
             self.kernel = quantized_linear.install(module, quantize, dtype, plan.device, bool(plan.spread))
         else:
@@ -77,18 +76,7 @@ class TransformersBatch:
         if self._padding is not None:
             positions = torch.arange(self._length, device=device) - self._padding[:, None]
             inputs |= {"attention_mask": positions >= 0, "position_ids": positions[:, start:].clamp(min=0)}
-        captured: dict[int, Floats] = {}
-
-        def push_and_capture(layer: int, hidden: Tensor) -> Tensor:
-            if (push := pushes.get(layer)) is not None:
-                added = push(hidden.float().cpu().numpy()) if callable(push) else push
-                # The sum is taken in float32.
-                hidden = (hidden + torch.tensor(added, device=hidden.device)).to(hidden.dtype)
-            if layer in capture:
-                captured[layer] = hidden.to("cpu", torch.float32, copy=True).numpy()
-            return hidden
-
-        with hooks.hooked(self._backend.layers, {*pushes, *capture}, push_and_capture):
+        with push_hooks.pushing(self._backend.layers, pushes, capture) as captured:
             if not logits:
                 module.base_model(**inputs)
                 return Output(np.empty(0, np.float32), captured)
