@@ -21,6 +21,7 @@ from steertui.engine.options import DEFAULTS
 from steertui.model.setup import LoadOptions
 from steertui.ui.app import SteerApp
 from steertui.ui.launch import Launch
+from steertui.ui.screens.live import LiveScreen
 
 ANIMATION = Path("docs/app.gif")
 SIZE = (112, 30)
@@ -58,6 +59,15 @@ async def until(condition: Callable[[], object]) -> None:
         await asyncio.sleep(0.02)
 
 
+async def calibrate_all(live: LiveScreen) -> None:
+    """Select each fader until it is calibrated, since the app leaves the others alone. Then select the first again."""
+    for name in tuple(live.controls.names):
+        live.controls.select(name)
+        while not ((direction := live.steering.state.directions.get(name)) and direction.calibrated):
+            await asyncio.sleep(0.02)
+    live.controls.select(live.controls.names[0])
+
+
 async def record() -> list[tuple[float, list[Strip]]]:
     app, frames = SteerApp(Launch(LoadOptions("smol"), DEFAULTS.changed(max_tokens=110)), theme="dark"), []
 
@@ -69,11 +79,7 @@ async def record() -> list[tuple[float, list[Strip]]]:
     async with app.run_test(size=SIZE):
         live = app.live
         assert live
-
-        def calibrated() -> int:
-            return sum(direction.calibrated for direction in live.steering.state.directions.values())
-
-        await until(lambda: calibrated() == len(live.controls.names))
+        await calibrate_all(live)
         camera = app.set_interval(
             0.15, lambda: frames.append((time.monotonic(), app.screen._compositor.render_strips()))
         )

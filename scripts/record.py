@@ -36,6 +36,15 @@ async def until(condition: Callable[[], object]) -> None:
         await asyncio.sleep(0.02)
 
 
+async def calibrate_all(live: LiveScreen) -> None:
+    """Select each fader until it is calibrated, since the app leaves the others alone. Then select the first again."""
+    for name in tuple(live.controls.names):
+        live.controls.select(name)
+        while not ((direction := live.steering.state.directions.get(name)) and direction.calibrated):
+            await asyncio.sleep(0.02)
+    live.controls.select(live.controls.names[0])
+
+
 async def converse(live: LiveScreen, pilot: Pilot[None], turn: Turn) -> None:
     message, moves = turn
     live_state = live.live_state
@@ -60,8 +69,7 @@ async def record() -> None:
     async with app.run_test(size=(120, 36)) as pilot:
         live = app.live
         assert live
-        steering, names = live.steering, live.service.names()
-        await until(lambda: sum(built.calibrated for built in steering.state.directions.values()) == len(names))
+        await calibrate_all(live)
         for name, turns in RECORDINGS.items():
             await pilot.press("ctrl+n", ")")
             for turn in turns:

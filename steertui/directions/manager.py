@@ -1,6 +1,7 @@
 """Keep one model's faders supplied with directions, one forward pass at a time."""
 
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from steertui.common.errors import UserError, explain, unknown
@@ -8,6 +9,7 @@ from steertui.common.jobs import Job
 from steertui.directions import concept_files, prepare, store
 from steertui.directions.concept import Concept
 from steertui.directions.concept_reader import read_concept
+from steertui.directions.spare_time import SpareTime
 from steertui.directions.status import BuildStatus
 from steertui.directions.stored_direction import StoredDirection
 from steertui.inputs import tables
@@ -33,8 +35,24 @@ class DirectionManager:
         """Faders that no request retries: a failure sets a fader back to 0, but can't do so for a request's own."""
         self._stored: dict[str, StoredDirection] = {}
         self._needs_sae: set[str] = set()
+        self._asked_for: dict[str, None] = {}
+        """The faders that the user added or that a request used, in that order. Their work is done to its end."""
+        self._spare_time = SpareTime()
+        self._spare_job: str | None = None
+        """The fader whose next step is taken in spare time."""
+        self._in_progress: str | None = None
+        """The fader whose last report says that it is being built or calibrated."""
+        self._stepped = False
 
     def add(self, name: str, path: Path | None = None) -> None:
+        """Add a fader for the user, so that it is built and calibrated even when it is neither selected nor set."""
+        self.ask_for(name)
+        self.include(name, path)
+
+    def ask_for(self, name: str) -> None:
+        self._asked_for[name] = None
+
+    def include(self, name: str, path: Path | None = None) -> None:
         """Give a fader a concept file, a direction file, or without a path the concept of its name."""
         try:
             self._add(name, path)
@@ -49,9 +67,12 @@ class DirectionManager:
         state = self._steering.state
         if own is not None:
             state = SteeringState(own, state.directions)
+            for name, setting in own.items():
+                if setting.active:
+                    self.ask_for(name)
         for name in state.unbuilt():
             if name not in self._builds and (own is None or name not in self._failed):
-                self.add(name)
+                self.include(name)
             if name in self._builds:
                 return name
         for name, setting in state.active().items():
@@ -60,29 +81,55 @@ class DirectionManager:
                 return name
         return None
 
-    def next_idle_job(self, selected: str) -> str | None:
-        """Give the fader to work on when idle: the selected one first, then those to build, then those to calibrate."""
-        waiting = [*self._builds, *self._uncalibrated]
-        return selected if selected in waiting else next(iter(waiting), None)
+    def next_idle_job(self, selected: Sequence[str]) -> str | None:
+        """Give the fader to work on when idle, or None if the machine should rest.
+
+        The selected faders come first. Then those that are set or were asked for are built, and then calibrated.
+        The rest are only built, and only while that is cheap.
+        """
+        self._spare_job = None
+        for name in selected:
+            if name in self._builds or name in self._uncalibrated:
+                return name
+        moved = [name for name, setting in self._steering.state.settings.items() if setting.moved]
+        for waiting in (self._builds, self._uncalibrated):
+            for name in (*moved, *self._asked_for):
+                if name in waiting:
+                    return name
+        self._spare_job = self._spare_time.choose(self._builds)
+        return self._spare_job
 
     def step(self, name: str) -> None:
+        spare, self._spare_job = name == self._spare_job, None
+        if name != self._in_progress:
+            self._report_paused()
+        self._stepped = True
         if name in self._needs_sae:
             self._load_sae(name)
             return
-        building = name in self._builds
         try:
-            job = self._builds[name] if building else self._calibration_job(name)
-            self._report(BuildStatus(name, "building" if building else "calibrating", next(job)))
+            if name in self._builds:
+                status = BuildStatus(name, "building", self._step_build(name, spare))
+            else:
+                status = BuildStatus(name, "calibrating", next(self._calibration_job(name)))
+            self._in_progress = name
+            self._report(status)
         except StopIteration as stop:
             self._forget(name)
             self._accept(stop.value)
         except Exception as error:  # Running out of memory here must not end the chat.
             self._fail(name, error)
 
+    def report_if_paused(self) -> None:
+        """Withdraw the progress that a fader shows, if no step has been taken since the last call."""
+        if not self._stepped:
+            self._report_paused()
+        self._stepped = False
+
     def require(self, name: str, settings: Iterable[Setting] = ()) -> None:
         """Build a fader's direction now if it has none, and load its SAE if one of these settings needs that."""
         if name not in self._steering.state.directions and name not in self._builds:
-            self.add(name)
+            self.include(name)
         while name in self._builds:
             self.step(name)
         direction = self._steering.state.directions.get(name)
@@ -109,6 +156,19 @@ class DirectionManager:
             if self._steering.update(swap).directions[name] is direction:
                 del self._held[name]
                 self._report(BuildStatus(name, "ready"))
+
+    def _step_build(self, name: str, spare: bool) -> float:
+        began = time.monotonic()
+        share = next(self._builds[name])
+        self._spare_time.record(name, share, time.monotonic() - began, spare)
+        return share
+
+    def _report_paused(self) -> None:
+        name, self._in_progress = self._in_progress, None
+        if name in self._held:
+            self._report(BuildStatus(name, "held"))
+        elif name:
+            self._report(BuildStatus(name, "ready" if name in self._steering.state.directions else "waiting"))
 
     def _load_sae(self, name: str) -> None:
         """Loading may download, so it is a step of its own. If it fails, the reply goes on without the fader."""
@@ -141,13 +201,12 @@ class DirectionManager:
             self._accept(stored)
         else:
             self._builds[name] = prepare.build_and_store(self._model, concept, self._offer if self._hurry else None)
+            self._spare_time.expect(concept)
             self._report(BuildStatus(name, "waiting"))
 
     def _calibration_job(self, name: str) -> Job[StoredDirection]:
         # Only one calibration is kept in memory. Any other resumes from its last saved batch.
         if not self._calibrating or self._calibrating[0] != name:
-            if self._calibrating:
-                self._report(BuildStatus(self._calibrating[0], "ready"))
             stored = self._uncalibrated[name]
             job = prepare.build_again if prepare.is_outdated(stored) else prepare.calibrate_and_store
             self._calibrating = name, job(self._model, self._concepts[name], stored)
@@ -159,7 +218,7 @@ class DirectionManager:
         self._offer(stored)
 
     def _offer(self, stored: StoredDirection) -> None:
-        """Put a direction on its fader. If the fader has one already, the new one waits for `settle`."""
+        """Put a direction on its fader. If the fader has one already, the new one waits for `apply_waiting`."""
         direction = stored.direction()
         self._stored[direction.name] = stored
         if direction.name in self._steering.state.directions:
@@ -174,6 +233,8 @@ class DirectionManager:
         self._uncalibrated.pop(name, None)
         if self._calibrating and self._calibrating[0] == name:
             self._calibrating = None
+        if self._in_progress == name:
+            self._in_progress = None
 
     def _fail(self, name: str, error: Exception) -> None:
         self._forget(name)

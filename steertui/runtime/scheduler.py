@@ -1,6 +1,6 @@
 """Decide what one loaded model does next. Only the worker's thread calls the scheduler."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from steertui.common.errors import UserError, explain
 from steertui.common.jobs import Job
@@ -24,38 +24,18 @@ class Scheduler:
         self._query: Job[events.FeaturesFound] | None = None
         self._confirmation: tuple[str, Job[events.Confirmed]] | None = None
 
-    def step(self, selected: str) -> bool:
-        """Run one forward pass if there is anything to do, and say whether there was.
-
-        A reply is generated to its end. Then come the presenter, the visitors, side lanes, and background jobs.
-        """
-        conversation = self.runtime.conversation
-        if self._handler.answering:
-            return self._handler.step()
-        if conversation.busy and conversation.transcript.replies[-1].generating:
-            self._handler.close_session()
-        elif self._query:
-            if self._advance(self._query, lambda problem: events.FeaturesFound(problem, failed=True)) is None:
-                self._query = None
-            return True
-        elif self._queue.has_next and conversation.busy:
-            self.stop()
-            return True
-        elif self._handler.step():
-            return True
-        if not conversation.busy:
-            return self._step_background(selected)
+    def step(self, selected: Sequence[str]) -> bool:
+        """Run one forward pass if there is anything to do, and say whether there was."""
         try:
-            if (share := self.runtime.step()) is not None:
-                self._emit(events.Progressed("Reading", share))
+            return self._step_most_urgent(selected)
         finally:
-            if not conversation.busy:
-                self.report_logged()
-        return True
+            self.runtime.directions.report_if_paused()
 
     def start(self, request: Request, sent: SteeringState) -> None:
-        if isinstance(request, MessageRequest) and request.sweep and request.sweep.name not in sent.directions:
-            raise UserError(f"{request.sweep.name} has no direction yet, so it can't be swept.")
+        if isinstance(request, MessageRequest) and request.sweep:
+            self.runtime.directions.ask_for(request.sweep.name)
+            if request.sweep.name not in sent.directions:
+                raise UserError(f"{request.sweep.name} has no direction yet, so it can't be swept.")
         self.runtime.conversation.end("cut")
         self.runtime.directions.apply_waiting()
         self.runtime.conversation.start(request, sent)
@@ -93,7 +73,33 @@ class Scheduler:
         self._handler.close(Rejected("The chat was interrupted. Please send it again in a moment."))
         self.runtime.conversation.close()
 
-    def _step_background(self, selected: str) -> bool:
+    def _step_most_urgent(self, selected: Sequence[str]) -> bool:
+        """A reply is generated to its end. Then come the presenter, the visitors, side lanes, and background jobs."""
+        conversation = self.runtime.conversation
+        if self._handler.answering:
+            return self._handler.step()
+        if conversation.busy and conversation.transcript.replies[-1].generating:
+            self._handler.close_session()
+        elif self._query:
+            if self._advance(self._query, lambda problem: events.FeaturesFound(problem, failed=True)) is None:
+                self._query = None
+            return True
+        elif self._queue.has_next and conversation.busy:
+            self.stop()
+            return True
+        elif self._handler.step():
+            return True
+        if not conversation.busy:
+            return self._step_background(selected)
+        try:
+            if (share := self.runtime.step()) is not None:
+                self._emit(events.Progressed("Reading", share))
+        finally:
+            if not conversation.busy:
+                self.report_logged()
+        return True
+
+    def _step_background(self, selected: Sequence[str]) -> bool:
         manager = self.runtime.directions
         manager.apply_waiting()
         if self._confirmation and not manager.blocking_fader():

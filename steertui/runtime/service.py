@@ -43,7 +43,8 @@ class Service:
         self._wanted: LoadOptions | None = None
         self._scheduler: Scheduler | None = None
         self._imports_folder: Path | None = None
-        self._selected = concept_files.FIRST
+        self._selected: tuple[str, ...] = (concept_files.FIRST,)
+        self._selected_in_app: tuple[str, ...] = ()
         # Every front end shares the rest.
         self.steering = Steering(changed=self._worker.wake)
         self.visitor_queue = RequestQueue(self._worker.wake)
@@ -82,8 +83,14 @@ class Service:
         self._worker.submit(lambda: self._open(load_options))
 
     def select(self, name: str) -> None:
-        """Choose the fader to build and calibrate first."""
-        self._selected = name
+        """Choose the fader to build and calibrate first. Work on the one that was selected before is paused."""
+        self._selected = self._selected_in_app = (name,)
+        self._worker.wake()
+
+    def select_at_desk(self, name: str) -> None:
+        """Put a fader before the one that is selected in the app, which stays selected."""
+        self._selected = (name, *self._selected_in_app)
+        self._worker.wake()
 
     def add(self, name: str) -> None:
         self._submit(lambda scheduler: scheduler.runtime.directions.add(name))
@@ -203,5 +210,8 @@ class Service:
         # A full collection over torch's million objects would stall the screen for a quarter of a second.
         gc.freeze()
         self._emit(events.ModelLoaded(model.setup, load_options))
+        added_by_user = {*self._extra, *runtime.directions.imported()}
         for name in self.names():
-            runtime.directions.add(name, self._extra.get(name))
+            if name in added_by_user:
+                runtime.directions.ask_for(name)
+            runtime.directions.include(name, self._extra.get(name))

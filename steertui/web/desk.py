@@ -53,7 +53,7 @@ def routes(service: Service, key: str) -> APIRouter:
                 service.apply_preset(presets.find(change.recall))
         service.steering.update(lambda state: (state.zeroed() if change.zero else state).with_settings(change.faders))
         for name in change.faders:
-            service.select(name)
+            service.select_at_desk(name)
         if change.system is not None:
             service.options = msgspec.structs.replace(service.options, system=change.system.strip())
         if change.paused is not None:

@@ -89,7 +89,7 @@ def test_a_fader_is_provisional_at_once_and_never_changes_while_in_use(model, co
     provisional = steering.state.directions["mood"]
     assert (provisional.calibrated, provisional.verdict) == (False, "untested")
     steering.set({"mood": Setting(1)})
-    while name := manager.next_idle_job("mood"):
+    while name := manager.next_idle_job(["mood"]):
         manager.step(name)
         manager.apply_waiting()
     assert steering.state.directions["mood"] is provisional
@@ -103,7 +103,7 @@ def test_the_selected_fader_is_calibrated_before_others_are_built(model):
     manager = DirectionManager(model, steering, lambda status: None, hurry=False)
     for name in ("joy", "pirate"):
         manager.add(name)
-    while manager.next_idle_job("pirate") == "pirate":
+    while manager.next_idle_job(["pirate"]) == "pirate":
         manager.step("pirate")
         manager.apply_waiting()
     assert [(it.name, it.calibrated) for it in steering.state.directions.values()] == [("pirate", True)]

@@ -88,7 +88,7 @@ def test_a_new_builder_makes_only_untouched_shipped_directions_again(model, conc
     manager = DirectionManager(model, steering, lambda status: None, hurry=True)
     manager.add(concept.name)
     assert steering.state.directions[concept.name].calibrated
-    while name := manager.next_idle_job(concept.name):
+    while name := manager.next_idle_job([concept.name]):
         manager.step(name)
     if how == "cached":
         assert store.read(path).provenance.builder == prepare.BUILDER
