@@ -1,18 +1,20 @@
 """`steertui directions` builds, imports, exports, lists and shows directions."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from steertui.cli import flags
 from steertui.common import paths
-from steertui.common.errors import UserError, unknown
+from steertui.common.errors import UserError, explain, unknown
 from steertui.common.jobs import Job, run_to_end
-from steertui.common.text import printable, signed
+from steertui.common.text import counted, printable, signed
 from steertui.directions import concept_files
 from steertui.model.catalog import resolve, short_name
+from steertui.model.setup import LoadOptions
 from steertui.steering.state import parse_strength
 
 if TYPE_CHECKING:
@@ -28,22 +30,31 @@ app = App(name="directions", help="Build, list, show, export and import directio
 def build(
     *,
     model: flags.Model,
-    concept: Annotated[str, flags.A_CONCEPT],
+    concept: Annotated[str | None, flags.A_CONCEPT] = None,
+    every: Annotated[bool, Parameter(name="--all", show_default=False)] = False,
     layer: str | None = None,
     rebuild: bool = False,
     json: flags.Json = False,
     loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
-    """Build a concept's direction on a model, and calibrate it.
+    """Build a concept's direction on a model, and calibrate it. With --all, do so for every concept.
 
     Args:
         concept: A concept's name, its YAML file, or a table of contrast pairs. A file is added to your concepts.
+        every: Build and calibrate every concept, as before a talk. Run it again to go on where it stopped.
         layer: Use this layer, counted from 0, and find only the range. With several, as in 10-14, it pushes at each.
         rebuild: Start again, without the layer that you pinned or tuned. The earlier direction is kept.
     """
     from steertui.cli.headless import Progress, load
     from steertui.directions.concept_reader import find_concept
 
+    if every:
+        if concept is not None or layer is not None or rebuild:
+            raise UserError("--all takes every concept as it stands. Leave out --concept, --layer and --rebuild.")
+        _build_all(loading.of(model), json)
+        return
+    if concept is None:
+        raise UserError("Name a concept with --concept, or build every one with --all.")
     parsed_concept, concept_text = find_concept(concept)
     progress = Progress()
     loaded = load(loading.of(model), progress)
@@ -52,6 +63,39 @@ def build(
 
     job = prepare.build_and_calibrate(loaded, parsed_concept, concept_text, layer, rebuild=rebuild)
     _run_and_describe(job, f"Building and calibrating {parsed_concept.name}", progress, json)
+
+
+def _build_all(load_options: LoadOptions, json: bool) -> None:
+    """Build and calibrate every concept, as far as that isn't done. One that fails doesn't keep the rest from it."""
+    from steertui.cli.headless import Progress, load, print_json
+    from steertui.directions.concept_reader import read_concept
+
+    progress = Progress()
+    loaded = load(load_options, progress)
+
+    from steertui.directions import prepare, report, store
+
+    files = concept_files.available()
+    built = []
+    failed: dict[str, str] = {}
+    for number, (name, path) in enumerate(files.items(), 1):
+        doing = f"Building and calibrating {name} ({number} of {len(files)})"
+        try:
+            concept = read_concept(path, name)[0].model_copy(update={"name": name})
+            job = prepare.build_and_calibrate(loaded, concept, path.read_bytes(), None)
+            stored = run_to_end(job, partial(progress, doing))
+        except Exception as error:  # The next concept may be sound, or small enough for the memory.
+            failed[name] = explain(error)
+            progress.say(f"{name} failed. {failed[name]}")
+        else:
+            built.append(report.summary(stored, store.path_of(stored)))
+    progress.clear()
+    if json:
+        print_json({"directions": built, "failed": failed})
+    elif built:
+        print(printable(report.listing(built)))
+    if failed:
+        raise UserError(f"{counted(len(failed), 'concept')} failed, as said above: {', '.join(failed)}.")
 
 
 @app.command(name="import")
