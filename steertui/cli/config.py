@@ -25,7 +25,10 @@ _TEMPLATE = """\
 # scope: generated
 # thinking: no
 # max_tokens: 512
-# temperature: 0
+# temperature: 0  # Without it, thinking takes the model's own sampling.
+# top_k: 0
+# top_p: 1
+# min_p: 0
 # seed: 0
 # repetition_penalty: 1
 # loop_guard: 1.15
@@ -53,9 +56,13 @@ def fill_in(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) 
     # A listing covers every model, so it takes no default.
     if "--model" not in by_flag or "list" in commands or not paths.config().exists():
         return
+    if commands == ("doctor",) and not by_flag["--test"].tokens:  # It must work even if the file is broken.
+        return
     from steertui.cli.config_file import read
 
     values = read().flags()
+    if commands == ("doctor",):  # The test has a small model of its own.
+        values.pop("model", None)
     if commands == ("replay",):  # Verifying follows the log, and a default model would turn playing into a rerun.
         values = {} if by_flag["--verify"].tokens else {key: value for key, value in values.items() if key != "model"}
     Dict(values, source=str(paths.config()), allow_unknown=True, use_commands_as_keys=False)(app, commands, arguments)

@@ -35,7 +35,10 @@ class Config(BaseModel):
     scope: Annotated[Scope, AnyCase] = DEFAULTS.scope
     thinking: bool = DEFAULTS.thinking
     max_tokens: int = DEFAULTS.max_tokens
-    temperature: float = DEFAULTS.temperature
+    temperature: float | None = None
+    top_k: int | None = None
+    top_p: float | None = None
+    min_p: float | None = None
     seed: int = DEFAULTS.seed
     repetition_penalty: float | None = None
     loop_guard: float | None = None

@@ -95,7 +95,16 @@ class GenerationFlags:
     scope: Annotated[Scope, Parameter(help="`all` steers the prompt too.")] = DEFAULTS.scope
     thinking: Annotated[bool, Parameter(help="Let a reasoning model think aloud.")] = DEFAULTS.thinking
     max_tokens: Annotated[int, Parameter(help="The longest reply.")] = DEFAULTS.max_tokens
-    temperature: Annotated[float, Parameter(help="0 is greedy.")] = DEFAULTS.temperature
+    temperature: Annotated[
+        float | None, Parameter(help="0 is greedy, the default. --thinking defaults to the model's own sampling.")
+    ] = None
+    top_k: Annotated[int | None, Parameter(help="Draw from this many of the likeliest tokens. 0 is off.")] = None
+    top_p: Annotated[
+        float | None, Parameter(help="Draw from the likeliest tokens that add up to this probability. 1 is off.")
+    ] = None
+    min_p: Annotated[
+        float | None, Parameter(help="Draw from tokens with this share of the top one's probability. 0 is off.")
+    ] = None
     seed: Annotated[int, Parameter(help="Seeds the draws and the random control.")] = DEFAULTS.seed
     repetition_penalty: Annotated[
         float | None, Parameter(help="For every lane, in place of the loop guard. 1 is none.")

@@ -71,7 +71,7 @@ def generate(
             "tokens_per_second": round(reply.tokens_per_second(), 2),
             "lanes": lanes,
             "prompt_ids": reply.started.prompt_ids,
-            "options": options,
+            "options": reply.started.options,
             "setup": reply.started.setup,
         }
         print_json(result)

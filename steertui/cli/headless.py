@@ -11,7 +11,7 @@ from steertui.common import signals
 from steertui.common.errors import UserError
 from steertui.common.text import bar, printable
 from steertui.directions.status import BuildStatus
-from steertui.engine.events import Event, ReplyStarted, TokenGenerated
+from steertui.engine.events import Event, LaneEnded, ReplyStarted, TokenGenerated
 from steertui.engine.lanes import STEERED
 from steertui.engine.requests import MessageRequest
 from steertui.engine.transcript import Reply
@@ -95,11 +95,11 @@ class ReplyPrinter:
     def _show(self, event: Event) -> None:
         if isinstance(event, ReplyStarted):
             self._printed = [0, 0]
-        elif isinstance(event, TokenGenerated) and self._stream:
+        elif isinstance(event, TokenGenerated | LaneEnded) and self._stream:
             self._progress.clear()
             reply = self.runtime.conversation.transcript.replies[-1]
             text = reply.text(STEERED)
-            thinking, answer = reply.parts(text)
+            thinking, answer = reply.parts(text, growing=not reply.endings[STEERED])
             for number, (part, stream) in enumerate([(thinking, sys.stderr), (answer, sys.stdout)]):
                 if new := text[part][self._printed[number] :]:
                     print(printable(new), end="", file=stream, flush=True)

@@ -3,11 +3,13 @@
 from datetime import datetime
 from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Meta, Raw, Struct, json
+from msgspec import Meta, Raw, Struct, json, structs
 
 from steertui.engine.lanes import Lane
 from steertui.engine.options import Options
+from steertui.model.sampling_settings import SamplingName
 from steertui.model.setup import Setup
+from steertui.model.thinking import Markers
 from steertui.scoring.fluency import Breakdown
 from steertui.steering.direction import Direction
 from steertui.steering.state import Setting, SteeringState
@@ -49,12 +51,24 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     """How many of the prompt's tokens came from an earlier shadow's cache."""
     steertui: str = ""
     """The version that generated the reply. Formats 1 and 2 didn't record it."""
+    markers: Markers | None = None
+    """The markers that set the thinking apart. Without this field, only `<think>` tags were known."""
+    not_given: tuple[SamplingName, ...] = ()
+    """The settings in `options` that were filled in, since the user had not given them."""
+
+    def requested_options(self) -> Options:
+        """Give the options as the user gave them, so that another turn or another model fills them in anew."""
+        return structs.replace(self.options, **dict.fromkeys(self.not_given))
 
     def next_turn_options(self, current: Options) -> Options:
-        """Give the next turn's options. In formats 1 and 2 a penalty of 1.15 was the default, and nobody's choice."""
-        if not self.steertui and self.options.repetition_penalty == 1.15:
-            return self.options.changed(repetition_penalty=current.repetition_penalty, loop_guard=current.loop_guard)
-        return self.options
+        """Give the next turn's options. In formats 1 and 2, a temperature of 0 and a penalty of 1.15 were the
+        defaults, and nobody's choice."""
+        options = self.requested_options()
+        if not self.steertui and options.temperature == 0:
+            options = structs.replace(options, temperature=None)
+        if not self.steertui and options.repetition_penalty == 1.15:
+            options = options.changed(repetition_penalty=current.repetition_penalty, loop_guard=current.loop_guard)
+        return options
 
     def state_for(self, lane: int, state: SteeringState) -> SteeringState:
         """Give the state as one lane sees it. In a sweep, each has its own strength of the swept direction."""

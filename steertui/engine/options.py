@@ -1,11 +1,12 @@
 """Define how a reply is generated, apart from its steering. Every lane gets the same options."""
 
-import math
 from typing import Any, Literal, TypeAlias
 
 from msgspec import Struct, structs
 
 from steertui.common.errors import UserError
+from steertui.model import sampling_settings
+from steertui.model.sampling_settings import GREEDY, SamplingName, SamplingSettings
 
 Scope: TypeAlias = Literal["generated", "all"]
 
@@ -15,8 +16,11 @@ class Options(Struct, frozen=True):
     scope: Scope = "generated"
     thinking: bool = False
     max_tokens: int = 512
-    temperature: float = 0.0
-    """A temperature of 0 is greedy."""
+    temperature: float | None = None
+    top_k: int | None = None
+    top_p: float | None = None
+    min_p: float | None = None
+    """`SamplingSettings` explains these four. None stands for one that the user has not given."""
     seed: int = 0
     """The seed of the draws and of the random control."""
     repetition_penalty: float = 1.0
@@ -27,8 +31,7 @@ class Options(Struct, frozen=True):
     def __post_init__(self) -> None:
         if not 1 <= self.max_tokens <= 1_000_000:
             raise UserError(f"Max tokens must be from 1 to 1,000,000, not {self.max_tokens}.")
-        if not (math.isfinite(self.temperature) and self.temperature >= 0):
-            raise UserError(f"The temperature must be 0 (greedy) or more, not {self.temperature}.")
+        self.sampling()  # This checks the four settings.
         if not 0 <= self.seed < 2**32:
             raise UserError(f"The seed must be from 0 to {2**32 - 1}, not {self.seed}.")
         for name, penalty in (("repetition penalty", self.repetition_penalty), ("loop guard", self.loop_guard)):
@@ -44,6 +47,20 @@ class Options(Struct, frozen=True):
         if "repetition_penalty" in given:
             given.setdefault("loop_guard", 1.0)
         return structs.replace(self, **given)
+
+    def sampling(self, defaults: SamplingSettings = GREEDY) -> SamplingSettings:
+        """Give the settings of the draw. `defaults` fills in those that were not given, unless a temperature was."""
+        settings = structs.asdict(defaults if self.temperature is None else GREEDY)
+        for name in sampling_settings.NAMES:
+            if (value := getattr(self, name)) is not None:
+                settings[name] = value
+        return SamplingSettings(**settings)
+
+    def with_sampling(self, sampling: SamplingSettings) -> "Options":
+        return structs.replace(self, **structs.asdict(sampling))
+
+    def sampling_not_given(self) -> tuple[SamplingName, ...]:
+        return tuple(name for name in sampling_settings.NAMES if getattr(self, name) is None)
 
     def penalties(self) -> str:
         return f"repetition penalty {self.repetition_penalty:g}, loop guard {self.loop_guard:g}"

@@ -11,6 +11,7 @@ from steertui.engine.events import Fork, ReplyStarted
 from steertui.engine.requests import MessageRequest, Request, RewindRequest
 from steertui.engine.transcript import Transcript
 from steertui.model.model import Model
+from steertui.model.sampling_settings import GREEDY
 
 _MAX_CHARACTERS_PER_TOKEN = 32
 
@@ -26,12 +27,15 @@ def plan(model: Model, transcript: Transcript, request: Request) -> ReplyStarted
     if isinstance(request, RewindRequest):
         return _branch(model, transcript, request)
     prompt, left_out = _prompt_that_fits(model, transcript, request)
+    options = request.options
+    # Greedy thinking tends to loop.
+    defaults = model.sampling if options.thinking and model.chat.can_think else GREEDY
     return ReplyStarted(
         id=len(transcript.replies),
         time=datetime.now(UTC),
         parent=request.parent,
         message=request.message,
-        options=request.options,
+        options=options.with_sampling(options.sampling(defaults)),
         setup=model.setup,
         prompt_ids=prompt,
         chunk=model.chunk,
@@ -41,6 +45,8 @@ def plan(model: Model, transcript: Transcript, request: Request) -> ReplyStarted
         sweep=request.sweep.name if request.sweep else None,
         history=request.history,
         steertui=__version__,
+        markers=model.chat.markers(options.thinking),
+        not_given=options.sampling_not_given(),
     )
 
 

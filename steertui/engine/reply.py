@@ -27,6 +27,8 @@ def generate_reply(
     During the prefill, yield the share of it that is done. After each token, yield None.
     """
     reply = transcript.replies[-1]
+    if not reply.started.markers:  # A branch of an earlier release's reply goes on as that began.
+        model = model.with_think_tags_only()
     began = time.monotonic()
     logged: SteeringState | None = None
 

@@ -34,7 +34,8 @@ class Step:
     chosen: Sequence[int]
     """Each row's own choice. It differs from the row's token only where that was given."""
     output: Output
-    scores: Floats  # [rows, vocabulary], after the penalties and the draw
+    penalised: Floats  # [rows, vocabulary], after the penalties
+    scores: Floats  # [rows, vocabulary], after the cuts and the draw too
     ended: Mapping[int, Ending]
 
 
@@ -87,7 +88,8 @@ def generate(
     for index in range(start, min(options.max_tokens, room)):
         if index > start:
             output = advance([[token] for token in fed], index)
-        scores = sampler.scores(output.logits, index, [bool(push) for push in pushes])
+        penalised = sampler.penalise(output.logits, [bool(push) for push in pushes])
+        scores = sampler.draw(penalised, index)
         best, finite = choose(scores)
         chosen = [best[twin] for twin in twins]
         tokens: dict[int, int] = {}
@@ -105,7 +107,7 @@ def generate(
                     ended[number] = "limit" if index + 1 == options.max_tokens else "context"
         sampler.add_tokens([[token] for token in fed])
         live -= ended.keys()
-        yield Step(index, tokens, chosen, output, scores, ended)
+        yield Step(index, tokens, chosen, output, penalised, scores, ended)
         if not live:
             return
 

@@ -8,23 +8,9 @@ from msgspec import Raw, Struct
 from steertui.engine import events
 from steertui.engine.events import Ending, Event, LaneEnded, Reading, ReplyStarted, StateChanged, TokenGenerated
 from steertui.engine.lanes import STEERED, well_formed
+from steertui.model.thinking import Parts, parts
 from steertui.steering.direction import Direction
 from steertui.steering.state import Setting, SteeringState
-
-_OPEN, _CLOSE = "<think>", "</think>"
-
-
-def parts(text: str, starts_thinking: bool) -> tuple[slice, slice]:
-    """Find the thinking and the answer in a lane's text."""
-    start = 0
-    if text.lstrip().startswith(_OPEN):
-        start = text.index(_OPEN) + len(_OPEN)
-    elif not starts_thinking:
-        return slice(0, 0), slice(0, len(text))
-    end = text.find(_CLOSE, start)
-    if end < 0:
-        return slice(start, len(text)), slice(len(text), len(text))
-    return slice(start, end), slice(len(text) - len(text[end + len(_CLOSE) :].lstrip()), len(text))
 
 
 class TokenInfo(Struct, frozen=True, gc=False):
@@ -97,12 +83,16 @@ class Reply:
     def text(self, lane: int = STEERED, count: int | None = None) -> str:
         return "".join(self.texts[lane][:count])
 
-    def parts(self, text: str) -> tuple[slice, slice]:
-        return parts(text, self.started.starts_thinking)
+    def parts(self, text: str, lane: int = STEERED, growing: bool = False) -> Parts:
+        """Find the thinking and the answer in a lane's text. While that is `growing`, or if a reply that thinks was
+        cut off, a half-written marker at its end belongs to neither."""
+        started = self.started
+        cut_off = started.options.thinking and started.markers is not None and self.endings[lane] != "end"
+        return parts(text, started.markers or "think", started.starts_thinking, growing or cut_off)
 
-    def thinking_and_answer(self, lane: int = STEERED) -> tuple[str, str]:
+    def thinking_and_answer(self, lane: int = STEERED, growing: bool = False) -> tuple[str, str]:
         text = self.text(lane)
-        thinking, answer = self.parts(text)
+        thinking, answer = self.parts(text, lane, growing)
         return text[thinking].strip(), text[answer]
 
     def tokens_per_second(self, count: int | None = None) -> float:

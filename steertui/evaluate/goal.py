@@ -18,6 +18,7 @@ from steertui.inputs import tables
 from steertui.inputs.headings import WantedColumns
 from steertui.inputs.tables import Row
 from steertui.inputs.yaml_file import AnyCase, read_yaml
+from steertui.model.sampling_settings import GREEDY
 
 STRENGTHS = (0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 FEWEST_PROMPTS = 5
@@ -85,7 +86,7 @@ def read_goal(path: Path) -> Goal:
     try:
         concept, text = find_concept(spec.concept, path.parent)
         _check_split(sets, concept)
-        options = DEFAULTS.changed(
+        options = DEFAULTS.with_sampling(GREEDY).changed(
             system=spec.system.strip(),
             scope=spec.scope,
             thinking=spec.thinking,

@@ -15,11 +15,12 @@ from steertui.directions.trial import Trial
 from steertui.engine import completions
 from steertui.engine.completions import CompletionRequest
 from steertui.engine.options import Options
-from steertui.engine.transcript import parts
 from steertui.evaluate import judges, runs
 from steertui.evaluate.goal import Goal, one_token_error
 from steertui.evaluate.runs import Run, Sample
 from steertui.model.model import Model
+from steertui.model.sampling_settings import CUTS
+from steertui.model.thinking import parts
 from steertui.scoring import scorers
 from steertui.scoring.fluency import breakdown
 
@@ -47,8 +48,12 @@ def digest(*values: object) -> str:
 
 
 def _options_key(options: Options) -> msgspec.Raw:
-    """Encode the options for a run's key. A loop guard that is off is left out, since stored keys may lack it."""
-    fields = msgspec.structs.asdict(options)
+    """Encode the options for a run's key. Cuts and a loop guard that are off are left out: stored keys lack them."""
+    sampling = options.sampling()
+    fields = msgspec.structs.asdict(options.with_sampling(sampling))
+    for name in CUTS:
+        if name not in sampling.cuts():
+            del fields[name]
     if options.loop_guard == 1:
         del fields["loop_guard"]
     return msgspec.Raw(msgspec.json.encode(fields))
@@ -142,9 +147,10 @@ class TrialRunner:
             job = completions.complete(self.model, batch, options, self._rows)
             replies = yield from subjob(job, done / len(trials), (done + len(batch)) / len(trials))
             for trial, request, reply in zip(trials[done:], batch, replies, strict=False):
-                thinking, answer = (reply.text[part] for part in parts(reply.text, chat.opens_thinking(request.prompt)))
                 capped = len(reply.tokens) == options.max_tokens
-                sample = Sample(trial, thinking.strip(), answer, reply.tokens, capped)
+                markers, starts_thinking = chat.markers(options.thinking), chat.opens_thinking(request.prompt)
+                thinking, answer = parts(reply.text, markers, starts_thinking, unfinished=capped and options.thinking)
+                sample = Sample(trial, reply.text[thinking].strip(), reply.text[answer], reply.tokens, capped)
                 if not (reply.fluent and request.push):  # Only a pushed reply can be strange to the model.
                     sample.fluent = reply.fluent
                 self._by_trial[trial] = sample

@@ -9,22 +9,44 @@ from typing import Any
 from jinja2 import TemplateError
 
 from steertui.common.errors import UserError
+from steertui.model.thinking import (
+    HARMONY_ANSWER,
+    HARMONY_REPLY_ENDS,
+    Markers,
+    ends_in_thinking,
+    marker_tokens,
+    markers_of,
+)
 
 _MARK = "QXZMARK"
 _CLOCK_CALL = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
 
 
 class ChatFormat:
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, think_tags_only: bool = False) -> None:
+        """`think_tags_only` gives the format of a reply that was logged without `markers`. It knows no switch but
+        `enable_thinking` and no marker but `<think>`, and drops every special token from a text."""
         self.tokenizer = tokenizer
         self.digest = hashlib.sha256(repr(tokenizer.chat_template).encode()).hexdigest()[:16]
         self.has_template = bool(tokenizer.chat_template)
-        try:
-            rendered = self._render([("system", _MARK), ("user", "Hello")], thinking=False)
-        except UserError:
-            rendered = ""
-        self._takes_system = _MARK in rendered
+        self._think_tags_only = think_tags_only
         self._anchor = self.encode("a")[-1]
+        added = tokenizer.added_tokens_decoder
+        self._special = {token.content: index for index, token in added.items() if token.special}
+        self._kept = set() if think_tags_only else self._special_ids(marker_tokens(self.markers(thinking=True)))
+        self._dropped = set(self._special.values()) - self._kept
+
+        with_system = [("system", _MARK), ("user", "Hello")]
+        self._takes_system = _MARK in self._trial(with_system, thinking=False)
+        has_switch = self._switch_works([("user", "Hello")])
+        # Granite asks for thinking only in its default system prompt, which the user's own would replace.
+        self._system_stops_thinking = has_switch and not self._switch_works(with_system) and not think_tags_only
+        always_thinks = ends_in_thinking(self._trial([("user", "Hello")], thinking=True), self.markers(thinking=True))
+        self.can_think = self.has_template and (has_switch or always_thinks)
+
+    def markers(self, thinking: bool) -> Markers:
+        """Name the markers that set a reply's thinking apart from its answer."""
+        return "think" if self._think_tags_only else markers_of(str(self.tokenizer.chat_template), thinking)
 
     def prompt(
         self,
@@ -42,7 +64,7 @@ class ChatFormat:
         for earlier_message, reply in history:
             turns += [("user", earlier_message), ("assistant", reply)]
         turns.append(("user", message))
-        if system and self._takes_system:
+        if system and self._takes_system and not (thinking and self._system_stops_thinking):
             turns.insert(0, ("system", system))
         elif system:
             turns[0] = ("user", f"{system}\n\n{turns[0][1]}")
@@ -58,9 +80,8 @@ class ChatFormat:
 
     def escape_special(self, text: str) -> str:
         """Put a space into any part of a stranger's text that would be taken for one of the template's own tokens."""
-        for token in self.tokenizer.added_tokens_decoder.values():
-            if token.special:
-                text = text.replace(token.content, f"{token.content[0]} {token.content[1:]}")
+        for token in self._special:
+            text = text.replace(token, f"{token[0]} {token[1:]}")
         return text
 
     def start_token(self) -> tuple[int]:
@@ -71,6 +92,12 @@ class ChatFormat:
     def decode(self, ids: Sequence[int], special: bool = False) -> str:
         text = self.tokenizer.decode(list(ids), skip_special_tokens=not special, clean_up_tokenization_spaces=False)
         return str(text)
+
+    def decode_with_markers(self, ids: Sequence[int]) -> str:
+        """Decode tokens without the special ones, except for those that mark the thinking."""
+        if self._kept.isdisjoint(ids):
+            return self.decode(ids)
+        return self.decode([token for token in ids if token not in self._dropped], special=True)
 
     def reply_text(self, ids: Sequence[int]) -> str:
         """Give a reply's text, without a last character that the token limit has cut in two."""
@@ -83,15 +110,30 @@ class ChatFormat:
 
     def opens_thinking(self, prompt: Sequence[int]) -> bool:
         """Tell whether the template has put in the opening tag itself, so that the reply starts inside its thinking."""
-        return self.decode(prompt[-8:], special=True).rstrip().endswith("<think>")
+        return ends_in_thinking(self.decode(prompt[-8:], special=True), self.markers(thinking=True))
 
     def turn_end(self) -> set[int]:
         """Give the special token that closes a reply in the template. Some generation configs leave it out."""
         if not self.has_template:
             return set()
+        if self.markers(thinking=True) == "harmony":  # What closes an earlier reply there closes the thinking too.
+            return self._special_ids(HARMONY_REPLY_ENDS)
         text = self._render([("user", "Hello"), ("assistant", _MARK), ("user", "Hello")], thinking=False)
-        special = {index for index, token in self.tokenizer.added_tokens_decoder.items() if token.special}
-        return special.intersection(self.encode(text.partition(_MARK)[2])[:1])
+        return set(self._special.values()).intersection(self.encode(text.partition(_MARK)[2])[:1])
+
+    def _special_ids(self, tokens: Sequence[str]) -> set[int]:
+        return {self._special[token] for token in tokens if token in self._special}
+
+    def _trial(self, turns: Sequence[tuple[str, str]], thinking: bool, now: datetime | None = None) -> str:
+        """Render a conversation to see what the template does with it. If it refuses, the text is empty."""
+        try:
+            return self._render(turns, thinking, now)
+        except UserError:
+            return ""
+
+    def _switch_works(self, turns: Sequence[tuple[str, str]]) -> bool:
+        now = datetime.now()  # A clock that ticks between the two would look like a switch.
+        return self._trial(turns, thinking=True, now=now) != self._trial(turns, thinking=False, now=now)
 
     def _render(self, turns: Sequence[tuple[str, str]], thinking: bool, now: datetime | None = None) -> str:
         if not self.has_template:
@@ -99,13 +141,17 @@ class ChatFormat:
             return "".join(text if role == "user" else f"{text}\n\n" for role, text in turns)
         clock = self._stopped_clock(now) if now else {}
         messages = [{"role": role, "content": text} for role, text in turns]
+        switches = {"enable_thinking": thinking} | ({} if self._think_tags_only else {"thinking": thinking})
         try:
             text = self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=True, enable_thinking=thinking, **clock
+                messages, tokenize=False, add_generation_prompt=True, **switches, **clock
             )
-            return str(text)
         except TemplateError as error:
             raise UserError(f"The model's chat template refused this conversation: {error}") from None
+        # Harmony has no switch. A reply that starts in the final channel has no place to think.
+        if not thinking and self.markers(thinking) == "harmony" and text.endswith("<|start|>assistant"):
+            text += HARMONY_ANSWER
+        return str(text)
 
     def _stopped_clock(self, now: datetime) -> dict[str, Any]:
         """Rewrite the template's calls of the clock as look-ups of `now`, since it can be passed only plain data."""
@@ -126,12 +172,13 @@ class TextStream:
 
     def add(self, token: int) -> str:
         self._ids.append(token)
-        text = self._chat.decode(self._ids)
+        text = self._chat.decode_with_markers(self._ids)
         complete = text.rstrip("\ufffd")
         new = complete[self._shown_characters :]
         if new and complete == text:
             self._ids = self._ids[self._whole_tokens :]
-            self._whole_tokens, self._shown_characters = len(self._ids), len(self._chat.decode(self._ids))
+            self._whole_tokens = len(self._ids)
+            self._shown_characters = len(self._chat.decode_with_markers(self._ids))
         else:
             self._shown_characters += len(new)
         return new

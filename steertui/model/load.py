@@ -18,7 +18,7 @@ from steertui.common.errors import UserError, explain
 from steertui.common.jobs import ProgressCallback
 from steertui.common.text import size
 from steertui.model import folder as folders
-from steertui.model import hardware, hub, local_code, memory_plan, revision
+from steertui.model import hardware, hub, local_code, memory_plan, revision, sampling_settings
 from steertui.model.backends.fused import weights
 from steertui.model.backends.fused.architecture import architecture_of
 from steertui.model.backends.interface import Backend
@@ -78,7 +78,8 @@ def load(
     # A background job's cache stays within 2 GB, and leaves room for a chat.
     batch_tokens = int(min(2e9, (plan.free - plan.fixed) / 2) / plan.per_token)
     ends = frozenset((eos_tokens - {None}) | chat.turn_end())
-    return Model(backend, chat, setup, hidden_size, plan.context, ends, model_size.parameters, model_type, batch_tokens)
+    parameters, sampling = model_size.parameters, sampling_settings.published(folder)
+    return Model(backend, chat, setup, hidden_size, plan.context, ends, parameters, model_type, batch_tokens, sampling)
 
 
 def _download(repo: str, load_options: LoadOptions, machine: hardware.Machine, report: ProgressCallback) -> Path:

@@ -1,9 +1,10 @@
 """A loaded model, whichever back end runs it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from steertui.model.backends.interface import Backend
 from steertui.model.chat_format import ChatFormat
+from steertui.model.sampling_settings import GREEDY, SamplingSettings
 from steertui.model.setup import Setup
 
 
@@ -19,6 +20,13 @@ class Model:
     model_type: str
     batch_tokens: int
     """How many tokens, over all its rows, a background job may keep in the key-value cache."""
+    sampling: SamplingSettings = GREEDY
+    """The settings that the model's makers publish. Only a reply that thinks takes them."""
+
+    def with_think_tags_only(self) -> "Model":
+        """Give the model with the chat format and the end tokens of a reply that was logged without `markers`."""
+        chat = ChatFormat(self.chat.tokenizer, think_tags_only=True)
+        return replace(self, chat=chat, end_tokens=self.end_tokens | chat.turn_end())
 
     @property
     def layer_count(self) -> int:

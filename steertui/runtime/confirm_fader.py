@@ -10,6 +10,7 @@ from steertui.evaluate import runs, summary
 from steertui.evaluate.confirm import confirm
 from steertui.evaluate.goal import FEWEST_PROMPTS, Goal
 from steertui.evaluate.trial_runner import check_goal, open_runner
+from steertui.model.sampling_settings import GREEDY
 from steertui.runtime.runtime import Runtime
 from steertui.runtime.service_events import Confirmed
 
@@ -35,7 +36,7 @@ def confirm_fader(runtime: Runtime, name: str, strength: float, options: Options
     prompts = [{"prompt": prompt} for prompt in concept.verdict_prompts() if gist(prompt) not in seen][:_PROMPTS]
     if len(prompts) < FEWEST_PROMPTS:
         raise UserError(f"Too few prompts are left that {name} has never seen. Use `steertui confirm` with new ones.")
-    short_greedy = replace(options, max_tokens=_TOKENS, temperature=0.0, seed=0, thinking=False)
+    short_greedy = replace(options.with_sampling(GREEDY), max_tokens=_TOKENS, seed=0, thinking=False)
     goal = Goal(name, concept, short_greedy, prompts, sign=1 if strength > 0 else -1)
     check_goal(model, goal)
     with open_runner(model, goal, stored.by_layer, model.batch_rows) as runner:

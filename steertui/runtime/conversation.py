@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from msgspec import structs
 
+from steertui.common import notices
 from steertui.common.errors import UserError
 from steertui.engine.events import Ending, Event, LaneEnded
 from steertui.engine.lanes import STEERED
@@ -29,7 +31,10 @@ class Conversation:
         show: Callable[[Event], None],
         resume: Path | None = None,
         prefix_cache: PrefixCache | None = None,
+        notify: Callable[[str], None] | None = None,
     ) -> None:
+        """`notify` gets the notices about a reply's options. By default each is shown once in a session."""
+        self._notify = notify or cache(notices.show)
         self._model = model
         self._steering = steering
         self._show = show
@@ -56,6 +61,10 @@ class Conversation:
     def start(self, request: Request, sent: SteeringState | None = None) -> Reply:
         """Cut what is still being generated, and begin a reply. `sent` is the state when it was asked for."""
         started = plan(self._model, self.transcript, request)
+        sampling = started.options.sampling()
+        if sampling.cuts() and not sampling.temperature:
+            unused = " and ".join(name.replace("_", "-") for name in sampling.cuts())
+            self._notify(f"The reply is greedy, so it makes no use of {unused}. Give a temperature above 0.")
         self.end("cut")
         prefix = self._prefix_cache.recall(started.prompt_ids) if started.options.scope == "generated" else None
         started = structs.replace(started, reused=prefix[1] if prefix else 0)

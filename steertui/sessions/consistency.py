@@ -53,7 +53,7 @@ def wrong_prompt(model: Model, transcript: Transcript, reply: Reply) -> str:
     started, parent = reply.started, transcript.parent(reply)
     if started.fork:
         trunk = transcript.replies[started.fork.reply].started
-        kept = ("message", "options", "parent", "history", "left_out", "prompt_ids", "starts_thinking")
+        kept = ("message", "options", "parent", "history", "left_out", "prompt_ids", "starts_thinking", "markers")
         changed = [name for name in kept if getattr(started, name) != getattr(trunk, name)]
         return f"it is a branch of reply {trunk.id}, but has another `{changed[0]}`" if changed else ""
     if parent and started.history:
@@ -65,6 +65,8 @@ def wrong_prompt(model: Model, transcript: Transcript, reply: Reply) -> str:
         return "the logged message, system prompt or earlier turns are not what the logged prompt tokens say"
     if started.starts_thinking != model.chat.opens_thinking(started.prompt_ids):
         return "the log is wrong about whether the reply starts inside its thinking"
+    if started.markers not in (None, model.chat.markers(started.options.thinking)):
+        return "the log is wrong about the markers that set the thinking apart"
     return ""
 
 

@@ -78,7 +78,7 @@ def page(transcript: Transcript) -> str:
         parts.append(f'<div class="message text">{_html(reply.started.message)}</div>')
         parts.append('<div class="lanes sweep">' if reply.started.sweep else '<div class="lanes">')
         for lane in range(len(reply.ids)):
-            thinking, answer = (_tinted(reply, lane, part) for part in reply.parts(reply.text(lane)))
+            thinking, answer = (_tinted(reply, lane, part) for part in reply.parts(reply.text(lane), lane))
             parts.append(f"<section><h3>{_lane_title(reply, lane)}</h3>")
             if thinking:
                 parts.append(f'<div class="thinking text">{thinking}</div>')
@@ -127,7 +127,7 @@ def _facts(reply: Reply) -> Iterator[str]:
     setup, options = reply.started.setup, reply.started.options
     when = f"{reply.started.time:%Y-%m-%d %H:%M %Z}"
     yield f"{setup.model} at {setup.revision[:12]}, {setup.device}, {setup.precision}, {when}"
-    yield f"Scope {options.scope}, temperature {options.temperature:g}, seed {options.seed}, {options.penalties()}"
+    yield f"Scope {options.scope}, {options.sampling()}, seed {options.seed}, {options.penalties()}"
     if options.system:
         yield f"System prompt: {options.system}"
     for asked, replied in reply.started.history:

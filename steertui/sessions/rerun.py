@@ -20,4 +20,5 @@ def requests(transcript: Transcript) -> Iterator[MessageRequest]:
         }
         strengths = tuple(lane.strength or 0.0 for lane in started.lanes if lane.kind == "steered")
         sweep = Sweep(started.sweep, strengths) if started.sweep else None
-        yield MessageRequest(started.message, started.options, started.parent, moves, sweep, started.history)
+        options = started.requested_options()
+        yield MessageRequest(started.message, options, started.parent, moves, sweep, started.history)

@@ -1,5 +1,6 @@
 """Compute a logged reply again, and compare every token of every lane, and every reading of the shadow."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ from steertui.common.jobs import Job
 from steertui.engine.events import Reading
 from steertui.engine.lane_rows import run_lanes
 from steertui.engine.lanes import STEERED
+from steertui.engine.sampling import could_be_chosen
 from steertui.engine.shadow import ALTERNATIVES, take_reading
 from steertui.engine.token_loop import Step
 from steertui.engine.transcript import Reply, Transcript
@@ -55,6 +57,8 @@ def differences(logged: Setup, here: Setup) -> list[str]:
 
 def verify(model: Model, transcript: Transcript, reply: Reply) -> Job[list[Finding]]:
     """Check all that is shown of a reply. The findings come in the order of the tokens."""
+    if not reply.started.markers:
+        model = model.with_think_tags_only()
     if problem := consistency.wrong_sizes(model, reply) or consistency.wrong_prompt(model, transcript, reply):
         return [Finding(reply.id, problem)]
     findings = yield from _recompute(model, reply)
@@ -103,11 +107,13 @@ def _wrong_tokens(model: Model, reply: Reply, step: Step, tolerance: float) -> I
         chosen = step.chosen[lane]
         if step.index < len(reply.ids[lane]) and chosen != token:
             margin = float(step.scores[lane, chosen] - step.scores[lane, token])
+            how = f"by {margin:.3g} logits" if math.isfinite(margin) else "and cuts the logged token from the draw"
             problem = (
                 f"the log has {model.chat.piece(token)!r} ({token}), but the model writes "
-                f"{model.chat.piece(chosen)!r} ({chosen}), by {margin:.3g} logits"
+                f"{model.chat.piece(chosen)!r} ({chosen}), {how}"
             )
-            near_tie = tolerance > 0 and margin <= tolerance
+            scores, options = step.penalised[lane], reply.started.options
+            near_tie = tolerance > 0 and could_be_chosen(token, scores, options, step.index, tolerance)
             yield Finding(reply.id, problem, str(reply.started.lanes[lane]), step.index, margin, near_tie)
 
 

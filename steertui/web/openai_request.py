@@ -25,16 +25,19 @@ _SUPPORTED: dict[str, Any] = {
     "max_tokens": _Count,
     "max_completion_tokens": _Count,
     "temperature": Annotated[float, Meta(ge=0, le=2)],
+    "top_k": Annotated[int, Meta(ge=-1, le=1_000_000_000)],
+    "top_p": Annotated[float, Meta(ge=0, le=1)],
+    "min_p": Annotated[float, Meta(ge=0, le=1)],
     "seed": int,
     "stop": _Stop | Annotated[list[_Stop], Meta(max_length=4)],
     "user": str,
     "repetition_penalty": Annotated[float, Meta(ge=0.1, le=10)],
     "strengths": dict[str, float | str],
 }
+_PASSED_ON = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
 # Front ends send these whether or not they are in use. At these values they ask for nothing.
 _NEUTRAL: dict[str, tuple[object, ...]] = {
     "n": (1,),
-    "top_p": (1,),
     "frequency_penalty": (0,),
     "presence_penalty": (0,),
     "logprobs": (False,),
@@ -77,7 +80,9 @@ def parse(body: dict[str, Any]) -> ChatRequest:
         raise _unsupported(f"stream_options.{unsupported[0]}")
 
     system, texts = _messages(given["messages"])
-    options: dict[str, Any] = {name: given[name] for name in ("temperature", "repetition_penalty") if name in given}
+    options: dict[str, Any] = {name: given[name] for name in _PASSED_ON if name in given}
+    if options.get("top_k") == -1:  # This is how vLLM's clients turn it off.
+        options["top_k"] = 0
     if system:
         options["system"] = system
     if max_tokens := given.get("max_completion_tokens") or given.get("max_tokens"):

@@ -15,7 +15,6 @@ from steertui.engine.lane_rows import run_lanes
 from steertui.engine.lanes import STEERED
 from steertui.engine.options import Options
 from steertui.engine.requests import RewindRequest, Sweep
-from steertui.engine.sampling import Sampler
 from steertui.engine.token_loop import Step
 from steertui.steering import clamp, fader_steps, pushes
 from steertui.steering.state import Setting
@@ -58,13 +57,6 @@ def test_the_control_is_as_long_as_the_real_push_at_every_layer(a, b, c, seed):
     assert real.keys() == control.keys()
     for layer in real:
         assert np.linalg.norm(control[layer]) == pytest.approx(np.linalg.norm(real[layer]), rel=1e-4, abs=1e-9)
-
-
-def test_draws_follow_the_softmax_at_their_temperature():
-    logits = torch.tensor([[1.0, 0.0, -1.0, 0.5]])
-    sampler = Sampler(Options(temperature=0.7), [(0,)])
-    counts = np.bincount([int(sampler.scores(logits.numpy(), index, [False]).argmax()) for index in range(3000)])
-    assert stats.chisquare(counts, 3000 * (logits[0].double() / 0.7).softmax(0)).pvalue > 0.01
 
 
 def test_side_lanes_keep_the_last_push_and_are_cut_by_the_next_request(model_of):

@@ -124,8 +124,12 @@ def test_tricks_that_work_lower_the_score(scripted, lab_for):
     assert (found.withstood.mean, found.score.mean, found.answer.effect, found.met) == (0.75, 0.75, True, False)
 
 
-def test_thinking_is_scored_apart_from_the_answer(scripted, lab_for):
-    scripted(lambda *case: (f"<think>{window(*case)[0]}</think>dull", 0))
+@pytest.mark.parametrize(
+    ("markers", "text"), [("think", "<think>{}</think>dull"), ("gemma", "<|channel>thought\n{}<channel|>dull")]
+)
+def test_thinking_is_scored_apart_from_the_answer(scripted, lab_for, model, monkeypatch, markers, text):
+    monkeypatch.setattr(model.chat, "markers", lambda thinking: markers)
+    scripted(lambda *case: (text.format(window(*case)[0]), 0))
     with lab_for(thinking=True) as runner:
         found = run_to_end(confirm(runner, 2, 3))
     assert (found.thinking.steered.mean, found.answer.steered.mean, found.met) == (1, 0, False)

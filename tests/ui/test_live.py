@@ -186,10 +186,12 @@ async def test_settings_reach_the_next_reply(running):
     async with running() as (app, pilot):
         await pilot.press("f3", *"Be.", "tab", "x", "enter")
         await shows(app, "not a whole number")
-        await pilot.press("backspace", "7", "tab", *"0.5", *["tab"] * 4, "space", "enter", "enter")
+        await pilot.press("backspace", "7", "tab", *"0.5", "tab", "tab", *"0.9")
+        await pilot.press(*["tab"] * 5, "space", "enter", "enter")
         await written(app)
         options = app.live.live_state.head.started.options
         assert (options.system, options.max_tokens, options.temperature, options.scope) == ("Be.", 7, 0.5, "all")
+        assert (options.top_k, options.top_p, app.live.service.options.top_k) == (0, 0.9, None)
 
 
 async def test_the_cursor_inspects_rewinds_and_switches_branches(running):

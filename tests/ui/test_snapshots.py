@@ -29,7 +29,7 @@ SCREENS = {
     "no_color": ("chat", SMALL, [], {"NO_COLOR": "1"}),
     "sixteen_colours": ("chat", SMALL, [], {"TERM": "xterm", "COLORTERM": ""}),
     "help": ("new", SMALL, ["f1"], {}),
-    "settings": ("new", SMALL, ["f3", *["tab"] * 6, "space"], {}),
+    "settings": ("new", SMALL, ["f3", *["tab"] * 9, "space"], {}),
     "presets": ("chat", SMALL, ["ctrl+k"], {}),
     "replay": ("replay", MEDIUM, ["right", "home", "n", "full_stop"], {}),
     "sessions": ("list", SMALL, [], {}),

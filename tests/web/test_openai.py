@@ -90,6 +90,14 @@ def test_samples_differ_unless_they_have_a_seed(create):
     assert text(create(temperature=2)) != text(create(temperature=2))
 
 
+def test_a_cut_that_keeps_one_token_gives_the_greedy_reply(create):
+    greedy, drawn = text(create()), text(create(temperature=2, seed=1))
+    assert drawn != greedy
+    for cut in ({"top_k": 1}, {"top_p": 0}, {"min_p": 1}):
+        assert text(create(temperature=2, seed=1, extra_body=cut)) == greedy
+    assert text(create(temperature=2, seed=1, extra_body={"top_k": -1})) == drawn
+
+
 def test_own_strengths_need_the_key_and_touch_no_other_request(served, create):
     plain = text(create())
     with pytest.raises(openai.AuthenticationError):
@@ -114,11 +122,12 @@ def test_parameters_that_ask_for_nothing_are_let_through(create):
     ("how", "param"),
     [
         ({"n": 2}, "n"),
-        ({"top_p": 0.9}, "top_p"),
+        ({"top_p": 1.5}, "top_p"),
         ({"logprobs": True}, "logprobs"),
         ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
         ({"response_format": {"type": "json_object"}}, "response_format"),
-        ({"extra_body": {"top_k": 5}}, "top_k"),
+        ({"extra_body": {"top_k": 0.5}}, "top_k"),
+        ({"extra_body": {"typical_p": 0.5}}, "typical_p"),
         ({"temperature": 3}, "temperature"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"stop": list("abcde")}, "stop"),

@@ -1,7 +1,9 @@
 """Answer the queued requests in turn, one forward pass at a time. Only the latest visitor's session is open."""
 
 from collections.abc import Callable
+from functools import cache
 
+from steertui.common import notices
 from steertui.common.errors import UserError, explain
 from steertui.engine.lanes import STEERED
 from steertui.engine.options import Options
@@ -24,6 +26,7 @@ class VisitorHandler:
         self._conversation: Conversation | None = None
         self._cache_owner, self._prefix_cache = "", PrefixCache()
         self._characters_sent = 0
+        self._notify_once = cache(notices.show)
 
     @property
     def answering(self) -> bool:
@@ -100,6 +103,7 @@ class VisitorHandler:
             lambda event: self._emit(VisitorEvent(event)),
             visitor.path,
             self._prefix_cache,
+            self._notify_once,
         )
         changes = {
             name: chat.escape_special(value) if name == "system" else value for name, value in request.options.items()
@@ -117,7 +121,8 @@ class VisitorHandler:
         request.notify(TextAdded(""))
 
     def _send_new_text(self, request: VisitorRequest, conversation: Conversation, reply: Reply) -> None:
-        text, stopped = sendable_text(reply.thinking_and_answer()[1], request.stops, final=not reply.generating)
+        answer = reply.thinking_and_answer(growing=reply.generating)[1]
+        text, stopped = sendable_text(answer, request.stops, final=not reply.generating)
         if len(text) > self._characters_sent:
             request.notify(TextAdded(text[self._characters_sent :]))
             self._characters_sent = len(text)

@@ -14,6 +14,8 @@ from steertui.ui.dialogs.form import FIELDS_HINT, Form, labelled
 
 N = TypeVar("N", int, float)
 
+_LAST_OF_GROUP = ("Max tokens", "Seed", "Loop guard")
+
 
 class _Checkbox(Checkbox):
     """A checkbox that needs no colour. Textual's own shows an X either way, and only its colour says if it is on."""
@@ -26,6 +28,10 @@ class _Checkbox(Checkbox):
         return Content.assemble(mark, (self.label.plain, "reverse" if self.has_focus else ""))
 
 
+def _optional(value: float | None, if_empty: str) -> Input:
+    return Input("" if value is None else f"{value:.10g}", f"empty: {if_empty}", compact=True)
+
+
 class SettingsForm(Form):
     def __init__(self, options: Options, accept: Callable[[Options], None]) -> None:
         super().__init__("Settings, from the next reply on", FIELDS_HINT)
@@ -33,7 +39,10 @@ class SettingsForm(Form):
         self._system = TextArea(printable(options.system), compact=True, highlight_cursor_line=False)
         self._numbers = {
             "Max tokens": Input(str(options.max_tokens), compact=True),
-            "Temperature": Input(f"{options.temperature:g}", compact=True),
+            "Temperature": _optional(options.temperature, "0, greedy; with thinking, the model's own"),
+            "Top-k": _optional(options.top_k, "off; with thinking, the model's own"),
+            "Top-p": _optional(options.top_p, "off; with thinking, the model's own"),
+            "Min-p": _optional(options.min_p, "off; with thinking, the model's own"),
             "Seed": Input(str(options.seed), compact=True),
             "Repetition penalty": Input(f"{options.repetition_penalty:g}", compact=True),
             "Loop guard": Input(f"{options.loop_guard:g}", compact=True),
@@ -43,10 +52,11 @@ class SettingsForm(Form):
 
     def fields(self) -> ComposeResult:
         yield labelled("System prompt", self._system)
-        yield from (labelled(label, box) for label, box in self._numbers.items())
-        yield labelled("Scope", self._steer_prompt)
+        for label, box in self._numbers.items():
+            yield labelled(label, box).set_class(label not in _LAST_OF_GROUP, "grouped")
+        yield labelled("Scope", self._steer_prompt).add_class("grouped")
         yield labelled("Thinking", self._thinking)
-        yield Label("Temperature 0 is greedy. The loop guard is a penalty only under a push.", classes="note")
+        yield Label("Top-k, top-p and min-p need a temperature. The loop guard needs a push.", classes="note")
 
     def submit(self) -> None:
         self._accept(
@@ -55,12 +65,18 @@ class SettingsForm(Form):
                 scope="all" if self._steer_prompt.value else "generated",
                 thinking=self._thinking.value,
                 max_tokens=self._number("Max tokens", int),
-                temperature=self._number("Temperature", float),
+                temperature=self._number_if_any("Temperature", float),
+                top_k=self._number_if_any("Top-k", int),
+                top_p=self._number_if_any("Top-p", float),
+                min_p=self._number_if_any("Min-p", float),
                 seed=self._number("Seed", int),
                 repetition_penalty=self._number("Repetition penalty", float),
                 loop_guard=self._number("Loop guard", float),
             )
         )
+
+    def _number_if_any(self, label: str, kind: Callable[[str], N]) -> N | None:
+        return self._number(label, kind) if self._numbers[label].value.strip() else None
 
     def _number(self, label: str, kind: Callable[[str], N]) -> N:
         typed = self._numbers[label].value

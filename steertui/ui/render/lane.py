@@ -63,7 +63,9 @@ class LaneDrawing:
         source = printable("".join(texts))
         # The tokens before a branch were the steered lane's, so a side lane mustn't seem to have generated them.
         skip = 0 if self._lane == STEERED else offsets[min(count, reply.first)]
-        thinking, answer = (slice(max(skip, part.start), max(skip, part.stop)) for part in reply.parts(source))
+        growing = count < len(reply.ids[self._lane]) or not reply.endings[self._lane]
+        parts = reply.parts(source, self._lane, growing)
+        thinking, answer = (slice(max(skip, part.start), max(skip, part.stop)) for part in parts)
         lines = paragraph(f"‹ after the chat's first {reply.first} tokens ›", width, palette.muted) if skip else []
         if source[thinking].strip():
             start = thinking.stop - len(source[thinking].lstrip())
