@@ -1,16 +1,56 @@
-"""`steertui doctor` describes the machine, and what steertui has stored on it."""
+"""`steertui doctor` describes the machine and what steertui has stored on it, or tests the promises there."""
 
 from collections import Counter
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from steertui import __version__
 from steertui.cli import flags
 from steertui.common import paths
+from steertui.common.errors import UserError
 from steertui.common.text import printable, size
-from steertui.model.setup import Precision
+from steertui.model.setup import LoadOptions, Precision
 
 
-def doctor(*, json: flags.Json = False) -> None:
-    """Show the device, memory, cached models, directions, and whether a hub token is set."""
+def doctor(
+    *,
+    test: Annotated[bool, Parameter(show_default=False)] = False,
+    model: flags.AnyModel = None,
+    json: flags.Json = False,
+    loading: flags.LoadFlags = flags.AUTO,
+) -> int:
+    """Show the device, memory, cached models, directions, and whether a hub token is set.
+
+    Args:
+        test: Check steertui's promises on this device, and print a result for a bug report. It uses the model tiny
+            unless --model names another, and changes nothing in your data folder.
+    """
+    if test:
+        return _test(loading.of("tiny" if model is None else model), json)
+    if model is not None or loading != flags.AUTO:
+        raise UserError("--model and the flags for loading it go with --test.")
+    _describe(json)
+    return 0
+
+
+def _test(load_options: LoadOptions, json: bool) -> int:
+    from steertui.cli.headless import Progress, print_json
+    from steertui.runtime.self_test.run import run_self_test
+
+    progress = Progress()
+    try:
+        report = run_self_test(load_options, progress)
+    finally:
+        progress.clear()
+    if json:
+        print_json(report)
+    else:
+        print(report.text())
+    return 0 if report.passed else 1
+
+
+def _describe(json: bool) -> None:
     from importlib.metadata import version
 
     from steertui.cli.directions import stored_directions

@@ -1,0 +1,1 @@
+"""Check the six promises on the user's own device, for `steertui doctor --test`."""
