@@ -194,7 +194,8 @@ def the_least_likely_token_is_chosen(monkeypatch, model):
 
 
 def no_control_lane(monkeypatch, model):
-    monkeypatch.delitem(lanes.KINDS, "control")
+    # A key that is deleted comes back at the end, and the order of this table is the order of the lanes.
+    monkeypatch.setattr(lanes, "KINDS", {name: kind for name, kind in lanes.KINDS.items() if name != "control"})
 
 
 def control_is_not_pushed(monkeypatch, model):
