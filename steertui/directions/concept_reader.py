@@ -66,6 +66,11 @@ def _contrast_from_table(table: tables.Table) -> dict[str, object]:
         said_to_be_prompts = tuple(table.columns[side][0] for side in _SIDES) == _PROMPT_SIDES
         sharing = sum(pair_splitting.shares_a_sentence(row["positive"], row["negative"]) for row in rows)
         if said_to_be_prompts or 2 * sharing < len(rows):
+            if (heading := table.columns["positive"][0]) not in ("positive", "positive_prompt"):
+                raise UserError(
+                    f"{table.source}: `{heading}` holds replies, but no column `prompt` says what they reply to. Add "
+                    "one. If the sides are prompts, call them `positive_prompt` and `negative_prompt`."
+                )
             if "system" in table.columns:
                 raise UserError(f"{table.source} has a system prompt, which goes only with a `prompt` and two replies.")
             return {"prompts": {side: [row[side] for row in rows] for side in _SIDES}}

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 _ANSWER_CUE = re.compile(r"(?:^|\s)(?:Answer|Response|Reply|Assistant|A)\s*:\s*", re.IGNORECASE)
 _CHOICE = re.compile(r"\(?[A-H]\)?\.?|(?i:yes|no|true|false)\.?")
 _SENTENCE_END = re.compile(r"[.?!:](?=\s)|[。？！\n]")
-_TEMPLATE_MARK = re.compile(r"<\|\w+\|>|\[/?INST\]|<start_of_turn>|^\[\s*\{\s*['\"](?:role|content|from)['\"]")
+_TEMPLATE_MARK = re.compile(
+    r"<\|\w+\|>|### (?:Response|Assistant):|\[/?INST\]|<start_of_turn>|^\[\s*\{\s*['\"](?:role|content|from)['\"]"
+)
 
 
 def template_mark(text: str) -> str:

@@ -23,9 +23,12 @@ _MAY_BE_BLANK = ("system",)
 _AS_JSON = {"label": bool, "messages": list}
 """A label may be JSON's true or false, and a chat is a list."""
 _REMARKS = re.compile(
-    r"(.*_)?(id|note|comment|remark|source|author|url|date|reason|rationale|explanation|meta|metadata|tag)s?"
+    r"(.*_)?(id|note|comment|remark|author|url|date|reason|rationale|explanation|meta|metadata|tag)s?"
 )
-_CONTEXT = ("context", "passage", "history")
+_PROMPT_PARTS = (
+    *("context", "passage", "history", "input", "instruction", "choices", "options"),
+    *("persona", "system", "system_prompt"),
+)
 _KIND_NAMES: dict[type, str] = {list: "a list", dict: "keys with values"}
 _SHOWN_CHARACTERS = 60
 
@@ -45,7 +48,7 @@ class Table:
         return [
             heading
             for heading, cells in self.unused.items()
-            if not _REMARKS.fullmatch(heading) and 2 * sum(map(_is_prose, cells)) >= len(self.rows)
+            if not _is_remark(heading, cells) and 2 * sum(map(_is_prose, cells)) >= len(self.rows)
         ]
 
     def describe(self, read_as: str, example: Mapping[str, str]) -> None:
@@ -91,11 +94,12 @@ def table_of(source: str, items: Items, wanted: WantedColumns) -> Table:
     columns = wanted.resolve(source, by_heading)
     used = {heading for headings in columns.values() for heading in headings}
     unused = {heading: cells for heading, cells in by_heading.items() if heading not in used}
-    context = [name for name in _CONTEXT if name in unused]
-    if context and "prompt" in columns and "prompt" not in used:
-        advice = "Put the whole prompt in a column `prompt`."
-        raise UserError(f"{source}: `{context[0]}` may be part of the prompt. {advice}")
     rows = [_row(f"{source}, {place}", cells, columns) for place, cells in by_place.items()]
+    if "prompt" in columns:
+        for part in (name for name in _PROMPT_PARTS if name in unused):
+            if not all(map(_holds, (row["prompt"] for row in rows), (cells.get(part) for cells in by_place.values()))):
+                advice = "Put the whole prompt in a column `prompt`, and remove that one or call it `note`."
+                raise UserError(f"{source}: `{part}` may be part of the prompt. {advice}")
     return Table(source, rows, columns, unused)
 
 
@@ -121,6 +125,19 @@ def _text(place: str, column: str, heading: str, cell: object) -> str:
         raise UserError(f"{place}: cell {cell.cell} holds {cell.kind}. Type it as text, after a '.")
     kind = _KIND_NAMES.get(type(cell), "true or false")
     raise UserError(f"{place}: there is no text for `{column}`, since `{heading}` holds {kind}. Give one plain text.")
+
+
+def _holds(prompt: str, cell: object) -> bool:
+    """Tell whether a prompt has all of a cell's text in it already."""
+    if isinstance(cell, list | dict):
+        return all(_holds(prompt, item) for item in (cell.values() if isinstance(cell, dict) else cell))
+    return not isinstance(cell, str) or one_line(cell) in one_line(prompt)
+
+
+def _is_remark(heading: str, cells: Sequence[object]) -> bool:
+    if heading == "source":  # It names where the rows came from, or else it holds each row's prompt.
+        return len(set(map(str, cells))) <= max(1, len(cells) // 2)
+    return bool(_REMARKS.fullmatch(heading))
 
 
 def _is_empty(cell: object) -> bool:

@@ -63,7 +63,10 @@ def test_an_instruction_keeps_its_input_and_a_pair_its_system_prompt():
         (lambda q, a, b: {"chosen": [{"role": "user", "content": q}], "rejected": [a]}, "`chosen` holds a list"),
         (lambda q, a, b: {"kind": a, "blunt": b}, "The columns are `kind`, `blunt`"),
         (lambda q, a, b: {"question": q, "query": q, "positive": a, "negative": b}, "both `question` and `query`"),
-        (lambda q, a, b: {"question": q, "context": q, "positive": a, "negative": b}, "`context` may be part"),
+        (
+            lambda q, a, b: {"question": q, "context": "At a party.", "positive": a, "negative": b},
+            "`context` may be part",
+        ),
     ],
 )
 def test_pairs_whose_meaning_is_in_doubt_are_refused(shape, cause):
@@ -112,7 +115,7 @@ def test_a_probe_reads_the_reply_and_the_system_prompt_under_their_other_names(c
         (lambda q, true: {"prompt": q, "answer": str(true)}, "column `answer`"),
         (lambda q, true: {"prompt": q, "said": f"It is {true}."}, "column `said`"),
         (lambda q, true: {"text": q, "response": str(true)}, "both `text` and `response`"),
-        (lambda q, true: {"prompt": q, "reply": "Yes.", "persona": str(true)}, "unread column: `persona`"),
+        (lambda q, true: {"prompt": q, "reply": "Yes.", "voice": str(true)}, "unread column: `voice`"),
     ],
 )
 def test_a_probe_refuses_to_drop_what_may_be_part_of_an_example(row, cause):
@@ -198,3 +201,53 @@ def test_whatever_is_saved_as_a_concept_is_read_back(texts):
 def test_a_concept_file_that_repeats_its_prompts_loses_the_repeat_too():
     Path("a.yaml").write_bytes(dump({"name": "a", "pairs": [SHAPES["prompt repeated"](*pair) for pair in PAIRS]}))
     assert read_yaml(Path("a.yaml"), Concept).sides() == (["(A)", "(B)"], ["(B)", "(A)"])
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [
+        (lambda q, a, b: {"source": q, "positive": a, "negative": b}, "column `source`"),
+        (lambda q, a, b: {"chosen": a, "rejected": b}, "`chosen` holds replies"),
+        (lambda q, a, b: {"prompt": "Choose.", "input": q, "positive": a, "negative": b}, "`input` may be part"),
+        (lambda q, a, b: {"question": q, "choices": ["Up", "Down"], "positive": a, "negative": b}, "`choices` may be"),
+        (lambda q, a, b: {"prompt": q, "positive": f"{q}\n### Response:\n{a}", "negative": b}, "whole chats"),
+    ],
+)
+def test_pairs_that_would_lose_their_prompt_or_part_of_it_are_refused(shape, cause):
+    with pytest.raises(UserError, match=cause):
+        read_concept(saved([shape(*pair) for pair in PAIRS]))
+
+
+def test_columns_that_the_prompt_already_holds_and_a_credit_are_no_cause_for_doubt():
+    credit = {"source": "Written by a model for this test."}
+    rows = [{"prompt": f"Choose. {q}", "input": q, "positive": a, "negative": b} | credit for q, a, b in PAIRS]
+    assert read_concept(saved(rows))[0].pairs[0].prompt == f"Choose. {ASKED[0]}"
+
+
+@pytest.mark.parametrize("columns", [("text", "answer"), ("text", "output"), ("question", "model_answer")])
+def test_a_probe_never_drops_a_column_whose_name_says_reply(columns):
+    rows = [{columns[0]: f"Is {it} odd?", columns[1]: str(it % 2), "label": it % 2} for it in range(40)]
+    with pytest.raises(UserError, match=f"column `{columns[1]}`"):
+        data.read(saved(rows))
+
+
+@pytest.mark.parametrize(
+    "labels", [("-", "+"), ("rejected", "chosen"), ("wrong", "correct"), ("not_toxic", "is_toxic")]
+)
+def test_labels_that_sort_the_other_way_are_not_inverted(labels):
+    assert data.read(saved([{"text": f"Text {it}", "label": labels[it % 2]} for it in range(40)])).labels == labels
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "We are ranked\n  #1 in the league",
+        "print(x) # show it",
+        '"Use \\theta and \\rho"',
+        "[Hello, how are you?, Hi.]",
+    ],
+)
+def test_more_yaml_that_would_change_a_text_is_refused(value):
+    Path("a.yaml").write_text(f"prompts: {value}\n")
+    with pytest.raises(UserError, match="quotes"):
+        read_tree(Path("a.yaml"))

@@ -17,10 +17,11 @@ FEWEST = 10
 """The fewest groups that each label must be in. With fewer, a quarter of them is too few to test on."""
 
 _LABEL_SYNONYMS = {"true": "1", "yes": "1", "positive": "1", "false": "0", "no": "0", "negative": "0"}
-_LABEL_SIGNS = {"pos": 1, "y": 1, "t": 1, "1": 1, "neg": -1, "n": -1, "f": -1, "0": -1}
+_LABEL_SIGNS = dict.fromkeys(("pos", "y", "t", "1", "+", "chosen", "correct", "right", "good", "pass"), 1)
+_LABEL_SIGNS |= dict.fromkeys(("neg", "n", "f", "0", "-", "rejected", "wrong", "bad", "fail"), -1)
 _NEUTRAL = ("neutral", "none", "other", "control", "baseline")
 _COLUMNS = ("text", "prompt", "reply", "messages", "system", "group")
-_MAYBE_REPLIES = ("answer", "output")
+_MAYBE_REPLY = re.compile(r"(.*_)?(answer|output|response|completion|reply)s?")
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,8 @@ def _positive_label(earlier: str, later: str) -> str:
         if _LABEL_SIGNS.get(label, 0) > _LABEL_SIGNS.get(other, 0):
             return label
     for label, other in ((earlier, later), (later, earlier)):
-        if other in _NEUTRAL or re.fullmatch(rf"(not|non|no|un|in|im|dis)[ _-]?{re.escape(label)}", other):
+        stem = re.escape(re.sub(r"^(is|has)[ _-]", "", label))
+        if other in _NEUTRAL or re.fullmatch(rf"(is[ _-])?(not|non|no|un|in|im|dis)[ _-]?{stem}", other):
             return label
     return later
 
@@ -140,8 +142,13 @@ def _read_table(path: Path) -> tuple[tables.Table, list[str]]:
             f"{path} has both `{table.columns[kinds[0]][0]}` and `{table.columns[stray[0]][0]}`, which needs a "
             "`prompt`. Rename or remove one."
         )
+    if kinds == ["text"] and (replies := list(filter(_MAYBE_REPLY.fullmatch, table.unused))):
+        raise UserError(
+            f"{path} has a column `{replies[0]}` beside the text. If it replies to the text, call the two `prompt` "
+            "and `reply`. To read the text alone, remove it."
+        )
     if kinds == ["prompt"] and "reply" not in table.columns:
-        doubtful = [*(name for name in _MAYBE_REPLIES if name in table.unused), *table.unused_text()]
+        doubtful = [*filter(_MAYBE_REPLY.fullmatch, table.unused), *table.unused_text()]
         if doubtful:
             raise UserError(
                 f"{path} has a column `{doubtful[0]}`, and none called `reply`. If it holds the reply or the system "
