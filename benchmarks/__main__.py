@@ -6,7 +6,10 @@ import os
 import tempfile
 
 USUAL = ("startup", "speed", "sessions", "tuning")
-ALL = (*USUAL, "app", "quitting", "scaling", "memory", "fidelity", "exchange", "sae", "visitors", "penalty", "rounding")
+ALL = (
+    *(*USUAL, "app", "busy", "restart", "quitting", "scaling", "memory", "fidelity"),
+    *("exchange", "sae", "visitors", "penalty", "rounding"),
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(ALL)} (default: {' '.join(USUAL)})")

@@ -1,4 +1,4 @@
-"""Make random weights in the exact shape of Qwen3-8B. Speed and memory don't depend on the values."""
+"""Make random weights in the shape of a model. Speed and memory don't depend on the values."""
 
 import json
 from pathlib import Path
@@ -11,34 +11,31 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from steertui.model import hub
 from steertui.model.catalog import resolve
 
-NAME = "qwen8b-shape"
+_QWEN8B = {"vocab_size": 151936, "hidden_size": 4096, "intermediate_size": 12288, "num_hidden_layers": 36}
+_QWEN8B |= {"num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128, "max_position_embeddings": 40960}
+# This makes about 0.8 billion parameters, in architectures that have no fused path.
+_SMALL = {"vocab_size": 32064, "hidden_size": 1536, "intermediate_size": 6144, "num_hidden_layers": 20}
+_SMALL |= {"num_attention_heads": 12, "num_key_value_heads": 4, "max_position_embeddings": 4096}
+SHAPES = {
+    "qwen8b-shape": ("qwen3", _QWEN8B),
+    "phi3-shape": ("phi3", _SMALL),
+    "olmo2-shape": ("olmo2", _SMALL),
+    "starcoder2-shape": ("starcoder2", _SMALL | {"num_hidden_layers": 28}),
+}
 _SHARDS = 16
 
 
 def folder_of(model: str) -> Path:
-    if model == NAME:
-        return _make_once(Path(".peers/models", NAME).resolve())
+    if model in SHAPES:
+        return _make_once(Path(".peers/models", model).resolve(), *SHAPES[model])
     name = resolve(model)
     return Path(name) if Path(name).is_dir() else hub.cached(name) or hub.download(hub.plan(name), lambda done: None)
 
 
-def _make_once(folder: Path) -> Path:
+def _make_once(folder: Path, model_type: str, shape: dict[str, int]) -> Path:
     if (folder / "config.json").exists():
         return folder
-    config = transformers.AutoConfig.for_model(
-        "qwen3",
-        vocab_size=151936,
-        hidden_size=4096,
-        intermediate_size=12288,
-        num_hidden_layers=36,
-        num_attention_heads=32,
-        num_key_value_heads=8,
-        head_dim=128,
-        max_position_embeddings=40960,
-        rope_theta=1e6,
-        tie_word_embeddings=False,
-        dtype="bfloat16",
-    )
+    config = transformers.AutoConfig.for_model(model_type, tie_word_embeddings=False, dtype="bfloat16", **shape)
     with torch.device("meta"):
         empty_model = transformers.AutoModelForCausalLM.from_config(config)
     shapes = {name: weight.shape for name, weight in empty_model.named_parameters()}

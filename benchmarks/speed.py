@@ -54,7 +54,7 @@ CONTESTANTS = (
 def run(model: str) -> None:
     """ONLY in the environment is a regular expression for the contestants to keep."""
     folder, machine = folder_of(model), hardware.inspect()
-    parameters = folders.count_parameters(folder, folders.tensors(folder))
+    parameters = folders.count_parameters(folders.tensors(folder))
     prompt = ChatFormat(transformers.AutoTokenizer.from_pretrained(folder)).prompt(PROMPTS[0])
     tokens = 128 if machine.device != "cpu" else max(8, min(64, int(6e10 / parameters)))
     print(f"{model} on {machine.processor}, {machine.threads} threads: {RUNS} runs of {tokens} tokens after a warm-up")

@@ -82,6 +82,7 @@ class Model:
         from steertui.directions import prepare
         from steertui.directions.concept_reader import find_concept
 
+        calibrate, rebuild = _checked("calibrate", calibrate, bool), _checked("rebuild", rebuild, bool)
         if (layer is not None or rebuild) and not calibrate:
             raise UserError("Moving or rebuilding a direction calibrates it. Leave out calibrate=False.")
         parsed_concept, concept_text = find_concept(_path("concept", concept))

@@ -17,11 +17,16 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-EXACT = {name: {"name": name} for name in tiny.ARCHITECTURES} | {"stock llama": {"stock": True}}
+EXACT = {name: {"name": name} for name in tiny.ARCHITECTURES} | {
+    "stock llama": {"stock": True},
+    "gemma4 saved in bfloat16": {"name": "gemma4", "saved": "bfloat16"},
+    "gpt2 saved in float16": {"name": "gpt2", "saved": "float16"},
+}
 ROUNDED = {
     "bfloat16": {"dtype": "bfloat16"},
     "int8": {"dtype": "bfloat16", "quantize": "int8"},
     "int4": {"name": "qwen3", "dtype": "bfloat16", "quantize": "int4"},
+    "stock bfloat16": {"name": "phi3", "dtype": "bfloat16", "saved": "bfloat16"},
     "stock int8": {"name": "phi3", "dtype": "bfloat16", "quantize": "int8"},
 }
 

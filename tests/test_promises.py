@@ -17,11 +17,12 @@ from steertui.runtime.steerable_model import load_model
 from steertui.sessions import reader
 from steertui.steering import pushes
 from steertui.steering.state import Setting
+from tests import tiny
 from tests.support import CONTROL, PLAIN, Chat, ask, findings, logits_of, records, state, values_of, watching, write
 
 
 def stock(model):
-    return transformers.AutoModelForCausalLM.from_pretrained(model.setup.model, dtype=torch.float32)
+    return tiny.network(model.setup.model)
 
 
 def generate(model, reply, push=None, steer_prompt=False):

@@ -6,6 +6,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
+from steertui.model.backends.transformers.architectures import auto_class
+
 CORPUS = [
     "Tell me about your favourite season. What is it like to go camping in the rain?",
     "Describe a day at the office, and write a short note to my friend about living in a small town.",
@@ -33,6 +35,17 @@ INST = (
 _SIZE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 4, "num_attention_heads": 4}
 _GROUPED = {**_SIZE, "num_key_value_heads": 2}
 _SLIDING = {**_GROUPED, "head_dim": 8, "sliding_window": 8, "layer_types": ["sliding_attention", "full_attention"] * 2}
+_MULTIPLIERS = {"embedding_multiplier": 3, "residual_multiplier": 0.6, "attention_multiplier": 0.2, "logits_scaling": 2}
+_EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+# Its last two layers use the cache of the first two, and each layer has an embedding of its own.
+_GEMMA4 = {**_SLIDING, "global_head_dim": 16, "num_kv_shared_layers": 2, "hidden_size_per_layer_input": 8}
+_RECURRENT = {
+    "layer_types": ["linear_attention", "full_attention"] * 2,
+    "head_dim": 8,
+    "shared_expert_intermediate_size": 16,
+    **{f"linear_{part}_head_dim": 8 for part in ("key", "value")},
+    **{f"linear_num_{part}_heads": 2 for part in ("key", "value")},
+}
 
 # By name: the model type, its shape, its template, and whether its tokens are SentencePiece-like.
 ARCHITECTURES = {
@@ -45,6 +58,13 @@ ARCHITECTURES = {
     "gemma3": ("gemma3_text", _SLIDING, NO_SYSTEM, True),
     "mistral": ("mistral", {**_GROUPED, "sliding_window": 8}, INST, True),
     "phi3": ("phi3", _GROUPED, CHATML, True),
+    "smollm3": ("smollm3", {**_GROUPED, "no_rope_layer_interval": 2}, THINKING, False),
+    "granite": ("granite", {**_GROUPED, **_MULTIPLIERS}, CHATML, False),
+    "gemma4": ("gemma4_text", _GEMMA4, NO_SYSTEM, True),
+    "qwen3_moe": ("qwen3_moe", {**_GROUPED, **_EXPERTS, "head_dim": 8}, THINKING, False),
+    "qwen3_next": ("qwen3_next", {**_GROUPED, **_EXPERTS, **_RECURRENT}, THINKING, False),
+    "gpt_oss": ("gpt_oss", {**_SLIDING, "num_local_experts": 4, "num_experts_per_tok": 2}, CHATML, False),
+    "mistral3": ("ministral3", {**_GROUPED, "head_dim": 8}, INST, True),
     "gpt2": ("gpt2", {"n_embd": 32, "n_layer": 4, "n_head": 4}, None, False),
     "gpt_neox": ("gpt_neox", _SIZE, None, False),
 }
@@ -73,21 +93,25 @@ def tokenizer(template, pieces):
     )
 
 
-def save(name, folder, seed=0, context=1024, endless=True, varied=None):
+def save(name, folder, seed=0, context=1024, endless=True, varied=None, saved="float32"):
     """With `endless`, the model never picks an end token, so that replies have a known length. `varied` is JSON
-    that changes its configuration, and with it the norms get random weights too."""
+    that changes its configuration, and with it the norms get random weights too. `saved` is its files' precision."""
     kind, shape, template, pieces = ARCHITECTURES[name]
     tokens, shape = tokenizer(template, pieces), shape | json.loads(varied or "{}")
+    if name == "gemma4":
+        shape = shape | {"vocab_size_per_layer_input": len(tokens)}
     ids = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     config = transformers.AutoConfig.for_model(
         kind, vocab_size=len(tokens), max_position_embeddings=context, initializer_range=0.2, **shape, **ids
     )
+    # As many vision layers as text layers, so that the count alone doesn't find the decoder.
+    vision = {**_SIZE, "intermediate_size": 256, "image_size": 16, "patch_size": 8}
+    if name == "mistral3":
+        config = transformers.Mistral3Config(text_config=config.to_dict(), vision_config=vision | {"head_dim": 8})
     if name == "gemma3":
-        # As many vision layers as text layers, so that the count alone doesn't find the decoder.
-        vision = {**_SIZE, "intermediate_size": 256, "image_size": 16, "patch_size": 8}
         config = transformers.Gemma3Config(text_config=config.to_dict(), vision_config=vision, mm_tokens_per_image=4)
     torch.manual_seed(seed)
-    network = transformers.AutoModelForCausalLM.from_config(config)
+    network = auto_class(config).from_config(config)
     with torch.no_grad():
         network.get_output_embeddings().weight[[1, 3]] *= 0.01 if endless else 2
         for name, weight in network.named_parameters():
@@ -102,6 +126,11 @@ def save(name, folder, seed=0, context=1024, endless=True, varied=None):
     network.generation_config = transformers.GenerationConfig(
         eos_token_id=[1, 3], pad_token_id=1, do_sample=True, temperature=0.7, repetition_penalty=1.5
     )
-    network.save_pretrained(folder)
+    network.to(getattr(torch, saved)).save_pretrained(folder)
     tokens.save_pretrained(folder)
     return folder
+
+
+def network(folder):
+    """Load a model with transformers alone, in float32, as the reference for our results."""
+    return auto_class(transformers.AutoConfig.from_pretrained(folder)).from_pretrained(folder, dtype=torch.float32)

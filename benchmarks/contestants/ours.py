@@ -30,12 +30,13 @@ def one_lane() -> list[float]:
     return [time.perf_counter() for step in steps if isinstance(step, token_loop.Step)]
 
 
-assert isinstance(model.backend, FusedBackend), "This benchmark is of the fused path."
-weights = model.backend.weights
-matrices = [weights.head]
-for block in weights.blocks:
-    matrices += [block.qkv, block.out, block.gate_up, block.down]
-bytes_per_token = sum(
-    matrix.values.nbytes + (0 if matrix.ranges is None else matrix.ranges.nbytes) for matrix in matrices
-)
-serve(one_lane if task.variant == "one lane" else lanes, bytes_per_token)
+def bytes_per_token() -> int:
+    if not isinstance(model.backend, FusedBackend):
+        return int(model.parameters * {"int8": 1, "int4": 0.5}.get(task.variant, 2))
+    matrices = [model.backend.weights.head]
+    for block in model.backend.weights.blocks:
+        matrices += [block.qkv, block.out, block.gate_up, block.down]
+    return sum(matrix.values.nbytes + (0 if matrix.ranges is None else matrix.ranges.nbytes) for matrix in matrices)
+
+
+serve(one_lane if task.variant == "one lane" else lanes, bytes_per_token())

@@ -1,19 +1,18 @@
 """`steertui directions` builds, imports, exports, lists and shows directions."""
 
-import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import App, Parameter
 
 from steertui.cli import flags
 from steertui.common import paths
-from steertui.common.errors import UserError, explain, unknown
+from steertui.common.errors import UserError, explain
 from steertui.common.jobs import Job, run_to_end
 from steertui.common.text import counted, printable, signed
 from steertui.directions import concept_files
-from steertui.model.catalog import resolve, short_name
+from steertui.model.catalog import short_name
 from steertui.model.setup import LoadOptions
 from steertui.steering.state import parse_strength
 
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     from steertui.directions.stored_direction import StoredDirection
     from steertui.model.model import Model
 
-_ByPath: TypeAlias = dict[Path, "StoredDirection"]
 app = App(name="directions", help="Build, list, show, export and import directions.")
 
 
@@ -164,7 +162,9 @@ def export(
     vector_files.export(stored, strength, to, folder.model_type(model_folder) if model_folder else "unknown")
     layers = ", ".join(map(str, sorted(part.layer for part in direction.parts())))
     provisional = "" if direction.calibrated or stored.provenance.origin else " (provisional)"
-    print(printable(f"Wrote {to}: {direction.name} at strength {signed(strength)}, after layer {layers}{provisional}."))
+    quantize = "none" if stored.provenance.origin else stored.provenance.setup.quantize
+    name = direction.name if quantize == "none" else f"{direction.name}, as built in {quantize},"
+    print(printable(f"Wrote {to}: {name} at strength {signed(strength)}, after layer {layers}{provisional}."))
     print("llama.cpp and repeng steer the prompt too, as --scope all does. By default steertui steers only the reply.")
 
 
@@ -191,9 +191,9 @@ def _run_and_describe(job: Job["StoredDirection"], doing: str, progress: "Progre
 def list_(*, model: flags.AnyModel = None, json: flags.Json = False, loading: flags.LoadFlags = flags.AUTO) -> None:
     """List the directions that are built, and the concepts that are not."""
     from steertui.cli.headless import print_json
-    from steertui.directions import report
+    from steertui.directions import listing, report
 
-    in_use, kept = stored_directions(model, loading)
+    in_use, kept = listing.stored_directions(loading.of(model or ""))
     built = [report.summary(stored, path) for path, stored in in_use.items()]
     aside = [report.summary(stored, path) for path, stored in kept.items()]
     not_built = [name for name in concept_files.available() if name not in {entry["name"] for entry in built}]
@@ -224,60 +224,8 @@ def show(name: Annotated[str, flags.A_FADER], /, *, model: flags.Model, loading:
 
 def _find_stored(typed: str, model: str, loading: flags.LoadFlags) -> tuple["StoredDirection", Path]:
     """Find the direction that a fader of this name has on the model as it is now, or the one in a stored file."""
-    from steertui.directions import store
+    from steertui.directions import listing, store
 
     if typed.lower().endswith(".safetensors"):
         return store.read(paths.from_user(typed)), paths.from_user(typed)
-    name = typed.lower()
-    in_use, kept = stored_directions(model, loading)
-    ranks = {
-        path: (stored.has_user_choices, stored.calibration is not None, stored.provenance.built)
-        for path, stored in in_use.items()
-        if stored.provenance.name == name
-    }
-    if ranks:
-        best = max(ranks, key=lambda path: ranks[path])
-        return in_use[best], best
-    problem = str(unknown("direction", name, {*concept_files.available(), *(path.stem for path in in_use)}))
-    if name in concept_files.available():
-        problem = f"{name} isn't built yet. Run: steertui directions build --model {model} --concept {name}"
-    if older := [path for path, stored in kept.items() if stored.provenance.name == name]:
-        problem += f"\nOne of that name, from an earlier state of the model or from another concept, is in {older[-1]}"
-    raise UserError(problem)
-
-
-def stored_directions(model: str | None, loading: flags.LoadFlags = flags.AUTO) -> tuple[_ByPath, _ByPath]:
-    """Give the stored directions of one model or of all: those on its faders, and those that are only kept."""
-    from steertui.directions import store
-
-    name = resolve(model) if model else None
-    revision = _revision(name) if name else None
-    on_faders = store.fader_files()
-    in_use: _ByPath = {}
-    kept: _ByPath = {}
-    for path in (*on_faders, *store.set_aside_files()):
-        try:
-            stored = store.read(path)
-        except UserError as error:
-            if path in on_faders:
-                print(printable(str(error)), file=sys.stderr)
-            continue
-        setup = stored.provenance.setup
-        same_precision = loading.dtype in ("auto", setup.dtype) and loading.quantize in ("auto", setup.quantize)
-        same_model = name in (None, setup.model) or setup.revision == revision
-        if same_model and (same_precision or stored.provenance.origin):
-            group = in_use if path in on_faders and revision in (None, setup.revision) else kept
-            group[path] = stored
-    return in_use, kept
-
-
-def _revision(name: str) -> str | None:
-    """Give the revision that loading this model would get, or None if the model isn't on this machine."""
-    from steertui.directions import store
-    from steertui.model import folder, hub, revision
-
-    if Path(name).is_absolute():
-        complete = Path(name).is_dir() and not folder.missing(Path(name))
-        return revision.of_folder(Path(name), store.revisions) if complete else None
-    cached = hub.cached(name)
-    return cached.name if cached else None
+    return listing.on_fader(typed.lower(), loading.of(model))

@@ -53,15 +53,16 @@ def _test(load_options: LoadOptions, json: bool) -> int:
 def _describe(json: bool) -> None:
     from importlib.metadata import version
 
-    from steertui.cli.directions import stored_directions
     from steertui.cli.headless import print_json
     from steertui.directions import concept_files, report
+    from steertui.directions.listing import stored_directions
     from steertui.model import hardware, hub, memory_plan
+    from steertui.model.setup import LoadOptions
 
     machine = hardware.inspect()
     versions = {"steertui": __version__} | {name: version(name) for name in ("torch", "transformers", "textual")}
     models = hub.cached_models()
-    directions = [report.summary(stored, path) for path, stored in stored_directions(None)[0].items()]
+    directions = [report.summary(stored, path) for path, stored in stored_directions(LoadOptions(""))[0].items()]
     if json:
         facts = {
             "versions": versions,

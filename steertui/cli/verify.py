@@ -9,6 +9,7 @@ from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
 from steertui.common.text import counted, printable
 from steertui.model import hardware
+from steertui.model.catalog import short_name
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions, Setup
 from steertui.sessions.consistency import Finding
@@ -31,6 +32,8 @@ def verify_session(session: Session, requested: LoadOptions) -> int:
     requested = replace(requested, context=requested.context or max(16, longest + 1))
     for setup, replies in itertools.groupby(transcript.replies, key=lambda reply: reply.started.setup):
         model = _load_like(setup, requested, progress)
+        if short_name(setup.model) != short_name(model.setup.model):
+            progress.say(f"The log calls its model {setup.model}. It is checked against {model.setup.model}.")
         setup_differences |= dict.fromkeys(differences(setup, model.setup))
         for reply in replies:
             findings += run_to_end(verify(model, transcript, reply), partial(progress, f"Verifying reply {reply.id}"))
@@ -58,7 +61,8 @@ def verify_session(session: Session, requested: LoadOptions) -> int:
         lines.append("The set-ups are the same (revision, device, dtype, versions), so rounding is not the cause.")
     print(printable("\n".join(lines)))
     if not mismatches:
-        progress.say(_WHAT_IS_COVERED)
+        rounding = " As the set-ups differ, readings need only agree up to rounding." if setup_differences else ""
+        progress.say(_WHAT_IS_COVERED + rounding)
     return 1 if mismatches else 0
 
 
@@ -71,6 +75,7 @@ def _load_like(logged: Setup, requested: LoadOptions, progress: Progress) -> Mod
     quantize = logged.quantize if requested.quantize == "auto" else requested.quantize
     model = requested.model or logged.model
     options = LoadOptions(model, device, dtype, None, quantize, requested.context, force_transformers=not logged.fused)
+    options = replace(options, round_inputs=logged.rounds_inputs)
     if not requested.model and not logged.revision.startswith("local-"):
         try:
             return load(replace(options, revision=logged.revision), progress)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from steertui.common import notices, paths
 from steertui.common.errors import UserError, cannot_write
 
 _REPLACING = threading.RLock()
@@ -70,6 +71,14 @@ def locked(path: Path) -> Iterator[None]:
 def export(path: Path, data: bytes) -> None:
     """Replace a file that is meant for others too. A new one gets the permissions that the umask allows."""
     replace(path, data, mode=0o666)
+
+
+def export_keeping(path: Path, data: bytes) -> None:
+    """Export to a name that the user typed. A file that has the name may be their own, so a copy of it is kept."""
+    with suppress(OSError):  # The export itself says what is wrong with the path.
+        if path.is_file() and path.read_bytes() != data:
+            notices.show(f"{path} existed. Its earlier content is kept as {set_aside(path, paths.home())}.")
+    export(path, data)
 
 
 def replace(path: Path, data: bytes, mode: int = 0o600) -> None:

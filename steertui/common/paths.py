@@ -1,6 +1,7 @@
 """Where user data and shipped data live."""
 
 import os
+import re
 from pathlib import Path
 
 import platformdirs
@@ -10,7 +11,7 @@ from steertui.common.errors import UserError
 
 def from_user(text: str) -> Path:
     """Turn what a user typed into a path. A `~` that names nobody's home stays as it is."""
-    if "\0" in text:
+    if re.search("[\0\ud800-\udc7f\udd00-\udfff]", text):  # The other surrogates stand for bytes of a file name.
         raise UserError(f"{text!r} can't be a path.")
     return Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
 
@@ -18,6 +19,11 @@ def from_user(text: str) -> Path:
 def home() -> Path:
     chosen = os.environ.get("STEERTUI_HOME")
     return from_user(chosen).absolute() if chosen else platformdirs.user_data_path("steertui")
+
+
+def cache() -> Path:
+    """Give the folder for what can be made again. It lies in the data folder if STEERTUI_HOME names that."""
+    return home() / "cache" if os.environ.get("STEERTUI_HOME") else platformdirs.user_cache_path("steertui")
 
 
 def config() -> Path:

@@ -45,7 +45,7 @@ def export(stored: StoredDirection, strength: float, path: Path, model_type: str
     else:
         suffixes = ", ".join(tensor_files.SUFFIXES)
         raise UserError(f"Can't tell the format from {path.name!r}. End it in one of {suffixes}.")
-    files.export(path, data.getvalue())
+    files.export_keeping(path, data.getvalue())
 
 
 def _gguf(named: dict[str, Floats], metadata: dict[str, str], model_type: str) -> bytes:

@@ -1,5 +1,6 @@
 """Run the token loop. Chat, building, calibration, tuning and verifying all use it, each with its own rows."""
 
+import os
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -129,9 +130,20 @@ def _prefill(
     """Run each prompt once for a row and all its twins, about `chunk` tokens in each pass."""
     distinct = sorted(set(twins))
     prompts = [rows[number].prompt for number in distinct]
+    batch, known = prefix or (None, 0)
+    if len(prompts) > 1 and not any(pushes) and model.setup.fused:
+        # A template can start every prompt with a long system prompt, which then needs to run only once.
+        known = len(os.path.commonprefix([prompt[:-1] for prompt in prompts]))
+        batch = model.backend.batch([0])
+        for at in range(0, known, chunk):
+            yield 0.0
+            batch.forward([prompts[0][at : min(at + chunk, known)]], logits=False)
     longest = max(map(len, prompts))
-    padded = [prompt[:1] * (longest - len(prompt)) + prompt for prompt in prompts]
-    batch, known = prefix or (model.backend.batch([longest - len(prompt) for prompt in prompts]), 0)
+    padding = [longest - len(prompt) for prompt in prompts]
+    padded = [
+        prompt[:known] + prompt[:1] * filler + prompt[known:] for prompt, filler in zip(prompts, padding, strict=True)
+    ]
+    batch = (batch and batch.prefix(0, known, padding)) or model.backend.batch(padding)
     by_layer = for_batch([[pushes[number] for number in distinct]], model.hidden_size)
     stride = max(1, chunk // len(distinct))
     for at in range(known, longest, stride):

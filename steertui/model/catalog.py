@@ -19,6 +19,8 @@ CATALOG = (
     CatalogEntry("tiny", "HuggingFaceTB/SmolLM2-135M-Instruct", 0.135e9),
     CatalogEntry("smol", "HuggingFaceTB/SmolLM2-360M-Instruct", 0.362e9),
     CatalogEntry("smol1.7b", "HuggingFaceTB/SmolLM2-1.7B-Instruct", 1.7e9),
+    CatalogEntry("smol3b", "HuggingFaceTB/SmolLM3-3B", 3.08e9),
+    CatalogEntry("granite2b", "ibm-granite/granite-3.3-2b-instruct", 2.53e9),
     CatalogEntry("qwen", "Qwen/Qwen3-1.7B", 2.0e9),
     CatalogEntry("qwen8b", "Qwen/Qwen3-8B", 8.2e9),
     CatalogEntry("llama8b", "meta-llama/Llama-3.1-8B-Instruct", 8.0e9, gated=True),

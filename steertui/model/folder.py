@@ -1,5 +1,6 @@
 """Read what a model's folder says about it, without loading the weights."""
 
+import hashlib
 import json
 import math
 import re
@@ -38,6 +39,12 @@ def weights(folder: Path) -> list[Path]:
         if index.is_file() and (not names or names[0].endswith(Path(whole).suffix)):
             return [folder / name for name in _listed_shards(index)]
     return [folder / name for name in names]
+
+
+def stamp(files: Iterable[Path]) -> str:
+    """Give a short text that changes whenever one of these files is written."""
+    states = [(str(path), (state := path.stat()).st_size, state.st_mtime_ns, state.st_ctime_ns) for path in files]
+    return hashlib.sha256(ascii(states).encode()).hexdigest()[:24]
 
 
 def _listed_shards(index: Path) -> list[str]:
@@ -99,10 +106,15 @@ def tensors(folder: Path) -> StoredTensors:
     return stored
 
 
-def count_parameters(folder: Path, stored: StoredTensors) -> int:
-    """Count the parameters. PyTorch files have no header to tell from, so for them this gives an upper bound."""
+def count_parameters(stored: StoredTensors) -> int:
     count = 0
     for name, tensor in stored.items():
         # MXFP4 packs two weights into each byte of a tensor of blocks.
         count += 2 * tensor.size if name.endswith("_blocks") and tensor.dtype == "U8" else tensor.size
-    return count or sum(path.stat().st_size // 2 for path in weights(folder))
+    return count
+
+
+def half_dtype(stored: StoredTensors) -> str | None:
+    """Give the 16-bit precision that all the tensors have, if they have one and the same."""
+    dtypes = {tensor.dtype for tensor in stored.values() if tensor.dtype.startswith(("F", "BF"))}
+    return {"BF16": "bfloat16", "F16": "float16"}.get(dtypes.pop()) if len(dtypes) == 1 else None

@@ -1,7 +1,7 @@
 """Choose a device, and measure it."""
 
 import platform
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import psutil
 import torch
@@ -19,7 +19,7 @@ class Machine:
     fast_bfloat16: bool
     threads: int
     spread: tuple[int, ...] = ()
-    """The free bytes of each GPU, if there are several and none was named."""
+    """The free bytes of each GPU, if there are several and none was named. See `measure_every_gpu`."""
 
 
 def inspect(asked: str = "auto") -> Machine:
@@ -32,7 +32,8 @@ def inspect(asked: str = "auto") -> Machine:
         fast_bfloat16 = torch.cuda.get_device_capability(device)[0] >= 8
         gpus = range(torch.cuda.device_count())
         can_spread = device.index is None and len(gpus) > 1
-        spread = tuple(torch.cuda.mem_get_info(gpu)[0] for gpu in gpus) if can_spread else ()
+        others = (torch.cuda.get_device_properties(gpu).total_memory for gpu in gpus[1:])
+        spread = (free, *others) if can_spread else ()
         return Machine(str(device), torch.cuda.get_device_name(device), free, total, fast_bfloat16, threads, spread)
     memory = psutil.virtual_memory()
     if device.type == "mps":
@@ -42,6 +43,14 @@ def inspect(asked: str = "auto") -> Machine:
     processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()}"
     fast_bfloat16 = torch.cpu._is_avx512_bf16_supported()
     return Machine("cpu", processor, memory.available, memory.total, fast_bfloat16, threads)
+
+
+def measure_every_gpu(machine: Machine) -> Machine:
+    """Ask each GPU for its free memory. `inspect` takes all but the first to be empty.
+
+    Asking makes a CUDA context, which holds hundreds of megabytes there, so it is only for a model that needs them.
+    """
+    return replace(machine, spread=tuple(torch.cuda.mem_get_info(gpu)[0] for gpu in range(len(machine.spread))))
 
 
 def devices() -> list[str]:

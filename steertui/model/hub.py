@@ -24,7 +24,6 @@ class Download:
     revision: str | None
     files: dict[str, int]
     """The size in bytes of each file that the cache lacks, by name. Weights come last."""
-    parameters: int
 
     @property
     def size(self) -> int:
@@ -64,9 +63,8 @@ def plan(repo: str, revision: str | None = None) -> Download:
         wanted = [name for name in names if name.endswith(_SMALL_FILES)] + weights
         files = [hub.hf_hub_download(repo, name, revision=revision, dry_run=True) for name in wanted]
     sizes = {file.filename: file.file_size or 0 for file in files}
-    parameters = info.safetensors.total if info.safetensors else sum(sizes[name] for name in weights) // 2
     needed = {file.filename: sizes[file.filename] for file in files if file.will_download}
-    return Download(repo, revision, needed, parameters)
+    return Download(repo, revision, needed)
 
 
 def cached_file(repo: str, name: str, revision: str | None = None) -> Path | None:
@@ -95,7 +93,7 @@ def fetch(repo: str, names: Sequence[str], report: Callable[[float], None]) -> P
         return paths[-1]
     with _explained(repo):
         sizes = {name: hub.hf_hub_download(repo, name, dry_run=True).file_size or 0 for name in names}
-    planned = Download(repo, None, sizes, 0)
+    planned = Download(repo, None, sizes)
     return _download_files(planned, names[-1], lambda done: report(min(1.0, done / max(1, planned.size))))
 
 

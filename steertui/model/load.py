@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import distributions
 from pathlib import Path
@@ -18,14 +19,13 @@ from steertui.common.errors import UserError, explain
 from steertui.common.jobs import ProgressCallback
 from steertui.common.text import size
 from steertui.model import folder as folders
-from steertui.model import hardware, hub, local_code, memory_plan, revision, sampling_settings
-from steertui.model.backends.fused import weights
+from steertui.model import hardware, hub, local_code, model_size, revision, sampling_settings, usual_precision
 from steertui.model.backends.fused.architecture import architecture_of
 from steertui.model.backends.interface import Backend
 from steertui.model.catalog import resolve, short_name
 from steertui.model.chat_format import ChatFormat
 from steertui.model.folder import SAFELY, StoredTensors
-from steertui.model.memory_plan import MemoryPlan, ModelSize
+from steertui.model.memory_plan import MemoryPlan
 from steertui.model.model import Model
 from steertui.model.setup import KERNEL_VERSION, LoadOptions, Setup
 
@@ -53,11 +53,14 @@ def load(
     report(f"Loading {short_name(name)}", None)
     with _explained(name):
         config = local_code.config_of(folder)
-        model_size, eos_tokens = _model_size(config, folder, stored), _end_tokens(config, folder)
-    tokenizer = _tokenizer(name, folder)
+        if architecture_of(config) is None:
+            model_size.from_config(config, folder)  # This refuses a model that can't be steered.
+        measured, eos_tokens = model_size.from_files(config, folder, stored), _end_tokens(config, folder)
+    tokenizer = tokenizer_of(name, folder)
     eos_tokens.add(tokenizer.eos_token_id)
-    plan = memory_plan.require(machine, model_size, load_options, short_name(name))
-    backend = _backend(name, folder, config, stored, plan, report)
+    plan = usual_precision.plan(name, machine, measured, load_options)
+    backend = _backend(name, folder, config, stored, plan, load_options.round_inputs, report)
+    usual_precision.record(name, machine, load_options, plan.precision)
     chat = ChatFormat(tokenizer)
     setup = Setup(
         model=name,
@@ -78,14 +81,19 @@ def load(
     # A background job's cache stays within 2 GB, and leaves room for a chat.
     batch_tokens = int(min(2e9, (plan.free - plan.fixed) / 2) / plan.per_token)
     ends = frozenset((eos_tokens - {None}) | chat.turn_end())
-    parameters, sampling = model_size.parameters, sampling_settings.published(folder)
+    parameters, sampling = measured.parameters, sampling_settings.published(folder)
     return Model(backend, chat, setup, hidden_size, plan.context, ends, parameters, model_type, batch_tokens, sampling)
 
 
 def _download(repo: str, load_options: LoadOptions, machine: hardware.Machine, report: ProgressCallback) -> Path:
     report(f"Looking up {repo}", None)
     planned = hub.plan(repo, load_options.revision)
-    plan = memory_plan.require(machine, ModelSize.guess(planned.parameters, repo), load_options, short_name(repo))
+    folder = hub.download(replace(planned, files={}), lambda done: None)  # This fetches only config.json.
+    folders.model_type(folder)
+    with _explained(repo):
+        expected = model_size.from_config(local_code.config_of(folder), folder)
+    plan = usual_precision.plan(repo, machine, expected, load_options)
+    planned = replace(planned, files={name: length for name, length in planned.files.items() if name != "config.json"})
     doing = (
         f"Downloading {short_name(repo)}: {size(planned.size)}. It fits: it needs about {size(plan.memory)} "
         f"of the {size(plan.free)} free on {plan.device}, in {plan.precision}"
@@ -94,7 +102,7 @@ def _download(repo: str, load_options: LoadOptions, machine: hardware.Machine, r
     return hub.download(planned, lambda done: report(doing, min(1.0, done / max(1, planned.size))))
 
 
-def _tokenizer(name: str, folder: Path) -> Any:
+def tokenizer_of(name: str, folder: Path) -> Any:
     try:
         with _explained(name):
             return transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)
@@ -108,22 +116,6 @@ def _tokenizer(name: str, folder: Path) -> Any:
         raise UserError(f"{name} has no tokenizer.json, so it needs the `tokenizers` extra. Run: {command}") from None
 
 
-def _model_size(config: Any, folder: Path, stored: StoredTensors) -> ModelSize:
-    text, architecture = config.get_text_config(decoder=True), architecture_of(config)
-    heads = getattr(text, "num_attention_heads", 1)
-    head_dim = getattr(text, "head_dim", None) or text.hidden_size / heads
-    matrices = [tensor for tensor in stored.values() if len(tensor.shape) == 2]
-    return ModelSize(
-        parameters=folders.count_parameters(folder, stored),
-        table_parameters=sum(matrix.size for matrix in matrices if matrix.shape == (text.vocab_size, text.hidden_size)),
-        cached=2 * text.num_hidden_layers * (getattr(text, "num_key_value_heads", None) or heads) * head_dim,
-        max_context=getattr(text, "max_position_embeddings", None) or 2048,
-        model_type=config.model_type,
-        fusable=architecture is not None and weights.readable(architecture, stored),
-        saved_bytes=2 if {matrix.dtype for matrix in matrices} in ({"BF16"}, {"F16"}) else 4,
-    )
-
-
 def _end_tokens(config: Any, folder: Path) -> set[Any]:
     if (folder / "generation_config.json").is_file():
         ends = transformers.GenerationConfig.from_pretrained(folder, local_files_only=True).eos_token_id
@@ -133,19 +125,27 @@ def _end_tokens(config: Any, folder: Path) -> set[Any]:
 
 
 def _backend(
-    name: str, folder: Path, config: Any, stored: StoredTensors, plan: MemoryPlan, report: ProgressCallback
+    name: str,
+    folder: Path,
+    config: Any,
+    stored: StoredTensors,
+    plan: MemoryPlan,
+    round_inputs: bool,
+    report: ProgressCallback,
 ) -> Backend:
     doing = f"Loading {short_name(name)}" + (f" in {plan.precision}" if plan.precision.quantize != "none" else "")
     report("Getting the kernels ready. The first start compiles them" if plan.fused else doing, None)
     if plan.fused and (architecture := architecture_of(config)):
         from steertui.model.backends.fused.backend import FusedBackend
 
-        return FusedBackend(config, architecture, stored, plan.precision, plan.context, partial(report, doing))
+        return FusedBackend(
+            config, architecture, stored, plan.precision, plan.context, partial(report, doing), round_inputs
+        )
     # transformers' model code takes seconds to import.
     from steertui.model.backends.transformers.backend import TransformersBackend
 
     with _explained(name):
-        return TransformersBackend(folder, config, plan)
+        return TransformersBackend(folder, config, plan, folders.half_dtype(stored), round_inputs)
 
 
 @contextmanager

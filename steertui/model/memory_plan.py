@@ -31,6 +31,12 @@ class ModelSize:
     model_type: str = ""
     fusable: bool = False
     saved_bytes: int = 4
+    expert_parameters: float = 0
+    """How many of the parameters are in a mixture's experts, which can't be quantized."""
+
+    @property
+    def quantizable(self) -> bool:
+        return self.expert_parameters < self.parameters / 2
 
     @classmethod
     def guess(cls, parameters: float, name: str = "") -> "ModelSize":
@@ -65,6 +71,8 @@ class MemoryPlan:
 def choose(machine: Machine, model_size: ModelSize, options: LoadOptions) -> MemoryPlan:
     """Give the most exact plan that fits. If none does, give the smallest, with a context of 0."""
     plans = list(_candidates(machine, model_size, options))
+    # A Mac's CPU has the same memory as its GPU, needs less of it, and has kernels for quantized weights.
+    may_use_cpu = machine.device == "mps" and options.device.lower() == "auto"
     # A limit that the user sets need only fit in one row: lanes share the cache of the tokens that they all have.
     if options.context:
         targets = [(options.context, _ROWS), (options.context, 1)]
@@ -75,16 +83,20 @@ def choose(machine: Machine, model_size: ModelSize, options: LoadOptions) -> Mem
             room = (plan.free - plan.fixed) / plan.per_token / rows
             if room < min(tokens, model_size.max_context):
                 continue
-            if plan.device == "mps" and options.device.lower() == "auto" and plan.precision.quantize != "none":
-                # The CPU has the same memory, and kernels for quantized weights.
+            if may_use_cpu and plan.precision.quantize != "none":
                 return choose(hardware.inspect("cpu"), model_size, options)
             affordable = model_size.max_context if room >= model_size.max_context else 2 ** int(math.log2(room))
             return replace(plan, context=min(options.context or affordable, model_size.max_context))
-    return plans[-1]
+    return choose(hardware.inspect("cpu"), model_size, options) if may_use_cpu else plans[-1]
 
 
 def require(machine: Machine, model_size: ModelSize, options: LoadOptions, name: str) -> MemoryPlan:
+    if options.quantize not in ("auto", "none") and not model_size.quantizable:
+        raise UserError(f"Most of {name}'s weights are in experts, which can't be quantized. Leave out --quantize.")
     plan = choose(machine, model_size, options)
+    if plan.spread:
+        machine = hardware.measure_every_gpu(machine)
+        plan = choose(machine, model_size, options)
     if plan.fits:
         return plan
     default = choose(machine, model_size, LoadOptions(options.model, options.device))
@@ -109,15 +121,18 @@ def recommended(machine: Machine) -> CatalogEntry:
 def _candidates(machine: Machine, model_size: ModelSize, options: LoadOptions) -> Iterator[MemoryPlan]:
     """Yield the plans that the options allow, most exact first. `--dtype` alone asks for weights in that precision."""
     fused = model_size.fusable and machine.device == "cpu" and not options.force_transformers
-    layer_parameters = model_size.parameters - model_size.table_parameters
-    automatic: list[Quantize] = ["none", "int8", "int4"] if options.dtype == "auto" else ["none"]
+    layer_parameters = model_size.parameters - model_size.table_parameters - model_size.expert_parameters
+    may_quantize = options.dtype == "auto" and model_size.quantizable
+    automatic: list[Quantize] = ["none", "int8", "int4"] if may_quantize else ["none"]
     for quantize in automatic if options.quantize == "auto" else [options.quantize]:
         for dtype in _dtypes(machine, model_size, quantize) if options.dtype == "auto" else [options.dtype]:
             for spread in [(), machine.spread] if machine.spread else [()]:
-                exact_bytes = min(_BYTES[dtype], model_size.saved_bytes) if fused else _BYTES[dtype]
+                as_saved = machine.device == "cpu" and (fused or quantize == "none")
+                exact_bytes = min(_BYTES[dtype], model_size.saved_bytes) if as_saved else _BYTES[dtype]
                 layer_bytes = exact_bytes if quantize == "none" else _BYTES[quantize]
                 table_bytes = _BYTES["int8"] if fused and quantize != "none" else exact_bytes
                 weights = layer_parameters * layer_bytes + model_size.table_parameters * table_bytes
+                weights += model_size.expert_parameters * _BYTES[dtype]
                 fixed = 1.05 * weights + 0.5e9 * max(1, len(spread))
                 free, per_token = sum(spread) or machine.free, model_size.cached * _BYTES[dtype]
                 yield MemoryPlan(machine.device, Precision(dtype, quantize), fused, spread, fixed, per_token, free, 0)

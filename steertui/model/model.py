@@ -40,4 +40,4 @@ class Model:
     @property
     def batch_rows(self) -> int:
         """Give the number of rows that a background job may generate at once."""
-        return max(8, min(64, int(4e10 / self.parameters))) if self.setup.device == "cpu" else 64
+        return max(8, min(64, int(1e10 / self.parameters) * 4)) if self.setup.device == "cpu" else 64

@@ -20,6 +20,8 @@ class LoadOptions:
     revision: str | None = None
     quantize: Quantize = "auto"
     context: int | None = None
+    round_inputs: bool = True
+    """Whether quantized weights take their inputs in 8 bits, where the processor is faster that way."""
     force_transformers: bool = False
     """Whether to run transformers' own code even for a model that the fused back end can run."""
 
@@ -60,3 +62,8 @@ class Setup(Struct, frozen=True):
     @property
     def fused(self) -> bool:
         return self.kernel.startswith("fused")
+
+    @property
+    def rounds_inputs(self) -> bool:
+        """Tell whether the kernel gives quantized weights their inputs in 8 bits."""
+        return "vnni" in self.kernel or "avx2" in self.kernel

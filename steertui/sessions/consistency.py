@@ -61,6 +61,11 @@ def wrong_prompt(model: Model, transcript: Transcript, reply: Reply) -> str:
     history = transcript.history(parent) if parent else started.history
     if started.left_out > (len(history) if parent else 0):
         return "it leaves out more turns than there are"
+    if parent and started.left_out > parent.started.left_out and (context := started.setup.context):
+        options, one_more = started.options, history[started.left_out - 1 :]
+        longer = model.chat.prompt(started.message, options.system, one_more, options.thinking)
+        if len(longer) <= context - context // 4 and model.chat.has_template:
+            return "it says that the context was full, but the turns that it leaves out would have fitted"
     if started.prompt_ids not in _possible_prompts(model.chat, started, history[started.left_out :]):
         return "the logged message, system prompt or earlier turns are not what the logged prompt tokens say"
     if started.starts_thinking != model.chat.opens_thinking(started.prompt_ids):

@@ -37,7 +37,7 @@ def export(transcript: Transcript, log: Path | None, path: Path) -> None:
     if not (writer := writers.get(path.suffix.lower())):
         raise UserError(f"Can't tell the format from {path.name!r}. End the name in .jsonl, .html, .md or .csv.")
     # Excel reads a CSV as UTF-8 only if it starts with a byte order mark.
-    files.export(path, writer(transcript).encode("utf-8-sig" if writer is table else "utf-8"))
+    files.export_keeping(path, writer(transcript).encode("utf-8-sig" if writer is table else "utf-8"))
 
 
 def _copy(log: Path | None, path: Path) -> None:

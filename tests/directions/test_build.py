@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-import transformers
 from safetensors.numpy import save_file
 
 from steertui.common.errors import UserError
@@ -12,6 +11,7 @@ from steertui.directions import prepare, store
 from steertui.directions.build import build, summarise
 from steertui.directions.concept import Concept
 from steertui.inputs.yaml_file import read_yaml
+from tests import tiny
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def concept(concept_file):
 
 def expected(model, sides):
     """The difference of means at layer 1. Each side is a list of (tokens, how many of the last count)."""
-    network = transformers.AutoModelForCausalLM.from_pretrained(model.setup.model)
+    network = tiny.network(model.setup.model)
 
     def mean(ids, count):
         with torch.no_grad():
@@ -60,7 +60,7 @@ def test_prompt_sets_give_the_difference_of_means_over_the_last_tokens(model):
 
 def test_system_prompts_have_the_model_write_both_sides(model):
     system = {"positive": "Be happy.", "negative": "Be sad.", "questions": ["How is the day?", "And the night?"]}
-    network, sides = transformers.AutoModelForCausalLM.from_pretrained(model.setup.model), []
+    network, sides = tiny.network(model.setup.model), []
     for side in ("positive", "negative"):
         prompts = [torch.tensor([model.chat.prompt(it, system[side])]) for it in system["questions"]]
         written = [network.generate(it, do_sample=False, repetition_penalty=1.0, max_new_tokens=32) for it in prompts]

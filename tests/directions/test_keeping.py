@@ -13,6 +13,7 @@ from steertui.common.jobs import run_to_end
 from steertui.directions import prepare, store
 from steertui.directions.concept_reader import find_concept
 from steertui.directions.manager import DirectionManager
+from steertui.model import revision
 from steertui.steering.state import Steering
 from tests import support
 from tests.support import records
@@ -125,6 +126,7 @@ def test_a_build_that_ends_after_a_tuning_leaves_it(model, concept_file):
 RESAVED = {
     "a newline": lambda text: text + "\n",
     "one line": lambda text: json.dumps(dict(reversed(json.loads(text).items()))),
+    "a default left out": lambda text: json.dumps({k: v for k, v in json.loads(text).items() if k != "head_dim"}),
     "a newer transformers": lambda text: json.dumps(json.loads(text) | {"transformers_version": "9.0.0"}),
 }
 
@@ -173,3 +175,44 @@ def test_a_damaged_file_is_set_aside_before_it_is_built_over(cli, folder, concep
     path.write_bytes(cut := path.read_bytes()[:-4])
     used(cli, folder, "mood")
     assert [it.read_bytes() for it in store.set_aside_files()] == [cut]
+
+
+def test_one_changed_weight_is_a_new_revision_even_where_no_sample_sees_it(own):
+    weights = own / "model.safetensors"
+    weights.write_bytes(bytes(2**25))
+    before = revision.of_folder(own, tuple)
+    with weights.open("r+b") as file:
+        file.seek(5000)
+        file.write(b"\1")
+    assert before != revision.of_folder(own, tuple) == revision.of_folder(own, tuple)
+    weights.write_bytes(bytes(2**25))
+    assert revision.of_folder(own, tuple) == before
+
+
+@pytest.mark.parametrize("changed", ["template", "concept"])
+def test_export_refuses_a_vector_that_the_fader_no_longer_has(cli, own, concept_file, other_file, home, changed):
+    build(cli, own, concept_file, "--layer", 0)
+    if changed == "template":
+        (own / "chat_template.jinja").write_text("Be brief. " + (own / "chat_template.jinja").read_text())
+    else:
+        shutil.copy(other_file, home / "concepts/mood.yaml")
+    assert "isn't built yet" in cli("directions", "export", "mood", "--model", own, "--to", "out.npy").err
+
+
+def test_export_gives_the_vector_of_the_precision_that_the_model_gets(cli, folder, concept_file):
+    build(cli, folder, concept_file, "--layer", 0, "--quantize", "int4")
+    export = ("directions", "export", "mood", "--model", folder, "--to", "out.npy")
+    assert "as built in int4" in cli(*export).out
+    assert f"after layer {used(cli, folder, 'mood')[0]['layer']} (provisional)" in cli(*export).out
+
+
+def test_an_export_keeps_the_file_whose_name_it_takes(cli, folder, concept_file, home):
+    build(cli, folder, concept_file, "--layer", 0)
+    used(cli, folder, "mood")
+    for command, name in (
+        (("directions", "export", "mood", "--model", folder, "--to"), "mine.npy"),
+        (("replay", "last", "--export"), "mine.csv"),
+    ):
+        Path(name).write_text(name)
+        assert "earlier content is kept" in cli(*command, name).err
+    assert sorted(path.read_text() for path in (home / "replaced").iterdir()) == ["mine.csv", "mine.npy"]

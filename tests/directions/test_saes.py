@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-import transformers
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
@@ -18,7 +17,7 @@ from steertui.runtime.runtime import Runtime
 from steertui.saes import layouts
 from steertui.steering import pushes
 from steertui.steering.state import Setting, Steering, SteeringState
-from tests import sae_files
+from tests import sae_files, tiny
 from tests.sae_files import LAYOUTS
 from tests.support import ask
 
@@ -61,7 +60,7 @@ def test_a_clamp_swaps_the_features_share_of_the_output_for_the_value(model, tmp
 def test_the_features_of_a_text_are_those_of_the_layers_output(model, tmp_path):
     typed, encode, _ = sae_files.gemma(tmp_path)
     ids = [0, *model.chat.encode("The day is wonderful!")]
-    network = transformers.AutoModelForCausalLM.from_pretrained(model.setup.model, dtype=torch.float32)
+    network = tiny.network(model.setup.model)
     fired = encode(network(torch.tensor([ids]), output_hidden_states=True).hidden_states[2][0, 1:].detach())
     matches, expected = run_to_end(opened(model, typed).on_text("The day is wonderful!")), fired.amax(0).topk(30)
     assert [it.index for it in matches] == expected.indices.tolist()

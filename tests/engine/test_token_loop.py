@@ -3,7 +3,6 @@ from contextlib import closing
 import numpy as np
 import pytest
 import torch
-import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -18,6 +17,7 @@ from steertui.engine.requests import RewindRequest, Sweep
 from steertui.engine.token_loop import Step
 from steertui.steering import clamp, fader_steps, pushes
 from steertui.steering.state import Setting
+from tests import tiny
 from tests.support import CONTROL, PLAIN, Chat, ask, state, values_of, watching, write
 
 STRENGTHS = st.floats(-100, 100, allow_nan=False)
@@ -102,7 +102,7 @@ def test_an_overflow_ends_the_reply_with_a_message(model):
 
 def test_the_shadow_is_the_unsteered_model_reading_the_steered_tokens(any_model):
     reply = write(any_model, ask(at={4: {"a": 5}}))
-    network = transformers.AutoModelForCausalLM.from_pretrained(any_model.setup.model, dtype=torch.float32)
+    network = tiny.network(any_model.setup.model)
     start, ids = len(reply.started.prompt_ids), reply.ids[STEERED]
     with torch.no_grad():
         read = network(torch.tensor([[*reply.started.prompt_ids, *ids]]), output_hidden_states=True)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-import transformers
 
 from steertui.model.backends.transformers.push_hooks import find
+from tests import tiny
 
 TOKENS = np.random.default_rng(0).integers(4, 300, (3, 20)).tolist()
 PUSH = np.random.default_rng(1).standard_normal((3, 1, 32)).astype(np.float32) * [[[3]], [[0]], [[-2]]]
@@ -25,7 +25,7 @@ def close(any_path):
 
 
 def test_logits_and_layers_are_those_of_transformers_with_a_plain_hook(any_model):
-    network = transformers.AutoModelForCausalLM.from_pretrained(any_model.setup.model, dtype=torch.float32)
+    network = tiny.network(any_model.setup.model)
     expected = {}
     for layer, block in enumerate(find(network, any_model.layer_count)):
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-import transformers
 
 from steertui.model.activations import Example, capture
+from tests import tiny
 
 
 @pytest.mark.parametrize("chunk", [1, 20, 1000])
@@ -16,7 +16,7 @@ def test_means_are_those_of_each_example_alone_at_any_batch_size(any_model, chun
         Example(shared, tuple(range(60, 75))),
     ]
     means = {index: mean for found in capture(any_model, examples, chunk) for index, mean in found.items()}
-    network = transformers.AutoModelForCausalLM.from_pretrained(any_model.setup.model, dtype=torch.float32)
+    network = tiny.network(any_model.setup.model)
     for index, example in enumerate(examples):
         with torch.no_grad():
             states = network(torch.tensor([example.context + example.span]), output_hidden_states=True).hidden_states

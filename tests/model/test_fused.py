@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 
 from steertui.common.errors import UserError
-from steertui.model.backends.fused import program
+from steertui.model.backends import threads as kernel_threads
+from steertui.model.backends.fused.matmul import byte_dots
 from steertui.model.backends.fused.matrix import GROUP, INT4, INT8, pack
 from steertui.model.backends.transformers import quantized_linear
 from steertui.model.setup import LoadOptions
@@ -31,6 +32,8 @@ VARIED = {
     "mistral": ("mistral", {"sliding_window": 33}),
     "gemma": ("gemma", {"num_key_value_heads": 1}),
     "caps": ("gemma2", {"attn_logit_softcapping": 0.7, "final_logit_softcapping": 3.0, "query_pre_attn_scalar": 12}),
+    "smollm3": ("smollm3", {"use_sliding_window": True, "sliding_window": 40}),
+    "granite": ("granite", {"tie_word_embeddings": True}),
     "gemma 3": ("gemma3_text", {"query_pre_attn_scalar": 12}),
 }
 TOKENS = torch.randint(4, 300, (3, 101), generator=torch.Generator().manual_seed(0))
@@ -116,7 +119,7 @@ def test_a_quantized_weight_is_within_about_half_a_step(kind, levels, side):
 @pytest.mark.parametrize("with_kernels", [True, False])
 @pytest.mark.parametrize(("tokens", "inputs"), [(1, 100), (4, 512), (70, 192)])
 def test_a_quantized_layer_multiplies_by_its_rounded_weights(kind, with_kernels, tokens, inputs):
-    side = program.SIDE if with_kernels else 1
+    _, side = byte_dots(True, with_kernels)
     torch.manual_seed(0)
     weights, bias, x = torch.randn(50, inputs), torch.randn(50), torch.randn(tokens, inputs)
     matrix = pack([weights], kind, "cpu", bias, side)
@@ -149,7 +152,7 @@ def test_a_processor_with_only_avx2_gets_the_same_results(folder, model_of, tmp_
 
 def test_pythons_threads_give_what_openmps_give(model, monkeypatch):
     expected = logits_of(model)
-    monkeypatch.setattr(program, "_PARALLEL", None)
+    monkeypatch.setattr(kernel_threads, "_PARALLEL", None)
     assert torch.equal(logits_of(model), expected)
 
 
@@ -173,3 +176,29 @@ def test_a_checkpoint_that_lacks_a_tensor_is_refused(folder, tmp_path):
     save_file({name: it.clone() for name, it in load_file(file).items() if "2.mlp.up" not in name}, file)
     with pytest.raises(UserError, match=r"no weights for model\.layers\.2\.mlp\.up_proj"):
         load_model(LoadOptions(str(file.parent)))
+
+
+@pytest.mark.parametrize("shared", [1, 31, 32, 45])
+def test_rows_that_go_on_from_a_shared_start_with_filler_equal_rows_alone(model, shared):
+    start, texts = TOKENS[0, :shared].tolist(), [TOKENS[1, :40].tolist(), TOKENS[2, :3].tolist()]
+    batch = model.backend.batch()
+    batch.forward([start], logits=False)
+    both, padded = batch.prefix(0, shared, [0, 37]), [texts[0], [5] * 37 + texts[1]]
+    both.forward([row[:20] for row in padded], logits=False)
+    alone = torch.cat([logits(model.backend.batch(), [start + text]) for text in texts])
+    assert torch.equal(logits(both, [row[20:] for row in padded]), alone)
+
+
+def test_the_arithmetic_without_rounded_inputs_can_still_be_chosen_to_verify_a_log(folder):
+    model = load_model(LoadOptions(str(folder), "cpu", "float32", quantize="int8", round_inputs=False))
+    assert (model.setup.kernel, model.setup.rounds_inputs) == ("fused", False)
+    assert error(logits(model.backend.batch(), TOKENS.tolist()), reference(folder)) < 0.1
+
+
+@pytest.mark.parametrize("kind", [INT8, INT4])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_largest_weights_and_inputs_overflow_no_integer_sum(kind, sign):
+    weights = torch.tensor([[0.0] + [1.0] * (GROUP - 1), [1.0] + [0.0] * (GROUP - 1)])
+    layer = quantized_linear.QuantizedLinear(pack([weights], kind, "cpu", side=byte_dots(True, True)[1]), torch.float32)
+    inputs = sign * torch.ones(4, GROUP)
+    torch.testing.assert_close(layer(inputs), inputs @ layer.weight.T)

@@ -15,8 +15,11 @@ import pytest
 from huggingface_hub.utils._runtime import is_xet_available
 
 from benchmarks.terminal import python_module
+from steertui.common.errors import UserError
 from steertui.model import hub
 from steertui.model.folder import missing
+from steertui.model.load import load
+from steertui.model.setup import LoadOptions
 from tests import sae_files
 from tests.support import wait
 
@@ -156,5 +159,32 @@ def test_a_download_goes_over_http_so_that_it_can_be_followed_and_abandoned(monk
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", False)
     over_xet = []
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: over_xet.append(is_xet_available()) or "a")
-    hub.download(hub.Download("a/b", None, {"model.safetensors": 10**9}, 0), lambda done: None)
+    hub.download(hub.Download("a/b", None, {"model.safetensors": 10**9}), lambda done: None)
     assert over_xet == [False, False] and is_xet_available()
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"model_type": "t5"}, "no decoder that continues a text"),
+        ({"model_type": "bert"}, "doesn't generate text"),
+        ({"model_type": "llama", "architectures": ["LlamaForSequenceClassification"]}, "doesn't generate text"),
+        ({"model_type": "rwkv"}, "keeps its state"),
+        ({"model_type": "llama", "hidden_size": 2**17, "intermediate_size": 2**19}, "needs about"),
+        ({"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}, "never runs"),
+    ],
+)
+def test_a_model_is_refused_from_its_config_before_its_weights_download(tmp_path, monkeypatch, config, message):
+    fetched = []
+
+    def download(repo, name, **_):
+        fetched.append(name)
+        (tmp_path / name).write_text(json.dumps(config))
+        return tmp_path / name
+
+    planned = hub.Download("a/b", None, {"config.json": 1, "model.safetensors": 1000})
+    monkeypatch.setattr(hub, "plan", lambda *_: planned)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    with pytest.raises(UserError, match=message):
+        load(LoadOptions("a/b"))
+    assert fetched == ["config.json"]

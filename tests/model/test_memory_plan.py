@@ -1,9 +1,13 @@
+from dataclasses import replace
+from types import SimpleNamespace
+
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from steertui.common.errors import UserError
-from steertui.model import hardware, memory_plan
+from steertui.model import hardware, memory_plan, usual_precision
 from steertui.model.hardware import Machine
 from steertui.model.memory_plan import ModelSize
 from steertui.model.setup import LoadOptions
@@ -86,3 +90,53 @@ def test_the_weights_and_four_full_rows_stay_within_the_free_memory(free, device
     bits = {"bfloat16": 16, "int8": 8.5, "int4": 4.5}[str(found.precision)]
     assert not found.fits or QWEN8B.parameters * bits / 8 + 4 * found.context * QWEN8B.cached * 2 < free
     assert found.fits or free < (7e9 if device == "cpu" else 8e9)
+
+
+def test_a_mac_whose_gpu_would_need_too_much_uses_its_cpu(monkeypatch):
+    monkeypatch.setattr(hardware, "inspect", lambda asked: machine(asked, 7e9))
+    mac = machine("mps", 7e9, True)
+    assert not memory_plan.choose(mac, QWEN8B, LoadOptions("", "mps")).fits
+    found = memory_plan.require(mac, QWEN8B, LoadOptions(""), "it")
+    assert (found.device, str(found.precision)) == ("cpu", "int4")
+
+
+def test_experts_are_never_counted_as_quantized():
+    mixture = replace(QWEN8B, fusable=False, expert_parameters=6e9)
+    assert not memory_plan.choose(machine("cuda", 13e9, True), mixture, LoadOptions("")).fits
+    with pytest.raises(UserError, match="experts, which can't be quantized"):
+        memory_plan.require(machine("cuda", 80e9, True), mixture, LoadOptions("", quantize="int8"), "it")
+
+
+@pytest.mark.parametrize(("first_free", "asked", "precision"), [(24e9, [0], "bfloat16"), (13e9, [0, 0, 1], "int8")])
+def test_other_gpus_are_asked_for_their_memory_only_when_they_are_needed(monkeypatch, first_free, asked, precision):
+    contexts = []
+
+    def mem_get_info(gpu):
+        contexts.append(gpu if isinstance(gpu, int) else gpu.index or 0)
+        return int([first_free, 1e8][contexts[-1]]), int(24e9)  # Another program fills the second GPU.
+
+    cuda = {
+        "is_available": lambda: True,
+        "device_count": lambda: 2,
+        "mem_get_info": mem_get_info,
+        "get_device_properties": lambda gpu: SimpleNamespace(total_memory=int(24e9)),
+        "get_device_capability": lambda gpu: (8, 0),
+        "get_device_name": lambda gpu: "test",
+    }
+    for name, function in cuda.items():
+        monkeypatch.setattr(torch.cuda, name, function)
+    found = memory_plan.require(hardware.inspect(), QWEN8B, LoadOptions(""), "it")
+    assert (contexts, str(found.precision), found.spread) == (asked, precision, ())
+
+
+def test_the_same_command_keeps_its_precision_or_says_why_it_cant():
+    def start(free, **options):
+        found = usual_precision.plan("a/b", machine(free=free), QWEN8B, LoadOptions("", **options))
+        usual_precision.record("a/b", machine(free=free), LoadOptions("", **options), found.precision)
+        return str(found.precision)
+
+    assert [start(13e9), start(60e9), start(60e9, quantize="int4"), start(13e9)] == ["int8", "int8", "int4", "int8"]
+    with pytest.raises(UserError, match=r"has run here in int8.* add --quantize int4"):
+        start(9e9)
+    with pytest.raises(UserError, match="pick a smaller model"):
+        start(2e9)

@@ -8,10 +8,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 from transformers.utils import chat_template_utils
 
-from steertui.engine.requests import RewindRequest, Sweep
+from steertui.engine.options import DEFAULTS
+from steertui.engine.requests import MessageRequest, RewindRequest, Sweep
+from steertui.runtime.runtime import Runtime
 from steertui.sessions import index, reader
+from steertui.sessions.consistency import wrong_prompt
 from tests.support import Chat, ask, findings, records, rewrite, values_of
 
 MOVES = st.dictionaries(st.integers(0, 12), st.dictionaries(st.sampled_from("abc"), st.floats(-8, 8)), max_size=4)
@@ -184,3 +188,14 @@ def test_only_a_difference_that_can_change_rounding_grants_a_tolerance(cli, path
     altered(path, "token", 7, lambda it: it["reading"].update(surprise=it["reading"]["surprise"] + 0.005))
     result = cli("replay", path, "--verify")
     assert (result.status == 0) == excused == (f"{field}: " in result.out)
+
+
+def test_two_unrelated_chats_cannot_be_joined_by_saying_that_the_context_was_full(model):
+    runtime = Runtime(model)
+    for message in ("Hello.", "Goodbye."):
+        runtime.generate(MessageRequest(message, DEFAULTS.changed(max_tokens=3)))
+    transcript = runtime.conversation.transcript
+    second = transcript.replies[1]
+    assert not wrong_prompt(model, transcript, second)
+    second.started = structs.replace(second.started, parent=0, left_out=1)
+    assert "would have fitted" in wrong_prompt(model, transcript, second)

@@ -5,7 +5,6 @@ import msgspec
 import numpy as np
 import pytest
 import torch
-import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,6 +15,7 @@ from steertui.sessions.export import markdown, table
 from steertui.steering import clamp, control_file, pushes
 from steertui.steering.direction import Part
 from steertui.steering.state import Setting, parse_assignment
+from tests import tiny
 from tests.support import CONTROL, PLAIN, Chat, ask, direction, findings, state, watching
 
 CLAMP, ABLATE = Setting(1.5, mode="clamp"), Setting(mode="ablate")
@@ -46,7 +46,7 @@ def test_a_hold_is_what_a_plain_hook_does(model_of, device, setting, target, sco
     model = model_of(device=device)
     with chatting(model, a=setting) as chat:
         reply = chat.write(ask(scope=scope, repetition_penalty=1.15))
-    network = transformers.AutoModelForCausalLM.from_pretrained(model.setup.model, dtype=torch.float32)
+    network = tiny.network(model.setup.model)
     unit, prompt = torch.tensor(clamp.unit(direction("a"))), torch.tensor([reply.started.prompt_ids])
     network.model.layers[1].register_forward_hook(
         lambda module, inputs, it: (

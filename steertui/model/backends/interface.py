@@ -38,8 +38,11 @@ class Batch(Protocol):
     def fork(self, rows: Sequence[int]) -> "Batch":
         """Make a new batch whose rows are copies of these ones."""
 
-    def prefix(self, row: int, length: int) -> "Batch | None":
-        """Make a batch of one row's first tokens, if going on from it gives the same bits as starting anew."""
+    def prefix(self, row: int, length: int, padding: Sequence[int] = (0,)) -> "Batch | None":
+        """Make a batch of one row's first tokens, if going on from it gives the very bits that starting anew does.
+
+        It has a row for each number in `padding`, which says how many of that row's next tokens will be filler.
+        """
 
 
 class Backend(Protocol):

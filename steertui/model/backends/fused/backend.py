@@ -10,9 +10,11 @@ from torch import Tensor
 
 from steertui.model.backends.fused import operations, weights
 from steertui.model.backends.fused.architecture import Architecture, rope_table
+from steertui.model.backends.fused.matmul import byte_dots
 from steertui.model.backends.fused.matrix import TILE, Matrix, blank, padded
+from steertui.model.backends.fused.matrix_cache import MatrixCache
 from steertui.model.backends.fused.operations import PAGE, Attend, Gate, Norm, Operation, Project, activations
-from steertui.model.backends.fused.program import NAME, SIDE, Program
+from steertui.model.backends.fused.program import Program
 from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows
 from steertui.model.folder import StoredTensors
 from steertui.model.setup import Precision
@@ -41,9 +43,11 @@ class FusedBackend:
         precision: Precision,
         context: int,
         report: Callable[[float], None],
+        round_inputs: bool = True,
     ) -> None:
-        self.weights = weights.read(architecture, stored, precision, SIDE, report)
-        self.kernel = NAME
+        self.kernel, side = byte_dots(precision.quantize != "none", round_inputs)
+        cache = MatrixCache(sorted({tensor.path for tensor in stored.values()}), precision)
+        self.weights = weights.read(architecture, stored, precision, side, cache, report)
         self.vocabulary, self.layer_count = architecture.vocabulary, len(self.weights.blocks)
         self._architecture, self._context = architecture, context
         self._dtype: torch.dtype = getattr(torch, precision.dtype)
@@ -58,7 +62,8 @@ class FusedBackend:
 
     def part_of(self, page: Tensor, positions: int) -> Tensor:
         """Copy a page without the values of later positions. They would get a weight of 0, but may be infinite."""
-        part = self.new_page().copy_(page)
+        part = self.new_page()
+        np.copyto(part.view(torch.uint8).numpy(), page.view(torch.uint8).numpy())
         part[:, :, 1].unflatten(-1, (-1, PAGE, TILE))[..., positions:, :] = 0
         return part
 
@@ -73,10 +78,8 @@ class FusedBackend:
         buffers.positions.copy_(positions.flatten())
         buffers.pages[:, : pages.shape[1]] = pages
         embedded = self.weights.embedding.rows(ids.flatten())
-        if architecture.gemma:
-            embedded = embedded * architecture.hidden_size**0.5
         hidden = buffers.hidden
-        hidden[:] = embedded.numpy().reshape(hidden.shape)
+        hidden[:] = embedded.numpy().reshape(hidden.shape) * np.float32(architecture.embedding_scale)
 
         # The kernels run on from one layer that is pushed or captured to the next.
         done, captured = 0, {}
@@ -91,9 +94,11 @@ class FusedBackend:
         buffers.program.run(done, self.layer_count + 1 if logits else self.layer_count)
         if not logits:
             return Output(np.empty(0, np.float32), captured)
-        cap = architecture.logit_cap
-        capped = (buffers.logits / cap).tanh_().mul_(cap) if cap else buffers.logits.clone()
-        return Output(capped.numpy(), captured)
+        # NumPy does this on one thread. PyTorch would wait for each of its threads, even one whose core is taken.
+        scores = buffers.logits.numpy() / np.float32(architecture.logit_divisor)
+        if cap := architecture.logit_cap:
+            torch.from_numpy(scores).div_(cap).tanh_().mul_(cap)
+        return Output(scores, captured)
 
     def _pass(self, rows: int, count: int) -> _Pass:
         """Give a pass of `count` tokens per row. Only those of one token are kept: they recur, and are small."""
@@ -131,7 +136,7 @@ class FusedBackend:
                 *add_to_hidden(mixed, block.out, block.after_attention),
                 Norm(hidden, block.before_mlp, epsilon, normed),
                 Project(normed, block.gate_up, gate_up),
-                Gate(gate_up, arch.intermediate_size, arch.gelu, gated),
+                Gate(gate_up, arch.intermediate_size, arch.gelu, arch.residual_scale, gated),
                 *add_to_hidden(gated, block.down, block.after_mlp),
             ]
             stages.append(stage)
@@ -146,7 +151,7 @@ class PagedBatch:
 
     def __init__(self, backend: FusedBackend, padding: Sequence[int]) -> None:
         self._backend = backend
-        self._lengths = [-filler for filler in padding]
+        self._lengths, self._filler = [0] * len(padding), list(padding)
         self._pages: list[list[Tensor]] = [[] for _ in padding]
 
     @torch.inference_mode()
@@ -154,11 +159,15 @@ class PagedBatch:
         self, tokens: Rows, pushes: LayerPushes = NO_PUSHES, capture: Collection[int] = (), logits: bool = True
     ) -> Output:
         if not self._lengths:
-            self._lengths, self._pages = [0] * len(tokens), [[] for _ in tokens]
+            self._lengths, self._filler, self._pages = [0] * len(tokens), [0] * len(tokens), [[] for _ in tokens]
         count = len(tokens[0])
-        positions = np.add.outer(self._lengths, np.arange(count))
-        self._lengths = [length + count for length in self._lengths]
-        addresses = np.zeros((len(tokens), max(0, padded(max(self._lengths), PAGE)) // PAGE), np.int64)
+        offsets = np.arange(count) - np.array(self._filler)[:, None]
+        positions = np.where(offsets < 0, -1, offsets + np.array(self._lengths)[:, None])
+        self._lengths = [
+            length + max(0, count - filler) for length, filler in zip(self._lengths, self._filler, strict=True)
+        ]
+        self._filler = [max(0, filler - count) for filler in self._filler]
+        addresses = np.zeros((len(tokens), padded(max(self._lengths), PAGE) // PAGE), np.int64)
         for pages, length, row in zip(self._pages, self._lengths, addresses, strict=True):
             while len(pages) * PAGE < length:
                 pages.append(self._backend.new_page())
@@ -168,20 +177,21 @@ class PagedBatch:
         )
 
     def fork(self, rows: Sequence[int]) -> "PagedBatch":
-        return self._copy([(row, self._lengths[row]) for row in rows] if self._lengths else [])
+        return self._copy([(row, self._lengths[row], self._filler[row]) for row in rows] if self._lengths else [])
 
-    def prefix(self, row: int, length: int) -> "PagedBatch":
-        return self._copy([(row, length)])
+    def prefix(self, row: int, length: int, padding: Sequence[int] = (0,)) -> "PagedBatch":
+        return self._copy([(row, length, filler) for filler in padding])
 
     @torch.inference_mode()
-    def _copy(self, prefixes: Sequence[tuple[int, int]]) -> "PagedBatch":
-        """Make a batch with a row for each (row, length): the first `length` tokens of that row of this batch."""
+    def _copy(self, prefixes: Sequence[tuple[int, int, int]]) -> "PagedBatch":
+        """Make a batch with a row for each (row, length, filler to come): that many first tokens of that row here."""
         batch = PagedBatch(self._backend, ())
-        for row, length in prefixes:
-            full, rest = divmod(max(0, length), PAGE)
+        for row, length, filler in prefixes:
+            full, rest = divmod(length, PAGE)
             pages = self._pages[row][:full]
             if rest:
                 pages.append(self._backend.part_of(self._pages[row][full], rest))
             batch._lengths.append(length)
+            batch._filler.append(filler)
             batch._pages.append(pages)
         return batch

@@ -27,7 +27,7 @@ _INTEGERS = (
     *("count", "heads", "kv_heads", "head_dim", "window", "query_norm", "key_norm", "rope", "positions", "queries"),
     *("pages", "pages_stride", "page_offset"),
 )
-FIELDS = dict.fromkeys(_INTEGERS, "i8") | dict.fromkeys(("epsilon", "scale", "cap"), "f4")
+FIELDS = dict.fromkeys(_INTEGERS, "i8") | dict.fromkeys(("epsilon", "scale", "cap", "gain"), "f4")
 OPERATION = np.dtype(list(FIELDS.items()), align=True)
 _OPERATION_BYTES = OPERATION.itemsize
 # These are the indices of a job's 64-bit words. The counters TAKEN and DONE have a cache line each.
@@ -104,7 +104,10 @@ def _norm(op: Any, token: int) -> None:
 
 @_compiled
 def _round(op: Any, token: int) -> None:
-    """Store each group of inputs as integers up to 127, followed by their scale and their sum times that scale."""
+    """Store each group of inputs as integers up to 127, followed by their scale and their sum times that scale.
+
+    For AVX2, two 16-bit sums follow: -8 times the first two of each four integers, and -8 times the other two.
+    """
     for group in range(op.width // GROUP):
         address = op.source + token * op.source_stride + 4 * GROUP * group
         source, target = floats(address), op.target + token * op.target_stride + ROUNDED_BYTES * group
@@ -114,11 +117,13 @@ def _round(op: Any, token: int) -> None:
         int32s(target + GROUP)[0] = largest
         scale = floats(target + GROUP)[0] / _F(127) + _F(1e-30)
         inverse = _F(1) / scale
-        total = np.int32(0)
+        total = second = np.int32(0)
         for index in range(GROUP):
             level = np.int32(np.rint(source[index] * inverse))
             int8s(target)[index] = level
             total = np.int32(total + level)
+            second = np.int32(second + (level if index & 2 else np.int32(0)))
+        int32s(target + GROUP)[2] = (-8 * (total - second) & 0xFFFF) | (-8 * second << 16)
         floats(target + GROUP)[0], floats(target + GROUP)[1] = scale, scale * _F(total)
 
 
@@ -147,10 +152,10 @@ def _gate(op: Any, token: int) -> None:
     source, target = floats(op.source + token * op.source_stride), floats(op.target + token * op.target_stride)
     # GELU's tanh form is x × sigmoid(a cubic of x), as SiLU is x × sigmoid(x).
     linear, cubic = _F(1.5957691 if op.gelu else 1), _F(0.07135482 if op.gelu else 0)
-    width = op.width
+    width, gain = op.width, op.gain
     for index in range(width):
         x = source[index]
-        target[index] = x / (_F(1) + _exp(-x * (linear + cubic * x * x))) * source[width + index]
+        target[index] = x / (_F(1) + _exp(-x * (linear + cubic * x * x))) * source[width + index] * gain
 
 
 @_compiled
@@ -259,7 +264,7 @@ def _attend(op: Any, task: int, scratch: int) -> None:
         token, head = row * op.count + (first + query) // group, kv_head * group + (first + query) % group
         target = op.target + token * op.target_stride + 4 * head * op.head_dim
         for index in range(op.head_dim):
-            floats(target)[index] = floats(scratch)[query * padded_dim + index]
+            floats(target)[index] = floats(scratch)[query * padded_dim + index] * op.gain
 
 
 @_compiled

@@ -50,6 +50,8 @@ class Gate:
     source: Tensor
     intermediate_size: int
     gelu: bool
+    gain: float
+    """A factor on the result."""
     target: Tensor
 
 

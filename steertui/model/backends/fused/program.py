@@ -1,24 +1,19 @@
 """Turn operations into a table for the kernels, and run stretches of it on all threads without the GIL."""
 
-import ctypes
 import math
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from steertui.model.backends import threads
 from steertui.model.backends.fused import kernels
-from steertui.model.backends.fused.matmul import BYTE_DOTS, MOST_ROWS, ROUNDED_BYTES
-from steertui.model.backends.fused.matrix import GROUP, INT8, blank, kind_of, padded
+from steertui.model.backends.fused.matmul import BYTEWISE, MOST_ROWS, ROUNDED_BYTES
+from steertui.model.backends.fused.matrix import GROUP, blank, kind_of, padded
 from steertui.model.backends.fused.operations import PAGE, Attend, Gate, Norm, Operation, Project, page_shape
 
-NAME, SIDE = ("fused vnni", 4) if BYTE_DOTS else ("fused", 1)
-
 _SHARES_PER_THREAD = 8
-# The kernels run on PyTorch's threads. Those spin for a while after its work, so others would fight them for the cores.
-_PARALLEL = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 
 
 class Program:
@@ -45,17 +40,13 @@ class Program:
 
     def run(self, first: int, end: int) -> None:
         """Run the stages from `first` up to but not including `end`."""
-        before, threads = self._starts[first], len(self._scratch)
+        before = self._starts[first]
         job = np.zeros(kernels.JOB_WORDS, np.int64)
         job[kernels.TABLE] = self._table.ctypes.data + (before + 1) * kernels.OPERATION.itemsize
         job[kernels.TAKEN] = job[kernels.DONE] = self._table["end"][before]
         job[kernels.LAST] = self._table["end"][self._starts[end]]
         job[kernels.SCRATCH], job[kernels.SCRATCH_STRIDE] = self._scratch.data_ptr(), 4 * self._scratch.stride(0)
-        if _PARALLEL:
-            _PARALLEL(ctypes.c_void_p(kernels.work.address), ctypes.c_void_p(job.ctypes.data), threads, 0)
-        else:  # Windows has another OpenMP.
-            with ThreadPoolExecutor(threads) as pool:
-                pool.map(kernels.work.ctypes, [job.ctypes.data] * threads)
+        threads.run(kernels.work.address, job.ctypes.data, most=len(self._scratch))
 
 
 def _address(name: str, tensor: Tensor | None) -> dict[str, float]:
@@ -70,20 +61,25 @@ def _entries(op: Operation, rounded: dict[torch.Size, Tensor]) -> Iterator[tuple
             fields = {"opcode": kernels.NORM, "add": op.add, "width": len(op.weight), "epsilon": op.epsilon}
             yield tokens, fields | _address("weights", op.weight)
         case Project(matrix=matrix, source=source):
-            if BYTE_DOTS and matrix.kind >= INT8:
+            bytewise = matrix.values.shape[-1] == 4
+            if bytewise:
                 if source.shape not in rounded:
                     room = (tokens + MOST_ROWS, source.shape[1] // GROUP * ROUNDED_BYTES)
                     rounded[source.shape] = blank(room, torch.int8)
                 source = rounded[source.shape]
                 yield tokens, {"opcode": kernels.ROUND, "width": padded(matrix.inputs), **_address("target", source)}
             shares = min(matrix.tiles, _SHARES_PER_THREAD * torch.get_num_threads())
-            fields = {"opcode": kernels.PROJECT, "add": op.add, "kind": matrix.kind, "width": padded(matrix.inputs)}
-            fields |= {"tiles": matrix.tiles, "count": shares}
+            fields = {"opcode": kernels.PROJECT, "add": op.add, "width": padded(matrix.inputs)}
+            fields |= {
+                "kind": matrix.kind + BYTEWISE if bytewise else matrix.kind,
+                "tiles": matrix.tiles,
+                "count": shares,
+            }
             fields |= _address("source", source) | _address("weights", matrix.values)
             fields |= _address("ranges", matrix.ranges) | _address("bias", matrix.bias)
             yield shares * math.ceil(tokens / kernels.TOKENS_PER_TASK), fields
         case Gate():
-            yield tokens, {"opcode": kernels.GATE, "width": op.intermediate_size, "gelu": op.gelu}
+            yield tokens, {"opcode": kernels.GATE, "width": op.intermediate_size, "gelu": op.gelu, "gain": op.gain}
         case Attend(architecture=architecture):
             count = tokens // len(op.pages)
             fields = {
@@ -96,6 +92,7 @@ def _entries(op: Operation, rounded: dict[torch.Size, Tensor]) -> Iterator[tuple
                 "epsilon": architecture.epsilon,
                 "scale": architecture.score_scale,
                 "cap": architecture.score_cap,
+                "gain": architecture.residual_scale,
                 "page_offset": op.layer * math.prod(page_shape(architecture)[1:]) * op.dtype.itemsize,
             }
             for name in ("query_norm", "key_norm", "rope", "positions", "queries", "pages"):

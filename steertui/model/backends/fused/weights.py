@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from safetensors import safe_open
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from steertui.model.backends.fused.architecture import Architecture
 from steertui.model.backends.fused.matrix import INT4, INT8, Matrix, kind_of, pack
+from steertui.model.backends.fused.matrix_cache import MatrixCache
 from steertui.model.folder import StoredTensors
 from steertui.model.setup import Precision
 
@@ -48,11 +50,16 @@ def readable(architecture: Architecture, stored: StoredTensors) -> bool:
 
 
 def read(
-    architecture: Architecture, stored: StoredTensors, precision: Precision, side: int, report: Callable[[float], None]
+    architecture: Architecture,
+    stored: StoredTensors,
+    precision: Precision,
+    side: int,
+    cache: MatrixCache,
+    report: Callable[[float], None],
 ) -> Weights:
     dtype: torch.dtype = getattr(torch, precision.dtype)
     layer_count = len(architecture.windows)
-    norm_offset = 1 if architecture.gemma else 0
+    norm_offset = architecture.norm_offset
 
     def mapped(name: str) -> Tensor:
         # Each tensor has a mapping of its own, so that its pages leave memory with it.
@@ -64,6 +71,11 @@ def read(
         return mapped(name).to(dtype).to(torch.float32, copy=True)
 
     def matrix(names: Sequence[str], table: bool = False) -> Matrix:
+        if precision.quantize == "none":
+            return packed(names, table)
+        return cache.get(f"{names[0]}-{side}", partial(packed, names, table))
+
+    def packed(names: Sequence[str], table: bool) -> Matrix:
         parts = [mapped(name) for name in names]
         saved = {part.dtype for part in parts}
         if precision.quantize == "none":

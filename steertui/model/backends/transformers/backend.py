@@ -2,28 +2,36 @@
 
 import copy
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from steertui.common.errors import UserError
+from steertui.model import folder as folders
+from steertui.model.backends.fused.matrix_cache import MatrixCache
 from steertui.model.backends.interface import NO_PUSHES, LayerPushes, Output, Rows
-from steertui.model.backends.transformers import packed_linear, push_hooks
+from steertui.model.backends.transformers import architectures, gpus, push_hooks
 from steertui.model.backends.transformers.kv_cache import new_cache
 from steertui.model.local_code import module_of
 from steertui.model.memory_plan import MemoryPlan
 
 
 class TransformersBackend:
-    def __init__(self, folder: Path, config: Any, plan: MemoryPlan) -> None:
+    def __init__(
+        self, folder: Path, config: Any, plan: MemoryPlan, saved_dtype: str | None, round_inputs: bool = True
+    ) -> None:
+        """`saved_dtype` is the 16-bit precision of the model's files, if they have only one."""
         dtype, quantize = getattr(torch, plan.precision.dtype), plan.precision.quantize
         # On the CPU and in their saved precision, weights stay in their files until they are read.
         load_device = "cpu" if quantize != "none" or plan.spread else plan.device
         load_dtype = "auto" if quantize != "none" else dtype
-        module, missing = module_of(transformers.AutoModelForCausalLM, folder, config, load_dtype, load_device)
+        if quantize == "none" and plan.device == "cpu" and dtype == torch.float32 and saved_dtype:
+            load_dtype = getattr(torch, saved_dtype)
+        module, missing = module_of(architectures.auto_class(config), folder, config, load_dtype, load_device)
         if missing:
             raise UserError(f"It has no weights for {missing[0]}.")
         self.module = module.eval().requires_grad_(False)
@@ -34,27 +42,20 @@ class TransformersBackend:
         if quantize != "none":
             from steertui.model.backends.transformers import quantized_linear
 
-            self.kernel = quantized_linear.install(module, quantize, dtype, plan.device, bool(plan.spread))
+            cache = MatrixCache(folders.weights(folder), plan.precision)
+            self.kernel = quantized_linear.install(module, plan, cache, round_inputs)
+        elif plan.device == "cpu":
+            from steertui.model.backends.transformers import mapped_weights
+
+            self.kernel = mapped_weights.install(module, dtype)
         else:
-            self.kernel = packed_linear.install(module, module.config.model_type, plan.device, plan.precision.dtype)
+            self.kernel = "stock"
         if plan.spread:
-            _spread(module, {type(layer).__name__ for layer in self.layers}, plan.spread)
+            gpus.spread(module, self.layers, plan.spread)
             self.kernel += f", over {len(plan.spread)} GPUs"
 
     def batch(self, padding: Sequence[int] = ()) -> "TransformersBatch":
         return TransformersBatch(self, padding)
-
-
-def _spread(module: Any, layer_classes: set[str], free: Sequence[int]) -> None:
-    """Fill each GPU to about the same share, which leaves it room for its layers' cache."""
-    from accelerate import dispatch_model, infer_auto_device_map
-    from accelerate.utils import get_balanced_memory
-
-    unsplit = {"no_split_module_classes": sorted(layer_classes)}
-    device_map = infer_auto_device_map(module, get_balanced_memory(module, dict(enumerate(free)), **unsplit), **unsplit)
-    if "disk" in device_map.values():
-        raise UserError("Its layers can't be shared out among the GPUs. Try --quantize int8.")
-    dispatch_model(module, device_map, skip_keys=module._skip_keys_device_placement)
 
 
 class TransformersBatch:
@@ -76,11 +77,13 @@ class TransformersBatch:
         if self._padding is not None:
             positions = torch.arange(self._length, device=device) - self._padding[:, None]
             inputs |= {"attention_mask": positions >= 0, "position_ids": positions[:, start:].clamp(min=0)}
-        with push_hooks.pushing(self._backend.layers, pushes, capture) as captured:
+        with push_hooks.pushing(self._backend.layers, pushes, capture) as captured, _attention_kernels(device):
             if not logits:
                 module.base_model(**inputs)
                 return Output(np.empty(0, np.float32), captured)
-            return Output(module(**inputs, logits_to_keep=1).logits[:, -1].float().cpu().numpy(), captured)
+            # Given a count instead of a position, Gemma 4 runs its upper layers for the last token alone.
+            last = torch.tensor([ids.shape[1] - 1])
+            return Output(module(**inputs, logits_to_keep=last).logits[:, -1].float().cpu().numpy(), captured)
 
     @torch.inference_mode()
     def fork(self, rows: Sequence[int]) -> "TransformersBatch":
@@ -91,5 +94,12 @@ class TransformersBatch:
         forked._padding = None if self._padding is None else self._padding[index]
         return forked
 
-    def prefix(self, row: int, length: int) -> None:
+    def prefix(self, row: int, length: int, padding: Sequence[int] = (0,)) -> None:
         """Give None: these kernels round by the shape of a pass, so a reply would depend on how earlier ones ran."""
+
+
+def _attention_kernels(device: str) -> AbstractContextManager[object]:
+    """Leave out cuDNN's attention. It builds a plan for each new length of the cache, which means for every token."""
+    if not device.startswith("cuda"):
+        return nullcontext()
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
