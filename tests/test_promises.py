@@ -1,5 +1,6 @@
 """The six promises, on a tiny random model of each architecture, on each path and each device that is here."""
 
+import itertools
 import socket
 from contextlib import closing
 
@@ -31,9 +32,11 @@ def generate(model, reply, push=None, steer_prompt=False):
     blocks = find(network, model.layer_count)
 
     def hook(vector):
+        passes = itertools.count()
+
         def add(module, inputs, output):
             hidden = output if torch.is_tensor(output) else output[0]
-            if steer_prompt or hidden.shape[1] == 1:
+            if next(passes) or steer_prompt:  # The first pass reads the prompt.
                 hidden += torch.tensor(vector)
 
         return add

@@ -78,7 +78,7 @@ def _check_commas(sequence: yaml.SequenceNode) -> None:
 
 def _is_comment(value: str, comment: str) -> bool:
     """A comment is plain to see where `# ` follows a whole sentence, or stands between a lone word and more words."""
-    after_word = bool(re.fullmatch(r"[\w'-]+", value)) and comment[2:3].isalpha()
+    after_word = bool(re.fullmatch(r"[\w'.-]+", value)) and comment[2:3].isalpha()
     return comment.startswith("# ") and (value.endswith(_SENTENCE_ENDS) or after_word)
 
 
