@@ -35,7 +35,8 @@ def folder_of(model: str) -> Path:
 def _make_once(folder: Path, model_type: str, shape: dict[str, int]) -> Path:
     if (folder / "config.json").exists():
         return folder
-    config = transformers.AutoConfig.for_model(model_type, tie_word_embeddings=False, dtype="bfloat16", **shape)
+    settings = shape | {"tie_word_embeddings": False, "dtype": "bfloat16", "bos_token_id": 0, "eos_token_id": 256}
+    config = transformers.AutoConfig.for_model(model_type, **settings)
     with torch.device("meta"):
         empty_model = transformers.AutoModelForCausalLM.from_config(config)
     shapes = {name: weight.shape for name, weight in empty_model.named_parameters()}

@@ -25,6 +25,7 @@ INPUT_MULTIPLE = 16
 _TOKENS, _OUTPUTS = 4, 3
 """The innermost loop keeps the sums of this many tokens and outputs in registers."""
 _OUTPUTS_PER_TASK = 96
+_PREFETCH_BYTES = 1024
 
 
 def multiply(source: Tensor, weight: Tensor) -> Tensor:
@@ -72,8 +73,14 @@ class _Kernel:
         builder.cbranch(builder.icmp_signed("<", first, self._outputs), run, done)
         builder.position_at_end(run)
         end = self._least(builder.add(first, _I64(_OUTPUTS_PER_TASK)), self._outputs)
-        with self._loop(_I64(0), self._tokens, _TOKENS) as token, self._loop(first, end, _OUTPUTS) as output:
-            self._block(self._clamped(token, _TOKENS, self._tokens), self._clamped(output, _OUTPUTS, self._outputs))
+        # A task's rows are read as a few separate streams, which memory serves about a tenth faster than one.
+        stream = builder.sdiv(builder.add(builder.sub(end, first), _I64(_OUTPUTS - 1)), _I64(_OUTPUTS))
+        with (
+            self._loop(_I64(0), self._tokens, _TOKENS) as token,
+            self._loop(first, builder.add(first, stream), 1) as output,
+        ):
+            tokens = self._clamped(token, _I64(1), _TOKENS, self._tokens)
+            self._block(tokens, self._clamped(output, stream, _OUTPUTS, end))
         builder.branch(take)
         builder.position_at_end(done)
         builder.ret_void()
@@ -83,14 +90,12 @@ class _Kernel:
         builder, itemsize = self._builder, self._dtype.itemsize
         sources = [self._at(self._source, builder.mul(token, self._inputs), 4) for token in tokens]
         rows = [self._at(self._weight, builder.mul(output, self._inputs), itemsize) for output in outputs]
-        # The next rows follow these in memory, and are fetched at the pace at which these are read.
-        upcoming = self._at(rows[0], self._inputs, _OUTPUTS * itemsize)
         before = builder.block
         with self._loop(_I64(0), self._inputs, INPUT_MULTIPLE) as start:
             carried = [[builder.phi(self._vector) for _ in rows] for _ in sources]
             sums = [list(row_sums) for row_sums in carried]
-            for offset in range(0, INPUT_MULTIPLE * _OUTPUTS * itemsize, 64):
-                self._prefetch(self._at(self._at(upcoming, start, _OUTPUTS * itemsize), _I64(offset), 1))
+            for row in rows:
+                self._prefetch(builder.add(self._at(row, start, itemsize), _I64(_PREFETCH_BYTES)))
             for offset in range(0, INPUT_MULTIPLE, self._width):
                 index = builder.add(start, _I64(offset))
                 weights = [self._floats(self._at(row, index, itemsize)) for row in rows]
@@ -123,10 +128,10 @@ class _Kernel:
         builder.cbranch(builder.icmp_signed("<", following, end), body, after)
         builder.position_at_end(after)
 
-    def _clamped(self, first: Any, count: int, end: Any) -> list[Any]:
-        """Give `count` indices from `first` on. Those past the end repeat the last one."""
+    def _clamped(self, first: Any, step: Any, count: int, end: Any) -> list[Any]:
+        """Give `count` indices from `first` on, `step` apart. Those past the end repeat the last one."""
         last = self._builder.sub(end, _I64(1))
-        return [self._least(self._builder.add(first, _I64(offset)), last) for offset in range(count)]
+        return [self._least(self._at(first, step, number), last) for number in range(count)]
 
     def _least(self, one: Any, other: Any) -> Any:
         return self._builder.select(self._builder.icmp_signed("<", one, other), one, other)
@@ -146,7 +151,7 @@ class _Kernel:
 
     def _prefetch(self, address: Any) -> None:
         pointer = self._builder.inttoptr(address, ir.IntType(8).as_pointer())
-        self._call("prefetch", ir.VoidType(), pointer, _I32(0), _I32(2), _I32(1), suffix="p0")
+        self._call("prefetch", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1), suffix="p0")
 
     def _call(self, name: str, result: Any, *operands: Any, suffix: str = "", **options: Any) -> Any:
         module, name = self._builder.module, f"llvm.{name}.{suffix or f'v{self._width}f32'}"
