@@ -26,7 +26,7 @@ class Governor:
     def __init__(self) -> None:
         self.left_out = 0
         self._wall = self._cpu = 0.0
-        self._idle_since = (0.0, 0.0)
+        self._last_reading = (0.0, 0.0)
 
     def threads(self) -> int:
         return max(1, torch.get_num_threads() - self.left_out)
@@ -39,15 +39,14 @@ class Governor:
             return
         threads, cores = self.threads(), self._cpu / self._wall
         self._wall = self._cpu = 0.0
-        (then, idle_then), (now, idle_now) = self._idle_since, (time.monotonic(), psutil.cpu_times().idle)
-        self._idle_since = now, idle_now
+        # Our own time counts as free: a thread that we left out spins after PyTorch's work, so no core is idle.
+        now, free_now = time.monotonic(), psutil.cpu_times().idle + time.process_time()
+        (then, free_then), self._last_reading = self._last_reading, (now, free_now)
         if threads > 1 and cores < threads - _SLACK:
             self.left_out += threads - max(1, math.floor(cores + _SLACK))
         elif self.left_out:
-            # A core's second hardware thread is idle too, but it was never ours to use.
-            unused = max(0, (psutil.cpu_count() or 1) - torch.get_num_threads())
-            free_cores = math.floor((idle_now - idle_then) / (now - then) - unused + _SLACK)
-            self.left_out -= max(0, min(self.left_out, free_cores))
+            taken_by_others = (psutil.cpu_count() or 1) - (free_now - free_then) / (now - then)
+            self.left_out = min(self.left_out, max(0, math.ceil(taken_by_others - _SLACK)))
 
 
 _GOVERNOR = Governor()
