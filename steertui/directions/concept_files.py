@@ -9,7 +9,7 @@ from steertui.steering.direction import checked_name
 
 SUFFIXES = (".yaml", ".yml")
 FIRST = "joy"
-"""The fader that the app opens on, since it works on the smallest models too."""
+"""The fader that the app opens on."""
 _ORDER = (FIRST, "pirate", "poetic", "french", "chinese", "golden_gate", "formal", "code")
 
 
