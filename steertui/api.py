@@ -88,7 +88,7 @@ class Model:
         parsed_concept, concept_text = find_concept(_path("concept", concept))
         layers = None if layer is None else str(layer)
         job = prepare.build_and_calibrate(self._model, parsed_concept, concept_text, layers, calibrate, rebuild)
-        built = run_to_end(job).direction()
+        built = msgspec.structs.replace(run_to_end(job).direction(), requests=parsed_concept.requests())
         self._runtime.steering.update(lambda state: state.with_direction(built))
         vector = np.frombuffer(built.vector, "<f4").copy()
         return Direction(built.name, built.layer, vector, built.class_gap, built.range, built.verdict)
@@ -97,10 +97,11 @@ class Model:
     def generate(
         self, prompt: str, strengths: Strengths | None = None, at: Mapping[int, Strengths] | None = None, **options: Any
     ) -> Reply:
-        """Generate and log one reply in all three lanes. `at` moves faders just before the token of each index."""
+        """Generate and log one reply in all its lanes. `at` moves faders just before the token of each index."""
         if unknown_options := options.keys() - set(Options.__struct_fields__):
             raise unknown("option", min(unknown_options), Options.__struct_fields__)
         fields = {field.name: field.type for field in msgspec.structs.fields(Options)}
+        fields["lanes"] = str | list[str]
         chosen = DEFAULTS.changed(
             **{name: _checked(name, value, fields[name]) for name, value in options.items() if value is not None}
         )

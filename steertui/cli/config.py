@@ -32,6 +32,7 @@ _TEMPLATE = """\
 # seed: 0
 # repetition_penalty: 1
 # loop_guard: 1.15
+# lanes: steered, control, plain, asked
 
 # theme: auto  # dark, light or terminal
 

@@ -23,6 +23,10 @@ _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Keys = Annotated[tuple[_Text, ...], Field(min_length=1), BeforeValidator(_split_keys)]
 
 
+def _joined(typed: object) -> object:
+    return ",".join(map(str, typed)) if isinstance(typed, list) else typed
+
+
 class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -42,6 +46,7 @@ class Config(BaseModel):
     seed: int = DEFAULTS.seed
     repetition_penalty: float | None = None
     loop_guard: float | None = None
+    lanes: Annotated[str, BeforeValidator(_joined)] | None = None
     theme: Annotated[Literal["auto", "dark", "light", "terminal"], AnyCase] = "auto"
     keys: Annotated[dict[str, _Keys], BeforeValidator(lambda typed: typed or {})] = {}
 

@@ -113,6 +113,9 @@ class GenerationFlags:
         float | None,
         Parameter(help=f"A repetition penalty that acts only under a push: {DEFAULTS.loop_guard}, or 1 for none."),
     ] = None
+    lanes: Annotated[
+        str | None, Parameter(help="Any of steered,control,plain,asked. The default is all but asked.")
+    ] = None
 
     def options(self) -> Options:
         return DEFAULTS.changed(**asdict(self))

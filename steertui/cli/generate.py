@@ -57,7 +57,7 @@ def generate(
         request = MessageRequest(prompt, options, moves=moves)
         printer.prepare([*extra, *settings, *printer.runtime.prepare(request)])
         with closing(printer.runtime.conversation) as conversation:
-            reply = printer.generate(request, side_lanes=json)
+            reply = printer.generate(request, side_lanes=json or options.lanes is not None)
             session = str(conversation.path)
 
     if json:
@@ -71,6 +71,7 @@ def generate(
             "tokens_per_second": round(reply.tokens_per_second(), 2),
             "lanes": lanes,
             "prompt_ids": reply.started.prompt_ids,
+            "asked": reply.started.asked,
             "options": reply.started.options,
             "setup": reply.started.setup,
         }
@@ -81,6 +82,8 @@ def generate(
     if reply.used() and (control_lane := reply.lane_of("control")):
         cut = " (cut short)" if reply.endings[control_lane] == "cut" else ""
         progress.say(f"\nRandom control{cut}: {reply.thinking_and_answer(control_lane)[1]}\n")
+    if reply.started.asked and (asked_lane := reply.lane_of("asked")):
+        progress.say(f'Simply asked, "{reply.started.asked.request}": {reply.thinking_and_answer(asked_lane)[1]}\n')
     progress.say(f"{reply.tokens_per_second():.1f} tok/s. Session: {session}")
 
 

@@ -28,7 +28,7 @@ def verify_session(session: Session, requested: LoadOptions) -> int:
     progress, transcript = Progress(), session.transcript
     findings: list[Finding] = []
     setup_differences: dict[str, None] = {}
-    longest = max(len(reply.started.prompt_ids) + len(reply.tokens) for reply in transcript.replies)
+    longest = max(reply.started.longest_prompt() + len(reply.tokens) for reply in transcript.replies)
     requested = replace(requested, context=requested.context or max(16, longest + 1))
     for setup, replies in itertools.groupby(transcript.replies, key=lambda reply: reply.started.setup):
         model = _load_like(setup, requested, progress)

@@ -99,6 +99,13 @@ class Concept(StrictModel):
         pairs = self.pairs or ([self.system] if self.system else [])
         return [pair.positive for pair in pairs], [pair.negative for pair in pairs]
 
+    def requests(self) -> tuple[str, str]:
+        """Give the words in which one would simply ask for the negative pole, and for the positive one."""
+        if sides := self.ask or self.system:
+            return sides.negative, sides.positive
+        poles = self.poles or Sides(negative=f"not {self.name}", positive=self.name)
+        return f"Make your reply {poles.negative}.", f"Make your reply {poles.positive}."
+
     def building_prompts(self) -> set[str]:
         """Give the prompts that building uses. No verdict may use them."""
         if self.prompts:

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
+from msgspec import structs
+
 from steertui.common.errors import UserError, explain, unknown
 from steertui.common.jobs import Job
 from steertui.directions import concept_files, prepare, store
@@ -219,7 +221,9 @@ class DirectionManager:
 
     def _offer(self, stored: StoredDirection) -> None:
         """Put a direction on its fader. If the fader has one already, the new one waits for `apply_waiting`."""
-        direction = stored.direction()
+        # The concept's file comes first, since editing only its `ask` doesn't build it again.
+        concept = self._concepts.get(stored.provenance.name) or prepare.concept_of(stored)
+        direction = structs.replace(stored.direction(), requests=concept.requests())
         self._stored[direction.name] = stored
         if direction.name in self._steering.state.directions:
             self._held[direction.name] = direction

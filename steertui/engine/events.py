@@ -28,6 +28,13 @@ class Fork(Struct, frozen=True):
     """How many of the kept tokens each forward pass took in."""
 
 
+class Asked(Struct, frozen=True):
+    """What the asked lane read: the request that followed the message, and its whole prompt."""
+
+    request: str
+    prompt_ids: Annotated[tuple[Count, ...], Meta(min_length=1)]
+
+
 class ReplyStarted(Struct, frozen=True, tag="reply"):
     id: Count
     time: datetime
@@ -55,6 +62,23 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     """The markers that set the thinking apart. Without this field, only `<think>` tags were known."""
     not_given: tuple[SamplingName, ...] = ()
     """The settings in `options` that were filled in, since the user had not given them."""
+    asked: Asked | None = None
+    """This is None if no lane asks, or if there was nothing to ask for."""
+
+    def prompts(self) -> list[tuple[int, ...]]:
+        """Give each lane's prompt."""
+        asked = self.asked
+        return [asked.prompt_ids if asked and lane.definition.asks else self.prompt_ids for lane in self.lanes]
+
+    def longest_prompt(self) -> int:
+        """Give the length of the prompt that decides when the context is full."""
+        return max(map(len, self.prompts()))
+
+    def caption(self, lane: Lane) -> str:
+        """Give the words beside a lane's title. For the asked lane they are its request."""
+        if lane.definition.asks:
+            return self.asked.request if self.asked else "nothing to ask for, so the same"
+        return lane.definition.caption
 
     def requested_options(self) -> Options:
         """Give the options as the user gave them, so that another turn or another model fills them in anew."""

@@ -20,7 +20,7 @@ def run_lanes(
     prefix_cache: PrefixCache | None = None,
 ) -> Iterator[Step | float]:
     """Run the token loop with a row for each lane, and a last row for the shadow. A sweep has no shadow."""
-    rows = [Row(started.prompt_ids, given=tokens) for tokens in given]
+    rows = [Row(prompt, given=tokens) for prompt, tokens in zip(started.prompts(), given, strict=True)]
     if not started.sweep:
         rows.append(Row(started.prompt_ids, follows=STEERED, given=given[STEERED]))
     start, stride = (started.fork.token, started.fork.stride) if started.fork else (0, 1)

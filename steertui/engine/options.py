@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 from msgspec import Struct, structs
 
 from steertui.common.errors import UserError
+from steertui.engine import lanes
 from steertui.model import sampling_settings
 from steertui.model.sampling_settings import GREEDY, SamplingName, SamplingSettings
 
@@ -27,11 +28,14 @@ class Options(Struct, frozen=True):
     """As in transformers, it acts in every lane, on the tokens of the prompt and of the reply. 1 is none."""
     loop_guard: float = 1.0
     """A repetition penalty on the reply's own tokens, which acts in a lane only while it is pushed. 1 is none."""
+    lanes: tuple[str, ...] | None = None
+    """The kinds of lane that a reply has. None stands for the usual ones."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.max_tokens <= 1_000_000:
             raise UserError(f"Max tokens must be from 1 to 1,000,000, not {self.max_tokens}.")
         self.sampling()  # This checks the four settings.
+        lanes.chosen_kinds(self.lanes)  # This checks the names.
         if not 0 <= self.seed < 2**32:
             raise UserError(f"The seed must be from 0 to {2**32 - 1}, not {self.seed}.")
         for name, penalty in (("repetition penalty", self.repetition_penalty), ("loop guard", self.loop_guard)):
@@ -46,6 +50,8 @@ class Options(Struct, frozen=True):
         given = {name: value for name, value in changes.items() if value is not None}
         if "repetition_penalty" in given:
             given.setdefault("loop_guard", 1.0)
+        if "lanes" in given:
+            given["lanes"] = lanes.parse(given["lanes"])
         return structs.replace(self, **given)
 
     def sampling(self, defaults: SamplingSettings = GREEDY) -> SamplingSettings:

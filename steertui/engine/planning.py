@@ -1,17 +1,19 @@
 """Turn a request into the start of a reply: its prompt, its lanes, and what fits in the context."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
 from steertui import __version__
 from steertui.common.errors import UserError
-from steertui.engine import lanes
-from steertui.engine.events import Fork, ReplyStarted
+from steertui.engine import asking, lanes
+from steertui.engine.events import Asked, Fork, ReplyStarted
 from steertui.engine.requests import MessageRequest, Request, RewindRequest
 from steertui.engine.transcript import Transcript
 from steertui.model.model import Model
 from steertui.model.sampling_settings import GREEDY
+from steertui.steering.state import SteeringState
 
 _MAX_CHARACTERS_PER_TOKEN = 32
 
@@ -20,14 +22,20 @@ class TooLongError(UserError):
     """The prompt doesn't fit in the model's context."""
 
 
-def plan(model: Model, transcript: Transcript, request: Request) -> ReplyStarted:
+def plan(model: Model, transcript: Transcript, request: Request, state: SteeringState) -> ReplyStarted:
     earlier = request.reply if isinstance(request, RewindRequest) else request.parent
     if earlier is not None and earlier >= len(transcript.replies):
         raise UserError("The reply that this goes on from is not in the open session.")
     if isinstance(request, RewindRequest):
         return _branch(model, transcript, request)
-    prompt, left_out = _prompt_that_fits(model, transcript, request)
     options = request.options
+    reply_lanes = lanes.of_sweep(request.sweep.strengths) if request.sweep else lanes.of_reply(options.lanes)
+    plain_request = (
+        asking.request_for(state, request.moves) if any(lane.definition.asks for lane in reply_lanes) else ""
+    )
+    # Every lane sees the same earlier turns, so the longer message decides how many fit.
+    longest, history, left_out = _prompt_that_fits(model, transcript, request, plain_request)
+    prompt = model.chat.prompt(request.message, options.system, history, options.thinking) if plain_request else longest
     # Greedy thinking tends to loop.
     defaults = model.sampling if options.thinking and model.chat.can_think else GREEDY
     return ReplyStarted(
@@ -41,12 +49,13 @@ def plan(model: Model, transcript: Transcript, request: Request) -> ReplyStarted
         chunk=model.chunk,
         left_out=left_out,
         starts_thinking=model.chat.opens_thinking(prompt),
-        lanes=lanes.of_sweep(request.sweep.strengths) if request.sweep else lanes.of_reply(),
+        lanes=reply_lanes,
         sweep=request.sweep.name if request.sweep else None,
         history=request.history,
         steertui=__version__,
         markers=model.chat.markers(options.thinking),
         not_given=options.sampling_not_given(),
+        asked=Asked(plain_request, longest) if plain_request else None,
     )
 
 
@@ -54,7 +63,7 @@ def _branch(model: Model, transcript: Transcript, request: RewindRequest) -> Rep
     trunk = transcript.replies[request.reply].started
     if trunk.setup.revision != model.setup.revision:
         raise UserError("That reply was written by another revision of the model. Regenerate it first.")
-    if len(trunk.prompt_ids) + request.token >= model.context:
+    if trunk.longest_prompt() + request.token >= model.context:
         raise UserError(f"That token lies past the {model.context:,} that fit now. Start with a larger --context.")
     # Off the fused path, taking in many tokens in one pass rounds differently from generating them. In 16 bits that
     # flips tokens, so there the kept tokens go in one at a time, as they were generated.
@@ -68,8 +77,10 @@ def _branch(model: Model, transcript: Transcript, request: RewindRequest) -> Rep
     )
 
 
-def _prompt_that_fits(model: Model, transcript: Transcript, request: MessageRequest) -> tuple[tuple[int, ...], int]:
-    """Give the prompt, and how many of the first turns had to go to leave room for a reply."""
+def _prompt_that_fits(
+    model: Model, transcript: Transcript, request: MessageRequest, plain_request: str
+) -> tuple[tuple[int, ...], Sequence[tuple[str, str]], int]:
+    """Give the prompt, the earlier turns in it, and how many of the first turns had to go to leave room for a reply."""
     options = request.options
     if not request.message.strip():
         raise UserError("The message is empty.")
@@ -85,11 +96,12 @@ def _prompt_that_fits(model: Model, transcript: Transcript, request: MessageRequ
     history = transcript.history(parent) if parent else request.history
     max_length = model.context - min(options.max_tokens, model.context // 4)
     left_out = parent.started.left_out if parent else 0
+    message = asking.with_request(request.message, plain_request)
     while True:
-        prompt = model.chat.prompt(request.message, options.system, history[left_out:], options.thinking)
+        prompt = model.chat.prompt(message, options.system, history[left_out:], options.thinking)
         if len(prompt) <= max_length or left_out >= len(history) or request.history:
             break
         left_out += 1
     if len(prompt) >= model.context:
         raise TooLongError(f"The prompt is too long for the context: it has {len(prompt):,} tokens, {too_long}")
-    return prompt, left_out
+    return prompt, history[left_out:], left_out

@@ -57,7 +57,7 @@ def generate(
 
     `steer` gives each row's push for the token of an index, and is called just before that token's pass. `capture`
     gives the layers whose output its step should hold. The first `start` given tokens belong to the prefill, and go
-    in `stride` at a time. `prefix` holds the start of the prompt already, and `prefix_cache` gets the last row.
+    in `stride` at a time. `prefix` holds the start of every prompt already, and `prefix_cache` gets the last row.
     Rows that end stay in the batch, so its shape, and with it a row's rounding, never depends on another row's tokens.
     """
     first_pushes = steer(0)
@@ -133,11 +133,12 @@ def _prefill(
     batch, known = prefix or (None, 0)
     if len(prompts) > 1 and not any(pushes) and model.setup.fused:
         # A template can start every prompt with a long system prompt, which then needs to run only once.
-        known = len(os.path.commonprefix([prompt[:-1] for prompt in prompts]))
-        batch = model.backend.batch([0])
-        for at in range(0, known, chunk):
+        shared = len(os.path.commonprefix([prompt[:-1] for prompt in prompts]))
+        batch = (batch and batch.prefix(0, known)) or model.backend.batch([0])
+        for at in range(known, shared, chunk):
             yield 0.0
-            batch.forward([prompts[0][at : min(at + chunk, known)]], logits=False)
+            batch.forward([prompts[0][at : min(at + chunk, shared)]], logits=False)
+        known = shared
     longest = max(map(len, prompts))
     padding = [longest - len(prompt) for prompt in prompts]
     padded = [

@@ -12,6 +12,7 @@ from steertui.common.errors import UserError
 from steertui.directions.concept import Concept
 from steertui.directions.concept_reader import find_concept
 from steertui.directions.prompt_sets import gist
+from steertui.engine.asking import with_request
 from steertui.engine.options import DEFAULTS, Options, Scope
 from steertui.evaluate.judges import JudgeSpec
 from steertui.inputs import tables
@@ -69,12 +70,8 @@ class Goal:
 
     def asking(self, prompt: str) -> str:
         """Give the prompt, followed by a plain request for the trait."""
-        concept, side = self.concept, "positive" if self.sign > 0 else "negative"
-        name = f"not {concept.name}" if self.sign < 0 else concept.name
-        trait = getattr(concept.poles, side) if concept.poles else name
-        sides = concept.ask or concept.system
-        request = getattr(sides, side) if sides else f"Make your reply {trait}."
-        return f"{prompt}\n\n{self.ask or request}"
+        negative, positive = self.concept.requests()
+        return with_request(prompt, self.ask or (positive if self.sign > 0 else negative))
 
 
 def read_goal(path: Path) -> Goal:

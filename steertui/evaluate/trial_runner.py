@@ -51,6 +51,7 @@ def _options_key(options: Options) -> msgspec.Raw:
     """Encode the options for a run's key. Cuts and a loop guard that are off are left out: stored keys lack them."""
     sampling = options.sampling()
     fields = msgspec.structs.asdict(options.with_sampling(sampling))
+    del fields["lanes"]  # A run chooses its own.
     for name in CUTS:
         if name not in sampling.cuts():
             del fields[name]

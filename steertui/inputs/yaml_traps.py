@@ -10,7 +10,7 @@ _SETTINGS = {
     *("name", "concept", "scope", "toward", "target", "layers", "strengths", "depth", "strength", "last_tokens"),
     *("model", "device", "dtype", "quantize", "context", "theme", "keys", "thinking", "max_tokens", "temperature"),
     *("seed", "repetition_penalty", "loop_guard", "script", "language", "code", "label", "url", "timeout"),
-    *("function", "answer_column", "id", "group", "top_k", "top_p", "min_p"),
+    *("function", "answer_column", "id", "group", "top_k", "top_p", "min_p", "lanes"),
 }
 _FILE_OR_LIST = ("tuning", "confirmation", "tricks")
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")

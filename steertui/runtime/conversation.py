@@ -1,5 +1,6 @@
 """Run one session with one model. Every event is logged before anyone sees it."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -60,13 +61,14 @@ class Conversation:
 
     def start(self, request: Request, sent: SteeringState | None = None) -> Reply:
         """Cut what is still being generated, and begin a reply. `sent` is the state when it was asked for."""
-        started = plan(self._model, self.transcript, request)
+        started = plan(self._model, self.transcript, request, self._steering.state)
         sampling = started.options.sampling()
         if sampling.cuts() and not sampling.temperature:
             unused = " and ".join(name.replace("_", "-") for name in sampling.cuts())
             self._notify(f"The reply is greedy, so it makes no use of {unused}. Give a temperature above 0.")
         self.end("cut")
-        prefix = self._prefix_cache.recall(started.prompt_ids) if started.options.scope == "generated" else None
+        shared = os.path.commonprefix(started.prompts())
+        prefix = self._prefix_cache.recall(shared) if started.options.scope == "generated" else None
         started = structs.replace(started, reused=prefix[1] if prefix else 0)
         self._moves = dict(request.moves) if isinstance(request, MessageRequest) else {}
         self.make_due_moves(0)

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import numpy as np
 
+from steertui.engine.asking import with_request
 from steertui.engine.events import Ending, ReplyStarted
 from steertui.engine.transcript import Reply, Transcript
 from steertui.model.chat_format import ChatFormat, TextStream
@@ -32,11 +33,11 @@ class Finding:
 
 def wrong_sizes(model: Model, reply: Reply) -> str:
     """Say why this model can't have generated the reply, if that is plain from its sizes."""
-    prompt = reply.started.prompt_ids
-    largest = max(max(ids, default=0) for ids in (prompt, *reply.ids))
+    longest = reply.started.longest_prompt()
+    largest = max(max(ids, default=0) for ids in (*reply.started.prompts(), *reply.ids))
     if largest >= model.backend.vocabulary:
         return f"token id {largest} is not in this model's vocabulary"
-    if len(prompt) + len(reply.tokens) > model.context or len(prompt) >= model.context:
+    if longest + len(reply.tokens) > model.context or longest >= model.context:
         return "it is longer than this model's context"
     for _, state in reply.schedule:
         for name, direction in state.directions.items():
@@ -54,20 +55,28 @@ def wrong_prompt(model: Model, transcript: Transcript, reply: Reply) -> str:
     if started.fork:
         trunk = transcript.replies[started.fork.reply].started
         kept = ("message", "options", "parent", "history", "left_out", "prompt_ids", "starts_thinking", "markers")
-        changed = [name for name in kept if getattr(started, name) != getattr(trunk, name)]
+        changed = [name for name in (*kept, "asked") if getattr(started, name) != getattr(trunk, name)]
         return f"it is a branch of reply {trunk.id}, but has another `{changed[0]}`" if changed else ""
     if parent and started.history:
         return "it has earlier messages of its own, which only a first turn can"
     history = transcript.history(parent) if parent else started.history
     if started.left_out > (len(history) if parent else 0):
         return "it leaves out more turns than there are"
+    longest_message = with_request(started.message, started.asked.request if started.asked else "")
     if parent and started.left_out > parent.started.left_out and (context := started.setup.context):
         options, one_more = started.options, history[started.left_out - 1 :]
-        longer = model.chat.prompt(started.message, options.system, one_more, options.thinking)
+        longer = model.chat.prompt(longest_message, options.system, one_more, options.thinking)
         if len(longer) <= context - context // 4 and model.chat.has_template:
             return "it says that the context was full, but the turns that it leaves out would have fitted"
-    if started.prompt_ids not in _possible_prompts(model.chat, started, history[started.left_out :]):
+    history = history[started.left_out :]
+    if started.prompt_ids not in _possible_prompts(model.chat, started, started.message, history):
         return "the logged message, system prompt or earlier turns are not what the logged prompt tokens say"
+    if started.asked and not any(lane.definition.asks for lane in started.lanes):
+        return "it has a request, but no lane that asks"
+    if started.asked and started.asked.prompt_ids not in _possible_prompts(
+        model.chat, started, longest_message, history
+    ):
+        return "the logged request is not what the asked lane's prompt tokens say"
     if started.starts_thinking != model.chat.opens_thinking(started.prompt_ids):
         return "the log is wrong about whether the reply starts inside its thinking"
     if started.markers not in (None, model.chat.markers(started.options.thinking)):
@@ -76,7 +85,7 @@ def wrong_prompt(model: Model, transcript: Transcript, reply: Reply) -> str:
 
 
 def _possible_prompts(
-    chat: ChatFormat, started: ReplyStarted, history: Sequence[tuple[str, str]]
+    chat: ChatFormat, started: ReplyStarted, message: str, history: Sequence[tuple[str, str]]
 ) -> Iterator[tuple[int, ...]]:
     options = started.options
     if not chat.has_template and not started.steertui:
@@ -84,13 +93,13 @@ def _possible_prompts(
         lines = [f"System: {options.system}"] if options.system else []
         for asked, replied in history:
             lines += [f"User: {asked}", f"Assistant: {replied}"]
-        yield chat.encode("\n".join([*lines, f"User: {started.message}", "Assistant:"]), special=True)
+        yield chat.encode("\n".join([*lines, f"User: {message}", "Assistant:"]), special=True)
         return
     # A template may hold the local date or time, and the log doesn't say which time zone that was in.
     local = started.time.astimezone()
     zones = [started.time + timedelta(minutes=15 * quarter) for quarter in range(-12 * 4, 14 * 4 + 1)]
     for now in (local, local - timedelta(seconds=1), *zones):
-        yield chat.prompt(started.message, options.system, history, options.thinking, now)
+        yield chat.prompt(message, options.system, history, options.thinking, now)
 
 
 def wrong_texts(model: Model, reply: Reply) -> Iterator[Finding]:
@@ -113,7 +122,7 @@ def wrong_endings(model: Model, reply: Reply) -> Iterator[Finding]:
             possible = ("end",)
         elif len(ids) == started.options.max_tokens:
             possible = ("limit",)
-        elif len(started.prompt_ids) + len(ids) == started.setup.context:
+        elif started.longest_prompt() + len(ids) == started.setup.context:
             possible = ("context",)
         elif started.setup.context is None:  # Format 1 didn't record it.
             possible += ("context",)

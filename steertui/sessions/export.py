@@ -132,6 +132,8 @@ def _facts(reply: Reply) -> Iterator[str]:
         yield f"System prompt: {options.system}"
     for asked, replied in reply.started.history:
         yield from (f"Earlier message: {asked}", f"Earlier reply: {replied}")
+    if reply.started.asked:
+        yield f"The asked lane's message ended in: {reply.started.asked.request}"
     if reply.started.sweep:
         yield f"Swept direction: {reply.started.sweep}"
     if reply.started.left_out:

@@ -40,6 +40,8 @@ class Direction(Struct, frozen=True, tag="direction"):
     others: tuple[Part, ...] = ()
     """The same direction at further layers. The meter reads only `layer`."""
     feature: Feature | None = None
+    requests: tuple[str, str] | None = None
+    """How one would simply ask for the negative and for the positive end."""
 
     @property
     def scale(self) -> tuple[float, float]:

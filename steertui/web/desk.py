@@ -115,7 +115,7 @@ class _View:
         model = f"{short_name(setup.model)} · {setup.device} · {setup.precision}" if setup else "No model is loaded"
         settings = service.steering.state.settings
         fields = {
-            "lanes": [(kind.title, kind.caption) for kind in lanes.KINDS.values()],
+            "lanes": self._lanes(),
             "model": model,
             "faders": [self._fader(name) for name in self._names],
             "presets": [(preset.name, str(preset), preset.faders == settings) for preset in self._presets],
@@ -130,6 +130,14 @@ class _View:
         tokens = [self._new_tokens(self._reply, lane) for lane in range(len(self._reply.ids))] if self._reply else []
         if any(tokens):
             yield "tokens", tokens
+
+    def _lanes(self) -> list[tuple[str, str]]:
+        """Give each lane's title and caption: those of the reply in view, or else those that the next one will have."""
+        started = self._reply.started if self._reply else None
+        shown = started.lanes if started else lanes.of_reply(self._service.options.lanes)
+        return [
+            (lane.definition.title, started.caption(lane) if started else lane.definition.caption) for lane in shown
+        ]
 
     def _new_tokens(self, reply: Reply, lane: int) -> list[object]:
         """Give the tokens not yet sent. That needs no lock: the worker only appends, and a token's text comes last."""

@@ -9,12 +9,13 @@ from textual.widgets import Checkbox, Input, Label, TextArea
 
 from steertui.common.errors import UserError
 from steertui.common.text import printable
+from steertui.engine import lanes
 from steertui.engine.options import Options
 from steertui.ui.dialogs.form import FIELDS_HINT, Form, labelled
 
 N = TypeVar("N", int, float)
 
-_LAST_OF_GROUP = ("Max tokens", "Seed", "Loop guard")
+_LAST_OF_GROUP = ("Max tokens", "Loop guard")
 
 
 class _Checkbox(Checkbox):
@@ -49,16 +50,20 @@ class SettingsForm(Form):
         }
         self._steer_prompt = _Checkbox("all: steer the prompt too", options.scope == "all")
         self._thinking = _Checkbox("let a reasoning model think aloud", options.thinking)
+        self._lanes = set(lanes.chosen_kinds(options.lanes))
+        self._asked = _Checkbox("a lane that asks for the trait in words", "asked" in self._lanes)
 
     def fields(self) -> ComposeResult:
         yield labelled("System prompt", self._system)
         for label, box in self._numbers.items():
             yield labelled(label, box).set_class(label not in _LAST_OF_GROUP, "grouped")
         yield labelled("Scope", self._steer_prompt).add_class("grouped")
-        yield labelled("Thinking", self._thinking)
+        yield labelled("Thinking", self._thinking).add_class("grouped")
+        yield labelled("Simply asked", self._asked)
         yield Label("Top-k, top-p and min-p need a temperature. The loop guard needs a push.", classes="note")
 
     def submit(self) -> None:
+        kinds = lanes.chosen_kinds([*self._lanes - {"asked"}, *(["asked"] if self._asked.value else [])])
         self._accept(
             Options(
                 system=self._system.text.strip(),
@@ -72,6 +77,7 @@ class SettingsForm(Form):
                 seed=self._number("Seed", int),
                 repetition_penalty=self._number("Repetition penalty", float),
                 loop_guard=self._number("Loop guard", float),
+                lanes=None if kinds == lanes.chosen_kinds(None) else kinds,
             )
         )
 

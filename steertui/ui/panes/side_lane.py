@@ -22,7 +22,8 @@ class SideLanePane(Pane):
             self.caption(kind.title)
             self.put(paragraph(kind.explanation, width, view.palette.muted))
             return
-        self.caption(kind.title, kind.caption if kind.push == "none" or reply.used() else "no push yet, so the same")
+        caption = reply.started.caption(reply.started.lanes[lane])
+        self.caption(kind.title, caption if kind.push == "none" or reply.used() else "no push yet, so the same")
         if not self._drawing or self._drawing[0] is not reply:
             self._drawing = reply, LaneDrawing(reply, lane)
             self.put([])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from steertui.engine.lanes import STEERED, chosen_kinds
 from steertui.engine.transcript import Reply, Transcript
 from steertui.ui.render.palette import Palette
 
@@ -21,3 +22,11 @@ class View:
     tint: Tint
     palette: Palette
     title: str = "Chat"
+    next_lanes: tuple[str, ...] | None = None
+    """The lanes that the user has chosen for the next reply, if not the usual ones."""
+
+    def side_kinds(self) -> tuple[str, ...]:
+        """Give the side lanes that get a pane: those of the reply, or else those that the next one will have."""
+        if self.reply and not self.reply.started.sweep:
+            return tuple(lane.kind for lane in self.reply.started.lanes[STEERED + 1 :])
+        return chosen_kinds(self.next_lanes)[STEERED + 1 :]

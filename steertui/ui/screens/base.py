@@ -13,7 +13,7 @@ from textual.strip import Strip
 from steertui.common import paths
 from steertui.common.errors import UserError, explain
 from steertui.common.text import printable
-from steertui.engine.lanes import side_kinds
+from steertui.engine.lanes import KINDS, side_kinds
 from steertui.ui import keys
 from steertui.ui.dialogs.form import TextDialog
 from steertui.ui.keymap import Keymap
@@ -38,13 +38,15 @@ class ChatScreenBase(Screen[None]):
     def __init__(self, keymap: Keymap, more_tabs: Sequence[str] = ()) -> None:
         super().__init__()
         self.keymap = keymap
-        self._tabs = [*side_kinds(), *more_tabs]
-        self.tab = self._tabs[0]
+        self._more_tabs = more_tabs
+        self.tab = self._first_tab = side_kinds()[0]
         self.tint: Tint = "strength"
         self.header, self.hints, self.tab_bar = Header(), Hints(), Tabs()
         self.chat, self.sweep, self.faders = ChatPane(), SweepPane(), FadersPane()
         self.side_lanes = {kind: SideLanePane(kind) for kind in side_kinds()}
         self.side_lanes[self.tab].add_class("first")
+        for kind, side_pane in self.side_lanes.items():
+            side_pane.set_class(not KINDS[kind].usual, "absent")
         self.inspector = InspectorPane()
 
     @property
@@ -83,12 +85,14 @@ class ChatScreenBase(Screen[None]):
 
     def draw_panes(self, view: View, after: Sequence[Strip] = ()) -> None:
         if self.tab not in self._open_tabs(view):
-            self.tab = self._tabs[0]
+            self.tab = self._first_tab
         self.set_class(view.cursor is not None, "inspecting")
         self.set_class(bool(view.reply and view.reply.started.sweep), "sweeping")
         self.set_class(self.tab == "sessions", "tab-sessions")
         for tab, pane in {**self.side_lanes, "token": self.inspector}.items():
             pane.set_class(tab == self.tab, "chosen")
+        for kind, side_pane in self.side_lanes.items():
+            side_pane.set_class(kind not in view.side_kinds(), "absent")
         self.tab_bar.show(self._open_tabs(view), self.tab, self.keymap["next_tab"], view.palette)
         if self.has_class("sweeping"):
             self.sweep.show(view)
@@ -165,4 +169,4 @@ class ChatScreenBase(Screen[None]):
             self.warn("There is nothing to export yet.")
 
     def _open_tabs(self, view: View) -> list[str]:
-        return list(self._tabs) if view.cursor is None else [*self.side_lanes, "token"]
+        return [*view.side_kinds(), *(self._more_tabs if view.cursor is None else ["token"])]

@@ -178,7 +178,8 @@ class LiveScreen(ChatScreenBase):
             return View(transcript, last, len(last.tokens), not all(last.endings), None, self.tint, self.palette, title)
         reply = live_state.shown
         count = len(reply.tokens) if reply else 0
-        return View(live_state.transcript, reply, count, live_state.running(reply), cursor, self.tint, self.palette)
+        running, lanes = live_state.running(reply), self.service.options.lanes
+        return View(live_state.transcript, reply, count, running, cursor, self.tint, self.palette, next_lanes=lanes)
 
     def draw(self) -> None:
         view, live_state, palette, keymap = self.view(), self.live_state, self.palette, self.keymap

@@ -80,12 +80,16 @@ function place(row, setting) {
 
 const show = {
   lanes(kinds) {
-    for (const [title, caption] of kinds.slice(lanes.length)) {
+    while (lanes.length > kinds.length) lanes.pop().closest("article").remove();
+    while (lanes.length < kinds.length) {
       const article = find("live").appendChild(find("lane").content.firstElementChild.cloneNode(true));
-      article.querySelector("span").textContent = title;
-      article.querySelector("small").textContent = caption;
       lanes.push(article.querySelector(".lane"));
     }
+    kinds.forEach(([title, caption], number) => {
+      const heading = lanes[number].closest("article").querySelector("h2");
+      heading.querySelector("span").textContent = title;
+      heading.querySelector("small").textContent = caption;
+    });
     find("live").style.setProperty("--side-lanes", lanes.length - 1);
   },
   model: (text) => (find("model").textContent = text),
