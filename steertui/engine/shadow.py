@@ -50,10 +50,19 @@ def _likeliest(model: Model, log_probabilities: Floats, count: int) -> tuple[tup
 def _breakdown(reply: Reply, index: int, token: int, surprise: float) -> fluency.Breakdown | None:
     if not reply.pushed_by(index):
         return None
-    start = max(0, index + 1 - fluency.WINDOW)
-    surprises = [reading.surprise for reading in map(reply.reading, range(start, index)) if reading]
-    text = "".join(reply.texts[STEERED][start:index])
-    return fluency.breakdown(text, [*reply.ids[STEERED][start:index], token], [*surprises, surprise])
+
+    def last(count: int) -> tuple[list[int], list[float]]:
+        start = max(0, index + 1 - count)
+        surprises = [reading.surprise for reading in map(reply.reading, range(start, index)) if reading]
+        return [*reply.ids[STEERED][start:index], token], [*surprises, surprise]
+
+    text = "".join(reply.texts[STEERED][max(0, index + 1 - fluency.WINDOW) : index])
+    if found := fluency.breakdown(text, *last(fluency.WINDOW)):
+        return found
+    # Sampled tokens are surprising even unsteered. Logs of formats 1 and 2, which name no version, had no such check.
+    if index >= fluency.STRETCH and not reply.started.options.temperature and reply.started.steertui:
+        return fluency.stretch_breakdown(*last(fluency.STRETCH))
+    return None
 
 
 def _along(direction: Direction, step: Step) -> float:

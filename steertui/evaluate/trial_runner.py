@@ -22,7 +22,7 @@ from steertui.model.model import Model
 from steertui.model.sampling_settings import CUTS
 from steertui.model.thinking import parts
 from steertui.scoring import scorers
-from steertui.scoring.fluency import breakdown
+from steertui.scoring.fluency import RULE, breakdown
 
 ROWS = 64
 """The number of rows in a batch that no chat has to wait behind."""
@@ -137,7 +137,7 @@ class TrialRunner:
         outcomes = {trial: ScoredSample(known[trial], *known[trial].traits[self._score_key(trial)]) for trial in trials}
         # The fluency check takes as long as generating, and can't change a score of 0.
         with_trait = [outcome.sample for outcome in outcomes.values() if outcome.trait or outcome.thinking_trait]
-        yield from subjob(self._check_fluency([sample for sample in with_trait if sample.fluent is None]), 0.8, 1)
+        yield from subjob(self._check_fluency([sample for sample in with_trait if sample.needs_fluency_check]), 0.8, 1)
         return outcomes
 
     def _generate(self, trials: Sequence[Trial]) -> Job[None]:
@@ -153,7 +153,7 @@ class TrialRunner:
                 thinking, answer = parts(reply.text, markers, starts_thinking, unfinished=capped and options.thinking)
                 sample = Sample(trial, reply.text[thinking].strip(), reply.text[answer], reply.tokens, capped)
                 if not (reply.fluent and request.push):  # Only a pushed reply can be strange to the model.
-                    sample.fluent = reply.fluent
+                    sample.fluent, sample.fluency_rule = reply.fluent, RULE
                 self._by_trial[trial] = sample
                 self._saved.append(sample)
             self.save()
@@ -184,6 +184,7 @@ class TrialRunner:
             unsteered = yield from subjob(job, done / len(samples), (done + len(batch)) / len(samples))
             for sample, completion in zip(samples[done:], unsteered, strict=False):
                 sample.fluent = not breakdown(sample.answer, sample.tokens, completion.surprise[: len(sample.tokens)])
+                sample.fluency_rule = RULE
             self.save()
             done += len(batch)
 

@@ -5,12 +5,20 @@ from typing import Literal, TypeAlias
 
 Breakdown: TypeAlias = Literal["loop", "salad"]
 
+RULE = 2
+"""The version of `breakdown`, which a run saves with each reply. Version 1 checked no stretches."""
 WINDOW = 40
 """How many of a running reply's last tokens the live signal looks at."""
+STRETCH = 64
+"""A reply with more tokens is also checked in every stretch of this many, since a good start would hide a bad end."""
 
 _MIN_TOKENS = 12
 _MAX_REPEATED = 0.3
 _MAX_SURPRISE = 2.8
+# These two were chosen on the development replies of the `fluency` benchmark. Code and lists repeat more within a
+# stretch than over a whole reply, and sound text is surprising only briefly.
+_MAX_STRETCH_REPEATED = 0.4
+_MAX_STRETCH_SURPRISE = 2.2
 # Turning to another language costs a few very surprising tokens, and breaks nothing.
 _SURPRISE_CAP = 10.0
 
@@ -23,7 +31,17 @@ def breakdown(text: str, tokens: Sequence[int], surprise: Sequence[float] = ()) 
         return "loop"
     if strangeness(surprise) > _MAX_SURPRISE:
         return "salad"
+    for start in range(len(tokens) - STRETCH + 1) if len(tokens) > STRETCH else ():
+        if found := stretch_breakdown(tokens[start : start + STRETCH], surprise[start : start + STRETCH]):
+            return found
     return None
+
+
+def stretch_breakdown(tokens: Sequence[int], surprise: Sequence[float]) -> Breakdown | None:
+    """Say how one stretch of a long, greedy reply has broken down, if it has."""
+    if repeated_share(tokens) > _MAX_STRETCH_REPEATED:
+        return "loop"
+    return "salad" if strangeness(surprise) > _MAX_STRETCH_SURPRISE else None
 
 
 def strangeness(surprise: Sequence[float]) -> float:

@@ -255,3 +255,15 @@ def test_the_code_experiment_writes_its_report(model, tmp_path):
     sides = [run_to_end(grid.measure(model, "numpy", sign, small)) for sign in (1, -1)]
     report = write_report(sides * 2, model.setup, small, tmp_path).read_text()
     assert "| NumPy | CuPy |" in report and "| CuPy | NumPy |" in report
+
+
+def test_a_long_reply_that_an_earlier_release_saved_as_fluent_is_checked_again(scripted, lab_for):
+    scripted(lambda *trial: ("happy", 0))
+    trial = Trial(GOAL["tuning"][0], 2, 1.0)
+    with lab_for() as runner:
+        saved = run_to_end(runner.outcomes([trial]))[trial]
+        assert saved.score == 1
+        saved.sample.tokens, saved.sample.fluency_rule = (*range(200), *[7, 8] * 30), 1
+        runner.save()
+    with lab_for() as runner:
+        assert run_to_end(runner.outcomes([trial]))[trial].score == 0
