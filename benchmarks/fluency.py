@@ -10,7 +10,7 @@ from steertui.engine.options import Options
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
 from steertui.runtime.steerable_model import load_model
-from steertui.scoring.fluency import breakdown
+from steertui.scoring.fluency import breakdown_anywhere
 
 REPLIES = Path(__file__).with_name("labelled_replies.jsonl")
 _ROWS = 16
@@ -30,7 +30,7 @@ def run(model: str) -> None:
         raise SystemExit(f"There are labelled replies only for {', '.join(sorted(labelled))}.")
     loaded = load_model(LoadOptions(model))
     print("| replies | agrees | broken ones passed | readable ones failed |\n|---|---|---|---|")
-    for split in ("check", "development"):
+    for split in sorted({reply.split for reply in replies if reply.model == model}):
         fluent = _fluent(loaded, [reply for reply in replies if (reply.model, reply.split) == (model, split)])
         broken = [passed for reply, passed in fluent if not reply.readable]
         readable = [not passed for reply, passed in fluent if reply.readable]
@@ -52,7 +52,6 @@ def _fluent(model: Model, replies: list[LabelledReply]) -> list[tuple[LabelledRe
         options = Options(max_tokens=max(len(request.given) for request in requests))
         unsteered = run_to_end(completions.complete(model, requests, options, _ROWS))
         for reply, request, completion in zip(batch, requests, unsteered, strict=True):
-            results.append(
-                (reply, not breakdown(reply.reply, request.given, completion.surprise[: len(request.given)]))
-            )
+            pieces, surprise = [*map(model.chat.piece, request.given)], completion.surprise[: len(request.given)]
+            results.append((reply, not breakdown_anywhere(reply.reply, request.given, pieces, surprise)))
     return results

@@ -37,7 +37,7 @@ def take_reading(model: Model, reply: Reply, step: Step, alternatives: int = ALT
         steered=_likeliest(model, steered, alternatives),
         shadow=_likeliest(model, shadow, alternatives),
         along={name: _along(direction, step) for name, direction in directions.items()},
-        breakdown=_breakdown(reply, step.index, token, surprise),
+        breakdown=_breakdown(model, reply, step.index, token, surprise),
     )
 
 
@@ -47,21 +47,18 @@ def _likeliest(model: Model, log_probabilities: Floats, count: int) -> tuple[tup
     return tuple((model.chat.piece(token), round(math.exp(log_probabilities[token]), 4)) for token in top)
 
 
-def _breakdown(reply: Reply, index: int, token: int, surprise: float) -> fluency.Breakdown | None:
+def _breakdown(model: Model, reply: Reply, index: int, token: int, surprise: float) -> fluency.Breakdown | None:
     if not reply.pushed_by(index):
         return None
-
-    def last(count: int) -> tuple[list[int], list[float]]:
-        start = max(0, index + 1 - count)
-        surprises = [reading.surprise for reading in map(reply.reading, range(start, index)) if reading]
-        return [*reply.ids[STEERED][start:index], token], [*surprises, surprise]
-
-    text = "".join(reply.texts[STEERED][max(0, index + 1 - fluency.WINDOW) : index])
-    if found := fluency.breakdown(text, *last(fluency.WINDOW)):
+    start = max(0, index + 1 - fluency.STRETCH)
+    tokens, pieces = [*reply.ids[STEERED][start:index], token], reply.texts[STEERED][start:index]
+    surprises = [*(reading.surprise for reading in map(reply.reading, range(start, index)) if reading), surprise]
+    text = "".join(pieces[1 - fluency.WINDOW :])
+    if found := fluency.breakdown(text, tokens[-fluency.WINDOW :], surprises[-fluency.WINDOW :]):
         return found
     # Sampled tokens are surprising even unsteered. Logs of formats 1 and 2, which name no version, had no such check.
     if index >= fluency.STRETCH and not reply.started.options.temperature and reply.started.steertui:
-        return fluency.stretch_breakdown(*last(fluency.STRETCH))
+        return fluency.stretch_breakdown(tokens, [*pieces, model.chat.piece(token)], surprises)
     return None
 
 

@@ -13,7 +13,7 @@ from steertui.common.errors import UserError, cannot_write
 from steertui.directions import store
 from steertui.directions.trial import Trial
 from steertui.model.setup import Setup
-from steertui.scoring.fluency import RULE, STRETCH
+from steertui.scoring.fluency import STRETCH
 from steertui.scoring.statistics import Estimate
 
 FORMAT = 1
@@ -31,12 +31,12 @@ class Sample(Struct, omit_defaults=True):
     """Whether the reply is fluent, or None until a score depends on that."""
     traits: dict[str, tuple[float, float]] = {}
     """The traits of the answer and the thinking, by a digest of the scorer. A failed judgement leaves nothing here."""
-    fluency_rule: int = 1
-    """The version of the check that decided `fluent`."""
+    stretches_checked: bool = False
+    """Whether `fluent` takes each stretch of the reply into account."""
 
     @property
     def needs_fluency_check(self) -> bool:
-        return self.fluent is None or (self.fluent and self.fluency_rule < RULE and len(self.tokens) > STRETCH)
+        return self.fluent is None or (self.fluent and len(self.tokens) > STRETCH and not self.stretches_checked)
 
 
 class Cell(Struct, frozen=True):

@@ -22,7 +22,7 @@ from steertui.model.model import Model
 from steertui.model.sampling_settings import CUTS
 from steertui.model.thinking import parts
 from steertui.scoring import scorers
-from steertui.scoring.fluency import RULE, breakdown
+from steertui.scoring.fluency import breakdown_anywhere
 
 ROWS = 64
 """The number of rows in a batch that no chat has to wait behind."""
@@ -153,7 +153,7 @@ class TrialRunner:
                 thinking, answer = parts(reply.text, markers, starts_thinking, unfinished=capped and options.thinking)
                 sample = Sample(trial, reply.text[thinking].strip(), reply.text[answer], reply.tokens, capped)
                 if not (reply.fluent and request.push):  # Only a pushed reply can be strange to the model.
-                    sample.fluent, sample.fluency_rule = reply.fluent, RULE
+                    sample.fluent = reply.fluent
                 self._by_trial[trial] = sample
                 self._saved.append(sample)
             self.save()
@@ -183,8 +183,10 @@ class TrialRunner:
             job = completions.complete(self.model, batch, longest, self._rows)
             unsteered = yield from subjob(job, done / len(samples), (done + len(batch)) / len(samples))
             for sample, completion in zip(samples[done:], unsteered, strict=False):
-                sample.fluent = not breakdown(sample.answer, sample.tokens, completion.surprise[: len(sample.tokens)])
-                sample.fluency_rule = RULE
+                pieces = [self.model.chat.piece(token) for token in sample.tokens]
+                surprise = completion.surprise[: len(sample.tokens)]
+                sample.fluent = not breakdown_anywhere(sample.answer, sample.tokens, pieces, surprise)
+                sample.stretches_checked = True
             self.save()
             done += len(batch)
 

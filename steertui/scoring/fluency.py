@@ -5,20 +5,17 @@ from typing import Literal, TypeAlias
 
 Breakdown: TypeAlias = Literal["loop", "salad"]
 
-RULE = 2
-"""The version of `breakdown`, which a run saves with each reply. Version 1 checked no stretches."""
 WINDOW = 40
 """How many of a running reply's last tokens the live signal looks at."""
-STRETCH = 64
+STRETCH = 96
 """A reply with more tokens is also checked in every stretch of this many, since a good start would hide a bad end."""
 
 _MIN_TOKENS = 12
 _MAX_REPEATED = 0.3
 _MAX_SURPRISE = 2.8
-# These two were chosen on the development replies of the `fluency` benchmark. Code and lists repeat more within a
-# stretch than over a whole reply, and sound text is surprising only briefly.
-_MAX_STRETCH_REPEATED = 0.4
-_MAX_STRETCH_SURPRISE = 2.2
+# These two were chosen on the development replies of the `fluency` benchmark.
+_MAX_STRETCH_SURPRISE = 1.2
+_MAX_SURPRISE_WITHIN_WORDS = 0.3
 # Turning to another language costs a few very surprising tokens, and breaks nothing.
 _SURPRISE_CAP = 10.0
 
@@ -31,17 +28,42 @@ def breakdown(text: str, tokens: Sequence[int], surprise: Sequence[float] = ()) 
         return "loop"
     if strangeness(surprise) > _MAX_SURPRISE:
         return "salad"
-    for start in range(len(tokens) - STRETCH + 1) if len(tokens) > STRETCH else ():
-        if found := stretch_breakdown(tokens[start : start + STRETCH], surprise[start : start + STRETCH]):
+    return None
+
+
+def breakdown_anywhere(
+    text: str, tokens: Sequence[int], pieces: Sequence[str], surprise: Sequence[float]
+) -> Breakdown | None:
+    """Say how a finished reply has broken down, as a whole or in any stretch. `pieces` is each token's text."""
+    found = breakdown(text, tokens, surprise)
+    if found or len(tokens) <= STRETCH:
+        return found
+    for start in range(len(tokens) - STRETCH + 1):
+        stretch = slice(start, start + STRETCH)
+        if found := stretch_breakdown(tokens[stretch], pieces[stretch], surprise[stretch]):
             return found
     return None
 
 
-def stretch_breakdown(tokens: Sequence[int], surprise: Sequence[float]) -> Breakdown | None:
-    """Say how one stretch of a long, greedy reply has broken down, if it has."""
-    if repeated_share(tokens) > _MAX_STRETCH_REPEATED:
+def stretch_breakdown(tokens: Sequence[int], pieces: Sequence[str], surprise: Sequence[float]) -> Breakdown | None:
+    """Say how one stretch of a long, greedy reply has broken down, if it has.
+
+    A push toward a style makes the choice of words surprising, so surprise alone would fail sound poetry or slang. A
+    push that is too strong also makes up words, which shows as surprise at the tokens that continue a word.
+    """
+    if repeated_share(tokens) > _MAX_REPEATED:
         return "loop"
-    return "salad" if strangeness(surprise) > _MAX_STRETCH_SURPRISE else None
+    continues = [False, *map(_continues_word, pieces, pieces[1:])]
+    within_words = [nats if is_within else 0.0 for nats, is_within in zip(surprise, continues, strict=False)]
+    if strangeness(surprise) > _MAX_STRETCH_SURPRISE and strangeness(within_words) > _MAX_SURPRISE_WITHIN_WORDS:
+        return "salad"
+    return None
+
+
+def _continues_word(before: str, piece: str) -> bool:
+    """Only letters that have a case count. Scripts such as Han have none, and no spaces to show where a word starts."""
+    last, first = before[-1:], piece[:1]
+    return first.lower() != first.upper() and (last.lower() != last.upper() or last in ("'", "-"))
 
 
 def strangeness(surprise: Sequence[float]) -> float:

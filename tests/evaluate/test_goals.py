@@ -263,7 +263,7 @@ def test_a_long_reply_that_an_earlier_release_saved_as_fluent_is_checked_again(s
     with lab_for() as runner:
         saved = run_to_end(runner.outcomes([trial]))[trial]
         assert saved.score == 1
-        saved.sample.tokens, saved.sample.fluency_rule = (*range(200), *[7, 8] * 30), 1
+        saved.sample.tokens, saved.sample.stretches_checked = (*range(200), *[7, 8] * 30), False
         runner.save()
     with lab_for() as runner:
         assert run_to_end(runner.outcomes([trial]))[trial].score == 0

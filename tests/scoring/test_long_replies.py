@@ -11,24 +11,35 @@ from hypothesis import strategies as st
 from benchmarks.fluency import REPLIES, LabelledReply
 from steertui.common import paths
 from steertui.scoring import fluency
-from steertui.scoring.fluency import STRETCH, breakdown
+from steertui.scoring.fluency import STRETCH, breakdown_anywhere
 from steertui.sessions import reader
 from tests.support import Chat, ask, findings, records, rewrite
 
 
+def verdict(*parts):
+    """Each part is a token's text, its surprise, and how many such tokens there are. No token repeats."""
+    pieces, surprise = zip(*((piece, nats) for piece, nats, count in parts for _ in range(count)), strict=True)
+    return breakdown_anywhere("", range(len(pieces)), pieces, surprise)
+
+
 @given(st.integers(0, 300), st.integers(1, 300))
 def test_a_bad_stretch_is_found_wherever_it_lies(before, after):
-    length = before + STRETCH + after
-    surprise = [0.5] * before + [2.4] * STRETCH + [0.5] * after
-    assert breakdown("", range(length), surprise) == "salad"
-    looping = [*range(10, 10 + before), *[1, 2, 3, 4] * (STRETCH // 4), *range(1000, 1000 + after)]
-    assert breakdown("", looping, [0.5] * length) == "loop"
-    assert breakdown("", range(length), [0.5] * length) is None
+    assert verdict((" word", 0.5, before), ("gib", 2.4, STRETCH), (" word", 0.5, after)) == "salad"
+    looping = [*range(10, 10 + before), *[1, 2, 3, 4] * 12, *range(1000, 1000 + STRETCH + after)]
+    assert breakdown_anywhere("", looping, [" word"] * len(looping), [0.5] * len(looping)) == "loop"
 
 
-def test_a_brief_surprise_such_as_a_turn_to_another_language_is_no_breakdown():
-    assert breakdown("", range(256), [1.0] * 100 + [12.0] * 5 + [1.0] * 151) is None
-    assert breakdown("", range(STRETCH), [2.4] * STRETCH) is None
+@pytest.mark.parametrize(
+    "parts",
+    [
+        pytest.param([(" moonlit", 2.4, 256)], id="a surprising choice of real words"),
+        pytest.param([("слов", 1.0, 256)], id="a language whose words take many tokens"),
+        pytest.param([("海", 2.4, 256)], id="a script without spaces"),
+        pytest.param([(" word", 1.0, 100), ("mot", 12.0, 2), (" mot", 1.0, 150)], id="a turn to another language"),
+    ],
+)
+def test_what_is_only_unusual_is_no_breakdown(parts):
+    assert verdict(*parts) is None
 
 
 def test_the_labelled_replies_that_check_the_rule_share_no_prompt_with_those_that_chose_it():
@@ -41,6 +52,7 @@ def test_the_labelled_replies_that_check_the_rule_share_no_prompt_with_those_tha
 def warned(model, monkeypatch):
     """Generate a reply in which only a long stretch can break down, and give the indices of its warnings."""
     monkeypatch.setattr(fluency, "breakdown", lambda *reply: None)
+    monkeypatch.setattr(fluency, "_continues_word", lambda *pieces: True)
 
     def generate(**options):
         with closing(Chat(replace(model, end_tokens=frozenset()), a=1)) as chat:
