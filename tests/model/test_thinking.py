@@ -26,7 +26,7 @@ from steertui.runtime.visitors.queue import RequestQueue
 from steertui.runtime.visitors.requests import TextAdded, VisitorRequest
 from steertui.sessions import consistency, export, reader
 from tests import tiny
-from tests.support import Chat, ask, findings, records, rewrite
+from tests.support import Chat, ask, findings, records, rewrite, state
 
 ANALYSIS, FINAL = "<|channel|>analysis<|message|>", "<|channel|>final<|message|>"
 NEXT = "<|end|><|start|>assistant"
@@ -215,8 +215,8 @@ def test_a_template_has_a_thinking_mode_if_it_has_a_switch_or_always_thinks(temp
 def test_replies_that_were_logged_without_markers_verify_and_branch_as_they_were(
     family_model, dictate, monkeypatch, family, text, answer
 ):
-    def plan_without_markers(model, transcript, request):
-        return structs.replace(plan(model.with_think_tags_only(), transcript, request), markers=None, steertui="")
+    def plan_without_markers(model, *arguments):
+        return structs.replace(plan(model.with_think_tags_only(), *arguments), markers=None, steertui="")
 
     model = family_model(family)
     dictate(model, FAMILIES[family][2])
@@ -269,7 +269,8 @@ def test_real_templates_think_when_asked_and_verify_on_a_later_day(model, monkey
     model, transcript = replace(model, chat=chat), Transcript()
     assert chat.can_think and chat.turn_end() == set(chat.encode(end))
     for thinking, system, history in itertools.product([False, True], ["", "Be brief."], [(), (("First.", "Yes."),)]):
-        started = plan(model, transcript, replace(ask("Second.", thinking=thinking, system=system), history=history))
+        request = replace(ask("Second.", thinking=thinking, system=system), history=history)
+        started = plan(model, transcript, request, state())
         transcript.apply(started)
         prompt = chat.decode(started.prompt_ids, special=True)
         assert (asks_to_think in prompt) == thinking and not started.starts_thinking

@@ -70,6 +70,7 @@ async def test_the_screen_is_as_it_was(name, running, monkeypatch, tmp_path):
         await until(lambda: all(pane.entries for pane in app.screen.query(SessionsPane)))
         if start == "chat":
             live = app.live
+            await until(lambda: not live.live_state._switches)  # The worker's new session would replace the demo.
             live.live_state.transcript, live.live_state.head, live.live_state.shown = demo.transcript, reply, reply
             live.steering.update(lambda _: reply.state_at(len(reply.tokens)))
             live.draw()
