@@ -39,7 +39,7 @@ class ChatScreenBase(Screen[None]):
         super().__init__()
         self.keymap = keymap
         self._more_tabs = more_tabs
-        self.tab = self._first_tab = side_kinds()[0]
+        self.tab = side_kinds()[0]
         self.tint: Tint = "strength"
         self.header, self.hints, self.tab_bar = Header(), Hints(), Tabs()
         self.chat, self.sweep, self.faders = ChatPane(), SweepPane(), FadersPane()
@@ -84,16 +84,17 @@ class ChatScreenBase(Screen[None]):
         self.draw()
 
     def draw_panes(self, view: View, after: Sequence[Strip] = ()) -> None:
-        if self.tab not in self._open_tabs(view):
-            self.tab = self._first_tab
+        tabs = self._open_tabs(view)
+        if self.tab not in tabs:
+            self.tab = tabs[0]
         self.set_class(view.cursor is not None, "inspecting")
         self.set_class(bool(view.reply and view.reply.started.sweep), "sweeping")
         self.set_class(self.tab == "sessions", "tab-sessions")
         for tab, pane in {**self.side_lanes, "token": self.inspector}.items():
             pane.set_class(tab == self.tab, "chosen")
         for kind, side_pane in self.side_lanes.items():
-            side_pane.set_class(kind not in view.side_kinds(), "absent")
-        self.tab_bar.show(self._open_tabs(view), self.tab, self.keymap["next_tab"], view.palette)
+            side_pane.set_class(kind not in tabs, "absent")
+        self.tab_bar.show(tabs, self.tab, self.keymap["next_tab"], view.palette)
         if self.has_class("sweeping"):
             self.sweep.show(view)
             return
