@@ -10,7 +10,6 @@ from steertui.engine.options import Options
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
 from steertui.runtime.steerable_model import load_model
-from steertui.scoring.fluency import breakdown_anywhere
 
 REPLIES = Path(__file__).with_name("labelled_replies.jsonl")
 _ROWS = 16
@@ -42,16 +41,13 @@ def run(model: str) -> None:
 def _fluent(model: Model, replies: list[LabelledReply]) -> list[tuple[LabelledReply, bool]]:
     """Check each reply. Those of like length share a batch, which runs as long as its longest."""
     replies = sorted(replies, key=lambda reply: len(reply.reply))
-    results = []
+    results: list[tuple[LabelledReply, bool]] = []
     for start in range(0, len(replies), _ROWS):
         batch = replies[start : start + _ROWS]
         requests = [
             completions.CompletionRequest(model.chat.prompt(reply.prompt), given=tuple(model.chat.encode(reply.reply)))
             for reply in batch
         ]
-        options = Options(max_tokens=max(len(request.given) for request in requests))
-        unsteered = run_to_end(completions.complete(model, requests, options, _ROWS))
-        for reply, request, completion in zip(batch, requests, unsteered, strict=True):
-            pieces, surprise = [*map(model.chat.piece, request.given)], completion.surprise[: len(request.given)]
-            results.append((reply, not breakdown_anywhere(reply.reply, request.given, pieces, surprise)))
+        job = completions.check_fluency(model, requests, [reply.reply for reply in batch], Options(), _ROWS)
+        results += zip(batch, run_to_end(job), strict=True)
     return results

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from steertui.common.jobs import Job, subjob
 from steertui.engine.options import Options
 from steertui.engine.sampling import log_softmax
 from steertui.engine.token_loop import Row, Step, generate
 from steertui.model.model import Model
-from steertui.scoring.fluency import breakdown
+from steertui.scoring.fluency import breakdown, breakdown_anywhere
 from steertui.steering.pushes import Push
 
 
@@ -45,6 +45,19 @@ def complete(
         done = len(results) / len(requests)
         results += yield from subjob(_batch(model, batch, options), done, done + len(batch) / len(requests))
     return results
+
+
+def check_fluency(
+    model: Model, requests: Sequence[CompletionRequest], texts: Sequence[str], options: Options, rows: int
+) -> Job[list[bool]]:
+    """Have the unsteered model read each request's `given` reply, and say whether it is fluent to its end."""
+    longest = structs.replace(options, max_tokens=max(len(request.given) for request in requests))
+    unsteered = yield from complete(model, requests, longest, rows)
+    fluent = []
+    for request, text, completion in zip(requests, texts, unsteered, strict=True):
+        pieces = [model.chat.piece(token) for token in request.given]
+        fluent.append(not breakdown_anywhere(text, request.given, pieces, completion.surprise[: len(request.given)]))
+    return fluent
 
 
 def batches(

@@ -22,7 +22,6 @@ from steertui.model.model import Model
 from steertui.model.sampling_settings import CUTS
 from steertui.model.thinking import parts
 from steertui.scoring import scorers
-from steertui.scoring.fluency import breakdown_anywhere
 
 ROWS = 64
 """The number of rows in a batch that no chat has to wait behind."""
@@ -179,14 +178,13 @@ class TrialRunner:
         options, done = self.goal.options, 0
         requests = [CompletionRequest(self._prompt(sample.trial), given=sample.tokens) for sample in samples]
         for batch in completions.batches(self.model, requests, options, self._rows):
-            longest = msgspec.structs.replace(options, max_tokens=max(len(request.given) for request in batch))
-            job = completions.complete(self.model, batch, longest, self._rows)
-            unsteered = yield from subjob(job, done / len(samples), (done + len(batch)) / len(samples))
-            for sample, completion in zip(samples[done:], unsteered, strict=False):
-                pieces = [self.model.chat.piece(token) for token in sample.tokens]
-                surprise = completion.surprise[: len(sample.tokens)]
-                sample.fluent = not breakdown_anywhere(sample.answer, sample.tokens, pieces, surprise)
-                sample.stretches_checked = True
+            checked = samples[done : done + len(batch)]
+            job = completions.check_fluency(
+                self.model, batch, [sample.answer for sample in checked], options, self._rows
+            )
+            verdicts = yield from subjob(job, done / len(samples), (done + len(batch)) / len(samples))
+            for sample, fluent in zip(checked, verdicts, strict=True):
+                sample.fluent, sample.stretches_checked = fluent, True
             self.save()
             done += len(batch)
 
