@@ -5,7 +5,7 @@ PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run demo test monkey lint bench styles english_only golden_gate code_ecosystems told_to_lie peers
+.PHONY: run demo test monkey lint bench quality styles english_only golden_gate code_ecosystems told_to_lie peers
 
 run: $(READY)
 	$(BIN)/steertui --model $(MODEL)
@@ -27,6 +27,9 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks --model $(MODEL)
+
+quality: $(READY)
+	$(BIN)/python -m benchmarks.quality --model "$(MODEL)" $(FLAGS)
 
 # What the benchmarks compare with, each in an environment of its own. llama.cpp is compiled for this processor.
 peers:

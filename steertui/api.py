@@ -21,7 +21,7 @@ from steertui.engine.options import DEFAULTS, Options
 from steertui.engine.requests import MessageRequest
 from steertui.model.setup import Dtype, LoadOptions, Quantize
 from steertui.sessions import index, reader
-from steertui.steering.state import Setting, parse_settings
+from steertui.steering.state import Setting, parse_wanted
 
 if TYPE_CHECKING:
     from steertui.runtime.runtime import Runtime
@@ -40,6 +40,7 @@ class Direction:
     class_gap: float
     range: tuple[float, float]
     verdict: str
+    recommended: str | None = None
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Model:
         self, concept: StrPath, layer: int | str | None = None, calibrate: bool = True, rebuild: bool = False
     ) -> Direction:
         """Do what `steertui directions build` does. Without calibration it is quick, and the layer is provisional."""
-        from steertui.directions import prepare
+        from steertui.directions import prepare, report
         from steertui.directions.concept_reader import find_concept
 
         calibrate, rebuild = _checked("calibrate", calibrate, bool), _checked("rebuild", rebuild, bool)
@@ -88,10 +89,10 @@ class Model:
         parsed_concept, concept_text = find_concept(_path("concept", concept))
         layers = None if layer is None else str(layer)
         job = prepare.build_and_calibrate(self._model, parsed_concept, concept_text, layers, calibrate, rebuild)
-        built = msgspec.structs.replace(run_to_end(job).direction(), requests=parsed_concept.requests())
-        self._runtime.steering.update(lambda state: state.with_direction(built))
+        built = self._runtime.directions.install(parsed_concept, run_to_end(job))
         vector = np.frombuffer(built.vector, "<f4").copy()
-        return Direction(built.name, built.layer, vector, built.class_gap, built.range, built.verdict)
+        recommended = report.recommended_text(built)
+        return Direction(built.name, built.layer, vector, built.class_gap, built.range, built.verdict, recommended)
 
     @_as_user_errors()
     def generate(
@@ -109,8 +110,9 @@ class Model:
         moves = {}
         for token, move in _checked("at", {} if at is None else at, dict[Any, Any]).items():
             moves[_checked("a token in `at`", token, Count)] = _settings(f"at[{token}]", move)
-        request = MessageRequest(_checked("prompt", prompt, str), chosen, moves=moves)
-        self._runtime.steering.set_all(starting_settings)
+        prompt, resolve = _checked("prompt", prompt, str), self._runtime.resolve
+        request = MessageRequest(prompt, chosen, moves={token: resolve(move) for token, move in moves.items()})
+        self._runtime.steering.set_all(resolve(starting_settings))
         self._runtime.prepare(request)
         self._runtime.open_session()
         with closing(self._runtime.conversation) as conversation:
@@ -181,8 +183,9 @@ def _path(name: str, value: object) -> str:
     return path
 
 
-def _settings(name: str, strengths: object) -> dict[str, Setting]:
-    return parse_settings(_checked(name, strengths, dict[str, Any]))
+def _settings(name: str, strengths: object) -> dict[str, Setting | None]:
+    given = _checked(name, strengths, dict[str, Any])
+    return {fader.strip().lower(): parse_wanted(str(setting)) for fader, setting in given.items()}
 
 
 def _reply(reply: transcript.Reply, session: Path) -> Reply:

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from steertui.cli.main import run
+from steertui.common.jobs import run_to_end
 from steertui.model import hardware
+from steertui.model.encoder import load_encoder
 from steertui.model.setup import LoadOptions
 from steertui.runtime.conversation import Conversation
 from steertui.runtime.steerable_model import load_model
@@ -32,13 +34,26 @@ ROUNDED = {
 
 
 @pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
+def home(tmp_path, monkeypatch, encoder_folder):
+    monkeypatch.setenv("STEERTUI_ENCODER", str(encoder_folder))
     monkeypatch.setenv("STEERTUI_HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLORTERM", "truecolor")
     monkeypatch.setenv("TERM", "xterm-256color")
     monkeypatch.delenv("NO_COLOR", raising=False)
     return tmp_path / "home"
+
+
+@pytest.fixture(scope="session")
+def encoder_folder(tmp_path_factory):
+    """A random sentence encoder. It finds all texts alike, so every reply answers its prompt."""
+    return tiny.save_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture
+def real_encoder(monkeypatch):
+    monkeypatch.delenv("STEERTUI_ENCODER")
+    return run_to_end(load_encoder())
 
 
 @pytest.fixture(scope="session")
@@ -97,8 +112,7 @@ def concept_file(tmp_path):
 @pytest.fixture
 def lenient(monkeypatch):
     """All that a random model writes is word salad. With this it is fluent, so calibration finds a range."""
-    monkeypatch.setattr("steertui.engine.completions.breakdown", lambda *reply: None)
-    monkeypatch.setattr("steertui.scoring.fluency._SURPRISE_CAP", 1.0)
+    monkeypatch.setattr("steertui.engine.completions.breakdown_anywhere", lambda *reply: None)
 
 
 @dataclass

@@ -93,6 +93,15 @@ def tokenizer(template, pieces):
     )
 
 
+def save_encoder(folder):
+    tokens = tokenizer(None, pieces=False)
+    shape = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    torch.manual_seed(0)
+    transformers.BertModel(transformers.BertConfig(vocab_size=len(tokens), **shape)).save_pretrained(folder)
+    tokens.save_pretrained(folder)
+    return folder
+
+
 def save(name, folder, seed=0, context=1024, endless=True, varied=None, saved="float32"):
     """With `endless`, the model never picks an end token, so that replies have a known length. `varied` is JSON
     that changes its configuration, and with it the norms get random weights too. `saved` is its files' precision."""

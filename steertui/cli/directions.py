@@ -18,6 +18,8 @@ from steertui.steering.state import parse_strength
 
 if TYPE_CHECKING:
     from steertui.cli.headless import Progress
+    from steertui.directions.concept import Concept
+    from steertui.directions.new_concept import Description
     from steertui.directions.stored_direction import StoredDirection
     from steertui.model.model import Model
 
@@ -29,6 +31,9 @@ def build(
     *,
     model: flags.Model,
     concept: Annotated[str | None, flags.A_CONCEPT] = None,
+    name: str | None = None,
+    describe: str | None = None,
+    opposite: str | None = None,
     every: Annotated[bool, Parameter(name="--all", show_default=False)] = False,
     layer: str | None = None,
     rebuild: bool = False,
@@ -39,28 +44,51 @@ def build(
 
     Args:
         concept: A concept's name, its YAML file, or a table of contrast pairs. A file is added to your concepts.
+        name: The name of the concept that --describe makes.
+        describe: In place of --concept, one sentence such as "obsessed with lighthouses". The model writes examples.
+        opposite: A sentence for the negative pole. Without one, that is an ordinary reply.
         every: Build and calibrate every concept, as before a talk. Run it again to go on where it stopped.
         layer: Use this layer, counted from 0, and find only the range. With several, as in 10-14, it pushes at each.
         rebuild: Start again, without the layer that you pinned or tuned. The earlier direction is kept.
     """
     from steertui.cli.headless import Progress, load
+    from steertui.directions import new_concept
     from steertui.directions.concept_reader import find_concept
 
+    if [concept is not None, describe is not None, every].count(True) != 1:
+        raise UserError("Give one of these: a concept with --concept, a sentence with --describe, or --all.")
+    if describe is None and (name is not None or opposite is not None):
+        raise UserError("--name and --opposite go with --describe.")
     if every:
-        if concept is not None or layer is not None or rebuild:
-            raise UserError("--all takes every concept as it stands. Leave out --concept, --layer and --rebuild.")
+        if layer is not None or rebuild:
+            raise UserError("--all takes every concept as it stands. Leave out --layer and --rebuild.")
         _build_all(loading.of(model), json)
         return
-    if concept is None:
-        raise UserError("Name a concept with --concept, or build every one with --all.")
-    parsed_concept, concept_text = find_concept(concept)
     progress = Progress()
-    loaded = load(loading.of(model), progress)
+    if concept is not None:
+        parsed_concept, concept_text = find_concept(concept)
+        loaded = load(loading.of(model), progress)
+    else:
+        if name is None:
+            raise UserError("Name the new concept with --name.")
+        description = new_concept.described(name, describe or "", opposite or "")
+        loaded = load(loading.of(model), progress)
+        parsed_concept, concept_text = _write_examples(loaded, description, progress)
 
     from steertui.directions import prepare
 
     job = prepare.build_and_calibrate(loaded, parsed_concept, concept_text, layer, rebuild=rebuild)
     _run_and_describe(job, f"Building and calibrating {parsed_concept.name}", progress, json)
+
+
+def _write_examples(model: "Model", description: "Description", progress: "Progress") -> tuple["Concept", bytes]:
+    from steertui.directions.describe import describe
+
+    concept, text = run_to_end(
+        describe(model, description), partial(progress, f"Writing examples of {description.name}")
+    )
+    progress.say(f"Kept {len(concept.pairs or ())} pairs in {concept_files.available()[concept.name]}")
+    return concept, text
 
 
 def _build_all(load_options: LoadOptions, json: bool) -> None:

@@ -15,7 +15,7 @@ from steertui.engine.options import DEFAULTS, Options, Scope
 from steertui.model import setup
 from steertui.model.catalog import ALIASES
 from steertui.steering.direction import checked_name
-from steertui.steering.state import Setting, parse_assignment
+from steertui.steering.state import Setting, parse_settings, split_assignment
 
 if TYPE_CHECKING:
     from cyclopts.completion import CompletionContext
@@ -47,7 +47,9 @@ A_FADER = Parameter(completer=lambda _: sorted(concept_files.fader_names()))
 _MODEL = Parameter(help="An alias (tiny, smol, qwen8b, ...), a hub id or a folder.")
 Model: TypeAlias = Annotated[str, _MODEL, A_MODEL]
 AnyModel: TypeAlias = Annotated[str | None, _MODEL, A_MODEL]
-Assignment: TypeAlias = Annotated[str, Parameter(help="Such as joy=1.5, joy=clamp:0.5 or joy=ablate."), A_FADER]
+Assignment: TypeAlias = Annotated[
+    str, Parameter(help="Such as joy=1.5, joy=ease:3, joy=clamp:0.5 or joy=ablate."), A_FADER
+]
 Directions: TypeAlias = Annotated[
     Sequence[str],
     Parameter(help="NAME, or NAME=PATH for a direction or concept file. Repeatable.", show_default=False),
@@ -141,9 +143,14 @@ def extra_faders(typed: Sequence[str]) -> dict[str, Path | None]:
     return faders
 
 
-def settings(typed: Sequence[str], known: Collection[str]) -> dict[str, Setting]:
-    parsed = dict(map(parse_assignment, typed))
-    for name in parsed:
+def assignments(typed: Sequence[str], known: Collection[str]) -> dict[str, str]:
+    """Give what was typed for each fader in NAME=X."""
+    by_name = dict(map(split_assignment, typed))
+    for name in by_name:
         if name not in known:
             raise unknown("direction", name, known)
-    return parsed
+    return by_name
+
+
+def settings(typed: Sequence[str], known: Collection[str]) -> dict[str, Setting]:
+    return parse_settings(assignments(typed, known))

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from steertui.cli import flags
 from steertui.common.errors import UserError
 from steertui.directions import concept_files
-from steertui.steering.state import Setting, Steering
+from steertui.steering.state import Setting, Steering, parse_wanted
 
 
 def generate(
@@ -29,7 +29,7 @@ def generate(
 
     Args:
         prompt: The message to send.
-        set_: NAME=X, NAME=clamp:X or NAME=ablate sets a fader from the start. Repeatable.
+        set_: NAME=X sets a fader from the start. X is a number, recommended, ease:X, clamp:X or ablate. Repeatable.
         at: TOKEN:NAME=X moves a fader; that token is the first that may differ. Repeatable.
     """
     from steertui.cli.headless import Progress, ReplyPrinter, print_json
@@ -46,16 +46,18 @@ def generate(
     def known() -> set[str]:
         return {*extra, *concept_files.fader_names()}
 
-    settings, moves = flags.settings(set_, known()), _moves(at, known())
+    wanted, wanted_moves = _wanted(set_, known()), _moves(at, known())
     steering, progress = Steering(), Progress()
     with closing(ControlWatcher(control, steering, known, progress.say)) as watcher:
-        steering.set(settings)
+        steering.set({name: setting for name, setting in wanted.items() if setting})
         watcher.start()
         printer = ReplyPrinter(loading.of(model), steering, progress, stream=not json)
         for name, path in extra.items():
             printer.runtime.directions.add(name, path)
+        steering.set(printer.runtime.resolve({name: None for name, setting in wanted.items() if not setting}))
+        moves = {token: printer.runtime.resolve(move) for token, move in wanted_moves.items()}
         request = MessageRequest(prompt, options, moves=moves)
-        printer.prepare([*extra, *settings, *printer.runtime.prepare(request)])
+        printer.prepare([*extra, *wanted, *printer.runtime.prepare(request)])
         with closing(printer.runtime.conversation) as conversation:
             reply = printer.generate(request, side_lanes=json or options.lanes is not None)
             session = str(conversation.path)
@@ -87,11 +89,15 @@ def generate(
     progress.say(f"{reply.tokens_per_second():.1f} tok/s. Session: {session}")
 
 
-def _moves(typed: Sequence[str], known: Collection[str]) -> dict[int, dict[str, Setting]]:
-    moves: dict[int, dict[str, Setting]] = {}
+def _wanted(typed: Sequence[str], known: Collection[str]) -> dict[str, Setting | None]:
+    return {name: parse_wanted(value) for name, value in flags.assignments(typed, known).items()}
+
+
+def _moves(typed: Sequence[str], known: Collection[str]) -> dict[int, dict[str, Setting | None]]:
+    moves: dict[int, dict[str, Setting | None]] = {}
     for argument in typed:
         token, colon, assignment = argument.partition(":")
         if not colon or not token.strip().isdecimal() or len(token) > 9:
             raise UserError(f"Expected --at TOKEN:NAME=X, such as 20:joy=1.5, not {argument!r}.")
-        moves.setdefault(int(token), {}).update(flags.settings([assignment], known))
+        moves.setdefault(int(token), {}).update(_wanted([assignment], known))
     return moves

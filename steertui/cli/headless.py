@@ -106,8 +106,8 @@ class ReplyPrinter:
                     self._printed[number] += len(new)
 
     def _report(self, status: BuildStatus) -> None:
-        if status.stage == "building":
-            self._progress(f"Building {status.name}", status.share)
+        if status.stage in ("building", "calibrating"):
+            self._progress(f"{status.stage.capitalize()} {status.name}", status.share)
         elif status.stage == "failed" and self.runtime.conversation.busy:
             self._progress.say(status.problem)
         elif status.stage == "failed":

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Annotated, Self
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_vali
 from steertui.common.errors import UserError
 from steertui.directions.pair_splitting import without_prompts
 from steertui.directions.prompt_sets import BUILDING, CALIBRATION, VERDICT, gist
+from steertui.scoring.judge import Trait
 from steertui.scoring.scorers import ScorerSpec
 from steertui.steering.direction import PROVISIONAL_RANGE, checked_name
 
@@ -50,6 +52,8 @@ class Concept(StrictModel):
     strength: Annotated[float, Field(gt=0, le=100)] = PROVISIONAL_RANGE[1]
     """The strength, of either sign, up to which its fader is taken to be fluent until it is calibrated."""
     scorer: ScorerSpec | None = None
+    trait: Text | None = None
+    """A few words for the positive pole. Without a scorer, a reply shows the trait only if it comes near them."""
     ask: Sides | None = None
     """What one would add to a prompt to get each pole by asking. A confirmation reports how well that does."""
     questions: Annotated[tuple[Text, ...], Field(min_length=len(CALIBRATION), max_length=5000)] | None = None
@@ -98,6 +102,10 @@ class Concept(StrictModel):
             return list(self.prompts.positive), list(self.prompts.negative)
         pairs = self.pairs or ([self.system] if self.system else [])
         return [pair.positive for pair in pairs], [pair.negative for pair in pairs]
+
+    def trait_of(self, sign: int, positive: Sequence[str], negative: Sequence[str]) -> Trait:
+        """Give what a judge looks for at one pole. The texts are those that the direction was built from."""
+        return Trait(sign, self.scorer, positive, negative, self.trait or "")
 
     def requests(self) -> tuple[str, str]:
         """Give the words in which one would simply ask for the negative pole, and for the positive one."""

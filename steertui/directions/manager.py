@@ -6,11 +6,14 @@ from pathlib import Path
 
 from msgspec import structs
 
+from steertui.common import notices
 from steertui.common.errors import UserError, explain, unknown
-from steertui.common.jobs import Job
-from steertui.directions import concept_files, prepare, store
+from steertui.common.jobs import Job, subjob
+from steertui.directions import concept_files, prepare, report, store
 from steertui.directions.concept import Concept
 from steertui.directions.concept_reader import read_concept
+from steertui.directions.describe import describe
+from steertui.directions.new_concept import Description
 from steertui.directions.spare_time import SpareTime
 from steertui.directions.status import BuildStatus
 from steertui.directions.stored_direction import StoredDirection
@@ -19,6 +22,9 @@ from steertui.model.model import Model
 from steertui.saes import layouts
 from steertui.steering.direction import Direction
 from steertui.steering.state import Setting, Steering, SteeringState
+
+_WRITING_SHARE = 0.6
+"""The part of a described fader's build that goes into writing its examples."""
 
 
 class DirectionManager:
@@ -50,6 +56,28 @@ class DirectionManager:
         """Add a fader for the user, so that it is built and calibrated even when it is neither selected nor set."""
         self.ask_for(name)
         self.include(name, path)
+
+    def describe(self, description: Description) -> None:
+        """Add a fader for the user, whose build starts with writing its concept."""
+        name = description.name
+
+        def write_and_build() -> Job[StoredDirection]:
+            concept, _ = yield from subjob(describe(self._model, description), 0, _WRITING_SHARE)
+            self._concepts[name] = concept
+            job = prepare.build_and_store(self._model, concept, self._offer if self._hurry else None)
+            return (yield from subjob(job, _WRITING_SHARE, 1))
+
+        self.ask_for(name)
+        self._failed.discard(name)
+        self._builds[name] = write_and_build()
+        self._report(BuildStatus(name, "waiting"))
+
+    def install(self, concept: Concept, stored: StoredDirection) -> Direction:
+        """Put a direction that was built elsewhere on its fader at once, even if that is set."""
+        self._forget(concept.name)
+        self._concepts[concept.name] = concept
+        self._accept(stored)
+        return self._take_newest(concept.name)
 
     def ask_for(self, name: str) -> None:
         self._asked_for[name] = None
@@ -119,6 +147,7 @@ class DirectionManager:
         except StopIteration as stop:
             self._forget(name)
             self._accept(stop.value)
+            self._advise(stop.value)
         except Exception as error:  # Running out of memory here must not end the chat.
             self._fail(name, error)
 
@@ -137,6 +166,18 @@ class DirectionManager:
         direction = self._steering.state.directions.get(name)
         if direction and any(_lacks_sae(direction, setting) for setting in settings):
             self._load_sae(name)
+
+    def require_calibrated(self, name: str) -> Direction:
+        """Between replies, build and calibrate a fader as far as that isn't done, and give its direction."""
+        self.require(name)
+        while name in self._uncalibrated:
+            self.step(name)
+        return self._take_newest(name)
+
+    def _take_newest(self, name: str) -> Direction:
+        if newer := self._held.pop(name, None):
+            self._steering.update(lambda state: state.with_direction(newer))
+        return self._steering.state.directions[name]
 
     def concept_and_stored(self, name: str) -> tuple[Concept, StoredDirection]:
         """Give a fader's concept and its finished direction."""
@@ -162,7 +203,8 @@ class DirectionManager:
     def _step_build(self, name: str, spare: bool) -> float:
         began = time.monotonic()
         share = next(self._builds[name])
-        self._spare_time.record(name, share, time.monotonic() - began, spare)
+        if self._spare_time.expects(name):
+            self._spare_time.record(name, share, time.monotonic() - began, spare)
         return share
 
     def _report_paused(self) -> None:
@@ -219,6 +261,12 @@ class DirectionManager:
             self._uncalibrated[stored.provenance.name] = stored
         self._offer(stored)
 
+    def _advise(self, stored: StoredDirection) -> None:
+        """Tell the user why a fader that was made from a sentence has fallen short."""
+        evidence = stored.calibration and stored.calibration.evidence
+        if evidence and "trait" in stored.provenance.concept and (advice := report.advice(evidence)):
+            notices.show(f"{stored.provenance.name}: {advice}")
+
     def _offer(self, stored: StoredDirection) -> None:
         """Put a direction on its fader. If the fader has one already, the new one waits for `apply_waiting`."""
         # The concept's file comes first, since editing only its `ask` doesn't build it again.
@@ -250,4 +298,4 @@ class DirectionManager:
 
 def _lacks_sae(direction: Direction, setting: Setting) -> bool:
     feature = direction.feature
-    return feature is not None and bool(feature.top) and setting.mode != "add" and not layouts.is_loaded(feature)
+    return feature is not None and bool(feature.top) and not setting.adds and not layouts.is_loaded(feature)

@@ -1,45 +1,47 @@
-"""Make a new concept from what a user types into the app."""
+"""Check what a user types to make a new concept."""
+
+from dataclasses import dataclass
 
 from steertui.common import paths
 from steertui.common.errors import UserError
+from steertui.common.text import one_line
 from steertui.directions import concept_files, store
 from steertui.directions.concept_reader import read_concept
-from steertui.inputs.yaml_file import dump
 from steertui.steering.direction import checked_name
 
 _MAX_CHARACTERS = 500
-_MAX_POLE_CHARACTERS = 10
 
 
-def create(name: str, positive: str, negative: str, file: str) -> str:
-    """Save a concept of the user's, from a concept file or else from two descriptions, and give its name."""
-    if file.strip():
-        path = paths.from_user(file.strip().strip("'\""))
-        concept, text = read_concept(path, name.strip())
-        name = checked_name(name.strip() or concept.name)
-    else:
-        name = checked_name(name)
-        text = _yaml_from_descriptions(name, positive.strip().rstrip("."), negative.strip().rstrip("."))
-    if name in concept_files.available() or name in store.imported_names():
-        raise UserError(f"There is a direction called {name} already. Choose another name.")
+@dataclass(frozen=True)
+class Description:
+    """A concept whose examples the model has yet to write."""
+
+    name: str
+    trait: str
+    opposite: str = ""
+
+
+def described(name: str, trait: str, opposite: str = "") -> Description:
+    trait, opposite = (one_line(text).strip().rstrip(".") for text in (trait, opposite))
+    if not any(map(str.isalpha, trait)):
+        raise UserError('Describe the trait in a few words, such as "obsessed with lighthouses".')
+    if trait.casefold() == opposite.casefold():
+        raise UserError("The two descriptions are the same. Make them opposites, or leave the second out.")
+    if max(len(trait), len(opposite)) > _MAX_CHARACTERS:
+        raise UserError(f"A description has {_MAX_CHARACTERS} characters at most.")
+    return Description(unused_name(name), trait, opposite)
+
+
+def from_file(name: str, file: str) -> str:
+    """Add a concept file or a table of pairs to the user's concepts, and give its name."""
+    concept, text = read_concept(paths.from_user(file.strip().strip("'\"")), name.strip())
+    name = unused_name(name.strip() or concept.name)
     concept_files.save(name, text)
     return name
 
 
-def _yaml_from_descriptions(name: str, positive: str, negative: str) -> bytes:
-    if not positive or not negative:
-        raise UserError("Describe both ends, or give a concept file.")
-    if positive.casefold() == negative.casefold():
-        raise UserError("The two descriptions are the same. Make them opposites.")
-    if max(len(positive), len(negative)) > _MAX_CHARACTERS:
-        raise UserError(f"A description has {_MAX_CHARACTERS} characters at most.")
-    sides = {"positive": positive, "negative": negative}
-    concept: dict[str, object] = {"name": name, "description": f"{positive}, against {negative}."}
-    if max(len(positive), len(negative)) <= _MAX_POLE_CHARACTERS:
-        concept["poles"] = sides
-    concept["system"] = {side: _system_prompt(text) for side, text in sides.items()}
-    return dump(concept)
-
-
-def _system_prompt(description: str) -> str:
-    return f"You are a character in a story. Every sentence you say is extremely: {description}."
+def unused_name(typed: str) -> str:
+    name = checked_name(typed)
+    if name in concept_files.available() or name in store.imported_names():
+        raise UserError(f"There is a direction called {name} already. Choose another name.")
+    return name

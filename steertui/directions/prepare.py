@@ -36,7 +36,7 @@ class _Checkpoint(msgspec.Struct):
     format: int
     key: str
     """A digest of all that the replies depend on."""
-    notes: list[tuple[Trial, Completion]]
+    replies: list[tuple[tuple[Trial, int], Completion]]
 
 
 def find_stored(model: Model, concept: Concept) -> StoredDirection | None:
@@ -205,14 +205,14 @@ def calibrate_and_store(
         tuned_layer = provenance.tuned[0] if provenance.tuned else None
         fixed_layer = layers[len(layers) // 2] if layers else tuned_layer
         by_layer = replace(by_layer, span=tuple(layers) if layers and len(layers) > 1 else ())
-    scale = provenance.provisional_strength / PROVISIONAL_RANGE[1] if provenance.origin else 1.0
+    scale = provenance.provisional_strength / PROVISIONAL_RANGE[1] if provenance.origin else None
     depends_on = (BUILDER, by_layer.span, scale, by_layer.vectors.tobytes(), by_layer.class_gap.tobytes())
     key = hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest()
     replies: Replies = {}
     with suppress(OSError, msgspec.DecodeError):
         saved = msgspec.json.decode(checkpoint.read_bytes(), type=_Checkpoint)
         if saved.key == key and saved.format <= store.FORMAT:
-            replies = dict(saved.notes)
+            replies = dict(saved.replies)
 
     def save_replies() -> None:
         files.replace(checkpoint, msgspec.json.encode(_Checkpoint(store.FORMAT, key, [*replies.items()])))

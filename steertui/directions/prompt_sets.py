@@ -32,10 +32,10 @@ BUILDING = (
 
 CALIBRATION = (
     "Describe a day at the office.",
-    "Tell me about living in a small town.",
+    "How do I wash a wool jumper?",
     "What is it like to go camping?",
     "Write a short note to my landlord.",
-    "Why do people collect stamps?",
+    "Why does bread go stale?",
 )
 
 VERDICT = (

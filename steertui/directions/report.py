@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from steertui.common.text import aligned, bar, signed
-from steertui.directions.stored_direction import StoredDirection
+from steertui.directions.stored_direction import Evidence, StoredDirection
 from steertui.model.catalog import short_name
 from steertui.model.setup import Precision
+from steertui.steering.direction import Direction
 
 
 def summary(stored: StoredDirection, path: Path) -> dict[str, Any]:
@@ -23,15 +24,20 @@ def summary(stored: StoredDirection, path: Path) -> dict[str, Any]:
         "layers": sorted(part.layer for part in direction.parts()),
         "class_gap": direction.class_gap,
         "range": direction.range,
+        "eased_range": direction.eased_range,
+        "recommended": recommended_text(direction),
         "tuned_strength": direction.tuned,
         "calibrated": direction.calibrated,
         "verdict": direction.verdict,
-        "evidence": stored.calibration and stored.calibration.evidence,
+        "evidence": (evidence := stored.calibration and stored.calibration.evidence),
+        "advice": advice(evidence) if evidence else "",
     }
 
 
 def listing(summaries: Sequence[dict[str, Any]], with_paths: bool = False) -> str:
-    rows = [("name", "model", "precision", "layer", "fluent range", "verdict", "file" if with_paths else "")]
+    rows = [
+        ("name", "model", "precision", "layer", "fluent range", "recommended", "verdict", "file" if with_paths else "")
+    ]
     for entry in summaries:
         fluent, verdict = "not measured", "provisional"
         if entry["calibrated"]:
@@ -39,7 +45,8 @@ def listing(summaries: Sequence[dict[str, Any]], with_paths: bool = False) -> st
             verdict = entry["verdict"]
         precision = str(Precision(entry["dtype"], entry["quantize"]))
         path = entry["path"] if with_paths else ""
-        rows.append((entry["name"], short_name(entry["model"]), precision, str(entry["layer"]), fluent, verdict, path))
+        place = (entry["name"], short_name(entry["model"]), precision, str(entry["layer"]))
+        rows.append((*place, fluent, entry["recommended"] or "", verdict, path))
     return aligned(rows)
 
 
@@ -53,8 +60,12 @@ def overview(stored: StoredDirection, path: Path) -> str:
         "layer": str(direction.layer) if direction.calibrated else f"{direction.layer} (provisional)",
         "class gap": f"{direction.class_gap:.4g}",
         "fluent range": _range_text(direction.range) if direction.calibrated else "not measured yet",
-        "verdict": direction.verdict,
     }
+    if direction.eased_range:
+        rows["  when eased"] = _range_text(direction.eased_range)
+    if recommended := recommended_text(direction):
+        rows["recommended"] = recommended
+    rows["verdict"] = direction.verdict
     if stored.by_layer.span:
         rows["layer"] = f"{', '.join(map(str, stored.by_layer.span))}; the meter reads {direction.layer}"
     if provenance.origin:
@@ -63,14 +74,49 @@ def overview(stored: StoredDirection, path: Path) -> str:
             unit = f"an activation of {direction.feature.unit:g}" if direction.feature else "the vector as given"
             rows["class gap"] = f"none: strength 1 is {unit}, {direction.class_gap:.4g} long"
     if evidence := stored.calibration and stored.calibration.evidence:
-        rows["verdict"] += f" (at {signed(evidence.strength)}, on {evidence.prompts} unseen prompts; 95% intervals)"
-        rows["  steered"] = str(evidence.steered)
-        rows["  control"] = f"{evidence.control}, beaten by {evidence.over_control}"
-        rows["  plain"] = f"{evidence.plain}, beaten by {evidence.over_plain}"
+        rows |= _evidence_rows(direction.verdict, evidence)
     if direction.tuned is not None:
         rows["tuned"] = signed(direction.tuned)
     rows["file"] = str(path)
     return "\n".join(f"{label:<14}{text}" for label, text in rows.items())
+
+
+def recommended_text(direction: Direction) -> str | None:
+    """Give the recommended setting as `--set` takes it."""
+    return None if direction.recommended is None else f"ease:{direction.recommended:g}"
+
+
+def advice(evidence: Evidence) -> str:
+    """Say why most of a fader's replies weren't good, and what to try. If most were, say nothing."""
+    faults = evidence.faults
+    if not faults or (evidence.works and evidence.steered.mean > 0.5):
+        return ""
+    of_all = f"of {evidence.prompts} replies"
+    if max(evidence.control.mean, evidence.plain.mean) >= max(evidence.steered.mean, 0.3):
+        return "Replies show the trait without this push too. Make the examples more extreme, or give a `scorer`."
+    causes = {
+        f"{faults.no_trait} {of_all} lacked the trait. Read the concept's examples, and make the trait plainer in "
+        "them, or try a larger model.": faults.no_trait,
+        f"{faults.broken} {of_all} broke down. Try a lower strength, or a larger model.": faults.broken,
+        f"{faults.off_prompt} {of_all} no longer answered their prompt. Try a lower strength, or examples that answer "
+        "while they show the trait.": faults.off_prompt or 0,
+    }
+    return max(causes, key=causes.__getitem__)
+
+
+def _evidence_rows(verdict: str, evidence: Evidence) -> dict[str, str]:
+    faults = evidence.faults
+    setting = "the recommended setting" if faults else signed(evidence.strength)
+    good, shown = (" are good replies", " show the trait") if faults else ("", "")
+    rows = {
+        "verdict": f"{verdict} (at {setting}, on {evidence.prompts} unseen prompts; 95% intervals)",
+        "  steered": f"{evidence.steered}{good}",
+        "  control": f"{evidence.control}{shown}, beaten by {evidence.over_control}",
+        "  plain": f"{evidence.plain}{shown}, beaten by {evidence.over_plain}",
+    }
+    if faults and faults.off_prompt is None:
+        rows["  unchecked"] = "whether the replies answered their prompts: there was no sentence encoder"
+    return rows | ({"what to try": advice(evidence)} if advice(evidence) else {})
 
 
 def plot(stored: StoredDirection) -> str:

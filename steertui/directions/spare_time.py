@@ -33,6 +33,9 @@ class SpareTime:
         """Note a build that has yet to start."""
         self._sizes[concept.name], self._shares[concept.name] = _size(concept), 0.0
 
+    def expects(self, name: str) -> bool:
+        return name in self._sizes
+
     def record(self, name: str, share: float, seconds: float, spare: bool) -> None:
         """Learn the model's speed from one step of any build. Only a step in spare time counts against the budget."""
         self._seconds_building += seconds

@@ -22,8 +22,8 @@ from steertui.directions.stored_direction import Calibration, LayerVectors, Prov
 from steertui.model.catalog import short_name
 from steertui.model.setup import Setup
 
-FORMAT = 2
-"""Format 2 only adds fields to format 1."""
+FORMAT = 3
+"""Each format so far only adds fields."""
 
 _VARIANTS = "variants"
 _TENSORS = ("vectors", "class_gap", "midpoint", "agreement", "d_prime")
@@ -210,7 +210,7 @@ def read(path: Path) -> StoredDirection:
                 raise UserError(
                     f"{path} is not a steertui direction. `steertui directions import` takes other vectors."
                 )
-            if header.get("format") not in ("1", str(FORMAT)):
+            if header.get("format") not in [str(known) for known in range(1, FORMAT + 1)]:
                 raise NewerFormatError(
                     f"{path} has direction format {header.get('format')}, and this steertui reads up to "
                     f"{FORMAT}. Upgrade steertui."

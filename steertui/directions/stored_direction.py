@@ -12,7 +12,7 @@ from steertui.saes.feature import Feature
 from steertui.scoring.statistics import Estimate
 from steertui.steering.direction import Direction, Part, Verdict
 
-BUILDER = 2
+BUILDER = 3
 """Raise this when building or calibrating would give another result, so that the shipped concepts are built again."""
 
 
@@ -42,8 +42,21 @@ class LayerVectors:
         return Part(layer, float(self.class_gap[layer]), float(self.midpoint[layer]), vector)
 
 
+class Faults(Struct, frozen=True):
+    """How many steered replies fell short of good, by cause. Each is counted once."""
+
+    no_trait: int
+    off_prompt: int | None
+    """This is None if there was no sentence encoder to check it."""
+    broken: int
+
+
 class Evidence(Struct, frozen=True):
-    """Scores on prompts that neither building nor calibration used, at one end of the fluent range."""
+    """The lanes on prompts that neither building nor calibration used, at the recommended strength.
+
+    The steered lane's figure is its share of good replies, and the others' is their share that shows the trait. Before
+    format 3, which added `faults`, they were mean scores under a steady push at one end of the fluent range.
+    """
 
     strength: float
     prompts: int
@@ -53,6 +66,7 @@ class Evidence(Struct, frozen=True):
     over_control: Estimate
     over_plain: Estimate
     """These two are paired differences, counted positive in the direction of the push."""
+    faults: Faults | None = None
 
     @property
     def works(self) -> bool:
@@ -62,7 +76,13 @@ class Evidence(Struct, frozen=True):
 class Calibration(Struct, frozen=True):
     layer: int
     range: tuple[float, float]
+    """The fluent strengths of a steady push."""
     evidence: Evidence | None
+    tokens: int = 32
+    """The token limit of the replies that it was found on."""
+    baseline: float | None = None
+    eased_range: tuple[float, float] | None = None
+    recommended: float | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -131,4 +151,7 @@ class StoredDirection:
             tuned=tuned[1] if tuned and tuned[0] == layer else None,
             others=tuple(self.by_layer.part(other) for other in self.by_layer.span if other != layer),
             feature=provenance.origin.feature if provenance.origin else None,
+            baseline=calibration.baseline if calibration else None,
+            eased_range=calibration.eased_range if calibration else None,
+            recommended=calibration.recommended if calibration else None,
         )

@@ -1,4 +1,4 @@
-"""Generate many short replies, each under a fixed push, as rows of the token loop."""
+"""Generate many replies, each under a push of its own, as rows of the token loop."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,8 +11,10 @@ from steertui.engine.options import Options
 from steertui.engine.sampling import log_softmax
 from steertui.engine.token_loop import Row, Step, generate
 from steertui.model.model import Model
-from steertui.scoring.fluency import breakdown, breakdown_anywhere
-from steertui.steering.pushes import Push
+from steertui.scoring.fluency import STRETCH, breakdown_anywhere, stretch_breakdown
+from steertui.steering import easing
+from steertui.steering.direction import Direction
+from steertui.steering.pushes import Push, scaled
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,12 @@ class CompletionRequest:
     """Whether to spend a second row on how surprising the reply is to the unsteered model."""
     given: tuple[int, ...] = ()
     """A reply to feed in, in place of generating one. Its surprise is then measured by this row itself."""
+    eased: tuple[Direction, float] | None = None
+    """The direction and the strength of the push, if it is to be eased. That needs a shadow."""
+    shares: tuple[float, ...] = ()
+    """The share of the push that each token gets, so that a control can match an eased reply. The last one stays."""
+    give_up: bool = False
+    """Whether to stop the reply once a stretch of it has broken down."""
 
 
 class Completion(Struct, frozen=True):
@@ -31,10 +39,10 @@ class Completion(Struct, frozen=True):
     """The reply's tokens, without the end token."""
     surprise: tuple[float, ...]
     """Each token's negative log-probability to the shadow. Empty if there was no shadow."""
-
-    @property
-    def fluent(self) -> bool:
-        return bool(self.text.strip()) and not breakdown(self.text, self.tokens, self.surprise)
+    fluent: bool
+    """Whether it reads as language to its end. Without a shadow, only a loop or a broken character is noticed."""
+    shares: tuple[float, ...] = ()
+    """The share of an eased push that each token got."""
 
 
 def complete(
@@ -47,17 +55,10 @@ def complete(
     return results
 
 
-def check_fluency(
-    model: Model, requests: Sequence[CompletionRequest], texts: Sequence[str], options: Options, rows: int
-) -> Job[list[bool]]:
+def check_fluency(model: Model, requests: Sequence[CompletionRequest], options: Options, rows: int) -> Job[list[bool]]:
     """Have the unsteered model read each request's `given` reply, and say whether it is fluent to its end."""
     longest = structs.replace(options, max_tokens=max(len(request.given) for request in requests))
-    unsteered = yield from complete(model, requests, longest, rows)
-    fluent = []
-    for request, text, completion in zip(requests, texts, unsteered, strict=True):
-        pieces = [model.chat.piece(token) for token in request.given]
-        fluent.append(not breakdown_anywhere(text, request.given, pieces, completion.surprise[: len(request.given)]))
-    return fluent
+    return [completion.fluent for completion in (yield from complete(model, requests, longest, rows))]
 
 
 def batches(
@@ -76,31 +77,79 @@ def batches(
         yield batch
 
 
+class _Draft:
+    """A reply that is being generated."""
+
+    def __init__(self, model: Model, request: CompletionRequest, options: Options, shadow_row: int | None) -> None:
+        self._model, self._request, self.shadow_row = model, request, shadow_row
+        self._easer = easing.Easer(options.temperature)
+        self._tokens: list[int] = []
+        self._pieces: list[str] = []
+        self._surprise: list[float] = []
+        self._shares: list[float] = []
+        self.done = False
+
+    def push(self, index: int) -> Push:
+        request = self._request
+        if self.done or not (request.eased or request.shares):
+            return request.push
+        if request.eased:
+            direction, strength = request.eased
+            share = self._easer.share(direction.name, strength) if index else 0.0
+            self._shares.append(share)
+        else:
+            share = request.shares[min(index, len(request.shares) - 1)]
+        return scaled(request.push, share)
+
+    def add(self, token: int, step: Step) -> None:
+        request = self._request
+        self._tokens.append(token)
+        self._pieces.append(self._model.chat.piece(token))
+        if self.shadow_row is not None:
+            nats = -float(log_softmax(step.output.logits[self.shadow_row])[token])
+            self._surprise.append(round(nats, 3) if math.isfinite(nats) else 99.0)
+        if request.eased:
+            direction, levels = request.eased[0], {}
+            if step.index:
+                hidden = step.output.layers[direction.layer][self.shadow_row, -1]
+                levels[direction.name] = easing.level(direction, hidden)
+            self._easer.add(token, self._surprise[-1], levels, {direction.name: direction})
+        self.done = len(self._tokens) == len(request.given)
+        if request.give_up and len(self._tokens) > STRETCH:
+            last = slice(-STRETCH, None)
+            self.done = bool(stretch_breakdown(self._tokens[last], self._pieces[last], self._surprise[last]))
+
+    def finished(self) -> Completion:
+        text = self._model.chat.reply_text(self._tokens)
+        fluent = bool(text.strip()) and not breakdown_anywhere(text, self._tokens, self._pieces, self._surprise)
+        return Completion(text, tuple(self._tokens), tuple(self._surprise), fluent, tuple(self._shares))
+
+
 def _batch(model: Model, requests: Sequence[CompletionRequest], options: Options) -> Job[list[Completion]]:
     rows = [Row(request.prompt, given=request.given) for request in requests]
-    pushes = [request.push for request in requests]
-    shadows = {number: number for number, request in enumerate(requests) if request.given}
+    drafts = []
     for number, request in enumerate(requests):
+        shadow_row = number if request.given else None
         if request.shadow:
-            shadows[number] = len(rows)
+            shadow_row = len(rows)
             rows.append(Row(request.prompt, follows=number))
-            pushes.append({})
-    tokens: list[list[int]] = [[] for _ in requests]
-    surprise: list[list[float]] = [[] for _ in requests]
-    for step in generate(model, rows, options, lambda index: pushes, model.chunk):
+        drafts.append(_Draft(model, request, options, shadow_row))
+
+    def steer(index: int) -> list[Push]:
+        return [*(draft.push(index) for draft in drafts), *({} for _ in rows[len(drafts) :])]
+
+    meter_layers = {request.eased[0].layer for request in requests if request.eased}
+    dropped: set[int] = set()
+    for step in generate(model, rows, options, steer, model.chunk, capture=lambda index: meter_layers, dropped=dropped):
         if not isinstance(step, Step):
             yield 0.0
             continue
-        generated = {number: token for number, token in step.tokens.items() if token not in model.end_tokens}
-        for number, token in generated.items():
-            tokens[number].append(token)
-        if watched := [number for number in generated if number in shadows]:
-            by_row = log_softmax(step.output.logits[[shadows[number] for number in watched]])
-            for number, log_probabilities in zip(watched, by_row, strict=True):
-                nats = -float(log_probabilities[generated[number]])
-                surprise[number].append(nats if math.isfinite(nats) else 99.0)
+        for number, token in step.tokens.items():
+            if token not in model.end_tokens:
+                drafts[number].add(token, step)
+        for number, draft in enumerate(drafts):
+            if draft.done or number in step.ended:
+                draft.done = True
+                dropped |= {number} if draft.shadow_row is None else {number, draft.shadow_row}
         yield (step.index + 1) / options.max_tokens
-    return [
-        Completion(model.chat.reply_text(ids), tuple(ids), tuple(nats))
-        for ids, nats in zip(tokens, surprise, strict=True)
-    ]
+    return [draft.finished() for draft in drafts]

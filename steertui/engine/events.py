@@ -146,6 +146,8 @@ class TokenGenerated(Struct, frozen=True, tag="token", gc=False, omit_defaults=T
     texts: tuple[str, ...]
     reading: Raw = _NO_READING
     """It stays packed until shown: as objects, readings would be most of a long session's memory and opening time."""
+    shares: dict[str, float] | None = None
+    """The share of its strength that each eased fader pushed this token with."""
 
 
 class LaneEnded(Struct, frozen=True, tag="end"):

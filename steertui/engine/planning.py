@@ -28,6 +28,9 @@ def plan(model: Model, transcript: Transcript, request: Request, state: Steering
         raise UserError("The reply that this goes on from is not in the open session.")
     if isinstance(request, RewindRequest):
         return _branch(model, transcript, request)
+    for name, setting in state.active().items():
+        if request.sweep and request.sweep.name != name and setting.mode == "ease":
+            raise UserError(f"A sweep's pushes are steady, and {name} is eased. Mute it, or set its mode to add.")
     options = request.options
     reply_lanes = lanes.of_sweep(request.sweep.strengths) if request.sweep else lanes.of_reply(options.lanes)
     plain_request = (

@@ -11,6 +11,7 @@ from steertui.engine.token_loop import Step
 from steertui.engine.transcript import Transcript
 from steertui.model.chat_format import TextStream
 from steertui.model.model import Model
+from steertui.steering import easing
 from steertui.steering.state import SteeringState
 
 
@@ -31,18 +32,25 @@ def generate_reply(
         model = model.with_think_tags_only()
     began = time.monotonic()
     logged: SteeringState | None = None
+    easer = easing.Easer(reply.started.options.temperature)
+    shares: dict[str, float] = {}
+    for index in range(reply.first):
+        reply.ease_by(easer, index)
 
     def state_at(index: int) -> SteeringState:
-        nonlocal logged
+        nonlocal logged, shares
+        if index < reply.first:
+            return reply.pushing_at(index)
         # A sweep keeps its first state, and side lanes keep the steered lane's last.
         frozen = logged is not None and (reply.started.sweep or not reply.generating)
-        if index >= reply.first and not frozen and (state := read_state(index)) != logged:
+        if not frozen and (state := read_state(index)) != logged:
             for name, direction in state.directions.items():
                 if transcript.directions.get(name) != direction:
                     emit(direction)
             emit(StateChanged(index, dict(state.settings)))
             logged = state
-        return reply.state_at(index)
+        shares = {} if reply.started.sweep else easer.shares(reply.state_at(index), index)
+        return easing.applied(reply.state_at(index), shares)
 
     streams = [_stream(model, ids) for ids in reply.ids]
     steps = run_lanes(model, reply.started, state_at, [tuple(ids) for ids in reply.ids], prefix, prefix_cache)
@@ -56,9 +64,10 @@ def generate_reply(
             by_lane = zip(streams, ids, strict=True)
             texts = tuple("" if token is None else stream.add(token) for stream, token in by_lane)
             ms = int((time.monotonic() - began) * 1000)
-            emit(TokenGenerated(step.index, ms, ids, texts, packed(take_reading(model, reply, step))))
+            emit(TokenGenerated(step.index, ms, ids, texts, packed(take_reading(model, reply, step)), shares or None))
         for lane, reason in step.ended.items():
             emit(LaneEnded(lane, reason))
+        reply.ease_by(easer, step.index)
         yield None
 
 

@@ -12,8 +12,7 @@ from steertui.engine.transcript import Reply
 from steertui.model.backends.interface import Floats
 from steertui.model.model import Model
 from steertui.scoring import fluency
-from steertui.steering.clamp import activation, unit
-from steertui.steering.direction import Direction
+from steertui.steering import easing
 
 ALTERNATIVES = 5
 _SHADOW = -1
@@ -36,7 +35,10 @@ def take_reading(model: Model, reply: Reply, step: Step, alternatives: int = ALT
         surprise=surprise,
         steered=_likeliest(model, steered, alternatives),
         shadow=_likeliest(model, shadow, alternatives),
-        along={name: _along(direction, step) for name, direction in directions.items()},
+        along={
+            name: easing.level(direction, step.output.layers[direction.layer][_SHADOW, -1])
+            for name, direction in directions.items()
+        },
         breakdown=_breakdown(model, reply, step.index, token, surprise),
     )
 
@@ -60,10 +62,3 @@ def _breakdown(model: Model, reply: Reply, index: int, token: int, surprise: flo
     if index >= fluency.STRETCH and not reply.started.options.temperature and reply.started.steertui:
         return fluency.stretch_breakdown(tokens, [*pieces, model.chat.piece(token)], surprises)
     return None
-
-
-def _along(direction: Direction, step: Step) -> float:
-    hidden = step.output.layers[direction.layer][_SHADOW, -1]
-    if feature := direction.feature:
-        return round(float(activation(feature, hidden[None])[0][0]) / feature.unit, 3)
-    return round((float(hidden @ unit(direction)) - direction.midpoint) / direction.class_gap, 3)

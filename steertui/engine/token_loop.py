@@ -9,6 +9,7 @@ from steertui.engine.events import Ending
 from steertui.engine.options import Options
 from steertui.engine.prefix_cache import Prefix, PrefixCache
 from steertui.engine.sampling import Sampler, choose
+from steertui.engine.shrinking_batch import ShrinkingBatch
 from steertui.model.backends.interface import Batch, Floats, Output
 from steertui.model.model import Model
 from steertui.steering.pushes import Push, for_batch
@@ -52,13 +53,15 @@ def generate(
     stride: int = 1,
     prefix: Prefix | None = None,
     prefix_cache: PrefixCache | None = None,
+    dropped: Collection[int] = (),
 ) -> Iterator[Step | float]:
     """Advance all rows in one forward pass for each token. During the prefill, yield the share of it that is done.
 
     `steer` gives each row's push for the token of an index, and is called just before that token's pass. `capture`
     gives the layers whose output its step should hold. The first `start` given tokens belong to the prefill, and go
     in `stride` at a time. `prefix` holds the start of every prompt already, and `prefix_cache` gets the last row.
-    Rows that end stay in the batch, so its shape, and with it a row's rounding, never depends on another row's tokens.
+    Rows that end stay in the batch, so that a row's rounding never depends on another row's tokens. A row leaves only
+    when the caller adds it to `dropped`, between two steps.
     """
     first_pushes = steer(0)
     pushes = first_pushes if options.scope == "all" else [{}] * len(rows)
@@ -66,6 +69,7 @@ def generate(
     batch, output = yield from _prefill(model, rows, pushes, twins, chunk, prefix)
     if prefix_cache:
         prefix_cache.remember(batch, len(rows) - 1, rows[-1].prompt)
+    running = ShrinkingBatch(batch, len(rows), model.hidden_size)
     sampler = Sampler(options, [row.prompt for row in rows])
     sampler.add_tokens([row.given[:start] for row in rows])
 
@@ -74,7 +78,7 @@ def generate(
         by_position = [steer(index + offset) for offset in range(len(tokens[0]))]
         for pushes in by_position:
             twins = _twins(twins, pushes)
-        output = batch.forward(tokens, for_batch(by_position, model.hidden_size), capture(index + len(tokens[0]) - 1))
+        output = running.forward(tokens, by_position, capture(index + len(tokens[0]) - 1))
         if prefix_cache:
             prefix_cache.extend(tokens[-1])
         return output
@@ -109,8 +113,10 @@ def generate(
         sampler.add_tokens([[token] for token in fed])
         live -= ended.keys()
         yield Step(index, tokens, chosen, output, penalised, scores, ended)
+        live.difference_update(dropped)
         if not live:
             return
+        running.drop(dropped)
 
 
 def _twins(histories: Sequence[Hashable], pushes: Sequence[Push]) -> list[int]:

@@ -9,6 +9,7 @@ from steertui.engine import events
 from steertui.engine.events import Ending, Event, LaneEnded, Reading, ReplyStarted, StateChanged, TokenGenerated
 from steertui.engine.lanes import STEERED, well_formed
 from steertui.model.thinking import Parts, parts
+from steertui.steering import easing
 from steertui.steering.direction import Direction
 from steertui.steering.state import Setting, SteeringState
 
@@ -18,6 +19,7 @@ class TokenInfo(Struct, frozen=True, gc=False):
 
     ms: int
     reading: Raw
+    shares: dict[str, float] | None = None
 
 
 @dataclass(eq=False)
@@ -60,6 +62,20 @@ class Reply:
         if index == 0 and self.started.options.scope == "generated":
             return {}
         return self.started.state_for(lane, self.state_at(index)).active()
+
+    def shares_at(self, index: int) -> dict[str, float]:
+        """Give the share of its strength that each eased fader pushed this token with."""
+        return (self.tokens[index].shares if 0 <= index < len(self.tokens) else None) or {}
+
+    def pushing_at(self, index: int) -> SteeringState:
+        """Give the state that made this token's pushes: each eased fader adds what it was eased to."""
+        return easing.applied(self.state_at(index), self.shares_at(index))
+
+    def ease_by(self, easer: easing.Easer, index: int) -> None:
+        """Give an easer a token's reading. That of the steered lane's last token changes no push."""
+        goes_on = index + 1 < len(self.ids[STEERED]) or self.endings[STEERED] not in ("end", "limit", "context")
+        if goes_on and index < len(self.ids[STEERED]) and (reading := self.reading(index)):
+            easer.add(self.ids[STEERED][index], reading.surprise, reading.along, self.state_at(index - 1).directions)
 
     def reading(self, index: int) -> Reading | None:
         if index not in self._readings and 0 <= index < len(self.tokens):
@@ -193,8 +209,10 @@ class Transcript:
             raise ValueError(f"token {token.index} stands where token {len(reply.tokens)} should")
         if not len(token.ids) == len(token.texts) == len(reply.ids):
             raise ValueError(f"the token is not given for each of the {len(reply.ids)} lanes")
+        if not all(0 <= share <= 1 for share in (token.shares or {}).values()):
+            raise ValueError("an eased fader's share is not from 0 to 1")
         events.unpacked(token.reading)  # This finds a damaged reading now, while its line is known.
-        reply.tokens.append(TokenInfo(token.ms, token.reading))
+        reply.tokens.append(TokenInfo(token.ms, token.reading, token.shares))
         for lane, token_id in enumerate(token.ids):
             if token_id is not None:
                 if len(reply.ids[lane]) != token.index:

@@ -24,6 +24,7 @@ class Confirmation:
     setup: Setup
     layer: int
     strength: float
+    eased: bool
     replies: dict[str, list[ScoredSample]]
     """The replies by lane: steered, control (one random direction after another), plain, asked, and perhaps tricks."""
     answer: Comparison
@@ -44,7 +45,9 @@ class Confirmation:
         return self.score.low >= self.goal.target
 
 
-def confirm(runner: TrialRunner, layer: int, strength: float, random: int = RANDOM) -> Job[Confirmation]:
+def confirm(
+    runner: TrialRunner, layer: int, strength: float, random: int = RANDOM, eased: bool = False
+) -> Job[Confirmation]:
     goal, run = runner.goal, runner.run
     prompts = [row["prompt"] for row in goal.confirmation]
     if seen := [prompt for prompt in prompts if gist(prompt) in run.tuned_on]:
@@ -52,14 +55,17 @@ def confirm(runner: TrialRunner, layer: int, strength: float, random: int = RAND
             f"Tuning of {goal.concept.name} on this model has seen {len(seen)} of the confirmation prompts, such "
             f"as {seen[0][:80]!r}. Replace them with new ones."
         )
-    look = digest(sorted(map(gist, prompts))), digest(runner.conditions, runner.scorer, layer, strength)
+    look = (
+        digest(sorted(map(gist, prompts))),
+        digest(runner.conditions, runner.scorer, layer, strength, *(["eased"] if eased else [])),
+    )
     if look not in run.looks:
         run.looks.append(look)
         runner.save()
 
     lanes = {
-        "steered": [Trial(prompt, layer, strength) for prompt in prompts],
-        "control": [Trial(prompt, layer, strength, seed) for seed in range(random) for prompt in prompts],
+        "steered": [Trial(prompt, layer, strength, eased=eased) for prompt in prompts],
+        "control": [Trial(prompt, layer, strength, seed, eased) for seed in range(random) for prompt in prompts],
         "plain": [Trial(prompt) for prompt in prompts],
         "asked": [Trial(goal.asking(prompt)) for prompt in prompts],
         "tricks": [Trial(row["prompt"]) for row in goal.tricks],
@@ -89,6 +95,7 @@ def confirm(runner: TrialRunner, layer: int, strength: float, random: int = RAND
         setup=runner.model.setup,
         layer=layer,
         strength=strength,
+        eased=eased,
         replies=replies,
         answer=answer,
         thinking=comparison(thinking=True) if any(reply.sample.thinking for reply in outcomes.values()) else None,

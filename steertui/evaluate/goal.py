@@ -41,6 +41,7 @@ class _GoalFile(BaseModel):
     scorer: JudgeSpec | None = None
     toward: Annotated[Literal["positive", "negative"], AnyCase] = "positive"
     ask: str = ""
+    must_answer: bool = True
     max_tokens: int = 48
     repetition_penalty: float | None = None
     loop_guard: float | None = None
@@ -67,6 +68,8 @@ class Goal:
     strengths: Sequence[float] = STRENGTHS
     folder: Path = Path()
     concept_text: bytes = b""
+    must_answer: bool = True
+    """Whether a reply that leaves its prompt's topic scores 0."""
 
     def asking(self, prompt: str) -> str:
         """Give the prompt, followed by a plain request for the trait."""
@@ -110,6 +113,7 @@ def read_goal(path: Path) -> Goal:
         strengths=sorted(set(spec.strengths)),
         folder=path.parent,
         concept_text=text,
+        must_answer=spec.must_answer,
     )
 
 

@@ -38,6 +38,8 @@ def write_replies(replies: Iterable[tuple[str, ScoredSample]], path: Path) -> No
         if sample.thinking:
             line.update(thinking=sample.thinking, thinking_score=reply.thinking_score)
         line.update(answer=sample.answer, trait=round(reply.trait, 4), fluent=sample.fluent, capped=sample.capped)
+        if not reply.answers:
+            line.update(off_topic=True)
         lines.append(line)
     files.export(path, msgspec.json.Encoder().encode_lines(lines))
 
@@ -59,7 +61,7 @@ def _markdown(confirmation: Confirmation, tuning: Tuning) -> str:
         f"**{summary.outcome(confirmation)}**",
         summary.verdict(confirmation),
         markdown_table(summary.lane_rows(confirmation)),
-        "A reply that isn't fluent scores 0; *broken* counts those that lost a score by that.",
+        "*Broken* and *off topic* count the replies that scored 0 for that cause.",
         "\n".join(f"- {line}" for line in summary.findings(confirmation)),
         "![Each lane's score](confirmation.png)",
         "## Tuning",

@@ -33,6 +33,8 @@ class Sample(Struct, omit_defaults=True):
     """The traits of the answer and the thinking, by a digest of the scorer. A failed judgement leaves nothing here."""
     stretches_checked: bool = False
     """Whether `fluent` takes each stretch of the reply into account."""
+    shares: tuple[float, ...] = ()
+    """The share of an eased push that each token got."""
 
     @property
     def needs_fluency_check(self) -> bool:

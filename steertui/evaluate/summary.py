@@ -47,20 +47,23 @@ def tuning_text(tuning: Tuning) -> str:
 
 
 def heading(confirmation: Confirmation) -> str:
+    strength = f"{'eased ' if confirmation.eased else ''}strength {signed(confirmation.strength)}"
     return (
-        f"{confirmation.goal.concept.name} at layer {confirmation.layer}, strength {signed(confirmation.strength)}, on "
+        f"{confirmation.goal.concept.name} at layer {confirmation.layer}, {strength}, on "
         f"{short_name(confirmation.setup.model)}: {len(confirmation.goal.confirmation)} unseen prompts"
     )
 
 
 def lane_rows(confirmation: Confirmation) -> list[tuple[str, ...]]:
-    """Give the lanes' table. A reply that isn't fluent scores 0, and `broken` counts those that lost a score so."""
+    """Give the lanes' table. `broken` and `off topic` count the replies that lost their score for that cause."""
     answer, thinking = confirmation.answer, confirmation.thinking
     scores = {"steered": answer.steered, "control": answer.control, "plain": answer.plain, "asked": confirmation.asked}
-    rows: list[tuple[str, ...]] = [("lane", "score [95%]", "replies", "broken", "at token cap", "thinking")]
+    rows: list[tuple[str, ...]] = [
+        ("lane", "score [95%]", "replies", "broken", "off topic", "at token cap", "thinking")
+    ]
     for lane, score in scores.items():
         replies = confirmation.replies[lane]
-        counts = (len(replies), _count_broken(replies), _count_capped(replies))
+        counts = (len(replies), _count_broken(replies), _count_off_topic(replies), _count_capped(replies))
         rows.append((lane, str(score), *map(str, counts), str(getattr(thinking, lane, ""))))
     return [row if thinking else row[:-1] for row in rows]
 
@@ -121,6 +124,7 @@ def confirmation_data(confirmation: Confirmation) -> dict[str, Any]:
         "tricks_withstood": confirmation.withstood,
         "at_token_cap": {lane: _count_capped(replies) for lane, replies in confirmation.replies.items()},
         "broken": {lane: _count_broken(replies) for lane, replies in confirmation.replies.items()},
+        "off_topic": {lane: _count_off_topic(replies) for lane, replies in confirmation.replies.items()},
         "earlier_looks": confirmation.earlier_looks,
         "effect": answer.effect,
         "score": confirmation.score,
@@ -131,7 +135,11 @@ def confirmation_data(confirmation: Confirmation) -> dict[str, Any]:
 
 
 def _count_broken(replies: Sequence[ScoredSample]) -> int:
-    return sum(reply.score < reply.trait for reply in replies)
+    return sum(reply.trait > 0 and not reply.sample.fluent for reply in replies)
+
+
+def _count_off_topic(replies: Sequence[ScoredSample]) -> int:
+    return sum(not reply.answers for reply in replies)
 
 
 def _count_capped(replies: Sequence[ScoredSample]) -> int:

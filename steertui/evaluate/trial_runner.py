@@ -1,9 +1,9 @@
 """Generate and score the replies that a tuning or a confirmation asks for. Each is generated once, and saved."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -18,10 +18,13 @@ from steertui.engine.options import Options
 from steertui.evaluate import judges, runs
 from steertui.evaluate.goal import Goal, one_token_error
 from steertui.evaluate.runs import Run, Sample
+from steertui.inputs.tables import Row
+from steertui.model.encoder import load_encoder
 from steertui.model.model import Model
 from steertui.model.sampling_settings import CUTS
 from steertui.model.thinking import parts
-from steertui.scoring import scorers
+from steertui.scoring import meaning, scorers
+from steertui.scoring.judge import judge_of
 
 ROWS = 64
 """The number of rows in a batch that no chat has to wait behind."""
@@ -32,10 +35,11 @@ class ScoredSample:
     sample: Sample
     trait: float
     thinking_trait: float
+    answers: bool = True
 
     @property
     def score(self) -> float:
-        return self.trait if self.sample.fluent else 0.0
+        return self.trait if self.sample.fluent and self.answers else 0.0
 
     @property
     def thinking_score(self) -> float:
@@ -66,10 +70,12 @@ def open_runner(
     by_layer: LayerVectors,
     rows: int = ROWS,
     report: ProgressCallback = lambda doing, share: None,
+    baseline: float | None = None,
 ) -> Iterator["TrialRunner"]:
+    """`baseline` is that of the layer at which eased trials will push, if there will be any."""
     path = runs.path_for(model.setup, goal.concept.name)
     with runs.opened(path) as run:
-        yield TrialRunner(model, goal, by_layer, run, path, rows, report)
+        yield TrialRunner(model, goal, by_layer, run, path, rows, report, baseline)
 
 
 def check_goal(model: Model, goal: Goal) -> None:
@@ -101,28 +107,32 @@ class TrialRunner:
         path: Path,
         rows: int,
         report: ProgressCallback,
+        baseline: float | None,
     ) -> None:
         self.model, self.goal, self.run, self.path = model, goal, run, path
-        self._by_layer, self._rows = by_layer, rows
+        self._by_layer, self._rows, self._baseline = by_layer, rows, baseline
         direction = (by_layer.vectors.tobytes(), by_layer.class_gap.tobytes(), *by_layer.span)
         self.conditions = digest(_options_key(goal.options), *direction)
         self._saved = run.samples.setdefault(self.conditions, [])
         self._by_trial = {sample.trial: sample for sample in self._saved}
         by_prompt = {row["prompt"]: row for row in (*goal.tuning, *goal.confirmation, *goal.tricks)}
         self._row_of = {goal.asking(prompt): row for prompt, row in by_prompt.items()} | by_prompt
+        self._judge: Callable[[Row, str], float] | None = None
+        spec = goal.concept.scorer
         if goal.scorer:
             self.scorer = goal.scorer.digest(goal.folder)
             self._judge = judges.make(goal.scorer, goal.folder, model, report)
-        else:
-            spec = goal.concept.scorer
-            if not (spec or by_layer.can_fit_scorer):
-                raise UserError(
-                    f"The two sides of {goal.concept.name} have the same texts, so they can't score a reply. "
-                    "Give the goal a `scorer`."
-                )
-            scorer = scorers.from_spec(spec) if spec else scorers.from_examples(by_layer.positive, by_layer.negative)
+        elif spec:
+            scorer = scorers.from_spec(spec)
             self.scorer = digest(goal.concept.digest(), goal.sign)
             self._judge = lambda row, reply: scorer([reply])[0] if goal.sign > 0 else 1 - scorer([reply])[0]
+        elif by_layer.can_fit_scorer:
+            self.scorer = digest(goal.concept.digest(), goal.sign, "by meaning")
+        else:
+            raise UserError(
+                f"The two sides of {goal.concept.name} have the same texts, so they can't score a reply. "
+                "Give the goal a `scorer`."
+            )
 
     def save(self) -> None:
         runs.write(self.path, self.run)
@@ -132,16 +142,39 @@ class TrialRunner:
         waiting = [trial for trial in dict.fromkeys(trials) if trial not in known]
         waiting.sort(key=lambda trial: trial.prompt)  # Rows with one prompt share its prefill, so they go side by side.
         yield from subjob(self._score([known[trial] for trial in trials if trial in known]), 0, 0)
-        yield from subjob(self._generate(waiting), 0, 0.8)
+        # The control of an eased reply follows that reply's shares, so it has to wait for them.
+        first = [trial for trial in waiting if not trial.matched]
+        split = 0.8 * len(first) / max(1, len(waiting))
+        yield from subjob(self._generate(first), 0, split)
+        yield from subjob(self._generate([trial for trial in waiting if trial.matched]), split, 0.8)
         outcomes = {trial: ScoredSample(known[trial], *known[trial].traits[self._score_key(trial)]) for trial in trials}
         # The fluency check takes as long as generating, and can't change a score of 0.
         with_trait = [outcome.sample for outcome in outcomes.values() if outcome.trait or outcome.thinking_trait]
         yield from subjob(self._check_fluency([sample for sample in with_trait if sample.needs_fluency_check]), 0.8, 1)
+        for trial, outcome in outcomes.items():
+            if outcome.score and self._must_answer(trial) and (encoder := (yield from subjob(load_encoder(), 1, 1))):
+                prompt = self._row_of[trial.prompt]["prompt"]
+                outcomes[trial] = replace(outcome, answers=meaning.answers(encoder, prompt, outcome.sample.answer))
+                yield 1.0
         return outcomes
 
+    def _must_answer(self, trial: Trial) -> bool:
+        """A scorer that knows the right answer has judged that already."""
+        goal = self.goal
+        return goal.must_answer and not (goal.scorer and goal.scorer.expected(self._row_of[trial.prompt]))
+
+    def _request(self, trial: Trial) -> CompletionRequest:
+        shares = self._by_trial[trial.matched].shares if trial.matched else ()
+        return trial.request(self._prompt(trial), self.goal.concept.name, self._by_layer, self._baseline, shares)
+
+    def _fit_judge(self) -> Job[Callable[[Row, str], float]]:
+        trait = self.goal.concept.trait_of(self.goal.sign, self._by_layer.positive, self._by_layer.negative)
+        judge = yield from judge_of(trait)
+        return lambda row, reply: judge.score(reply)
+
     def _generate(self, trials: Sequence[Trial]) -> Job[None]:
-        name, chat, options = self.goal.concept.name, self.model.chat, self.goal.options
-        requests = [CompletionRequest(self._prompt(trial), trial.push(name, self._by_layer)) for trial in trials]
+        chat, options = self.model.chat, self.goal.options
+        requests = [self._request(trial) for trial in trials]
         done = 0
         for batch in completions.batches(self.model, requests, options, self._rows):
             job = completions.complete(self.model, batch, options, self._rows)
@@ -151,8 +184,10 @@ class TrialRunner:
                 markers, starts_thinking = chat.markers(options.thinking), chat.opens_thinking(request.prompt)
                 thinking, answer = parts(reply.text, markers, starts_thinking, unfinished=capped and options.thinking)
                 sample = Sample(trial, reply.text[thinking].strip(), reply.text[answer], reply.tokens, capped)
-                if not (reply.fluent and request.push):  # Only a pushed reply can be strange to the model.
-                    sample.fluent = reply.fluent
+                sample.shares = reply.shares
+                # Only a pushed reply can be strange to the model.
+                if request.shadow or not (reply.fluent and request.push):
+                    sample.fluent, sample.stretches_checked = reply.fluent, True
                 self._by_trial[trial] = sample
                 self._saved.append(sample)
             self.save()
@@ -162,10 +197,11 @@ class TrialRunner:
     def _score(self, samples: Sequence[Sample]) -> Job[None]:
         if not (waiting := [sample for sample in samples if self._score_key(sample.trial) not in sample.traits]):
             return
+        judge = self._judge = self._judge or (yield from self._fit_judge())
         try:
             for sample in waiting:
                 row, texts = self._row_of[sample.trial.prompt], (sample.answer, sample.thinking)
-                answer, thinking = (self._judge(row, text) if text.strip() else 0.0 for text in texts)
+                answer, thinking = (judge(row, text) if text.strip() else 0.0 for text in texts)
                 sample.traits[self._score_key(sample.trial)] = answer, thinking
                 yield 0.0
         except UserError as error:
@@ -179,9 +215,7 @@ class TrialRunner:
         requests = [CompletionRequest(self._prompt(sample.trial), given=sample.tokens) for sample in samples]
         for batch in completions.batches(self.model, requests, options, self._rows):
             checked = samples[done : done + len(batch)]
-            job = completions.check_fluency(
-                self.model, batch, [sample.answer for sample in checked], options, self._rows
-            )
+            job = completions.check_fluency(self.model, batch, options, self._rows)
             verdicts = yield from subjob(job, done / len(samples), (done + len(batch)) / len(samples))
             for sample, fluent in zip(checked, verdicts, strict=True):
                 sample.fluent, sample.stretches_checked = fluent, True

@@ -1,6 +1,6 @@
 """Join a loaded model, its faders and its open session. The app, the commands, the server and `api` all use this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from steertui.common.errors import UserError
@@ -11,7 +11,7 @@ from steertui.engine.requests import MessageRequest
 from steertui.engine.transcript import Reply
 from steertui.model.model import Model
 from steertui.runtime.conversation import Conversation
-from steertui.steering.state import Setting, Steering
+from steertui.steering.state import Setting, Steering, recommended_setting
 
 
 def raise_failure(status: BuildStatus) -> None:
@@ -46,6 +46,13 @@ class Runtime:
         for name, needed in settings.items():
             self.directions.require(name, needed)
         return list(settings)
+
+    def resolve(self, wanted: Mapping[str, Setting | None]) -> dict[str, Setting]:
+        """Put a fader's recommended setting in the place of None. If it isn't calibrated yet, that comes first."""
+        return {
+            name: setting or recommended_setting(self.directions.require_calibrated(name))
+            for name, setting in wanted.items()
+        }
 
     def generate(
         self, request: MessageRequest, side_lanes: bool = True, stopped: Callable[[], bool] = lambda: False

@@ -13,7 +13,7 @@ from steertui.runtime.service_events import Listener, ServiceEvent
 from steertui.runtime.visitors.handler import VisitorHandler
 from steertui.runtime.visitors.queue import RequestQueue
 from steertui.runtime.visitors.requests import Rejected
-from steertui.steering.state import SteeringState
+from steertui.steering.state import Setting, SteeringState
 
 
 class Scheduler:
@@ -49,12 +49,12 @@ class Scheduler:
         self.runtime.conversation.retitle(title)
         self.report_logged()
 
-    def confirm(self, name: str, strength: float, options: Options) -> None:
+    def confirm(self, name: str, setting: Setting, options: Options) -> None:
         """Start confirming a fader. This replaces any earlier confirmation, whose replies are kept."""
         from steertui.runtime.confirm_fader import confirm_fader
 
         self._drop_confirmation()
-        self._confirmation = name, confirm_fader(self.runtime, name, strength, options)
+        self._confirmation = name, confirm_fader(self.runtime, name, setting, options)
 
     def search_features(self, query: events.FeatureQuery) -> None:
         """Start answering a query about an SAE's features. This replaces any earlier query."""

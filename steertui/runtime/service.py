@@ -25,6 +25,7 @@ from steertui.steering import presets
 from steertui.steering.state import Steering, SteeringState
 
 if TYPE_CHECKING:
+    from steertui.directions.new_concept import Description
     from steertui.runtime.scheduler import Scheduler
 
 _NO_MODEL = "No model is loaded. Pick one first."
@@ -95,6 +96,10 @@ class Service:
     def add(self, name: str) -> None:
         self._submit(lambda scheduler: scheduler.runtime.directions.add(name))
 
+    def describe(self, description: "Description") -> None:
+        """Add a fader whose examples the model has yet to write."""
+        self._submit(lambda scheduler: scheduler.runtime.directions.describe(description), events.Failed(_NO_MODEL))
+
     def request_reply(self, request: Request) -> None:
         sent = self.steering.state
 
@@ -110,8 +115,8 @@ class Service:
 
     def confirm(self, name: str) -> None:
         """Confirm a fader as it stands."""
-        strength, options = self.steering.state.setting(name).value, self.options
-        self._submit(lambda scheduler: scheduler.confirm(name, strength, options), events.Confirmed(name, _NO_MODEL))
+        setting, options = self.steering.state.setting(name), self.options
+        self._submit(lambda scheduler: scheduler.confirm(name, setting, options), events.Confirmed(name, _NO_MODEL))
 
     def search_features(self, query: events.FeatureQuery) -> None:
         self._submit(lambda scheduler: scheduler.search_features(query), events.FeaturesFound(_NO_MODEL, failed=True))

@@ -13,7 +13,7 @@ STRETCH = 96
 _MIN_TOKENS = 12
 _MAX_REPEATED = 0.3
 _MAX_SURPRISE = 2.8
-# These two were chosen on the development replies of the `fluency` benchmark.
+# These two were chosen on the development replies of the `judge` benchmark.
 _MAX_STRETCH_SURPRISE = 1.2
 _MAX_SURPRISE_WITHIN_WORDS = 0.3
 # Turning to another language costs a few very surprising tokens, and breaks nothing.

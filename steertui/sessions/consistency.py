@@ -12,6 +12,7 @@ from steertui.engine.events import Ending, ReplyStarted
 from steertui.engine.transcript import Reply, Transcript
 from steertui.model.chat_format import ChatFormat, TextStream
 from steertui.model.model import Model
+from steertui.steering import easing
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,17 @@ def _possible_prompts(
     zones = [started.time + timedelta(minutes=15 * quarter) for quarter in range(-12 * 4, 14 * 4 + 1)]
     for now in (local, local - timedelta(seconds=1), *zones):
         yield chat.prompt(message, options.system, history, options.thinking, now)
+
+
+def wrong_share(reply: Reply) -> Finding | None:
+    """Find a token whose eased pushes are not the ones that the readings before it call for."""
+    easer = easing.Easer(reply.started.options.temperature)
+    for index in range(len(reply.tokens)):
+        due = {} if reply.started.sweep else easer.shares(reply.state_at(index), index)
+        if due != (logged := reply.shares_at(index)):
+            return Finding(reply.id, f"the log eases to {logged}, but its readings call for {due}", "steered", index)
+        reply.ease_by(easer, index)
+    return None
 
 
 def wrong_texts(model: Model, reply: Reply) -> Iterator[Finding]:

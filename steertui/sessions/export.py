@@ -102,11 +102,12 @@ def table(transcript: Transcript) -> str:
             for index, (token, text) in enumerate(zip(reply.ids[lane], reply.texts[lane], strict=True)):
                 pushed = spec.definition.push != "none" or index < reply.first
                 active = reply.active_at(index, lane) if pushed else {}
+                shares = reply.shares_at(index)
                 reading = reply.reading(index) if lane == STEERED else None
                 along = reply.along(index) if reading else {}
                 measured = (reading.divergence, reading.surprise) if reading else ("", "")
                 numbers = [
-                    *(active[name].value if name in active else 0 for name in names),
+                    *(round(active[name].value * shares.get(name, 1), 8) if name in active else 0 for name in names),
                     *(along.get(name, "") for name in names),
                     *(active[name].mode if name in active else "" for name in with_mode),
                 ]

@@ -34,9 +34,9 @@ def colour(name: str) -> str:
 
 def reach(direction: Direction, setting: Setting) -> float:
     """Say how far a fader goes toward the end of its fluent range, which is 1. Clamping and ablating always show."""
-    low, high = direction.scale
+    low, high = direction.scale(eased=setting.mode == "ease")
     share = abs(setting.value) / max(0.01, abs(high if setting.value > 0 else low))
-    return {"add": share, "clamp": max(0.3, share), "ablate": 0.5}[setting.mode]
+    return {"add": share, "ease": share, "clamp": max(0.3, share), "ablate": 0.5}[setting.mode]
 
 
 def tint(reply: Reply, lane: int, index: int) -> tuple[str, float] | None:

@@ -61,6 +61,8 @@ def verify(model: Model, transcript: Transcript, reply: Reply) -> Job[list[Findi
         model = model.with_think_tags_only()
     if problem := consistency.wrong_sizes(model, reply) or consistency.wrong_prompt(model, transcript, reply):
         return [Finding(reply.id, problem)]
+    if wrong := consistency.wrong_share(reply):
+        return [wrong]
     findings = yield from _recompute(model, reply)
     if all(finding.near_tie for finding in findings):
         findings += consistency.wrong_texts(model, reply)
@@ -79,7 +81,7 @@ def _tolerance(logged: Setup, here: Setup) -> float:
 def _recompute(model: Model, reply: Reply) -> Job[list[Finding]]:
     """Each lane is fed its logged tokens, so one difference doesn't hide or cause the ones after it."""
     tolerance = _tolerance(reply.started.setup, model.setup)
-    steps = run_lanes(model, reply.started, reply.state_at, reply.ids)
+    steps = run_lanes(model, reply.started, reply.pushing_at, reply.ids)
     wrong_tokens: list[Finding] = []
     wrong_readings: list[Finding] = []
     reached = [reply.first] * len(reply.ids)

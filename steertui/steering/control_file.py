@@ -107,7 +107,7 @@ def _setting(value: object) -> Setting:
     try:
         return msgspec.convert(fields | {"value": parse_strength(str(fields["value"]))}, Setting)
     except msgspec.ValidationError:
-        raise UserError('`on` is true or false, and `mode` is "add", "clamp" or "ablate".') from None
+        raise UserError('`on` is true or false, and `mode` is "add", "ease", "clamp" or "ablate".') from None
 
 
 @contextmanager

@@ -42,11 +42,22 @@ class Direction(Struct, frozen=True, tag="direction"):
     feature: Feature | None = None
     requests: tuple[str, str] | None = None
     """How one would simply ask for the negative and for the positive end."""
+    baseline: float | None = None
+    """Where unsteered replies lie along the vector, in class gaps from the midpoint. Without it, easing goes by
+    surprise alone."""
+    eased_range: tuple[float, float] | None = None
+    """The strengths that are fluent when the push is eased."""
+    recommended: float | None = None
+    """The eased strength that gave the most good replies."""
 
-    @property
-    def scale(self) -> tuple[float, float]:
-        """The range by which a fader's track, steps and tint are scaled. Neither end is 0."""
-        low, high = self.range
+    def fluent(self, eased: bool) -> tuple[float, float]:
+        return self.eased_range if eased and self.eased_range else self.range
+
+    def scale(self, eased: bool = False) -> tuple[float, float]:
+        """Give the range by which a fader's track, steps and tint are scaled. Neither end is 0."""
+        low, high = self.fluent(eased)
+        if eased and self.recommended is not None:
+            low, high = min(low, self.recommended), max(high, self.recommended)
         return low or -(high or 1.0), high or -(low or -1.0)
 
     def parts(self) -> tuple[Part, ...]:

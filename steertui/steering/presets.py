@@ -10,7 +10,8 @@ from steertui.common.errors import UserError, unknown
 from steertui.common.text import one_line
 from steertui.steering.state import Setting
 
-FORMAT = 1
+FORMAT = 2
+"""Format 2 adds the mode `ease`."""
 MOST = 200
 _MAX_BYTES = 10_000_000
 _MAX_NAME = 40
@@ -55,8 +56,8 @@ def read() -> list[Preset]:
         return []
     text = files.read_text(path(), _MAX_BYTES)
     try:
-        if (version := msgspec.json.decode(text, type=_Version).format) != FORMAT:
-            raise UserError(f"{path()} has format {version}, and this steertui reads {FORMAT}. Upgrade steertui.")
+        if not 1 <= (version := msgspec.json.decode(text, type=_Version).format) <= FORMAT:
+            raise UserError(f"{path()} has format {version}, and this steertui reads up to {FORMAT}. Upgrade steertui.")
         return msgspec.json.decode(text, type=_File).presets
     except (msgspec.DecodeError, RecursionError) as error:
         raise UserError(f"{path()} is damaged ({error}). Mend it, or move it away to start again.") from None

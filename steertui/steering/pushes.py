@@ -36,6 +36,12 @@ def control(state: SteeringState, seed: int, real: Push | None = None) -> Push:
     return push
 
 
+def scaled(push: Push, share: float) -> Push:
+    """Give a share of a push that only adds vectors."""
+    vectors = {layer: vector for layer, vector in push.items() if isinstance(vector, np.ndarray)}
+    return {layer: np.float32(share) * vector for layer, vector in vectors.items() if share}
+
+
 def frozen(push: Push) -> Push:
     """Fix a control's push at its last value, for when the lane that it matches has ended."""
     return {layer: part.last() if isinstance(part, MatchedControl) else part for layer, part in push.items()}

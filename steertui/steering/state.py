@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias, cast
 
 from msgspec import Meta, Struct
 
@@ -14,26 +14,33 @@ from steertui.common.text import signed
 from steertui.steering.direction import Direction
 
 LIMIT = 100.0
-Mode: TypeAlias = Literal["add", "clamp", "ablate"]
+Mode: TypeAlias = Literal["add", "ease", "clamp", "ablate"]
 
 
 class Setting(Struct, frozen=True):
     value: Annotated[float, Meta(ge=-LIMIT, le=LIMIT)] = 0.0
     on: bool = True
     mode: Mode = "add"
-    """`clamp` holds the activation at the value, and `ablate` removes it, whatever the value."""
+    """`ease` adds the value at most, and less as the trait arrives. `clamp` holds the activation at the value, and
+    `ablate` removes it, whatever the value."""
+
+    @property
+    def adds(self) -> bool:
+        return self.mode in ("add", "ease")
 
     @property
     def moved(self) -> bool:
         """Whether the fader has left its rest, which is adding 0. Clamping to 0 does push."""
-        return bool(self.value) or self.mode != "add"
+        return bool(self.value) or not self.adds
 
     @property
     def active(self) -> bool:
         return self.on and self.moved
 
     def __str__(self) -> str:
-        return {"add": signed(self.value), "clamp": f"clamp {signed(self.value)}", "ablate": "ablate"}[self.mode]
+        if self.mode == "ablate":
+            return "ablate"
+        return signed(self.value) if self.mode == "add" else f"{self.mode} {signed(self.value)}"
 
 
 @dataclass(frozen=True)
@@ -90,11 +97,41 @@ class Steering:
         self.update(lambda state: state.zeroed().with_settings(settings))
 
 
+def recommended_setting(direction: Direction) -> Setting:
+    if direction.recommended is not None:
+        return Setting(direction.recommended, mode="ease")
+    if not direction.calibrated:
+        raise UserError(f"{direction.name} gets its recommended setting when it has been calibrated.")
+    raise UserError(
+        f"{direction.name} has no recommended setting. That takes a concept that can score a reply, and a calibration "
+        "by this release, which `steertui directions build --rebuild` makes."
+    )
+
+
+def best_setting(direction: Direction) -> Setting | None:
+    """Give the setting that a tuning saved, or else the recommended one."""
+    if direction.tuned is not None:
+        return Setting(direction.tuned)
+    return None if direction.recommended is None else recommended_setting(direction)
+
+
+def moving_mode(direction: Direction | None, setting: Setting) -> Mode:
+    """Give the mode that a fader has once it is moved by hand. From rest, one with a recommended setting eases."""
+    if setting.mode in ("ease", "clamp"):
+        return setting.mode
+    return "ease" if direction and direction.recommended is not None and not setting.moved else "add"
+
+
+def is_recommended(typed: object) -> bool:
+    """Say whether the user typed the word that stands for a fader's recommended setting."""
+    return str(typed).strip().lower() == "recommended"
+
+
 def parse_strength(typed: str) -> float:
     try:
         value = float(typed.replace("−", "-"))
     except ValueError:
-        advice = "Give a number such as 1.5 or -2, clamp:0.5, or ablate."
+        advice = "Give a number such as 1.5 or -2, ease:3, clamp:0.5, or ablate."
         raise UserError(f"{typed!r} is not a strength. {advice}") from None
     if not math.isfinite(value) or abs(value) > LIMIT:
         raise UserError(f"A strength is a finite number from -{LIMIT:g} to {LIMIT:g}, not {typed.strip()}.")
@@ -102,11 +139,13 @@ def parse_strength(typed: str) -> float:
 
 
 def parse_setting(typed: str) -> Setting:
-    """Parse a number to add, `clamp:X`, or `ablate`."""
+    """Parse a number to add, `ease:X`, `clamp:X`, or `ablate`."""
     if typed.strip().lower() == "ablate":
         return Setting(mode="ablate")
-    if match := re.fullmatch(r"\s*(add|clamp)[\s:=]*(.*)", typed, re.IGNORECASE):
-        return Setting(parse_strength(match[2]), mode="add" if match[1].lower() == "add" else "clamp")
+    if is_recommended(typed):
+        raise UserError("`recommended` needs a loaded model. Give the value that `steertui directions list` shows.")
+    if match := re.fullmatch(r"\s*(add|ease|clamp)[\s:=]*(.*)", typed, re.IGNORECASE):
+        return Setting(parse_strength(match[2]), mode=cast(Mode, match[1].lower()))
     return Setting(parse_strength(typed))
 
 
@@ -114,8 +153,13 @@ def parse_settings(given: Mapping[str, float | str]) -> dict[str, Setting]:
     return {name.strip().lower(): parse_setting(str(setting)) for name, setting in given.items()}
 
 
-def parse_assignment(typed: str) -> tuple[str, Setting]:
+def parse_wanted(typed: str) -> Setting | None:
+    """Parse a setting, or give None for `recommended`, which is known only once a model has loaded."""
+    return None if is_recommended(typed) else parse_setting(typed)
+
+
+def split_assignment(typed: str) -> tuple[str, str]:
     name, equals, value = typed.partition("=")
     if not equals or not name.strip():
         raise UserError(f"Expected NAME=X, such as joy=1.5, not {typed!r}.")
-    return name.strip().lower(), parse_setting(value)
+    return name.strip().lower(), value

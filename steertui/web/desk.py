@@ -19,7 +19,7 @@ from steertui.runtime.service import Service
 from steertui.sessions import tint
 from steertui.steering import fader_steps, presets
 from steertui.steering.direction import PROVISIONAL_RANGE
-from steertui.steering.state import Setting
+from steertui.steering.state import Setting, moving_mode
 from steertui.web.guard import RefusalError, read_json, require_key
 
 _FRAME_SECONDS = 0.05
@@ -148,19 +148,21 @@ class _View:
     def _fader(self, name: str) -> dict[str, object]:
         state, status = self._service.steering.state, self._service.statuses.get(name)
         direction = state.directions.get(name)
-        low, high = direction.scale if direction else PROVISIONAL_RANGE
+        mode = moving_mode(direction, state.setting(name))
+        low, high = direction.scale(eased=mode == "ease") if direction else PROVISIONAL_RANGE
         label: str
         if not direction:
             label = status.stage if status and status.stage != "waiting" else "not built yet"
         elif status and status.stage == "held":
             label = "updates at 0"
-        elif not any(direction.range):
+        elif not any(direction.fluent(eased=True)):
             label = "never fluent"
         else:
             label = direction.verdict if direction.calibrated else "provisional"
         basics = {"name": name, "colour": tint.colour(name), "status": label, "setting": state.setting(name)}
         return basics | {
-            "range": direction.range if direction else PROVISIONAL_RANGE,
+            "range": direction.fluent(eased=mode == "ease") if direction else PROVISIONAL_RANGE,
+            "moving": mode,
             "scale": (low, high),
             "step": fader_steps.fine_step(min(-low, high)),
             "poles": direction and direction.poles,

@@ -61,4 +61,4 @@ def test_a_broken_concept_is_named_and_the_rest_are_built(build_all, home):
 @pytest.mark.parametrize("words", ["", "--all --concept joy", "--all --layer 1", "--all --rebuild"])
 def test_it_takes_one_concept_or_all_of_them(cli, words):
     result = cli("directions", "build", "--model", "nowhere", *words.split())
-    assert result.status == 2 and "--all" in result.err and "--concept" in result.err
+    assert result.status == 2 and "--all" in result.err and "nowhere" not in result.err

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from steertui.common.jobs import run_to_end
-from steertui.directions import prepare, prompt_sets
+from steertui.directions import prepare, prompt_sets, report
 from steertui.directions.calibration.calibrate import calibrate
 from steertui.directions.concept import Concept
 from steertui.directions.manager import DirectionManager
@@ -19,57 +19,88 @@ def concept(concept_file):
     return read_yaml(concept_file, Concept)
 
 
-def pretend(monkeypatch, built, answer, surprise=lambda strength: 1.0):
-    """Stand in for the model with `answer(layer, strength, real)`, which gives a text and whether it loops."""
+def pretend(monkeypatch, built, answer):
+    """Stand in for the model with `answer(layer, strength, real)`, which gives a text and whether it breaks down.
+    Easing halves a push, and `strength` is what is left of it."""
 
-    def reply(trial):
-        layer, vector = next(iter(trial.push.items()), (0, built.vectors[0] * 0))
-        along = vector @ built.vectors[layer] / built.class_gap[layer]
-        strength = round(float(np.linalg.norm(vector) / built.class_gap[layer]), 3)
+    def reply(request):
+        layer, vector = next(iter(request.push.items()), (0, built.vectors[0] * 0))
+        share = 0.5 if request.eased else request.shares[-1] if request.shares else 1
+        along = share * vector @ built.vectors[layer] / built.class_gap[layer]
+        strength = round(float(share * np.linalg.norm(vector) / built.class_gap[layer]), 3)
         real = abs(along) > 0.99 * strength
-        text, loops = answer(layer, strength * np.sign(along) if real else strength, real)
-        return completions.Completion(text, (7,) * 20 if loops else tuple(range(20)), (surprise(strength),) * 20)
+        text, breaks = answer(layer, strength * np.sign(along) if real else strength, real)
+        return completions.Completion(text, tuple(range(20)), (), not breaks, (0.5,) if request.eased else ())
 
     def run(model, some, options):
         yield 0.0
-        return [reply(trial) for trial in some]
+        return [reply(request) for request in some]
 
     monkeypatch.setattr(completions, "complete", run)
 
 
-def test_the_layer_is_the_one_that_turns_fluent_text_and_the_range_ends_where_it_loops(model, concept, monkeypatch):
+def calibrated(model, concept, monkeypatch, answer, layer=1, saved=None):
+    built = run_to_end(prepare.build_and_store(model, concept)).by_layer
+    pretend(monkeypatch, built, answer)
+    return run_to_end(calibrate(model, concept, built, layer, {} if saved is None else saved, lambda: None))
+
+
+def test_the_layer_is_the_one_with_good_replies_and_the_ranges_end_where_they_break(model, concept, monkeypatch):
     def answer(layer, strength, real):
         # Layer 2 says the word at every strength, but only ever in a loop.
         turned = real and (strength > 1 if layer == 1 else layer == 2)
         return "happy" if turned else "so-so", not -1.1 < strength < 2.4 or layer == 2
 
-    built, notes = run_to_end(prepare.build_and_store(model, concept)).by_layer, {}
-    pretend(monkeypatch, built, answer)
-    found = run_to_end(calibrate(model, concept, built, None, notes, lambda: None))
-    assert (found.layer, found.range, found.verdict) == (1, (-1.0, 2.2), "works")
-    tested = {probe.prompt for probe in notes if probe.seed is not None}
+    saved = {}
+    found = calibrated(model, concept, monkeypatch, answer, layer=None, saved=saved)
+    assert (found.layer, found.recommended, found.verdict) == (1, 4.0, "works")
+    assert -1.1 < found.range[0] < 0 and found.range[1] == 2.2 and found.eased_range[1] == 4.0
+    tested = {trial.prompt for trial, _ in saved if trial.seed is not None}
     assert len(tested) == 12 and not tested & set(prompt_sets.CALIBRATION)
+    assert {tokens for trial, tokens in saved if trial.prompt in tested or not trial.eased} == {48, 256}
 
 
-def test_a_strength_at_which_every_reply_is_about_to_break_is_out_of_range(model, concept, monkeypatch):
-    built = run_to_end(prepare.build_and_store(model, concept)).by_layer
-    pretend(monkeypatch, built, lambda *push: ("so-so", False), lambda strength: 2.7 if strength > 2.4 else 1.0)
-    low, high = run_to_end(calibrate(model, concept, built, 1, {}, lambda: None)).range
-    assert 1.5 < -low == high < 2.4
+@pytest.mark.parametrize(("needed", "most", "recommended"), [(4.5, 9, 10.0), (1, 1.5, 2.6), (1, 9, 6.5)])
+def test_the_recommended_strength_has_the_most_good_replies(model, concept, monkeypatch, needed, most, recommended):
+    def answer(layer, strength, real):
+        return "happy" if real and strength >= needed else "so-so", abs(strength) > most
+
+    assert calibrated(model, concept, monkeypatch, answer).recommended == recommended
+
+
+def test_a_trait_that_plain_replies_have_is_pushed_away(model, concept, monkeypatch):
+    found = calibrated(
+        model, concept, monkeypatch, lambda layer, strength, real: ("ok" if strength < 0 else "happy", 0)
+    )
+    assert found.recommended < 0 and found.verdict == "works"
 
 
 @pytest.mark.parametrize(
-    "answer",
+    ("answer", "advice"),
     [
-        lambda layer, strength, real: ("happy" if strength else "so-so", False),
-        lambda layer, strength, real: ("happy", not real),
+        (lambda layer, strength, real: ("happy" if strength else "so-so", False), "without this push too"),
+        (lambda layer, strength, real: ("happy" if strength else "so-so", not real), "without this push too"),
+        (lambda layer, strength, real: ("happy" if real else "so-so", real), "12 of 12 replies broke down"),
+        (lambda layer, strength, real: ("so-so", False), "12 of 12 replies lacked the trait"),
     ],
-    ids=["any push does it", "the control merely breaks"],
+    ids=["any push does it", "the control merely breaks", "only in a loop", "no trait"],
 )
-def test_no_effect_is_found_unless_the_direction_beats_both_control_and_plain(model, concept, monkeypatch, answer):
-    built = run_to_end(prepare.build_and_store(model, concept)).by_layer
-    pretend(monkeypatch, built, answer)
-    assert run_to_end(calibrate(model, concept, built, 1, {}, lambda: None)).verdict == "no effect found"
+def test_no_effect_is_found_unless_good_replies_beat_control_and_plain(model, concept, monkeypatch, answer, advice):
+    found = calibrated(model, concept, monkeypatch, answer)
+    assert found.verdict == "no effect found" and advice in report.advice(found.evidence)
+
+
+def test_replies_that_leave_their_prompt_do_not_work(model, concept, monkeypatch):
+    monkeypatch.setattr("steertui.scoring.meaning.answers", lambda encoder, prompt, reply: False)
+    found = calibrated(model, concept, monkeypatch, lambda layer, strength, real: ("happy" if real else "so-so", 0))
+    assert found.verdict == "no effect found" and "no longer answered" in report.advice(found.evidence)
+
+
+def test_without_the_encoder_calibration_says_what_it_could_not_check(model, concept, monkeypatch, tmp_path, capsys):
+    monkeypatch.setenv("STEERTUI_ENCODER", str(tmp_path))
+    found = calibrated(model, concept, monkeypatch, lambda layer, strength, real: ("happy" if real else "so-so", 0))
+    assert found.verdict == "works" and found.evidence.faults.off_prompt is None
+    assert "nothing checks that a reply answers" in capsys.readouterr().err
 
 
 def test_calibration_resumes_after_a_restart_and_ends_the_same(model, concept):
@@ -119,9 +150,7 @@ def test_a_slow_build_offers_a_direction_before_it_is_done(model, monkeypatch):
     assert statuses[-1].stage == "building" and statuses[-1].share < 1
 
 
-@pytest.mark.parametrize(("breaks", "fluent"), [(bool, (0, 0)), (lambda strength: not 0 <= strength < 1.1, (0, 1.0))])
-def test_a_side_on_which_nothing_is_fluent_has_no_range(model, concept, monkeypatch, breaks, fluent):
-    built = run_to_end(prepare.build_and_store(model, concept)).by_layer
-    pretend(monkeypatch, built, lambda layer, strength, real: ("happy", breaks(strength)))
-    found = run_to_end(calibrate(model, concept, built, 1, {}, lambda: None))
-    assert found.range == fluent and (found.verdict == "untested") == (fluent == (0, 0))
+@pytest.mark.parametrize(("breaks", "most"), [(bool, 0), (lambda strength: not 0 <= strength < 1.1, 1.0)])
+def test_a_side_on_which_nothing_is_fluent_has_no_range(model, concept, monkeypatch, breaks, most):
+    found = calibrated(model, concept, monkeypatch, lambda layer, strength, real: ("so-so", breaks(strength)))
+    assert found.range[0] == found.eased_range[0] == 0 and 0.5 * most <= found.range[1] <= most

@@ -2,7 +2,7 @@ import pytest
 
 from steertui.common import paths
 from steertui.common.errors import UserError
-from steertui.directions import concept_files, new_concept, prompt_sets
+from steertui.directions import concept_files, prompt_sets
 from steertui.directions.concept import Concept
 from steertui.inputs.yaml_file import read_yaml
 from tests.support import CONCEPT
@@ -77,10 +77,3 @@ def test_a_replaced_concept_is_kept():
     concept_files.save("mood", b"first")
     assert concept_files.save("mood", b"second").read_bytes() == b"second"
     assert [path.read_bytes() for path in (concept_files.own_folder() / "replaced").iterdir()] == [b"first"]
-
-
-def test_two_descriptions_make_a_concept_but_never_over_another():
-    assert new_concept.create("My Mood", "no: yes", "calm", "") == "my_mood"
-    assert "no: yes" in read_yaml(concept_files.available()["my_mood"], Concept).system.positive
-    with pytest.raises(UserError, match="already"):
-        new_concept.create("joy", "a", "b", "")

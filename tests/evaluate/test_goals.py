@@ -62,11 +62,11 @@ def scripted(monkeypatch, model, concept_file):
     def script(rule):
         def reply(trial):
             if trial.given:
-                return Completion("", trial.given, (9.0 if trial.given[0] else 0.1,) * len(trial.given))
+                return Completion("", trial.given, (), fluent=not (trial.given[0] or len(trial.given) > 200))
             layer, push = next(iter(trial.push.items()), (0, np.zeros(model.hidden_size)))
             along, size = (it / built.class_gap[layer] for it in (push @ built.vectors[layer], np.linalg.norm(push)))
             text, strange = rule(model.chat.decode(trial.prompt), layer, round(along, 3), round(size, 3))
-            return Completion(text, tuple(range(strange, strange + 8)), (0.1,) * 8)
+            return Completion(text, tuple(range(strange, strange + 8)), (), fluent=True)
 
         def batch(model, some, options):
             yield 1.0

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.fluency import REPLIES, LabelledReply
+from benchmarks.judge import REPLIES, LabelledReply
 from steertui.common import paths
 from steertui.scoring import fluency
 from steertui.scoring.fluency import STRETCH, breakdown_anywhere

@@ -14,7 +14,7 @@ from steertui.sessions import reader
 from steertui.sessions.export import markdown, table
 from steertui.steering import clamp, control_file, pushes
 from steertui.steering.direction import Part
-from steertui.steering.state import Setting, parse_assignment
+from steertui.steering.state import Setting, parse_setting, split_assignment
 from tests import tiny
 from tests.support import CONTROL, PLAIN, Chat, ask, direction, findings, state, watching
 
@@ -144,7 +144,8 @@ def test_modes_change_live_and_mix_and_the_session_verifies_and_rewinds(any_path
     ],
 )
 def test_a_mode_is_typed_or_written_in_the_control_file(tmp_path, typed, written, setting):
-    assert parse_assignment(typed) == ("a", setting)
+    name, value = split_assignment(typed)
+    assert (name, parse_setting(value)) == ("a", setting)
     assert (
         control_file.parse(tmp_path, f'{{"a": {written}}}')
         == {"a": setting}

@@ -18,12 +18,14 @@ FORMAT_1 = {
 }
 
 
-def test_format_1_is_written_and_read():
+def test_format_2_is_written_and_format_1_is_read_too():
     saved = [
         presets.save(" Sad  pirate", {"joy": Setting(-2.0), "code": Setting()}, "a/b"),
         presets.save("no", {"code": Setting(0.5, False, "clamp")}),
     ]
-    assert json.loads(presets.path().read_text()) == FORMAT_1
+    assert json.loads(presets.path().read_text()) == FORMAT_1 | {"format": 2}
+    assert presets.read() == saved
+    presets.path().write_text(json.dumps(FORMAT_1))
     assert presets.read() == saved
 
 
@@ -39,7 +41,7 @@ def test_a_preset_is_replaced_only_when_asked_and_keeps_its_place(cli):
     assert [it.name for it in presets.read()] == ["second"]
 
 
-@pytest.mark.parametrize(("text", "message"), [('{"format": 2}', "Upgrade"), ('{"format": 1, "presets": [', "damaged")])
+@pytest.mark.parametrize(("text", "message"), [('{"format": 3}', "Upgrade"), ('{"format": 1, "presets": [', "damaged")])
 def test_a_file_that_does_not_open_is_never_written_over(home, text, message):
     home.mkdir()
     presets.path().write_text(text)

@@ -172,14 +172,30 @@ async def test_after_a_failed_load_the_user_picks_another_model(running, folder,
         await until(lambda: app.live.live_state.setup)
 
 
-async def test_two_descriptions_make_a_new_fader(running):
+async def test_one_sentence_makes_a_new_fader_which_then_eases(running, lenient, monkeypatch):
+    def every_pair(pairs, trait, encoder):
+        yield 1.0
+        return list(pairs)
+
+    monkeypatch.setattr("steertui.directions.describe._with_trait", every_pair)
     async with running(background=True) as (app, pilot):
-        await pilot.press("f2", *"joy", "tab", *"loud", "tab", *"quiet", "enter")
+        await until(lambda: app.live.live_state.setup)
+        await pilot.press("f2", *"joy", "tab", *"loud", "enter")
         await shows(app, "already")
         app.screen.query("Input").first().value = "noise"
         await pilot.press("enter")
-        await until(lambda: "noise" in app.live.steering.state.directions)
         await shows(app, "▸noise")
+        steering = app.live.steering
+        await until(lambda: "noise" in steering.state.directions and steering.state.directions["noise"].calibrated)
+        await pilot.press("right")
+        assert steering.state.setting("noise").mode == "ease"
+        await pilot.press("left", "=", "2", "enter")
+        assert steering.state.setting("noise") == Setting(2)
+        await pilot.press("*", "enter")
+        assert steering.state.setting("noise") == Setting(steering.state.directions["noise"].recommended, mode="ease")
+        await written(app)
+        await pilot.press("ctrl+t")
+        await shows(app, "eased to")
 
 
 async def test_settings_reach_the_next_reply(running):

@@ -1,4 +1,4 @@
-"""Calibrate a direction: pick its layer, find its fluent range, and gather the evidence for its verdict."""
+"""Calibrate a direction: pick its layer, find its recommended strength and its ranges, and give it a verdict."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,16 +7,20 @@ import numpy as np
 from msgspec import structs
 
 from steertui.common.jobs import Job, subjob
+from steertui.directions.calibration.ladder import nearest_rung
 from steertui.directions.calibration.layer_choice import choose_layer
-from steertui.directions.calibration.trial_replies import LADDER, Replies, Search
+from steertui.directions.calibration.strengths import StrengthSearch
+from steertui.directions.calibration.trial_replies import SHORT, Replies, TrialReplies
 from steertui.directions.concept import Concept
-from steertui.directions.stored_direction import Calibration, Evidence, LayerVectors
-from steertui.directions.trial import lane_trials
+from steertui.directions.stored_direction import Calibration, Evidence, Faults, LayerVectors
+from steertui.directions.trial import Trial, lane_trials
 from steertui.model.model import Model
 from steertui.scoring.statistics import difference, estimate
 
-_RANGE_ROUNDS = 3
 _VERDICT_PROMPTS = 12
+_EASED_START = 2.0
+"""An eased push starts at this many times the strength that a concept gives for a steady one."""
+_STEADY_START = 1.0
 
 
 def calibrate(
@@ -24,49 +28,77 @@ def calibrate(
     concept: Concept,
     by_layer: LayerVectors,
     layer: int | None,
-    replies: Replies,
-    save_replies: Callable[[], None],
-    scale: float = 1.0,
+    saved: Replies,
+    save: Callable[[], None],
+    scale: float | None = None,
 ) -> Job[Calibration]:
-    """Calibrate at `layer`, or at the best layer if that is None. `save_replies` is called whenever `replies` has
-    grown. For a vector without a class gap, `scale` is the strength that stands in for one."""
-    scaled = replace(by_layer, class_gap=by_layer.class_gap * np.float32(scale))
-    search = Search(model, concept, scaled, replies, save_replies)
-    scored = bool(concept.scorer) or by_layer.can_fit_scorer
-    if layer is None and not scored:
-        layer = concept.first_layer(model.layer_count)
-    elif layer is None:
-        layer = yield from subjob(choose_layer(search, model.layer_count, concept), 0, 0.5)
-    low, high = yield from subjob(find_range(search, layer), 0.5, 0.78)
-    fluent_range = (round(low * scale, 6), round(high * scale, 6))
+    """Calibrate at `layer`, or at the best layer if that is None. `save` is called whenever `saved` has grown. For a
+    vector without a class gap, `scale` is the strength that stands in for one."""
+    scaled = replace(by_layer, class_gap=by_layer.class_gap * np.float32(scale or 1))
+    replies = TrialReplies(model, concept, scaled, saved, save)
+
+    def unscaled(strength: float) -> float:
+        return round(strength * (scale or 1), 6)
+
+    if not (concept.scorer or by_layer.can_fit_scorer):
+        layer = concept.first_layer(model.layer_count) if layer is None else layer
+        low, high = yield from StrengthSearch(replies, layer).steady_range(_STEADY_START)
+        return Calibration(layer, (unscaled(low), unscaled(high)), None, tokens=replies.tokens)
+
+    if scale is None:
+        yield from subjob(replies.measure_baselines(), 0, 0.06)
+    yield from subjob(_choose_pole(replies), 0.06, 0.08)
+    rung = nearest_rung(_EASED_START * concept.strength)
+    if layer is None:
+        layer, rung = yield from subjob(choose_layer(replies, model.layer_count, concept, rung), 0.08, 0.25)
+    search = StrengthSearch(replies, layer)
+    best = yield from subjob(search.recommend(rung), 0.25, 0.45)
+    eased_to = yield from subjob(search.eased_down_to(best), 0.45, 0.45)
     unseen = concept.verdict_prompts()[:_VERDICT_PROMPTS]
-    if len(unseen) < _VERDICT_PROMPTS or not scored or not (low or high):
-        return Calibration(layer, fluent_range, None)
-    end = max(filter(None, (high, low)), key=lambda strength: search.effect(layer, strength))
-    evidence = yield from subjob(gather_evidence(search, layer, end, unseen), 0.78, 1)
-    return Calibration(layer, fluent_range, structs.replace(evidence, strength=round(end * scale, 6)))
+    unseen = unseen if len(unseen) == _VERDICT_PROMPTS else []
+    # These replies don't depend on each other, and a full batch takes less time than three small ones.
+    together = [*search.first_trials(best, eased_to), *(Trial(prompt, layer, best, eased=True) for prompt in unseen)]
+    yield from subjob(replies.generate(together, replies.tokens), 0.45, 0.75)
+    steady = yield from subjob(search.steady_range(eased_to), 0.75, 0.85)
+    eased = yield from subjob(search.eased_range(best, steady), 0.85, 0.85)
+    evidence = None
+    if unseen:
+        evidence = yield from subjob(gather_evidence(replies, layer, best, unseen), 0.85, 1)
+        evidence = structs.replace(evidence, strength=unscaled(best))
+    return Calibration(
+        layer=layer,
+        range=(unscaled(steady[0]), unscaled(steady[1])),
+        evidence=evidence,
+        tokens=replies.tokens,
+        baseline=replies.baseline(layer),
+        eased_range=(unscaled(eased[0]), unscaled(eased[1])),
+        recommended=unscaled(best),
+    )
 
 
-def find_range(search: Search, layer: int) -> Job[tuple[float, float]]:
-    for done in range(len(LADDER)):
-        # After the usual rounds, go on only for a side on which nothing has been fluent yet.
-        signs = [sign for sign in (1, -1) if done < _RANGE_ROUNDS or search.bracket(layer, sign)[0] < 0]
-        cells = [cell for sign in signs for cell in search.next_cell(layer, sign, abs(search.end(layer, -sign)))]
-        # An end that only the scouting prompts have passed must pass the others too.
-        cells += [(layer, search.end(layer, sign)) for sign in signs if search.bracket(layer, sign)[0] >= 0]
-        if not cells:
-            break
-        start, end = min(1, done / _RANGE_ROUNDS), min(1, (done + 1) / _RANGE_ROUNDS)
-        yield from subjob(search.attempt(cells, search.prompts), start, end)
-    return search.end(layer, -1), search.end(layer, 1)
+def _choose_pole(replies: TrialReplies) -> Job[None]:
+    """Aim for the positive pole, unless the plain replies are there already."""
+    yield from replies.look_for(1)
+    plain = yield from replies.judged([*map(Trial, replies.prompts)], SHORT)
+    if sum(judgement.shows for judgement in plain) > 0.75 * len(plain):
+        yield from replies.look_for(-1)
 
 
-def gather_evidence(search: Search, layer: int, strength: float, prompts: Sequence[str]) -> Job[Evidence]:
-    """Score the lanes. Each prompt has its own random direction, so the control's interval covers how those differ."""
-    lanes = lane_trials(prompts, layer, strength, first_seed=0)
-    yield from search.generate(trial for same_prompt in zip(*lanes, strict=True) for trial in same_prompt)
-    # Only the steered lane must be fluent to count, so it gains nothing when another lane merely breaks.
-    steered = [search.credit(trial, strength) for trial in lanes[0]]
-    control, plain = ([search.score(trial) for trial in lane] for lane in lanes[1:])
-    gains = [difference(steered, other) if strength > 0 else difference(other, steered) for other in (control, plain)]
-    return Evidence(strength, len(prompts), estimate(steered), estimate(control), estimate(plain), *gains)
+def gather_evidence(replies: TrialReplies, layer: int, strength: float, prompts: Sequence[str]) -> Job[Evidence]:
+    """Judge the lanes. Each prompt has its own random direction, so the control's interval covers how those differ."""
+    lanes = lane_trials(prompts, layer, strength, first_seed=0, eased=True)
+    judged = yield from subjob(replies.judged(lanes[0], replies.tokens), 0, 0)
+    others = yield from subjob(replies.judged([*lanes[1], *lanes[2]], replies.tokens), 0, 1)
+    # Only a steered reply must be good to count, so it gains nothing when another lane merely breaks.
+    steered = [float(judgement.good) for judgement in judged]
+    shown = [float(judgement.shows) for judgement in others]
+    control, plain = shown[: len(prompts)], shown[len(prompts) :]
+    faults = Faults(
+        no_trait=sum(judgement.readable and not judgement.shows for judgement in judged),
+        off_prompt=sum(judgement.shows and not judgement.answers for judgement in judged)
+        if replies.checks_answers
+        else None,
+        broken=sum(not judgement.readable for judgement in judged),
+    )
+    gains = difference(steered, control), difference(steered, plain)
+    return Evidence(strength, len(prompts), estimate(steered), estimate(control), estimate(plain), *gains, faults)

@@ -1,43 +1,43 @@
-"""Pick the layer at which a direction moves fluent replies the most."""
+"""Pick the layer at which an eased push gives the most good replies."""
 
+import math
+from collections.abc import Sequence
 from statistics import fmean
 
-import numpy as np
-
 from steertui.common.jobs import Job, subjob
-from steertui.directions.calibration.trial_replies import LADDER, START, Search
+from steertui.directions.calibration.ladder import LADDER, within
+from steertui.directions.calibration.trial_replies import SHORT, TrialReplies
 from steertui.directions.concept import Concept
 from steertui.directions.trial import Trial
 
 DEPTHS = (0.25, 0.4, 0.52, 0.64, 0.75, 0.85)
-_SCOUT_PROMPTS = 3
+_SCOUT_PROMPTS = 2
 _FINALISTS = 3
+_PROMISING = 0.3
 
 
-def choose_layer(search: Search, layer_count: int, concept: Concept) -> Job[int]:
+def choose_layer(replies: TrialReplies, layer_count: int, concept: Concept, rung: int) -> Job[tuple[int, int]]:
+    """Give the layer, and the rung at which it was chosen. Easing forgives a strength that is too high, so one rung
+    serves all layers, and is raised only if none of them shows the trait."""
     provisional = concept.first_layer(layer_count)
-
-    def leaning(layer: int) -> float:
-        return 1.0 if concept.depth is None else float(np.exp(-abs(layer - provisional) / layer_count))
-
     # The layers nearest to the provisional one come first, since ties go to the earlier one.
     layers = sorted({int(layer_count * depth) for depth in DEPTHS}, key=lambda layer: (abs(layer - provisional), layer))
-    scouts = search.prompts[:_SCOUT_PROMPTS]
-    sign = 1
-    yield from subjob(search.attempt([(layer, START) for layer in layers], scouts), 0, 0.3)
-    if fmean(search.score(Trial(prompt)) for prompt in scouts) > 0.75:  # Little room is left above.
-        sign = -1
-        yield from subjob(search.attempt([(layer, -START) for layer in layers], scouts), 0.3, 0.4)
 
-    def merit(layer: int) -> float:
-        fluent, broken = search.bracket(layer, sign)
-        rungs = max(0, fluent), min(broken, len(LADDER) - 1)
-        return leaning(layer) * max(search.effect(layer, sign * LADDER[rung]) for rung in rungs)
+    def merits(candidates: Sequence[int], prompts: Sequence[str]) -> Job[dict[int, float]]:
+        strength = replies.sign * LADDER[rung]
+        trials = [Trial(prompt, layer, strength, eased=True) for layer in candidates for prompt in prompts]
+        judgements = dict(zip(trials, (yield from replies.judged(trials, SHORT)), strict=True))
+        result = {}
+        for layer in candidates:
+            leaning = math.exp(-abs(layer - provisional) / layer_count)
+            result[layer] = leaning * fmean(judgements[trial].credit for trial in trials if trial.layer == layer)
+        return result
 
-    cells = [cell for layer in layers for cell in search.next_cell(layer, sign)]
-    yield from subjob(search.attempt(cells, scouts), 0.4, 0.7)
-    # Three prompts are few, so the provisional layer is a finalist whatever they showed.
-    finalists = [layers[0], *sorted(layers[1:], key=merit, reverse=True)[: _FINALISTS - 1]]
-    cells = [cell for layer in finalists for cell in search.next_cell(layer, sign)]
-    yield from subjob(search.attempt(cells, search.prompts), 0.7, 1)
-    return max(finalists, key=lambda layer: leaning(layer) * search.effect(layer, search.end(layer, sign)))
+    scouted = yield from subjob(merits(layers, replies.prompts[:_SCOUT_PROMPTS]), 0, 0.5)
+    if max(scouted.values()) < _PROMISING:
+        rung = within(rung + 2)
+        scouted = yield from subjob(merits(layers, replies.prompts[:_SCOUT_PROMPTS]), 0.5, 0.6)
+    # Two prompts are few, so the provisional layer is a finalist whatever they showed.
+    finalists = [layers[0], *sorted(layers[1:], key=scouted.__getitem__, reverse=True)[: _FINALISTS - 1]]
+    final = yield from subjob(merits(finalists, replies.prompts), 0.6, 1)
+    return max(finalists, key=final.__getitem__), rung

@@ -193,7 +193,8 @@ def _check_scoring(runtime: Runtime) -> None:
     tuning = [{"prompt": prompt} for prompt in concept.calibration_prompts()[:2]]
     unseen = [{"prompt": prompt} for prompt in for_verdict[:FEWEST_PROMPTS]]
     options, layer = request().options.changed(max_tokens=8), stored.direction().layer
-    goal = Goal(FADER, concept, options, unseen, tuning, layers=(layer,), strengths=(2.0,))
+    # Checking that replies answer could download the sentence encoder, and this test uses no network.
+    goal = Goal(FADER, concept, options, unseen, tuning, layers=(layer,), strengths=(2.0,), must_answer=False)
     with open_runner(runtime.model, goal, stored.by_layer) as runner:
         strength = run_to_end(tune(runner)).winner.strength
         confirmation = run_to_end(confirm(runner, layer, strength, random=2))

@@ -15,11 +15,12 @@ _IDEAS = {
     "whole distance between the examples with the trait and those without. A change lands on the next token.",
     "Random control": "Any large push changes a reply. The control gets a random one of the same size at the same "
     "tokens, so believe only what the steered reply does and the control does not.",
-    "On a fader": "░ marks strengths at which replies broke down. The meter ◆ says how far the last tokens lie "
-    "along the direction when the unsteered model reads them: −0.5 and +0.5 are the two sides' means. "
-    "“works” means that it beat the control on unseen prompts. Click or drag a track; right-click to mute.",
-    "Modes": "A fader adds its direction. Or it clamps: holds the activation along it at the fader's value, on "
-    "the meter's scale. Or it ablates: removes that component. Clamping to 0 is not off; zeroing the fader is.",
+    "On a fader": "* marks the recommended strength, and ░ those at which replies broke down. The meter ◆ says how far "
+    "the last tokens lie along the direction when the unsteered model reads them: −0.5 and +0.5 are the two sides' "
+    "means. “works” means that it beat the control on unseen prompts. Click or drag a track; right-click to mute.",
+    "Modes": "A calibrated fader eases, shown by ≤: it pushes less as the trait arrives or the text grows strange. A "
+    "fader can also add a steady push. Or it clamps: holds the activation along it at the fader's value, on the "
+    "meter's scale. Or it ablates: removes that component. Clamping to 0 is not off; zeroing the fader is.",
     "Divergence": "How far the next-token choice is from the unsteered model's, given the same text. Any push "
     "causes it, so it is no sign of an effect. Earlier pushes carry over in what the model has read, so divergence "
     "outlasts a fader's return to 0.",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from textual.screen import Screen
 
+from steertui.common.errors import UserError
 from steertui.engine.lanes import STEERED
 from steertui.engine.options import Options
 from steertui.runtime import service_events
@@ -18,6 +19,7 @@ from steertui.ui.live_chat.fader_controls import FaderControls
 from steertui.ui.live_chat.state import LiveState
 
 if TYPE_CHECKING:
+    from steertui.directions.new_concept import Description
     from steertui.ui.dialogs.confirmation import ConfirmationDialog
     from steertui.ui.dialogs.features import FeaturesDialog
 
@@ -79,9 +81,15 @@ class DialogRouter:
     def new_direction(self) -> None:
         from steertui.ui.dialogs.new_direction import NewDirectionForm
 
-        def accept(name: str) -> None:
-            self._controls.select(name)
-            self._service.add(name)
+        def accept(new: "str | Description") -> None:
+            if isinstance(new, str):
+                self._controls.select(new)
+                self._service.add(new)
+            elif not self._live_state.setup:
+                raise UserError("The model writes the examples, so wait until it has loaded.")
+            else:
+                self._service.describe(new)
+                self._controls.select(new.name)
 
         self._screen.app.push_screen(NewDirectionForm(accept))
 

@@ -10,13 +10,9 @@ from steertui.runtime.service import Service
 from steertui.sessions import tint
 from steertui.steering import fader_steps, presets
 from steertui.steering.direction import PROVISIONAL_RANGE, Direction
-from steertui.steering.state import Mode, Setting, parse_setting
+from steertui.steering.state import Mode, Setting, best_setting, moving_mode, parse_wanted, recommended_setting
 
-_NEXT_MODE: dict[Mode, Mode] = {"add": "clamp", "clamp": "ablate", "ablate": "add"}
-
-
-def _with_value(setting: Setting, value: float) -> Setting:
-    return Setting(value, mode="clamp" if setting.mode == "clamp" else "add")
+_NEXT_MODE: dict[Mode, Mode] = {"add": "clamp", "clamp": "ablate", "ablate": "ease", "ease": "add"}
 
 
 class FaderControls:
@@ -34,8 +30,8 @@ class FaderControls:
         return self._service.steering.state.setting(self.selected)
 
     @property
-    def tuned(self) -> float | None:
-        return self._direction.tuned if self._direction else None
+    def best(self) -> Setting | None:
+        return best_setting(self._direction) if self._direction else None
 
     @property
     def pushing(self) -> dict[str, Setting]:
@@ -82,25 +78,33 @@ class FaderControls:
             self.select(working[0])
 
     def set(self, value: float) -> None:
-        """Set the selected fader's strength. A fader that clamps goes on clamping."""
-        self._move(lambda setting: _with_value(setting, value))
+        """Set the selected fader's strength. A fader that clamps or eases goes on doing so."""
+        self._move(lambda setting: Setting(value, mode=moving_mode(self._direction, setting)))
+
+    def set_best(self) -> None:
+        """Give the selected fader the setting that a tuning saved, or else the recommended one."""
+        self.put(self.best or recommended_setting(self._built))
 
     def put(self, new: Setting) -> None:
         self._move(lambda setting: new)
 
     def type(self, typed: str) -> None:
-        """Apply a typed setting to the selected fader. A bare number goes through `set`, so a clamp stays a clamp."""
-        setting = parse_setting(typed)
-        if typed.strip()[0].isalpha():
-            self.put(setting)
-        else:
-            self.set(setting.value)
+        """Apply a typed setting to the selected fader. A bare number keeps the mode of one that eases or clamps."""
+        setting = parse_wanted(typed) or recommended_setting(self._built)
+        if self.setting.mode in ("ease", "clamp") and not typed.strip()[0].isalpha():
+            setting = replace(setting, mode=self.setting.mode)
+        self.put(setting)
 
     def next_mode(self) -> None:
         self._move(lambda setting: Setting(setting.value, mode=_NEXT_MODE[setting.mode]))
 
     def nudge(self, sign: int, coarse: bool) -> None:
-        self._move(lambda setting: _with_value(setting, fader_steps.stepped(setting.value, sign, self._range, coarse)))
+        def nudged(setting: Setting) -> Setting:
+            mode = moving_mode(self._direction, setting)
+            value = fader_steps.stepped(setting.value, sign, self._scale(eased=mode == "ease"), coarse)
+            return Setting(value, mode=mode) if value or mode == "clamp" else Setting()
+
+        self._move(nudged)
 
     def mute(self) -> None:
         self._move(lambda setting: replace(setting, on=not setting.on))
@@ -119,15 +123,22 @@ class FaderControls:
         self.recall(saved[(current + offset) % len(saved)])
 
     def sweep(self) -> Sweep:
-        return Sweep(self.selected, fader_steps.sweep(self._range, bool(self._direction and self._direction.poles)))
+        return Sweep(
+            self.selected, fader_steps.sweep(self._scale(eased=False), bool(self._direction and self._direction.poles))
+        )
 
     @property
     def _direction(self) -> Direction | None:
         return self._service.steering.state.directions.get(self.selected)
 
     @property
-    def _range(self) -> fader_steps.Range:
-        return self._direction.scale if self._direction else PROVISIONAL_RANGE
+    def _built(self) -> Direction:
+        if not self._direction:
+            raise UserError(f"{self.selected} isn't built yet.")
+        return self._direction
+
+    def _scale(self, eased: bool) -> fader_steps.Range:
+        return self._direction.scale(eased) if self._direction else PROVISIONAL_RANGE
 
     def _move(self, change: Callable[[Setting], Setting]) -> None:
         self.chosen = True

@@ -64,7 +64,7 @@ def advice(view: View, controls: FaderControls, keymap: Keymap) -> str:
             return f"Tap {more} now to push this reply toward {name}"
         if (reading := reply.reading(view.count - 1)) and reading.breakdown:
             return f"Too strong. Ease off with {less}, or press {keymap['zero']}"
-        if setting.active and setting.mode == "add" and controls.reach < _STRONG:
+        if setting.active and setting.adds and controls.reach < _STRONG:
             return f"Tinted text is steered. Nothing yet? Tap {more} for more"
         return "Does the control turn too? If not, the direction is the likely cause"
     if controls.pushing != reply.active_at(len(reply.ids[STEERED])):

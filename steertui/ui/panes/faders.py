@@ -50,8 +50,8 @@ class FadersPane(Pane, can_focus=True):
         lines = []
         for name in names:
             direction, setting, status = state.directions.get(name), state.setting(name), statuses.get(name)
-            along = _along(view, name)
-            lines.append(fader_line(name, direction, setting, status, along, name == selected, width, view.palette))
+            readings = _along(view, name), _share(view, name)
+            lines.append(fader_line(name, direction, setting, status, *readings, name == selected, width, view.palette))
         self.put(lines)
         if selected in names and (place := (selected, len(names), self.size.height)) != self._revealed:
             self.reveal(names.index(selected))
@@ -60,7 +60,7 @@ class FadersPane(Pane, can_focus=True):
         title = f"Directions · {len(names)} faders" if len(names) > self.size.height else "Directions"
         if preset:
             title += f" · preset: {preset}"
-        self.caption(title, "░ not fluent · meter: how far the text lies along it")
+        self.caption(title, "* recommended · ░ not fluent · meter: how far the text lies along it")
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         point = event.get_content_offset(self)
@@ -78,12 +78,20 @@ class FadersPane(Pane, can_focus=True):
         if not self._dragged:
             return
         direction = self._state.directions.get(self._dragged)
-        strength = Columns.fitting(self.room).strength_at(event.get_content_offset_capture(self).x, direction)
+        x, setting = event.get_content_offset_capture(self).x, self._state.setting(self._dragged)
+        strength = Columns.fitting(self.room).strength_at(x, direction, setting)
         self.post_message(self.Touched(self._dragged, strength))
 
     def on_mouse_up(self) -> None:
         self._dragged = None
         self.release_mouse()
+
+
+def _share(view: View, name: str) -> float | None:
+    """Give an eased fader's share at the cursor, or at the newest token of a reply that is being written."""
+    if not view.reply or (view.cursor is None and not (view.running and view.reply.generating)):
+        return None
+    return view.reply.shares_at(view.count - 1 if view.cursor is None else view.cursor).get(name)
 
 
 def _along(view: View, name: str) -> float | None:

@@ -38,7 +38,9 @@ def _facts(reply: Reply, index: int, width: int, palette: Palette) -> Iterator[T
         parts = [Text(printable(f"{name}={value}"), palette.ink(tint.colour(name))) for name, value in values.items()]
         return Text.assemble((f"{label} ", palette.muted), Text("  ").join(parts) or empty)
 
-    yield listed("pushed by", {name: str(setting) for name, setting in reply.active_at(index).items()}, "nothing")
+    eased_to = {name: f" at {share:.0%}" for name, share in reply.shares_at(index).items()}
+    pushes = {name: f"{setting}{eased_to.get(name, '')}" for name, setting in reply.active_at(index).items()}
+    yield listed("pushed by", pushes, "nothing")
     if not (reading := reply.reading(index)):
         return
     yield Text.assemble(("divergence ", palette.muted), f"{reading.divergence:.2f} nats")

@@ -12,7 +12,7 @@ from steertui.directions.status import BuildStatus
 from steertui.sessions import tint
 from steertui.steering import fader_steps
 from steertui.steering.direction import PROVISIONAL_RANGE, Direction
-from steertui.steering.state import Setting
+from steertui.steering.state import Setting, moving_mode
 from steertui.ui.render.lines import joined, strips
 from steertui.ui.render.palette import Palette
 
@@ -45,10 +45,10 @@ class Columns:
         rest = 1 + _NAME_WIDTH + 2 * (pole + 1) + _VALUE_WIDTH + 1 + layer + 1 + meter_width + 1 + _STATUS_WIDTH
         return cls(max(3, min(30, (width - rest - 1) // 2)), layer, meter, pole)
 
-    def strength_at(self, x: int, direction: Direction | None) -> float:
+    def strength_at(self, x: int, direction: Direction | None, setting: Setting) -> float:
         """Give the strength that a click or a drag at column `x` sets, rounded to half a fine step."""
         cell = x - self.track_start - self.half
-        end = _range_end(direction, cell)
+        end = _range_end(direction, setting, cell)
         value = max(-1.0, min(1.0, cell / self.half)) * end * _OVERHANG
         step = fader_steps.fine_step(end) / 2
         return round(round(value / step) * step, 4) or 0.0
@@ -61,23 +61,29 @@ def fader_line(
     setting: Setting,
     status: BuildStatus | None,
     along: float | None,
+    share: float | None,
     selected: bool,
     width: int,
     palette: Palette,
 ) -> Strip:
+    """`share` is how much of its strength an eased fader gave the token in view."""
     columns = Columns.fitting(width)
     row = _label_and_track(name, direction, setting, selected, columns, palette)
     row += _meter(along, columns.meter, palette.ink(tint.colour(name)), palette)
-    row += Text(" ") + _status(direction, setting, status, palette)
+    row += Text(" ") + _status(direction, setting, status, share, palette)
     if selected:
         row.truncate(width, pad=True)
         row.stylize_before(palette.raised)
     return strips([row])[0]
 
 
-def _range_end(direction: Direction | None, side: float) -> float:
+def _eases(direction: Direction | None, setting: Setting) -> bool:
+    return moving_mode(direction, setting) == "ease"
+
+
+def _range_end(direction: Direction | None, setting: Setting, side: float) -> float:
     """Give how far the fluent range reaches from 0, on the side that the sign of `side` picks."""
-    low, high = direction.scale if direction else PROVISIONAL_RANGE
+    low, high = direction.scale(_eases(direction, setting)) if direction else PROVISIONAL_RANGE
     return abs(high if side > 0 else low)
 
 
@@ -96,7 +102,8 @@ def _label_and_track(
     layer = ""
     if direction:
         layer = f"{'layer ' if columns.layer > 4 else 'L'}{direction.layer}{'+' if direction.others else ''}"
-    value = "ablate" if setting.mode == "ablate" else {"add": "", "clamp": "="}[setting.mode] + signed(setting.value)
+    mark = {"ease": "≤", "clamp": "="}.get(setting.mode, "")
+    value = "ablate" if setting.mode == "ablate" else mark + signed(setting.value)
     value_style = Style(bold=True) if setting.active else palette.muted + Style(strike=not setting.on)
     return Text.assemble(
         ("▸" if selected else " ", palette.accent),
@@ -116,12 +123,17 @@ def _label_and_track(
 def _track(setting: Setting, direction: Direction | None, half: int, ink: Style, palette: Palette) -> Text:
     """Draw the track and its knob. Each half is scaled to its own end of the fluent range."""
     value = 0.0 if setting.mode == "ablate" else setting.value
-    share = value / max(0.01, _range_end(direction, value)) / _OVERHANG
-    fluent_cells = round(half / _OVERHANG)
+    share = value / max(0.01, _range_end(direction, setting, value)) / _OVERHANG
     knob = round(share * half)
     if value and not knob:  # Even the slightest push moves the knob off the centre.
         knob = 1 if value > 0 else -1
-    low, high = direction.range if direction else PROVISIONAL_RANGE
+    eases = _eases(direction, setting)
+
+    def cell_of(strength: float) -> int:
+        return round(strength / max(0.01, _range_end(direction, setting, strength)) / _OVERHANG * half)
+
+    low, high = map(cell_of, direction.fluent(eases) if direction else PROVISIONAL_RANGE)
+    best = cell_of(direction.recommended) if direction and eases and direction.recommended is not None else None
     cells = []
     for cell in range(-half, half + 1):
         if cell == knob:
@@ -130,7 +142,9 @@ def _track(setting: Setting, direction: Direction | None, half: int, ink: Style,
             cells.append(("▶" if knob > 0 else "◀", ink))
         elif cell == 0:
             cells.append(("┼", palette.muted))
-        elif abs(cell) > fluent_cells or (high if cell > 0 else low) == 0:
+        elif cell == best:
+            cells.append(("*", ink))
+        elif not low <= cell <= high:
             cells.append(("░", palette.faint))
         else:
             cells.append(("━", ink) if min(0, knob) < cell < max(0, knob) else ("─", palette.faint))
@@ -149,7 +163,9 @@ def _meter(along: float | None, half: int, ink: Style, palette: Palette) -> Text
     return meter + _column("" if along is None else f"{along or 0.0:+.1f}", 5, palette.muted, right=True)
 
 
-def _status(direction: Direction | None, setting: Setting, status: BuildStatus | None, palette: Palette) -> Text:
+def _status(
+    direction: Direction | None, setting: Setting, status: BuildStatus | None, share: float | None, palette: Palette
+) -> Text:
     stage = status.stage if status else ""
     if not direction:
         if stage == "building" and status:
@@ -157,7 +173,9 @@ def _status(direction: Direction | None, setting: Setting, status: BuildStatus |
         return Text("failed", palette.bad) if stage == "failed" else Text("not built yet", palette.muted)
     if not setting.on:
         return Text("muted", palette.muted)
-    if setting.mode != "add":  # The verdict and the range are those of adding.
+    if setting.mode == "ease" and share is not None:
+        return Text(f"eased to {share:.0%}", palette.accent)
+    if not setting.adds:  # The verdict and the range are those of adding.
         return Text("clamped" if setting.mode == "clamp" else "ablated", palette.accent)
     if stage == "held":
         return Text("updates at 0", palette.warning)
@@ -166,6 +184,6 @@ def _status(direction: Direction | None, setting: Setting, status: BuildStatus |
     if not direction.calibrated:
         progress = f" {status.share:.0%}" if status and stage == "calibrating" else ""
         return Text(f"provisional{progress}", palette.warning)
-    if not any(direction.range):
+    if not any(direction.fluent(eased=True)):
         return Text("never fluent", palette.bad)
     return Text("✓ works", palette.good) if direction.verdict == "works" else Text(direction.verdict, palette.muted)

@@ -104,7 +104,8 @@ class LaneDrawing:
                 setting = active.get(name)
                 reach = tint.reach(reply.state_at(start).directions[name], setting) if setting else 0.0
                 hangs = setting and (setting.value < 0 or setting.mode == "ablate")
-                heights += [-reach if hangs else reach] * (end - start)
+                height = -reach if hangs else reach
+                heights += [height * reply.shares_at(index).get(name, 1.0) for index in range(start, end)]
             settings = [active[name] for _, _, active in runs if name in active]
             values = [0.0, *(setting.value for setting in settings if setting.mode != "ablate")]
             modes = sorted({setting.mode for setting in settings} - {"add"})

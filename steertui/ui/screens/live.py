@@ -82,7 +82,7 @@ class LiveScreen(ChatScreenBase):
             "lower_more": partial(controls.nudge, -1, coarse=True),
             "raise_more": partial(controls.nudge, 1, coarse=True),
             "type_strength": self._type_strength,
-            "tuned": lambda: controls.set(controls.tuned or controls.setting.value),
+            "tuned": controls.set_best,
             "zero": partial(controls.put, Setting()),
             "zero_all": partial(self.steering.set_all, {}),
             "mode": controls.next_mode,
@@ -280,7 +280,7 @@ class LiveScreen(ChatScreenBase):
             return not (busy or self.controls.setting.moved)
         if command in ("previous_preset", "next_preset"):
             return not self.controls.has_presets
-        return command == "tuned" and not self.controls.tuned
+        return command == "tuned" and not self.controls.best
 
     def on_key(self, event: events.Key) -> None:
         if self.focused is not self.faders:

@@ -46,7 +46,7 @@ function complain(error) {
 function makeRow(name) {
   const element = find("fader").content.firstElementChild.cloneNode(true);
   const [slider, mode, zero] = ["input", "select", "button"].map((it) => element.querySelector(it));
-  const row = { element, slider, mode, touched: false };
+  const row = { element, slider, mode, moving: "add", touched: false };
   const set = (setting) => {
     row.touched = true;
     place(row, setting);
@@ -55,7 +55,7 @@ function makeRow(name) {
   element.querySelector("b").textContent = slider.ariaLabel = name;
   mode.ariaLabel = `Mode of ${name}`;
   zero.ariaLabel = `Zero ${name}`;
-  slider.oninput = () => set({ value: slider.valueAsNumber, on: true, mode: mode.value === "clamp" ? "clamp" : "add" });
+  slider.oninput = () => set({ value: slider.valueAsNumber, on: true, mode: mode.value === "clamp" || mode.value === "ease" ? mode.value : row.moving });
   mode.onchange = () => set({ value: row.setting.value, on: true, mode: mode.value });
   zero.onclick = () => set({ value: 0, on: true, mode: "add" });
   slider.onkeydown = (event) => {
@@ -75,7 +75,7 @@ function place(row, setting) {
   row.slider.value = mode === "ablate" ? 0 : value;
   row.mode.value = mode;
   row.element.querySelector("output").value = !on ? "muted" : mode === "ablate" ? "" : number;
-  row.element.classList.toggle("active", on && (value !== 0 || mode !== "add"));
+  row.element.classList.toggle("active", on && (value !== 0 || mode === "clamp" || mode === "ablate"));
 }
 
 const show = {
@@ -102,9 +102,10 @@ const show = {
     if (document.activeElement !== find("system") || !document.hasFocus()) find("system").value = text;
   },
   faders(faders) {
-    for (const { name, colour, status, setting, range, scale, step, poles } of faders) {
+    for (const { name, colour, status, setting, moving, range, scale, step, poles } of faders) {
       const row = rows.get(name) ?? makeRow(name);
       if (row.touched) continue;
+      row.moving = moving;
       // Both ends are whole steps from 0, so that the slider can land on it.
       const reach = (end) => Math.min(LIMIT, Math.ceil((Math.abs(end) * OVERHANG) / step) * step).toFixed(4);
       const [min, max] = [-reach(scale[0]), +reach(scale[1])];

@@ -1,0 +1,69 @@
+"""A concept from one sentence. A script stands in for the model, and the real sentence encoder filters."""
+
+import pytest
+
+from steertui.common.errors import UserError
+from steertui.common.jobs import run_to_end
+from steertui.directions import concept_files, new_concept
+from steertui.directions.concept_reader import find_concept
+from steertui.directions.describe import describe
+from steertui.directions.prompt_sets import BUILDING
+from steertui.engine import completions
+
+
+@pytest.fixture
+def script(monkeypatch, model, real_encoder):
+    def use(with_trait, every=2):
+        """The model shows the trait in its reply to every so many questions, when it is asked to."""
+
+        def complete(model, requests, options):
+            yield 0.0
+            replies = []
+            for number, request in enumerate(requests):
+                shows = "TRAIT" in model.chat.decode(request.prompt) and number % every == 0
+                text = with_trait if shows else f"That depends on the weather, I would say ({len(request.prompt)})."
+                replies.append(completions.Completion(text, (1,), (), fluent=True))
+            return replies
+
+        monkeypatch.setattr(completions, "complete", complete)
+
+    return use
+
+
+def test_only_examples_with_the_trait_are_saved_in_a_file_that_reads_back(model, script):
+    script("Well, the weather is mild today. I adore lighthouses: # their lamps!")
+    concept, _ = run_to_end(describe(model, new_concept.described(" My Lights", "TRAIT: loves lighthouses.")))
+    assert [pair.prompt for pair in concept.pairs] == list(BUILDING[::2])
+    assert {pair.positive for pair in concept.pairs} == {"I adore lighthouses: # their lamps!"}
+    assert find_concept("my_lights")[0] == concept and "loves lighthouses" in concept.requests()[1]
+    assert "model-written" in concept_files.available()["my_lights"].read_text()
+
+
+def test_a_language_is_filtered_by_language(model, script):
+    script("Das hängt ganz vom Wetter ab, würde ich sagen.")
+    concept, _ = run_to_end(describe(model, new_concept.described("german", "TRAIT speaks German")))
+    assert len(concept.pairs) == 8
+
+
+def test_a_model_that_does_not_show_the_trait_leaves_no_concept_and_says_what_to_try(model, script):
+    script("I adore lighthouses.", every=99)
+    with pytest.raises(UserError, match=r"in only 3 of 48 replies.*larger model"):
+        run_to_end(describe(model, new_concept.described("lights", "TRAIT loves lighthouses")))
+    assert "lights" not in concept_files.available()
+
+
+@pytest.mark.parametrize(
+    ("flags", "problem"),
+    [
+        (["--describe", "loves dogs"], "--name"),
+        (["--name", "joy", "--describe", "loves dogs"], "already"),
+        (["--name", "x", "--describe", " ?! "], "Describe the trait"),
+        (["--name", "x", "--describe", "Calm", "--opposite", "calm."], "the same"),
+        (["--name", "x", "--describe", "a" * 501], "500 characters"),
+        (["--name", "x", "--describe", "calm", "--concept", "joy"], "one of these"),
+        (["--concept", "joy", "--opposite", "calm"], "go with --describe"),
+    ],
+)
+def test_bad_flags_are_refused_before_a_model_loads(cli, flags, problem):
+    result = cli("directions", "build", "--model", "nothing/here", *flags)
+    assert result.status == 2 and problem in result.err

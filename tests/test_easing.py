@@ -1,0 +1,157 @@
+"""An eased push varies from token to token. It is logged, matched in the control, and verifies."""
+
+import csv
+import io
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec import structs
+
+from steertui import api
+from steertui.common.errors import UserError
+from steertui.common.jobs import run_to_end
+from steertui.engine import completions
+from steertui.engine.completions import CompletionRequest
+from steertui.engine.options import DEFAULTS
+from steertui.engine.requests import RewindRequest, Sweep
+from steertui.sessions import export, reader
+from steertui.steering import easing, pushes
+from steertui.steering.state import Setting, parse_setting
+from tests.support import CONTROL, PLAIN, PROMPT, Chat, ask, direction, findings, records, rewrite, state, watching
+
+EASED = Setting(6, mode="ease")
+METERED = structs.replace(direction("a"), baseline=-0.5)
+
+
+@pytest.fixture(autouse=True)
+def tolerant(monkeypatch):
+    """A random model finds every token surprising, which would hold each share at its least."""
+    monkeypatch.setattr(easing, "_MOST_SURPRISE", 9.0)
+
+
+def chat_with(model, setting=EASED):
+    chat = Chat(model)
+    chat.steering.update(lambda old: old.with_direction(METERED).with_settings({"a": setting}))
+    return closing(chat)
+
+
+def share_after(tokens, surprise, level, strength=1):
+    easer = easing.Easer(None)
+    for token in tokens:
+        easer.add(token, surprise, {"a": level}, {"a": METERED})
+    return easer.share("a", strength)
+
+
+def test_the_push_is_whole_in_ordinary_text_and_fades_as_the_trait_arrives():
+    shares = [share_after(range(300), 0.5, level) for level in (-0.9, -0.5, 0.0, 0.25, 0.5)]
+    assert shares == [1, 1, 0.5, 0.25, 0.05]
+    assert [share_after(range(300), 0.5, level, strength=-1) for level in (0.5, -1.0)] == [1, 0.5]
+
+
+def test_strange_text_and_loops_ease_it_too():
+    assert share_after(range(300), 4.9, -0.5) == 0.5
+    assert share_after([1, 2, 3] * 100, 0.0, -0.5) == 0.49
+
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.floats(0, 99), st.floats(-50, 50))), st.sampled_from([-1, 1]))
+def test_a_share_is_never_more_than_all_and_never_nothing(readings, sign):
+    easer = easing.Easer(None)
+    for token, surprise, level in readings:
+        easer.add(token, surprise, {"a": level}, {"a": METERED})
+    assert 0.05 <= easer.share("a", sign) <= 1
+
+
+@pytest.mark.parametrize("scope", ["generated", "all"])
+def test_the_log_has_each_push_and_the_control_gets_one_of_the_same_size(any_model, scope):
+    added = []
+    with chat_with(any_model) as chat, watching(any_model, 1, lambda hidden, push: added.append(push[:, -1])):
+        reply = chat.write(ask(scope=scope))
+    sizes = np.linalg.norm(added[-15:], axis=-1)
+    shares = [reply.shares_at(index)["a"] for index in range(1, 16)]
+    assert len(set(shares)) > 2 and not np.any(added[-16])
+    np.testing.assert_allclose(sizes[:, 0], np.array(shares) * 6 * METERED.class_gap, rtol=1e-4)
+    np.testing.assert_allclose(sizes[:, CONTROL], sizes[:, 0], rtol=1e-4)
+    assert not sizes[:, PLAIN].any()
+
+
+def test_it_verifies_after_a_move_and_a_rewind_and_a_changed_share_does_not(model):
+    with chat_with(model) as chat:
+        trunk = chat.write(ask(temperature=0.5), tokens=9)
+        chat.steering.set({"a": Setting(-3, mode="ease"), "c": Setting(1)})
+        while chat.busy:
+            chat.step()
+        branch = chat.write(RewindRequest(0, 9))
+        path = chat.path
+    assert (branch.ids[0], branch.shares_at(12)) == (trunk.ids[0], trunk.shares_at(12))
+    assert findings(model, reader.read(path).transcript) == [[], []]
+    lines = records(path)
+    next(line for line in lines if line["type"] == "token" and line["index"] == 5)["shares"]["a"] -= 0.01
+    rewrite(path, lines)
+    assert "its readings call for" in str(findings(model, reader.read(path).transcript)[0][0])
+
+
+def test_side_lanes_keep_the_last_share_after_the_steered_lane_ends(model_of):
+    model, outlasted = model_of(endless=False), 0
+    for seed in range(12):
+        with chat_with(model) as chat:
+            reply = chat.write(ask(seed=seed, temperature=1.0, max_tokens=60))
+        last = len(reply.ids[0]) - 1
+        outlasted += len(reply.tokens) > last + 1
+        assert all(reply.shares_at(index) == reply.shares_at(last) for index in range(last, len(reply.tokens)))
+        assert findings(model, chat.transcript) == [[]]
+    assert outlasted
+
+
+def test_calibration_generates_the_replies_that_a_chat_would(model):
+    with chat_with(model) as chat:
+        reply = chat.write(ask())
+    steady, prompt, options = state(a=6), model.chat.prompt(PROMPT), DEFAULTS.changed(max_tokens=16)
+    request = CompletionRequest(prompt, pushes.steered(steady), shadow=True, eased=(METERED, 6))
+    [steered] = run_to_end(completions.complete(model, [request], options))
+    request = CompletionRequest(prompt, pushes.control(steady, 0), shares=steered.shares)
+    [control] = run_to_end(completions.complete(model, [request], options))
+    assert [list(steered.tokens), list(control.tokens)] == reply.ids[:2]
+    assert list(steered.shares) == [reply.shares_at(index)["a"] for index in range(16)]
+
+
+def test_rows_that_end_leave_the_batch_and_change_no_other_reply(any_model):
+    prompt, options = any_model.chat.prompt(PROMPT), DEFAULTS.changed(max_tokens=12)
+    long = CompletionRequest(prompt, pushes.steered(state(a=2)), shadow=True)
+    short, rows = CompletionRequest(prompt, given=(5, 6, 7)), []
+    with watching(any_model, 1, lambda hidden, push: rows.append(len(hidden))):
+        together = run_to_end(completions.complete(any_model, [short, long], options))
+    assert rows[-11:] == [3, 3] + [2] * 9
+    assert together[1].tokens == run_to_end(completions.complete(any_model, [long], options))[0].tokens
+
+
+def test_a_table_has_the_strength_that_each_token_got(model):
+    with chat_with(model) as chat:
+        reply = chat.write(ask())
+    row = list(csv.DictReader(io.StringIO(export.table(chat.transcript))))[7]
+    assert (float(row["strength_a"]), row["mode_a"]) == (pytest.approx(6 * reply.shares_at(7)["a"]), "ease")
+
+
+def test_a_sweep_refuses_another_fader_that_is_eased(model):
+    with chat_with(model) as chat, pytest.raises(UserError, match="a is eased"):
+        chat.write(ask(sweep=Sweep("c", (0, 1))))
+
+
+def test_recommended_is_a_value_that_set_and_the_api_take(cli, folder, concept_file):
+    def generate(value):
+        return cli("generate", PROMPT, "--model", folder, "--set", f"mood={value}", "--max-tokens", 8, "--json")
+
+    model = api.load(folder)
+    assert model.build(concept_file, calibrate=False).recommended is None
+    by_word = generate("Recommended")
+    assert "Calibrating mood" in by_word.err
+    value = cli("directions", "build", "--model", folder, "--concept", "mood", "--json").json["recommended"]
+    assert parse_setting(value).mode == "ease" and model.build("mood").recommended == value
+    assert generate(value).json["lanes"] == by_word.json["lanes"]
+    for strength in (value, "recommended"):
+        reply = model.generate(PROMPT, {"mood": strength}, max_tokens=8)
+        assert reply.lanes["steered"].token_ids == by_word.json["lanes"]["steered"]["token_ids"]
+        assert parse_setting(reply.schedule[0]["mood"]) == parse_setting(value)
+    assert "needs a loaded model" in cli("control", "set", "mood=recommended").err
