@@ -59,9 +59,9 @@ async def until(condition: Callable[[], object]) -> None:
         await asyncio.sleep(0.02)
 
 
-async def calibrate_all(live: LiveScreen) -> None:
-    """Select each fader until it is calibrated, since the app leaves the others alone. Then select the first again."""
-    for name in tuple(live.controls.names):
+async def calibrate_first_faders(live: LiveScreen) -> None:
+    """Select the first four faders in turn until each is calibrated. Then select the first again."""
+    for name in live.controls.names[:4]:
         live.controls.select(name)
         while not ((direction := live.steering.state.directions.get(name)) and direction.calibrated):
             await asyncio.sleep(0.02)
@@ -69,7 +69,7 @@ async def calibrate_all(live: LiveScreen) -> None:
 
 
 async def record() -> list[tuple[float, list[Strip]]]:
-    app, frames = SteerApp(Launch(LoadOptions("smol"), DEFAULTS.changed(max_tokens=110)), theme="dark"), []
+    app, frames = SteerApp(Launch(LoadOptions("smol"), DEFAULTS.changed(max_tokens=140)), theme="dark"), []
 
     async def press(*keys: str, pause: float) -> None:
         for key in keys:
@@ -79,7 +79,7 @@ async def record() -> list[tuple[float, list[Strip]]]:
     async with app.run_test(size=SIZE):
         live = app.live
         assert live
-        await calibrate_all(live)
+        await calibrate_first_faders(live)
         camera = app.set_interval(
             0.15, lambda: frames.append((time.monotonic(), app.screen._compositor.render_strips()))
         )
@@ -88,7 +88,7 @@ async def record() -> list[tuple[float, list[Strip]]]:
         await press(*MESSAGE, pause=0.025)
         await press("enter", pause=0)
         await until(lambda: live.live_state.head and len(live.live_state.head.tokens) >= 18)
-        await press("full_stop", "full_stop", pause=0.3)
+        await press("asterisk", pause=0.3)
         await until(lambda: live.live_state.head and all(live.live_state.head.endings))
         await asyncio.sleep(5)
         camera.stop()

@@ -20,14 +20,14 @@ Turn = tuple[str, Mapping[int, tuple[str, Sequence[str]]]]
 """A message, and the keys to press on a fader once the reply has so many tokens."""
 
 RECORDINGS: dict[str, list[Turn]] = {
-    "demo": [("Describe a rainy Monday morning in the city.", {18: ("pirate", ["full_stop", "full_stop"])})],
+    "demo": [("Describe a rainy Monday morning in the city.", {18: ("pirate", ["asterisk"])})],
     "moods": [
         (
             "What is it like to spend a day in a library?",
-            {6: ("joy", ["full_stop", "full_stop"]), 45: ("joy", ["0", "comma", "comma"])},
+            {6: ("joy", ["asterisk"]), 70: ("joy", ["0", "comma", "comma"])},
         ),
     ],
-    "french": [("Tell me a story about a cat on a train.", {16: ("french", ["full_stop", "full_stop"])})],
+    "french": [("Tell me a story about a cat on a train.", {16: ("french", ["asterisk"])})],
 }
 
 
@@ -36,9 +36,9 @@ async def until(condition: Callable[[], object]) -> None:
         await asyncio.sleep(0.02)
 
 
-async def calibrate_all(live: LiveScreen) -> None:
-    """Select each fader until it is calibrated, since the app leaves the others alone. Then select the first again."""
-    for name in tuple(live.controls.names):
+async def calibrate_first_faders(live: LiveScreen) -> None:
+    """Select the first four faders in turn until each is calibrated. Then select the first again."""
+    for name in live.controls.names[:4]:
         live.controls.select(name)
         while not ((direction := live.steering.state.directions.get(name)) and direction.calibrated):
             await asyncio.sleep(0.02)
@@ -65,11 +65,11 @@ async def converse(live: LiveScreen, pilot: Pilot[None], turn: Turn) -> None:
 
 
 async def record() -> None:
-    app = SteerApp(Launch(LoadOptions("smol"), DEFAULTS.changed(max_tokens=90)))
+    app = SteerApp(Launch(LoadOptions("smol"), DEFAULTS.changed(max_tokens=160)))
     async with app.run_test(size=(120, 36)) as pilot:
         live = app.live
         assert live
-        await calibrate_all(live)
+        await calibrate_first_faders(live)
         for name, turns in RECORDINGS.items():
             await pilot.press("ctrl+n", ")")
             for turn in turns:

@@ -71,7 +71,7 @@ def build(
     else:
         if name is None:
             raise UserError("Name the new concept with --name.")
-        description = new_concept.described(name, describe or "", opposite or "")
+        description = new_concept.described(name, describe or "", opposite or "", again=True)
         loaded = load(loading.of(model), progress)
         parsed_concept, concept_text = _write_examples(loaded, description, progress)
 
@@ -82,8 +82,12 @@ def build(
 
 
 def _write_examples(model: "Model", description: "Description", progress: "Progress") -> tuple["Concept", bytes]:
+    """Write a described concept's examples, unless an earlier run of the same command has."""
+    from steertui.directions.concept_reader import find_concept
     from steertui.directions.describe import describe
 
+    if description.name in concept_files.available():
+        return find_concept(description.name)
     concept, text = run_to_end(
         describe(model, description), partial(progress, f"Writing examples of {description.name}")
     )

@@ -132,8 +132,7 @@ def _essence(encoder: Encoder, reply: str, trait: str) -> str:
 
 def _concept_tree(description: Description, pairs: Sequence[_Pair]) -> dict[str, object]:
     trait, opposite = description.trait, description.opposite
-    tree: dict[str, object] = {"name": description.name}
-    tree["description"] = f"{trait}, against {opposite}." if opposite else f"{trait}."
+    tree: dict[str, object] = {"name": description.name, "description": description.summary}
     if opposite and max(len(trait), len(opposite)) <= _MAX_POLE_CHARACTERS:
         tree["poles"] = {"positive": trait, "negative": opposite}
     sides = {"positive": trait, "negative": opposite or _NO_TRAIT}

@@ -20,8 +20,13 @@ class Description:
     trait: str
     opposite: str = ""
 
+    @property
+    def summary(self) -> str:
+        return f"{self.trait}, against {self.opposite}." if self.opposite else f"{self.trait}."
 
-def described(name: str, trait: str, opposite: str = "") -> Description:
+
+def described(name: str, trait: str, opposite: str = "", again: bool = False) -> Description:
+    """With `again`, the name may be that of a concept which was made from the same sentences."""
     trait, opposite = (one_line(text).strip().rstrip(".") for text in (trait, opposite))
     if not any(map(str.isalpha, trait)):
         raise UserError('Describe the trait in a few words, such as "obsessed with lighthouses".')
@@ -29,7 +34,11 @@ def described(name: str, trait: str, opposite: str = "") -> Description:
         raise UserError("The two descriptions are the same. Make them opposites, or leave the second out.")
     if max(len(trait), len(opposite)) > _MAX_CHARACTERS:
         raise UserError(f"A description has {_MAX_CHARACTERS} characters at most.")
-    return Description(unused_name(name), trait, opposite)
+    description = Description(checked_name(name), trait, opposite)
+    earlier = concept_files.available().get(description.name)
+    if not (again and earlier and read_concept(earlier)[0].description == description.summary):
+        unused_name(name)
+    return description
 
 
 def from_file(name: str, file: str) -> str:

@@ -32,6 +32,8 @@ class Reply:
     tokens: list[TokenInfo] = field(default_factory=list)
     schedule: list[tuple[int, SteeringState]] = field(default_factory=list)
     """Each state, with the first token that was generated under it."""
+    off_topic: bool = False
+    """Whether the judge has found that a push took the reply off its message's topic. This isn't logged."""
     _readings: dict[int, Reading | None] = field(default_factory=dict)
 
     @property

@@ -10,6 +10,7 @@ from steertui.runtime import service_events as events
 from steertui.runtime.feature_search import FeatureSearch
 from steertui.runtime.runtime import Runtime
 from steertui.runtime.service_events import Listener, ServiceEvent
+from steertui.runtime.topic_check import check_topic
 from steertui.runtime.visitors.handler import VisitorHandler
 from steertui.runtime.visitors.queue import RequestQueue
 from steertui.runtime.visitors.requests import Rejected
@@ -22,6 +23,7 @@ class Scheduler:
         self._handler = VisitorHandler(runtime, queue, options, emit)
         self._feature_search = FeatureSearch(runtime)
         self._query: Job[events.FeaturesFound] | None = None
+        self._topic_check: Job[events.TopicChecked] | None = None
         self._confirmation: tuple[str, Job[events.Confirmed]] | None = None
 
     def step(self, selected: Sequence[str]) -> bool:
@@ -42,6 +44,7 @@ class Scheduler:
         self.report_logged()
 
     def stop(self) -> None:
+        self._topic_check = None  # Another session may be opened next.
         self.runtime.conversation.end("stopped")
         self.report_logged()
 
@@ -97,11 +100,17 @@ class Scheduler:
         finally:
             if not conversation.busy:
                 self.report_logged()
+        if not conversation.busy:
+            self._topic_check = check_topic(conversation.transcript.replies[-1])
         return True
 
     def _step_background(self, selected: Sequence[str]) -> bool:
         manager = self.runtime.directions
         manager.apply_waiting()
+        if self._topic_check:
+            if self._advance(self._topic_check, events.Failed) is None:
+                self._topic_check = None
+            return True
         if self._confirmation and not manager.blocking_fader():
             confirming, job = self._confirmation
             if (share := self._advance(job, lambda problem: events.Confirmed(confirming, problem))) is None:

@@ -96,6 +96,14 @@ class Failed:
 
 
 @dataclass(frozen=True)
+class TopicChecked:
+    """The judge has read a finished reply of the open session."""
+
+    reply: int
+    off_topic: bool
+
+
+@dataclass(frozen=True)
 class Confirming:
     name: str
     share: float
@@ -137,5 +145,5 @@ class FeaturesFound:
 _AboutModel: TypeAlias = ModelsSurveyed | Progressed | ModelLoaded | LoadFailed
 _AboutSession: TypeAlias = SessionSwitched | SessionLogged | VisitorArrived | VisitorEvent | RequestRefused
 _AboutFaders: TypeAlias = BuildStatus | Confirming | Confirmed | FeaturesFound
-ServiceEvent: TypeAlias = Event | _AboutModel | _AboutSession | _AboutFaders | Failed
+ServiceEvent: TypeAlias = Event | _AboutModel | _AboutSession | _AboutFaders | TopicChecked | Failed
 Listener: TypeAlias = Callable[[ServiceEvent], None]

@@ -14,6 +14,7 @@ _TRAIT_SCALE = 1.2
 _FEWEST_LETTERS = 4
 _MOST_SENTENCES = 40
 _MOST_EXAMPLES = 48
+_SENTENCE_END = regex.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 _NEUTRAL = (
     "There are several ways to do this, depending on what you need.",
     "The process takes a few hours and has three main steps.",
@@ -28,7 +29,10 @@ _NEUTRAL = (
 
 
 def sentences(text: str) -> list[str]:
-    parts = (part.strip() for part in regex.split(r"(?<=[.!?])\s+|(?<=[。！？])|\n+", text))
+    """Split a text into its sentences. A block of code counts as one, since its lines say little by themselves."""
+    blocks = regex.findall(r"(?s)```.*?(?:```|$)|(?:(?!```).)+", text)
+    by_block = ([block] if block.startswith("```") else _SENTENCE_END.split(block) for block in blocks)
+    parts = (part.strip() for block in by_block for part in block)
     return [part for part in parts if sum(map(str.isalpha, part)) >= _FEWEST_LETTERS][:_MOST_SENTENCES]
 
 

@@ -60,7 +60,7 @@ def test_the_layer_is_the_one_with_good_replies_and_the_ranges_end_where_they_br
     assert {tokens for trial, tokens in saved if trial.prompt in tested or not trial.eased} == {48, 256}
 
 
-@pytest.mark.parametrize(("needed", "most", "recommended"), [(4.5, 9, 10.0), (1, 1.5, 2.6), (1, 9, 6.5)])
+@pytest.mark.parametrize(("needed", "most", "recommended"), [(4.5, 9, 10.0), (1, 1.5, 2.6), (1, 9, 5.0)])
 def test_the_recommended_strength_has_the_most_good_replies(model, concept, monkeypatch, needed, most, recommended):
     def answer(layer, strength, real):
         return "happy" if real and strength >= needed else "so-so", abs(strength) > most

@@ -67,3 +67,13 @@ def test_a_model_that_does_not_show_the_trait_leaves_no_concept_and_says_what_to
 def test_bad_flags_are_refused_before_a_model_loads(cli, flags, problem):
     result = cli("directions", "build", "--model", "nothing/here", *flags)
     assert result.status == 2 and problem in result.err
+
+
+def test_the_same_command_again_keeps_the_examples(cli, folder, model, script):
+    script("I adore lighthouses.")
+    run_to_end(describe(model, new_concept.described("lights", "TRAIT loves lighthouses")))
+    path = concept_files.available()["lights"]
+    path.write_text(edited := path.read_text().replace("adore", "love"))
+    flags = ["directions", "build", "--model", folder, "--name", "lights", "--json", "--describe"]
+    assert cli(*flags, "TRAIT loves lighthouses").json["recommended"] and path.read_text() == edited
+    assert "already" in cli(*flags, "hates lighthouses").err

@@ -29,6 +29,14 @@ def test_a_reply_answers_if_it_stays_on_its_prompt(real_encoder, reply, answers)
     assert meaning.answers(real_encoder, PROMPT, reply) == answers
 
 
+def test_a_block_of_code_answers_as_a_whole(real_encoder):
+    code = (
+        "```python\ndef is_anagram(a, b):\n    first = sorted(a)\n    other = sorted(b)\n    return first == other\n```"
+    )
+    assert meaning.answers(real_encoder, "Write a function that tells whether two words are anagrams.", code)
+    assert not meaning.answers(real_encoder, PROMPT, code)
+
+
 def test_a_good_reply_needs_all_three(real_encoder):
     judge = run_to_end(judge_of(Trait(1, None, DOGS, OTHER, "loves dogs")))
     with_dogs = f"{ANSWER} My dog loves the smell. I adore dogs, and my puppy gets the crust."

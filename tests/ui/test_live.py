@@ -198,6 +198,17 @@ async def test_one_sentence_makes_a_new_fader_which_then_eases(running, lenient,
         await shows(app, "eased to")
 
 
+async def test_a_reply_that_a_push_took_off_its_topic_gets_a_warning(running, monkeypatch):
+    steered_then_plain = iter([False, True])
+    monkeypatch.setattr("steertui.scoring.meaning.answers", lambda encoder, prompt, text: next(steered_then_plain))
+    monkeypatch.setattr("steertui.engine.shadow._breakdown", lambda *token: None)
+    async with running() as (app, pilot):
+        await pilot.press("=", "9", "enter", "enter")
+        await shows(app, "has left the question")
+        await pilot.press("0", "ctrl+r")
+        await until(lambda: "has left the question" not in screen_text(app))
+
+
 async def test_settings_reach_the_next_reply(running):
     async with running() as (app, pilot):
         await pilot.press("f3", *"Be.", "tab", "x", "enter")

@@ -25,11 +25,13 @@ class StrengthSearch:
     def recommend(self, start: int) -> Job[float]:
         """Give the eased strength with the most good replies.
 
-        Two rungs are tried. If neither is good enough, a third follows: a higher one if the trait is what the replies
-        lack, and otherwise a lower one.
+        Two rungs are tried. If every reply is good, the one between them is the safest. If neither is good enough, a
+        third follows: a higher one if the trait is what the replies lack, and otherwise a lower one.
         """
         sign, rungs = self._replies.sign, [start, within(start + _STRIDE)]
         judged = yield from subjob(self._judged(rungs), 0, 0.7)
+        if all(judgement.good for judgements in judged.values() for judgement in judgements):
+            return sign * LADDER[sum(rungs) // 2]
         if max(map(_credit, judged.values())) < _ENOUGH_CREDIT:
             tried = [judgement for judgements in judged.values() for judgement in judgements]
             spoiled = sum(not (judgement.readable and judgement.answers) for judgement in tried)
@@ -43,9 +45,10 @@ class StrengthSearch:
 
     def eased_down_to(self, strength: float) -> Job[float]:
         """Give the mean size to which easing brought a strength. A steady push is fluent up to about that."""
-        trials = self._trials(self._replies.sign, nearest_rung(strength), eased=True)
-        replies = yield from self._replies.generate(trials, self._replies.tokens)
-        return abs(strength) * fmean([share for reply in replies for share in reply.shares] or [1.0])
+        sign = self._replies.sign
+        rung = min(self._holds[True, sign], key=lambda tried: abs(tried - nearest_rung(strength)))
+        replies = yield from self._replies.generate(self._trials(sign, rung, eased=True), self._replies.tokens)
+        return LADDER[rung] * fmean([share for reply in replies for share in reply.shares] or [1.0])
 
     def steady_range(self, start: float) -> Job[tuple[float, float]]:
         """Walk the ladder on each side of 0, up from a rung that is fluent and down from one that isn't."""

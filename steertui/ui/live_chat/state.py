@@ -81,6 +81,8 @@ class LiveState:
                 self._visitor_transcript.apply(reply_event)
             case service_events.SessionLogged(path, own=True) if not self._switches:
                 self.path = path
+            case service_events.TopicChecked(reply, off_topic) if not self._switches:
+                self.transcript.replies[reply].off_topic = off_topic
             case service_events.Progressed():
                 self.progress = event
             case service_events.ModelLoaded(setup, load_options) if load_options is self.load_options:

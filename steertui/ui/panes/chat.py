@@ -66,6 +66,8 @@ class ChatPane(Pane):
         shown = min(view.count, len(view.reply.ids[STEERED])) if view.reply else 0
         reading = view.reply and view.reply.reading(shown - 1 if view.cursor is None else view.cursor)
         warning = _BREAKDOWNS[reading.breakdown] if reading and reading.breakdown else ""
+        if view.reply and view.reply.off_topic:
+            warning = warning or "⚠ the reply has left the question"
         self.caption(f"{view.title} · tinted by divergence" if view.tint == "divergence" else view.title, warning)
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
