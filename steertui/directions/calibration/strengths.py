@@ -68,7 +68,10 @@ class StrengthSearch:
 
     def eased_range(self, recommended: float, steady: tuple[float, float]) -> Job[tuple[float, float]]:
         """Try the other side too. Easing only lessens a push, so this range is at least the steady one."""
-        yield from self._attempt([self._other_side(recommended)], eased=True)
+        sign, rung = self._other_side(recommended)
+        yield from self._attempt([(sign, rung)], eased=True)
+        if not self._holds[True, sign][rung] and LADDER[within(rung - _STRIDE)] > abs(steady[sign > 0]):
+            yield from self._attempt([(sign, within(rung - _STRIDE))], eased=True)
         return min(steady[0], self._end(-1, eased=True)), max(steady[1], self._end(1, eased=True))
 
     def first_trials(self, recommended: float, steady_start: float) -> list[Trial]:
