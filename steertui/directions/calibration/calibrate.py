@@ -18,6 +18,7 @@ from steertui.model.model import Model
 from steertui.scoring.statistics import difference, estimate
 
 _VERDICT_PROMPTS = 12
+_MOST_BROKEN = 1
 _EASED_START = 2.0
 """An eased push starts at this many times the strength that a concept gives for a steady one."""
 _STEADY_START = 1.0
@@ -64,6 +65,8 @@ def calibrate(
     evidence = None
     if unseen:
         evidence = yield from subjob(gather_evidence(replies, layer, best, unseen), 0.85, 1)
+        if evidence.faults and evidence.faults.broken <= _MOST_BROKEN:  # These replies outnumber those of the range.
+            eased = min(eased[0], best), max(eased[1], best)
         evidence = structs.replace(evidence, strength=unscaled(best))
     return Calibration(
         layer=layer,
