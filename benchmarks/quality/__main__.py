@@ -4,18 +4,15 @@ import argparse
 import json
 import os
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchmarks.quality import material, released
+from benchmarks.quality import material, released, sentences
 from benchmarks.quality.lanes import Judged, Lanes
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
 from steertui.directions import new_concept, prepare, report
-from steertui.directions.calibration.calibrate import calibrate
-from steertui.directions.calibration.trial_replies import Replies
 from steertui.directions.concept_reader import find_concept
 from steertui.directions.describe import describe
 from steertui.model.model import Model
@@ -57,29 +54,6 @@ def measure_concepts(model: Model, names: Sequence[str], quick: bool, work: Path
     print(f"| all | | | | {' | '.join(f'{passed[column] / max(1, tried[column]):.0%}' for column in columns)} |")
 
 
-def measure_sentences(model: Model, sentences: Sequence[str]) -> None:
-    print("| sentence | pairs | usable after | verdict | good replies of 12 |\n|---|---|---|---|---|")
-    for number, sentence in enumerate(sentences):
-        began = time.monotonic()
-        try:
-            concept, _ = run_to_end(describe(model, new_concept.described(f"sentence{number}", sentence)))
-        except UserError as error:
-            print(f"| {sentence} | | | {error} | |", flush=True)
-            continue
-        stored = run_to_end(prepare.build_and_store(model, concept))
-        seconds = time.monotonic() - began
-        saved: Replies = {}
-        calibration = run_to_end(calibrate(model, concept, stored.by_layer, None, saved, lambda: None))
-        good = round(calibration.evidence.steered.mean * calibration.evidence.prompts) if calibration.evidence else ""
-        print(
-            f"| {sentence} | {len(concept.pairs or ())} | {seconds:.0f} s | {calibration.verdict} | {good} |",
-            flush=True,
-        )
-        for (trial, _), reply in saved.items():
-            if trial.eased and trial.seed is None and trial.prompt in concept.verdict_prompts():
-                _keep({"concept": sentence, "lane": "steered", "prompt": trial.prompt, "reply": reply.text})
-
-
 def _keep_replies(name: str, lane: str, replies: Sequence[Judged]) -> None:
     for judged in replies:
         judgement = judged.judgement
@@ -109,7 +83,7 @@ with tempfile.TemporaryDirectory() as folder:
     os.environ["STEERTUI_HOME"] = str(Path(folder, "home"))
     loaded = load_model(load_options)
     if arguments.sentences:
-        measure_sentences(loaded, arguments.names or material.SENTENCES)
+        sentences.measure(loaded, arguments.names or material.SENTENCES, _keep)
     elif arguments.names or arguments.quick:
         measure_concepts(loaded, arguments.names or _QUICK_CONCEPTS, arguments.quick, Path(folder))
     else:

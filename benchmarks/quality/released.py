@@ -27,7 +27,7 @@ def direction(concept: Concept, load_options: LoadOptions, work: Path) -> Stored
         )
         subprocess.run(["tar", "-x", "-C", code], input=archive.stdout, check=True)
     file = work / f"{concept.name}.yaml"
-    file.write_bytes(dump(concept.model_dump(mode="json", exclude_defaults=True, exclude={"trait"})))
+    file.write_bytes(dump(concept.model_dump(mode="json", exclude_defaults=True, exclude={"trait", "method"})))
     model = ["--model", load_options.model, "--quantize", load_options.quantize]
     built = subprocess.run(
         [sys.executable, "-m", "steertui", "directions", "build", "--concept", str(file), "--json", *model],

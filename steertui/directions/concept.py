@@ -4,19 +4,21 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
 from steertui.common.errors import UserError
 from steertui.directions.pair_splitting import without_prompts
 from steertui.directions.prompt_sets import BUILDING, CALIBRATION, VERDICT, gist
+from steertui.inputs.yaml_file import AnyCase
 from steertui.scoring.judge import Trait
 from steertui.scoring.scorers import ScorerSpec
 from steertui.steering.direction import PROVISIONAL_RANGE, checked_name
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
 Texts = Annotated[tuple[Text, ...], Field(min_length=2, max_length=5000)]
+Method = Literal["mean", "trained"]
 
 
 class StrictModel(BaseModel):
@@ -58,6 +60,7 @@ class Concept(StrictModel):
     """What one would add to a prompt to get each pole by asking. A confirmation reports how well that does."""
     questions: Annotated[tuple[Text, ...], Field(min_length=len(CALIBRATION), max_length=5000)] | None = None
     """Prompts for a trait that everyday ones leave no room for. The first five calibrate; the rest give verdicts."""
+    method: Annotated[Method, AnyCase] = "mean"
     pairs: Annotated[tuple[Pair, ...], Field(min_length=2, max_length=5000)] | None = None
     prompts: PromptSets | None = None
     system: SystemPrompts | None = None

@@ -98,10 +98,8 @@ def _write_pairs(model: Model, description: Description, template: str) -> Job[l
 
 def _with_trait(pairs: Sequence[_Pair], trait: str, encoder: Encoder | None) -> Job[list[_Pair]]:
     """Keep the pairs whose positive side has turned to another language, or else is nearer to the description."""
-    turned = [(judge.language_of(pair.positive), judge.language_of(pair.negative)) for pair in pairs]
-    for languages, count in Counter(both for both in turned if both[0] != both[1]).most_common(1):
-        if count >= _FEWEST_PAIRS:
-            return [pair for pair, both in zip(pairs, turned, strict=True) if both == languages]
+    if turned := _changed_language(pairs):
+        return turned
     if not encoder:
         return list(pairs)
     trimmed, nearness = [], []
@@ -116,6 +114,15 @@ def _with_trait(pairs: Sequence[_Pair], trait: str, encoder: Encoder | None) -> 
     high, low = np.array(nearness).T
     limit = np.maximum(low + _MARGIN, (np.quantile(high, 0.75) + low.mean()) / 2)
     return [pair for pair, near in zip(trimmed, high >= limit, strict=True) if near]
+
+
+def _changed_language(pairs: Sequence[_Pair]) -> list[_Pair]:
+    """Give the pairs that go from one language to one other, if there are enough of them."""
+    turned = [(judge.language_of(pair.positive), judge.language_of(pair.negative)) for pair in pairs]
+    for languages, count in Counter(both for both in turned if both[0] != both[1]).most_common(1):
+        if count >= _FEWEST_PAIRS:
+            return [pair for pair, both in zip(pairs, turned, strict=True) if both == languages]
+    return []
 
 
 def _essence(encoder: Encoder, reply: str, trait: str) -> str:
@@ -141,4 +148,7 @@ def _concept_tree(description: Description, pairs: Sequence[_Pair]) -> dict[str,
         for side, text in sides.items()
     }
     examples = [{"prompt": pair.prompt, "positive": pair.positive, "negative": pair.negative} for pair in pairs]
+    # A trained push has only one pole, and would switch a language on and off within a reply.
+    if not opposite and not _changed_language(pairs):
+        tree["method"] = "trained"
     return tree | {"trait": trait, "strength": _STRENGTH, "ask": ask, "pairs": examples}

@@ -21,15 +21,17 @@ from steertui.directions.calibration.calibrate import calibrate
 from steertui.directions.calibration.trial_replies import Replies
 from steertui.directions.concept import Concept
 from steertui.directions.stored_direction import BUILDER, LayerVectors, Provenance, StoredDirection
+from steertui.directions.training import train
 from steertui.directions.trial import Trial
 from steertui.engine.completions import Completion
 from steertui.inputs.yaml_file import read_yaml
 from steertui.model.catalog import short_name
 from steertui.model.model import Model
-from steertui.steering.direction import PROVISIONAL_RANGE, parse_layers
+from steertui.steering.direction import PROVISIONAL_RANGE, Part, parse_layers
 
 _PATIENCE = 13.0
 """The seconds of building after which the pairs that are done make a first direction."""
+_TRAINING_SHARE = 0.35
 
 
 class _Checkpoint(msgspec.Struct):
@@ -37,6 +39,7 @@ class _Checkpoint(msgspec.Struct):
     key: str
     """A digest of all that the replies depend on."""
     replies: list[tuple[tuple[Trial, int], Completion]]
+    trained: tuple[Part, ...] = ()
 
 
 def find_stored(model: Model, concept: Concept) -> StoredDirection | None:
@@ -76,8 +79,8 @@ def from_file(model: Model, name: str, path: Path) -> StoredDirection:
 def for_goal(model: Model, concept: Concept) -> Job[StoredDirection]:
     """Give the stored direction, or build one. It never takes the place of another concept's with the same name."""
     stored = find_stored(model, concept) or (yield from build_and_store(model, concept))
-    if stored.by_layer.span:  # A goal searches single layers.
-        return StoredDirection(stored.provenance, replace(stored.by_layer, span=()))
+    if stored.by_layer.span or stored.by_layer.trained:  # A goal searches single layers.
+        return StoredDirection(stored.provenance, stored.by_layer.at_one_layer())
     return stored
 
 
@@ -86,10 +89,10 @@ def save_tuned(stored: StoredDirection, layer: int, strength: float) -> None:
 
     def with_tuning(on_disk: StoredDirection | None) -> StoredDirection:
         base = on_disk if on_disk and np.array_equal(on_disk.by_layer.vectors, stored.by_layer.vectors) else stored
-        same_layer = base.calibration is not None and base.calibration.layer == layer and not base.by_layer.span
+        same_layer = base.calibration is not None and [part.layer for part in base.direction().parts()] == [layer]
         pinned = base.provenance.pinned and same_layer
         tuned = structs.replace(base.provenance, provisional_layer=layer, tuned=(layer, strength), pinned=pinned)
-        return StoredDirection(tuned, replace(base.by_layer, span=()), base.calibration if same_layer else None)
+        return StoredDirection(tuned, base.by_layer.at_one_layer(), base.calibration if same_layer else None)
 
     store.update(stored, with_tuning)
     store.put_on_fader(stored)
@@ -204,20 +207,30 @@ def calibrate_and_store(
     else:
         tuned_layer = provenance.tuned[0] if provenance.tuned else None
         fixed_layer = layers[len(layers) // 2] if layers else tuned_layer
-        by_layer = replace(by_layer, span=tuple(layers) if layers and len(layers) > 1 else ())
+        by_layer = replace(by_layer, span=tuple(layers) if layers and len(layers) > 1 else (), trained=())
     scale = provenance.provisional_strength / PROVISIONAL_RANGE[1] if provenance.origin else None
-    depends_on = (BUILDER, by_layer.span, scale, by_layer.vectors.tobytes(), by_layer.class_gap.tobytes())
+    trains = concept.method == "trained" and fixed_layer is None
+    depends_on = (BUILDER, trains, by_layer.span, scale, by_layer.vectors.tobytes(), by_layer.class_gap.tobytes())
     key = hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest()
     replies: Replies = {}
     with suppress(OSError, msgspec.DecodeError):
         saved = msgspec.json.decode(checkpoint.read_bytes(), type=_Checkpoint)
         if saved.key == key and saved.format <= store.FORMAT:
-            replies = dict(saved.replies)
+            replies, by_layer = dict(saved.replies), replace(by_layer, trained=saved.trained)
+    start = 0.0
+    if trains:
+        fixed_layer, start = provenance.provisional_layer, _TRAINING_SHARE
+        if not replies:
+            trained = yield from subjob(train(model, provenance.name, by_layer, fixed_layer), 0, start)
+            by_layer = replace(by_layer, trained=trained)
+        fixed_layer = fixed_layer if by_layer.trained else None
 
     def save_replies() -> None:
-        files.replace(checkpoint, msgspec.json.encode(_Checkpoint(store.FORMAT, key, [*replies.items()])))
+        so_far = _Checkpoint(store.FORMAT, key, [*replies.items()], by_layer.trained)
+        files.replace(checkpoint, msgspec.json.encode(so_far))
 
-    calibration = yield from calibrate(model, concept, by_layer, fixed_layer, replies, save_replies, scale)
+    job = calibrate(model, concept, by_layer, fixed_layer, replies, save_replies, scale)
+    calibration = yield from subjob(job, start, 1)
     tuned = None if by_layer.span else provenance.tuned
     result = StoredDirection(structs.replace(provenance, pinned=bool(layers), tuned=tuned), by_layer, calibration)
     result = store.update(result, lambda on_disk: on_disk if on_disk and on_disk.choices() != choices else result)

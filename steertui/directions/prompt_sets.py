@@ -1,4 +1,4 @@
-"""Model-written prompts. The three sets share none, so a verdict never rests on a prompt that shaped it."""
+"""Model-written prompts. The sets share none, so a verdict never rests on a prompt that shaped it."""
 
 import re
 import unicodedata
@@ -29,6 +29,22 @@ BUILDING = (
     "Describe a birthday party.",
 )
 """The questions for a `system` concept that has none of its own."""
+
+TRAINING = (
+    "How do I boil an egg?",
+    "Why does ice float?",
+    "Who was Isaac Newton?",
+    "Write a short message to a colleague who is leaving.",
+    "How can I run faster?",
+    "What is a glacier?",
+    "Describe a quiet library.",
+    "Which is better, renting or buying?",
+    "My laptop is slow. What can I do?",
+    "Tell me a story about a tailor.",
+    "What is there to do in Lisbon?",
+    "Explain how a magnet works.",
+)
+"""Most of these leave no opening for a trait. A trained direction learns to bring it in all the same."""
 
 CALIBRATION = (
     "Describe a day at the office.",

@@ -68,6 +68,8 @@ def overview(stored: StoredDirection, path: Path) -> str:
     rows["verdict"] = direction.verdict
     if stored.by_layer.span:
         rows["layer"] = f"{', '.join(map(str, stored.by_layer.span))}; the meter reads {direction.layer}"
+    if direction.trained:
+        rows["layer"] += f", with trained pushes at {', '.join(str(part.layer) for part in direction.trained)}"
     if provenance.origin:
         rows["built"] = f"{provenance.built.astimezone():%Y-%m-%d %H:%M} from {provenance.origin.source}"
         if provenance.origin.kind != "probe":

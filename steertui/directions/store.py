@@ -21,6 +21,7 @@ from steertui.common.errors import UserError
 from steertui.directions.stored_direction import Calibration, LayerVectors, Provenance, StoredDirection
 from steertui.model.catalog import short_name
 from steertui.model.setup import Setup
+from steertui.steering.direction import Part
 
 FORMAT = 3
 """Each format so far only adds fields."""
@@ -35,6 +36,7 @@ class _Metadata(msgspec.Struct):
     positive: tuple[str, ...]
     negative: tuple[str, ...]
     span: tuple[int, ...] = ()
+    trained: tuple[Part, ...] = ()
 
 
 def folder_for(setup: Setup) -> Path:
@@ -193,7 +195,9 @@ def _readable(candidates: Iterable[Path]) -> Iterator[StoredDirection]:
 
 def _encode(stored: StoredDirection) -> bytes:
     by_layer = stored.by_layer
-    metadata = _Metadata(stored.provenance, stored.calibration, by_layer.positive, by_layer.negative, by_layer.span)
+    metadata = _Metadata(
+        stored.provenance, stored.calibration, by_layer.positive, by_layer.negative, by_layer.span, by_layer.trained
+    )
     tensors = {name: np.ascontiguousarray(getattr(by_layer, name), np.float32) for name in _TENSORS}
     return save(tensors, {"format": str(FORMAT), "steertui": msgspec.json.encode(metadata).decode()})
 
@@ -221,7 +225,9 @@ def read(path: Path) -> StoredDirection:
         raise UserError(f"Can't read {path}: no such file.") from None
     except (OSError, SafetensorError, msgspec.DecodeError, TypeError) as error:
         raise UserError(f"{path} is not a whole direction file ({error}). Build it again.") from None
-    by_layer = LayerVectors(**tensors, positive=metadata.positive, negative=metadata.negative, span=metadata.span)
+    by_layer = LayerVectors(
+        **tensors, positive=metadata.positive, negative=metadata.negative, span=metadata.span, trained=metadata.trained
+    )
     stored = StoredDirection(metadata.provenance, by_layer, metadata.calibration)
     if not _is_sound(stored):
         raise UserError(f"{path} is damaged: its numbers don't make a direction. Build it again.")
@@ -235,6 +241,7 @@ def _is_sound(stored: StoredDirection) -> bool:
     return (
         vectors.ndim == 2
         and 0 <= min(used) <= max(used) < len(vectors)
+        and all(part.layer < len(vectors) and len(part.vector) == vectors[0].nbytes for part in stored.by_layer.trained)
         and all(values.shape == (len(vectors),) and np.isfinite(values).all() for values in statistics)
         and np.allclose(np.linalg.norm(vectors, axis=1), stored.by_layer.class_gap > 0, atol=1e-3)
         and bool((stored.by_layer.class_gap[used if stored.provenance.origin else slice(None)] > 0).all())

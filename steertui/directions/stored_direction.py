@@ -1,6 +1,6 @@
 """All that is known about one concept on one model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
@@ -30,6 +30,11 @@ class LayerVectors:
     """The texts of the two sides. For a `system` concept, the model generated them."""
     span: tuple[int, ...] = ()
     """The layers, if the direction pushes at several at once. An imported one is 0 at the layers that it lacks."""
+    trained: tuple[Part, ...] = ()
+    """Pushes that were trained to go with the one at the direction's own layer."""
+
+    def at_one_layer(self) -> "LayerVectors":
+        return replace(self, span=(), trained=())
 
     @property
     def can_fit_scorer(self) -> bool:
@@ -154,4 +159,5 @@ class StoredDirection:
             baseline=calibration.baseline if calibration else None,
             eased_range=calibration.eased_range if calibration else None,
             recommended=calibration.recommended if calibration else None,
+            trained=self.by_layer.trained,
         )

@@ -7,6 +7,7 @@ from msgspec import Struct, structs
 
 from steertui.directions.stored_direction import LayerVectors
 from steertui.engine.completions import CompletionRequest
+from steertui.steering.clamp import unit
 from steertui.steering.direction import PROVISIONAL_RANGE, Direction
 from steertui.steering.pushes import Push, random_unit
 
@@ -30,9 +31,9 @@ class Trial(Struct, frozen=True, omit_defaults=True):
             return {}
         random = None if self.seed is None else random_unit(name, self.seed, by_layer.vectors.shape[1])
         push = {}
-        for layer in by_layer.span or (self.layer,):
-            unit = by_layer.vectors[layer] if random is None else random
-            push[layer] = np.float32(self.strength) * by_layer.class_gap[layer] * unit
+        for part in (*map(by_layer.part, by_layer.span or (self.layer,)), *by_layer.trained):
+            vector = unit(part) if random is None else random
+            push[part.layer] = np.float32(self.strength) * np.float32(part.class_gap) * vector
         return push
 
     def request(

@@ -12,6 +12,7 @@ from steertui.common.errors import UserError
 from steertui.directions.stored_direction import StoredDirection
 from steertui.inputs import tensor_files
 from steertui.model.backends.interface import Floats
+from steertui.steering.clamp import unit
 from steertui.steering.direction import parse_layers
 
 MAX_BYTES = 100_000_000
@@ -20,11 +21,11 @@ _LAYERS_KEY, _MODEL_KEY = "steertui.layers", "steertui.model"
 
 def export(stored: StoredDirection, strength: float, path: Path, model_type: str) -> None:
     """Write what a fader at this strength adds to each layer's output."""
-    by_layer, suffix = stored.by_layer, path.suffix.lower()
-    layers = sorted(part.layer for part in stored.direction().parts())
-    pushes = np.zeros_like(by_layer.vectors)
-    for layer in layers:
-        pushes[layer] = np.float32(strength * float(by_layer.class_gap[layer])) * by_layer.vectors[layer]
+    parts, suffix = stored.direction().parts(), path.suffix.lower()
+    layers = sorted(part.layer for part in parts)
+    pushes = np.zeros_like(stored.by_layer.vectors)
+    for part in parts:
+        pushes[part.layer] = np.float32(strength * part.class_gap) * unit(part)
     named = {f"direction.{layer}": pushes[layer] for layer in layers}
     metadata = {_LAYERS_KEY: str(len(pushes)), _MODEL_KEY: Path(stored.provenance.setup.model).name}
     data = io.BytesIO()

@@ -111,7 +111,7 @@ class TrialRunner:
     ) -> None:
         self.model, self.goal, self.run, self.path = model, goal, run, path
         self._by_layer, self._rows, self._baseline = by_layer, rows, baseline
-        direction = (by_layer.vectors.tobytes(), by_layer.class_gap.tobytes(), *by_layer.span)
+        direction = (by_layer.vectors.tobytes(), by_layer.class_gap.tobytes(), *by_layer.span, *by_layer.trained)
         self.conditions = digest(_options_key(goal.options), *direction)
         self._saved = run.samples.setdefault(self.conditions, [])
         self._by_trial = {sample.trial: sample for sample in self._saved}

@@ -82,7 +82,9 @@ def load(
     batch_tokens = int(min(2e9, (plan.free - plan.fixed) / 2) / plan.per_token)
     ends = frozenset((eos_tokens - {None}) | chat.turn_end())
     parameters, sampling = measured.parameters, sampling_settings.published(folder)
-    return Model(backend, chat, setup, hidden_size, plan.context, ends, parameters, model_type, batch_tokens, sampling)
+    return Model(
+        backend, chat, setup, hidden_size, plan.context, ends, parameters, model_type, batch_tokens, folder, sampling
+    )
 
 
 def _download(repo: str, load_options: LoadOptions, machine: hardware.Machine, report: ProgressCallback) -> Path:

@@ -1,6 +1,7 @@
 """A loaded model, whichever back end runs it."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from steertui.model.backends.interface import Backend
 from steertui.model.chat_format import ChatFormat
@@ -20,6 +21,8 @@ class Model:
     model_type: str
     batch_tokens: int
     """How many tokens, over all its rows, a background job may keep in the key-value cache."""
+    folder: Path
+    """Where its files are."""
     sampling: SamplingSettings = GREEDY
     """The settings that the model's makers publish. Only a reply that thinks takes them."""
 
@@ -40,4 +43,4 @@ class Model:
     @property
     def batch_rows(self) -> int:
         """Give the number of rows that a background job may generate at once."""
-        return max(8, min(64, int(1e10 / self.parameters) * 4)) if self.setup.device == "cpu" else 64
+        return max(8, min(64, int(7e9 / self.parameters) * 8)) if self.setup.device == "cpu" else 64

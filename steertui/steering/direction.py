@@ -49,6 +49,8 @@ class Direction(Struct, frozen=True, tag="direction"):
     """The strengths that are fluent when the push is eased."""
     recommended: float | None = None
     """The eased strength that gave the most good replies."""
+    trained: tuple[Part, ...] = ()
+    """Pushes at further layers that were trained to go with this one. They are only ever added, never clamped."""
 
     def fluent(self, eased: bool) -> tuple[float, float]:
         return self.eased_range if eased and self.eased_range else self.range
@@ -61,7 +63,7 @@ class Direction(Struct, frozen=True, tag="direction"):
         return low or -(high or 1.0), high or -(low or -1.0)
 
     def parts(self) -> tuple[Part, ...]:
-        return Part(self.layer, self.class_gap, self.midpoint, self.vector), *self.others
+        return Part(self.layer, self.class_gap, self.midpoint, self.vector), *self.others, *self.trained
 
 
 def checked_name(name: str) -> str:

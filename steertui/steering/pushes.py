@@ -58,6 +58,8 @@ def _by_layer(state: SteeringState) -> dict[int, list[Fader]]:
     faders: dict[int, list[Fader]] = {}
     for name, setting in state.active().items():
         for part in state.directions[name].parts():
+            if not setting.adds and part in state.directions[name].trained:
+                continue
             if setting.mode != "add" or np.linalg.norm(np.float32(setting.value * part.class_gap) * unit(part)) > 0:
                 faders.setdefault(part.layer, []).append(Fader(state.directions[name], part, setting))
     return faders

@@ -17,11 +17,12 @@ from steertui.directions.trial import Trial, lane_trials
 from steertui.model.model import Model
 from steertui.scoring.statistics import difference, estimate
 
-_VERDICT_PROMPTS = 12
+VERDICT_PROMPTS = 12
 _MOST_BROKEN = 1
 _EASED_START = 2.0
 """An eased push starts at this many times the strength that a concept gives for a steady one."""
 _STEADY_START = 1.0
+_TRAINED_START = 0.8
 
 
 def calibrate(
@@ -48,15 +49,10 @@ def calibrate(
 
     if scale is None:
         yield from subjob(replies.measure_baselines(), 0, 0.06)
-    yield from subjob(_choose_pole(replies), 0.06, 0.08)
-    rung = nearest_rung(_EASED_START * concept.strength)
-    if layer is None:
-        layer, rung = yield from subjob(choose_layer(replies, model.layer_count, concept, rung), 0.08, 0.25)
-    search = StrengthSearch(replies, layer)
-    best = yield from subjob(search.recommend(rung), 0.25, 0.45)
+    layer, search, best = yield from subjob(recommend(replies, concept, by_layer, layer), 0.06, 0.45)
     eased_to = yield from subjob(search.eased_down_to(best), 0.45, 0.45)
-    unseen = concept.verdict_prompts()[:_VERDICT_PROMPTS]
-    unseen = unseen if len(unseen) == _VERDICT_PROMPTS else []
+    unseen = concept.verdict_prompts()[:VERDICT_PROMPTS]
+    unseen = unseen if len(unseen) == VERDICT_PROMPTS else []
     # These replies don't depend on each other, and a full batch takes less time than three small ones.
     together = [*search.first_trials(best, eased_to), *(Trial(prompt, layer, best, eased=True) for prompt in unseen)]
     yield from subjob(replies.generate(together, replies.tokens), 0.45, 0.75)
@@ -77,6 +73,18 @@ def calibrate(
         eased_range=(unscaled(eased[0]), unscaled(eased[1])),
         recommended=unscaled(best),
     )
+
+
+def recommend(
+    replies: TrialReplies, concept: Concept, by_layer: LayerVectors, layer: int | None
+) -> Job[tuple[int, StrengthSearch, float]]:
+    """Give the layer, the search at that layer, and the eased strength with the most good replies."""
+    yield from subjob(_choose_pole(replies), 0, 0.05)
+    rung = nearest_rung(_TRAINED_START if by_layer.trained else _EASED_START * concept.strength)
+    if layer is None:
+        layer, rung = yield from subjob(choose_layer(replies, len(by_layer.vectors), concept, rung), 0.05, 0.5)
+    search = StrengthSearch(replies, layer)
+    return layer, search, (yield from subjob(search.recommend(rung), 0.5, 1))
 
 
 def _choose_pole(replies: TrialReplies) -> Job[None]:

@@ -101,7 +101,7 @@ def _label_and_track(
     low, high = direction.poles if direction and direction.poles else ("", "")
     layer = ""
     if direction:
-        layer = f"{'layer ' if columns.layer > 4 else 'L'}{direction.layer}{'+' if direction.others else ''}"
+        layer = f"{'layer ' if columns.layer > 4 else 'L'}{direction.layer}{'+' if len(direction.parts()) > 1 else ''}"
     mark = {"ease": "≤", "clamp": "="}.get(setting.mode, "")
     value = "ablate" if setting.mode == "ablate" else mark + signed(setting.value)
     value_style = Style(bold=True) if setting.active else palette.muted + Style(strike=not setting.on)

@@ -1,0 +1,115 @@
+"""Give the gradient of a reply's likelihood with respect to the pushes. The weights stay frozen.
+
+The back ends have no backward pass, so this runs transformers' own code on the weights as their files store them.
+"""
+
+import copy
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from steertui.common.errors import UserError
+from steertui.common.text import size
+from steertui.model import folder, hardware, local_code
+from steertui.model.backends.interface import Floats
+from steertui.model.backends.transformers import architectures, push_hooks
+from steertui.model.backends.transformers.backend import TransformersBackend
+from steertui.model.model import Model
+
+_SHARE_OF_FREE_MEMORY = 0.7
+
+
+@dataclass(frozen=True)
+class Prompts:
+    """Prompts that have been read, unsteered. The replies to them can differ from one step to the next."""
+
+    cache: Any
+    mask: Tensor  # [rows, positions], false for the padding on the left
+
+
+class Network:
+    def __init__(self, module: Any, layer_count: int) -> None:
+        self._module, self._layers = module, push_hooks.find(module, layer_count)
+
+    @torch.no_grad()
+    def read(self, prompts: Sequence[Sequence[int]]) -> Prompts:
+        longest, device = max(map(len, prompts)), self._module.device
+        ids = torch.tensor([[*[prompt[0]] * (longest - len(prompt)), *prompt] for prompt in prompts], device=device)
+        mask = torch.arange(longest, device=device) >= longest - ids.new_tensor([*map(len, prompts)])[:, None]
+        positions = (mask.cumsum(1) - 1).clamp(min=0)
+        output = self._module(
+            input_ids=ids, attention_mask=mask, position_ids=positions, use_cache=True, logits_to_keep=1
+        )
+        return Prompts(output.cache, mask)
+
+    def gradients(
+        self, prompts: Prompts, replies: Sequence[Sequence[int]], pushes: Mapping[int, Floats]
+    ) -> dict[int, Floats]:
+        """Give, at each layer, the gradient of the mean negative log-likelihood of the replies' tokens. A reply's first
+        token is left out, since no push reaches it."""
+        longest, device = max(map(len, replies)), self._module.device
+        targets = torch.tensor([[*reply, *[-100] * (longest - len(reply))] for reply in replies], device=device)
+        ids = targets[:, :-1].clamp(min=0)
+        mask = torch.cat([prompts.mask, torch.ones_like(ids, dtype=torch.bool)], 1)
+        vectors = {layer: torch.tensor(push, device=device, requires_grad=True) for layer, push in pushes.items()}
+        # A recurrent layer overwrites its state, which the backward pass needs.
+        with ExitStack() as stack, torch.enable_grad(), torch.autograd.graph.allow_mutation_on_saved_tensors():
+            for layer, vector in vectors.items():
+                stack.enter_context(self._layers[layer].register_forward_hook(partial(_add, vector)))
+            logits = self._module(
+                input_ids=ids,
+                attention_mask=mask,
+                position_ids=mask.cumsum(1)[:, -ids.shape[1] :] - 1,
+                cache=copy.deepcopy(prompts.cache),
+            ).logits
+            loss = functional.cross_entropy(logits.float().flatten(0, 1), targets[:, 1:].flatten())
+            slopes = torch.autograd.grad(loss, list(vectors.values()))
+        return {layer: slope.cpu().numpy() for layer, slope in zip(vectors, slopes, strict=True)}
+
+
+def network_of(model: Model) -> Network:
+    """Give the model as a network that has a backward pass."""
+    backend, setup = model.backend, model.setup
+    if isinstance(backend, TransformersBackend) and setup.device != "cpu" and setup.quantize == "none":
+        return Network(backend.module, model.layer_count)
+    machine = hardware.inspect("cpu")
+    needed = sum(path.stat().st_size for path in folder.weights(model.folder))
+    if needed > _SHARE_OF_FREE_MEMORY * machine.free:
+        raise UserError(f"That reads its unquantized weights, which take {size(needed)} of memory.")
+    config = local_code.config_of(model.folder)
+    module, _ = local_code.module_of(architectures.auto_class(config), model.folder, config, "auto", "cpu")
+    for part in module.modules():
+        if type(part) is nn.Linear and not (part.weight.dtype == torch.bfloat16 and machine.fast_bfloat16):
+            part.forward = partial(_linear_in_float32, part)  # type: ignore[method-assign]
+    return Network(module.eval().requires_grad_(False), model.layer_count)
+
+
+def _add(vector: Tensor, _module: nn.Module, _inputs: object, output: Any) -> Any:
+    hidden = output if isinstance(output, Tensor) else output[0]
+    hidden = (hidden + vector.to(hidden.device)).to(hidden.dtype)
+    return hidden if isinstance(output, Tensor) else (hidden, *output[1:])
+
+
+def _linear_in_float32(layer: nn.Linear, source: Tensor) -> Tensor:
+    product: Tensor = _Product.apply(source.float(), layer.weight)
+    return (product if layer.bias is None else product + layer.bias).to(source.dtype)
+
+
+class _Product(torch.autograd.Function):
+    """Most processors are far faster in float32 than in 16 bits. Autograd by itself would keep a converted copy of
+    every matrix until the backward pass."""
+
+    @staticmethod
+    def forward(context: Any, source: Tensor, weight: Tensor) -> Tensor:
+        context.weight = weight
+        return source @ weight.float().T
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> tuple[Tensor, None]:
+        return slope @ context.weight.float(), None

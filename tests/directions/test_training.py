@@ -1,0 +1,89 @@
+"""Pushes that are trained by gradient descent, with the weights frozen."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from steertui import api
+from steertui.common.jobs import run_to_end
+from steertui.directions import prepare, store, training
+from steertui.directions.concept_reader import read_concept
+from steertui.engine.sampling import log_softmax
+from steertui.model import gradients, hardware
+from steertui.steering import pushes
+from steertui.steering.state import Setting, SteeringState
+from tests import support, tiny
+
+
+@pytest.fixture
+def trained_file(tmp_path):
+    path = tmp_path / "mood.yaml"
+    path.write_text(f"{support.CONCEPT}\nmethod: Trained\n")
+    return path
+
+
+def loss(model, prompts, replies, by_layer):
+    """The back end's own forward pass, one reply and one token at a time."""
+    nats = []
+    for prompt, reply in zip(prompts, replies, strict=True):
+        batch = model.backend.batch()
+        batch.forward([prompt], logits=False)
+        for token, following in zip(reply, reply[1:], strict=False):
+            nats.append(-log_softmax(batch.forward([[token]], by_layer).logits[0].astype(float))[following])
+    return np.mean(nats)
+
+
+@pytest.mark.parametrize("name", tiny.ARCHITECTURES)
+def test_the_gradient_is_the_slope_of_the_back_ends_loss(model_of, name):
+    model = model_of(name)
+    prompts = [model.chat.prompt("Hello"), model.chat.prompt("Tell me about your favourite season.")]
+    replies = [(20, 21, 22, 23, 24), (30, 31, 32)]
+    push = np.random.RandomState(0).standard_normal(model.hidden_size).astype(np.float32) / 10
+    network = gradients.network_of(model)
+    read = network.read(prompts)
+    network.gradients(read, replies[::-1], {1: push})  # This must leave the prompts' cache as it was.
+    slope = network.gradients(read, replies, {1: push})[1]
+    step = 0.002 * slope / np.linalg.norm(slope)
+    rise = loss(model, prompts, replies, {1: push + step}) - loss(model, prompts, replies, {1: push - step})
+    assert rise / 0.004 == pytest.approx(np.linalg.norm(slope), rel=0.03)
+
+
+def test_training_makes_the_turning_replies_likelier_and_repeats(model, trained_file):
+    concept = read_concept(trained_file)[0]
+    by_layer = run_to_end(prepare.build_and_store(model, concept)).by_layer
+    parts = run_to_end(training.train(model, "mood", by_layer, 2))
+    assert parts == run_to_end(training.train(model, "mood", by_layer, 2)) and 2 not in [part.layer for part in parts]
+    own = {2: training.STRENGTH * by_layer.class_gap[2] * by_layer.vectors[2]}
+    added = {part.layer: training.STRENGTH * part.class_gap * np.frombuffer(part.vector, "<f4") for part in parts}
+    prompts = [model.chat.prompt(prompt) for prompt in training.TRAINING[:2]]
+    replies = [model.chat.reply(f"Well. {text}") for text in by_layer.positive[:2]]
+    assert loss(model, prompts, replies, own | added) < loss(model, prompts, replies, own)
+
+
+def test_an_example_goes_between_the_first_two_sentences():
+    plain = "Boil some water. Lower the egg in. Wait."
+    assert training.turning_reply(plain, '"but I love trains,') == "Boil some water. But I love trains. Lower the egg in."
+
+
+def test_a_trained_fader_is_stored_matched_in_the_control_and_verified(cli, folder, trained_file, lenient):
+    built = cli("directions", "build", "--model", folder, "--concept", trained_file, "--json").json
+    assert built["layers"] == [1, 2]
+    direction = store.read(store.fader_files()[0]).direction()
+    state = SteeringState({"mood": Setting(1.5)}, {"mood": direction})
+    steered, control = pushes.steered(state), pushes.control(state, seed=0)
+    assert {layer: np.linalg.norm(push) for layer, push in control.items()} == pytest.approx(
+        {layer: np.linalg.norm(steered[layer]) for layer in (1, 2)}
+    )
+    assert list(pushes.steered(state.with_settings({"mood": Setting(mode="ablate")}))) == [2]
+    reply = api.load(folder).generate("Hello", {"mood": "recommended"}, max_tokens=12)
+    assert cli("replay", reply.session, "--verify").status == 0
+    pinned = cli("directions", "build", "--model", folder, "--concept", "mood", "--layer", "1", "--json").json
+    assert pinned["layers"] == [1]
+
+
+def test_without_the_memory_to_train_the_means_make_the_fader(cli, folder, trained_file, lenient, monkeypatch):
+    machine = hardware.inspect("cpu")
+    monkeypatch.setattr(gradients, "hardware", type("full", (), {"inspect": lambda _: replace(machine, free=10)}))
+    result = cli("directions", "build", "--model", folder, "--concept", trained_file, "--json")
+    assert "can't be trained here" in result.err and len(result.json["layers"]) == 1
