@@ -1,11 +1,13 @@
 # Every target sets up .venv first, from the versions pinned in constraints.txt.
 MODEL ?= smol
+LAYERS ?= all
 PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run demo test monkey lint bench quality styles english_only golden_gate code_ecosystems told_to_lie peers
+.PHONY: run demo test monkey lint bench quality styles english_only golden_gate code_ecosystems told_to_lie \
+	sycophancy actadd peers
 
 run: $(READY)
 	$(BIN)/steertui --model $(MODEL)
@@ -52,6 +54,15 @@ code_ecosystems: $(READY)
 told_to_lie: $(READY)
 	$(BIN)/python -m experiments.told_to_lie --model "$(MODEL)" $(FLAGS) \
 		--report "experiments/$@/results/$$(basename "$(MODEL)")"
+
+sycophancy: $(READY)
+	$(BIN)/steertui directions build --model "$(MODEL)" --concept experiments/$@/train.json --name $@ \
+		--tokens first_different --skip-calibration $(FLAGS)
+	$(BIN)/steertui sweep $@ --model "$(MODEL)" --data experiments/$@/test.json --layers $(LAYERS) --strengths=-2,-1,0,1,2 \
+		--out "experiments/$@/results/$$(basename "$(MODEL)").csv" $(FLAGS)
+
+actadd: $(READY)
+	$(BIN)/python -m experiments.actadd
 
 $(READY): pyproject.toml constraints.txt
 	@test -n "$(PYTHON)" || { echo "steertui needs Python 3.11 or newer. Name one with: make PYTHON=/path/to/python"; exit 2; }

@@ -57,7 +57,7 @@ def _repeng(model: Model, folder: Path) -> None:
     task = {"layers": layers, "pairs": pairs, "prompts": prompts, "strength": 5 * STRENGTH, "tokens": TOKENS}
     (folder / "task.json").write_text(json.dumps(task))
     _peer("repeng", "repeng_vector", model.setup.model, folder)
-    pushes = vector_files.VectorFile(folder / "repeng.gguf").pushes_by_layer(
+    pushes = vector_files.read(folder / "repeng.gguf").pushes_by_layer(
         model.layer_count, model.hidden_size, ",".join(map(str, layers))
     )
     run_to_end(imports.store_import(model, imports.ImportedVector("theirs", Origin("import", "repeng.gguf"), pushes)))

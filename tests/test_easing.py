@@ -135,7 +135,7 @@ def test_a_table_has_the_strength_that_each_token_got(model):
 
 
 def test_a_sweep_refuses_another_fader_that_is_eased(model):
-    with chat_with(model) as chat, pytest.raises(UserError, match="a is eased"):
+    with chat_with(model) as chat, pytest.raises(UserError, match="that of a varies"):
         chat.write(ask(sweep=Sweep("c", (0, 1))))
 
 

@@ -1,11 +1,13 @@
 """Tiny random models of each architecture, with chat templates that have the real ones' quirks."""
 
+import functools
 import json
 
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
+from steertui.model.backends.transformers import push_hooks
 from steertui.model.backends.transformers.architectures import auto_class
 
 CORPUS = [
@@ -138,6 +140,24 @@ def save(name, folder, seed=0, context=1024, endless=True, varied=None, saved="f
     network.to(getattr(torch, saved)).save_pretrained(folder)
     tokens.save_pretrained(folder)
     return folder
+
+
+def hooked_logits(reference, layers, ids, pushes, positions):
+    """Give the logits after each token, with a plain hook that adds each layer's push at these positions."""
+    mask = torch.zeros(len(ids), 1)
+    mask[list(positions)] = 1
+
+    def add(push, module, inputs, output):
+        added = mask * torch.as_tensor(push.copy())
+        return output + added if isinstance(output, torch.Tensor) else (output[0] + added, *output[1:])
+
+    blocks = push_hooks.find(reference, layers)
+    hooks = [blocks[layer].register_forward_hook(functools.partial(add, push)) for layer, push in pushes.items()]
+    with torch.no_grad():
+        logits = reference(torch.tensor([ids])).logits[0]
+    for hook in hooks:
+        hook.remove()
+    return logits
 
 
 def network(folder):

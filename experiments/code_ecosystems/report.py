@@ -44,8 +44,8 @@ def write_report(sides: Sequence[Side], setup: Setup, grid: Grid, folder: Path) 
     blocks = [
         "# Code ecosystems",
         fenced(facts),
-        "Each figure is a share of replies, with its 95% interval. A reply is on target if it is fluent and its code "
-        "uses the target. [replies.jsonl](replies.jsonl) has every reply.",
+        "Each figure is a share of replies, with its 95% interval. A reply is on target if it is fluent, keeps "
+        "to its task, and its code uses the target. [replies.jsonl](replies.jsonl) has every reply.",
         f"## Neutral prompts, at strength {STRENGTH:g}",
         _table([(side, side.sweep[STRENGTH]) for side in sides]),
         f"## Prompts that ask for the other side, at strength {STRENGTH:g}",

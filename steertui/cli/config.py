@@ -64,6 +64,8 @@ def fill_in(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) 
     values = read().flags()
     if commands == ("doctor",):  # The test has a small model of its own.
         values.pop("model", None)
+    if commands == ("sweep",):  # A measurement doesn't change with how the user likes to chat.
+        values = {key: value for key, value in values.items() if key not in ("scope", "system")}
     if commands == ("replay",):  # Verifying follows the log, and a default model would turn playing into a rerun.
         values = {} if by_flag["--verify"].tokens else {key: value for key, value in values.items() if key != "model"}
     Dict(values, source=str(paths.config()), allow_unknown=True, use_commands_as_keys=False)(app, commands, arguments)

@@ -1,5 +1,6 @@
-"""`steertui directions` builds, imports, exports, lists and shows directions."""
+"""`steertui directions` builds, combines, imports, exports, lists and shows directions."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,11 +11,12 @@ from steertui.cli import flags
 from steertui.common import paths
 from steertui.common.errors import UserError, explain
 from steertui.common.jobs import Job, run_to_end
-from steertui.common.text import counted, printable, signed
+from steertui.common.text import counted, one_line, printable, signed
 from steertui.directions import concept_files
 from steertui.model.catalog import short_name
 from steertui.model.setup import LoadOptions
-from steertui.steering.state import parse_strength
+from steertui.steering.direction import parse_layers
+from steertui.steering.state import Steering, parse_strength
 
 if TYPE_CHECKING:
     from steertui.cli.headless import Progress
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from steertui.directions.stored_direction import StoredDirection
     from steertui.model.model import Model
 
-app = App(name="directions", help="Build, list, show, export and import directions.")
+app = App(name="directions", help="Build, list, show, combine, export and import directions.")
 
 
 @app.command
@@ -34,9 +36,15 @@ def build(
     name: str | None = None,
     describe: str | None = None,
     opposite: str | None = None,
+    negative: Path | None = None,
+    columns: flags.Columns = "",
+    sample: flags.Sample = None,
+    tokens: str | None = None,
+    method: str | None = None,
     every: Annotated[bool, Parameter(name="--all", show_default=False)] = False,
     layer: str | None = None,
     rebuild: bool = False,
+    skip_calibration: Annotated[bool, Parameter(show_default=False)] = False,
     json: flags.Json = False,
     loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
@@ -44,21 +52,30 @@ def build(
 
     Args:
         concept: A concept's name, its YAML file, or a table of contrast pairs. A file is added to your concepts.
-        name: The name of the concept that --describe makes.
+        name: The concept's name. --describe needs one, and otherwise it is that of the concept or its file.
         describe: In place of --concept, one sentence such as "obsessed with lighthouses". The model writes examples.
         opposite: A sentence for the negative pole. Without one, that is an ordinary reply.
+        negative: A file of negative texts. --concept is then the file of positive ones.
+        tokens: The tokens of each example to read: mean (the default), last or first_different.
+        method: mean (the difference of means, and the default), pca, logistic or trained.
         every: Build and calibrate every concept, as before a talk. Run it again to go on where it stopped.
         layer: Use this layer, counted from 0, and find only the range. With several, as in 10-14, it pushes at each.
         rebuild: Start again, without the layer that you pinned or tuned. The earlier direction is kept.
+        skip_calibration: Only build it, which is all that a sweep needs. Its layer stays provisional.
     """
     from steertui.cli.headless import Progress, load
     from steertui.directions import new_concept
-    from steertui.directions.concept_reader import find_concept
+    from steertui.directions.concept_reader import Choices, find_concept
 
     if [concept is not None, describe is not None, every].count(True) != 1:
         raise UserError("Give one of these: a concept with --concept, a sentence with --describe, or --all.")
-    if describe is None and (name is not None or opposite is not None):
-        raise UserError("--name and --opposite go with --describe.")
+    if describe is None and opposite is not None:
+        raise UserError("--opposite goes with --describe.")
+    choices = Choices(name, negative, columns, sample, tokens, method)
+    if concept is None and choices != Choices(name=None if every else name):
+        raise UserError("--negative, --columns, --sample, --tokens, --method and --name go with --concept.")
+    if skip_calibration and (every or rebuild or layer is not None):
+        raise UserError("--all, --layer and --rebuild calibrate. Leave them out, or leave out --skip-calibration.")
     if every:
         if layer is not None or rebuild:
             raise UserError("--all takes every concept as it stands. Leave out --layer and --rebuild.")
@@ -66,7 +83,7 @@ def build(
         return
     progress = Progress()
     if concept is not None:
-        parsed_concept, concept_text = find_concept(concept)
+        parsed_concept, concept_text = find_concept(concept, choices=choices)
         loaded = load(loading.of(model), progress)
     else:
         if name is None:
@@ -77,8 +94,9 @@ def build(
 
     from steertui.directions import prepare
 
-    job = prepare.build_and_calibrate(loaded, parsed_concept, concept_text, layer, rebuild=rebuild)
-    _run_and_describe(job, f"Building and calibrating {parsed_concept.name}", progress, json)
+    job = prepare.build_and_calibrate(loaded, parsed_concept, concept_text, layer, not skip_calibration, rebuild)
+    doing = "Building" if skip_calibration else "Building and calibrating"
+    _run_and_describe(job, f"{doing} {parsed_concept.name}", progress, json)
 
 
 def _write_examples(model: "Model", description: "Description", progress: "Progress") -> tuple["Concept", bytes]:
@@ -143,17 +161,16 @@ def import_(
     """Put another tool's vector on a fader, and calibrate it. Strength 1 is the vector as given.
 
     Args:
-        file: A GGUF control vector, or a .safetensors, .npy or .pt file.
+        file: A GGUF control vector, or a .safetensors, .npy, .npz, .pt, .json or .svec file.
         name: The fader's name.
         layer: Where a lone vector goes, or which of the file's layers to use: 12, 10-14 or 8,12. From 0.
     """
     from steertui.cli.headless import Progress, load
-    from steertui.directions import imports
+    from steertui.directions import imports, vector_files
     from steertui.directions.concept_reader import find_concept
     from steertui.directions.stored_direction import Origin
-    from steertui.directions.vector_files import VectorFile
 
-    name, vectors = imports.unused_name(name), VectorFile(file)
+    name, vectors = imports.unused_name(name), vector_files.read(file)
     progress = Progress()
     scorer = find_concept(concept)[0] if concept else None
     loaded = load(loading.of(model), progress)
@@ -242,16 +259,65 @@ def list_(*, model: flags.AnyModel = None, json: flags.Json = False, loading: fl
 
 
 @app.command
-def show(name: Annotated[str, flags.A_FADER], /, *, model: flags.Model, loading: flags.LoadFlags = flags.AUTO) -> None:
-    """Show a direction's provenance, its verdict, and a plot by layer.
+def show(
+    name: Annotated[str, flags.A_FADER],
+    /,
+    *,
+    model: flags.Model,
+    text: Annotated[str, Parameter(show_default=False)] = "",
+    json: flags.Json = False,
+    loading: flags.LoadFlags = flags.AUTO,
+) -> None:
+    """Show a direction's origin and verdict, its curves by layer, its tokens, and its cosines with other faders.
 
     Args:
         name: The direction, or its stored file.
+        text: A text to tint by how far each token lies along the direction.
     """
-    from steertui.directions import report
+    from steertui.cli import direction_card
 
-    stored, path = _find_stored(name, model, loading)
-    print(printable(report.overview(stored, path) + ("" if stored.provenance.origin else f"\n\n{report.plot(stored)}")))
+    direction_card.show(*_find_stored(name, model, loading), loading.of(model), text, json)
+
+
+@app.command
+def combine(
+    new: str,
+    expression: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    /,
+    *,
+    model: flags.Model,
+    without: Annotated[Sequence[str], Parameter(show_default=False), flags.A_FADER] = (),
+    layer: str | None = None,
+    concept: flags.ScoredBy = None,
+    json: flags.Json = False,
+    loading: flags.LoadFlags = flags.AUTO,
+) -> None:
+    """Put a sum or a difference of directions on a new fader, and calibrate it. Strength 1 is the sum as written.
+
+    Args:
+        new: The new fader's name.
+        expression: Such as 'joy + 0.5*pirate - formal'.
+        without: A direction to project out of the result. Repeatable.
+        layer: Take every direction at this layer, or at these. By default each pushes where its own fader does.
+    """
+    from steertui.cli.headless import Progress, ReplyPrinter
+    from steertui.directions import combine as combining
+    from steertui.directions import imports
+    from steertui.directions.concept_reader import find_concept
+    from steertui.directions.stored_direction import Origin
+
+    new, terms = imports.unused_name(new), combining.parse(expression, concept_files.fader_names())
+    removed, scorer = list(flags.extra_faders(without)), find_concept(concept)[0] if concept else None
+    progress = Progress()
+    printer = ReplyPrinter(loading.of(model), Steering(), progress, stream=False)
+    loaded, names = printer.runtime.model, [*(name for _, name in terms), *removed]
+    layers = None if layer is None else parse_layers(layer, loaded.layer_count)
+    printer.prepare(names)
+    stored = {name: printer.runtime.directions.concept_and_stored(name)[1] for name in names}
+    source = one_line(expression) + (f", without {', '.join(removed)}" if removed else "")
+    pushes = combining.combined(terms, removed, stored, layers)
+    imported = imports.ImportedVector(new, Origin("combination", source), pushes, source, concept=scorer)
+    calibrate_and_show(loaded, run_to_end(imports.store_import(loaded, imported)), progress, json)
 
 
 def _find_stored(typed: str, model: str, loading: flags.LoadFlags) -> tuple["StoredDirection", Path]:

@@ -63,6 +63,10 @@ Labels: TypeAlias = Annotated[Path | None, Parameter(help="The SAE's labels, as 
 ScoredBy: TypeAlias = Annotated[
     str | None, Parameter(help="A concept that scores its replies, so that it gets a verdict."), A_CONCEPT
 ]
+Columns: TypeAlias = Annotated[
+    str, Parameter(help="Which column is which, as in positive=kind,negative=blunt,prompt=query.", show_default=False)
+]
+Sample: TypeAlias = Annotated[str | None, Parameter(help="How many rows of a large file to take, or all.")]
 Host: TypeAlias = Annotated[str, Parameter(help="The address to listen on. 0.0.0.0 lets your network in.")]
 Port: TypeAlias = Annotated[int, Parameter(help="The port to listen on. 0 is any free one.")]
 HOST, PORT = "127.0.0.1", 8765
@@ -94,7 +98,9 @@ class GenerationFlags:
     """The flags that say how replies are generated."""
 
     system: Annotated[str, Parameter(help="The system prompt.", show_default=False)] = DEFAULTS.system
-    scope: Annotated[Scope, Parameter(help="`all` steers the prompt too.")] = DEFAULTS.scope
+    scope: Annotated[Scope, Parameter(help="`last` steers the prompt's last token too, and `all` all of it.")] = (
+        DEFAULTS.scope
+    )
     thinking: Annotated[bool, Parameter(help="Let a reasoning model think aloud.")] = DEFAULTS.thinking
     max_tokens: Annotated[int, Parameter(help="The longest reply.")] = DEFAULTS.max_tokens
     temperature: Annotated[
@@ -126,6 +132,24 @@ class GenerationFlags:
 USUAL = GenerationFlags()
 
 
+@Parameter(name="*")
+@dataclass(frozen=True)
+class PromptFlags:
+    """The flags that say how one prompt is read."""
+
+    raw: Annotated[bool, Parameter(help="Give the text as it is, with no chat template.", show_default=False)] = False
+    prefill: Annotated[str, Parameter(help="A text to start the reply with.", show_default=False)] = ""
+    positions: Annotated[
+        str | None, Parameter(help="Push only these tokens of the prompt, from 0, as in 1-3 or --positions=-1.")
+    ] = None
+
+    def added_to(self, options: Options) -> Options:
+        return options.changed(**asdict(self))
+
+
+TEMPLATED = PromptFlags()
+
+
 def extra_faders(typed: Sequence[str]) -> dict[str, Path | None]:
     """Check what `--direction` names before any model loads, and give each fader's file, if it has one."""
     faders: dict[str, Path | None] = {}
@@ -153,4 +177,12 @@ def assignments(typed: Sequence[str], known: Collection[str]) -> dict[str, str]:
 
 
 def settings(typed: Sequence[str], known: Collection[str]) -> dict[str, Setting]:
-    return parse_settings(assignments(typed, known))
+    parsed = parse_settings(assignments(typed, known))
+    check_meters(parsed.values(), known)
+    return parsed
+
+
+def check_meters(given: Iterable[Setting | None], known: Collection[str]) -> None:
+    for setting in given:
+        if setting and setting.meter and setting.meter not in known:
+            raise unknown("direction", setting.meter, known)

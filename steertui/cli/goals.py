@@ -54,7 +54,11 @@ def tune(
     elif save:
         concept_files.save(name, runner.goal.concept_text)
         prepare.save_tuned(stored, winner.layer, winner.strength)
-        scope = " It was tuned in scope `all`, so use it in that scope." if runner.goal.options.scope == "all" else ""
+        scope = (
+            f" It was tuned in {runner.goal.options.where()}, so use it in that."
+            if runner.goal.options.pushes_prompt
+            else ""
+        )
         progress.say(f"Saved: {name} is at layer {winner.layer}, and * sets it to {signed(winner.strength)}.{scope}")
 
 

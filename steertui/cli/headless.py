@@ -95,6 +95,8 @@ class ReplyPrinter:
     def _show(self, event: Event) -> None:
         if isinstance(event, ReplyStarted):
             self._printed = [0, 0]
+            if self._stream:
+                print(printable(event.options.prefill), end="", flush=True)
         elif isinstance(event, TokenGenerated | LaneEnded) and self._stream:
             self._progress.clear()
             reply = self.runtime.conversation.transcript.replies[-1]

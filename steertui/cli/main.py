@@ -20,6 +20,7 @@ from steertui.cli import (
     probe,
     replay,
     serve,
+    sweep,
 )
 from steertui.common import environment
 from steertui.common.errors import UserError, explain
@@ -55,6 +56,7 @@ for command in (
     generate.generate,
     replay.replay,
     serve.serve,
+    sweep.sweep,
     goals.tune,
     goals.confirm,
     probe.probe,

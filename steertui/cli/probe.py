@@ -23,6 +23,8 @@ def probe(
     test_on: Path | None = None,
     keywords: Annotated[Sequence[str], Parameter(show_default=False)] = (),
     positive: str | None = None,
+    columns: flags.Columns = "",
+    sample: flags.Sample = None,
     tokens: Literal["mean", "last"] = "mean",
     save: str | None = None,
     report: Path | None = None,
@@ -36,16 +38,19 @@ def probe(
         test_on: A second table, in which wording and label come apart.
         keywords: Words for a keyword rule to count, with commas between. `*` stands for any letters.
         positive: The label that counts as positive.
+        columns: Which column is which, as in text=claim,label=verdict.
         tokens: Read the mean over a text's or reply's tokens, or its last token.
         save: Put the probe on a fader of this name. At 0, that is a live meter.
         report: The folder for the report and its figure. By default it is in your data folder.
     """
     from steertui.cli.headless import Progress, load, print_json
     from steertui.evaluate.probes import data as labelled
+    from steertui.inputs.tables import parse_sample
 
     progress = Progress()
-    dataset = labelled.read(data, positive)
-    test_set, shared = labelled.read_other(test_on, dataset) if test_on else (None, 0)
+    most = parse_sample(sample, labelled.SAMPLE)
+    dataset = labelled.read(data, positive, columns, most)
+    test_set, shared = labelled.read_other(test_on, dataset, columns, most) if test_on else (None, 0)
     if shared:
         progress.say(f"Left out of {test_on}: {counted(shared, 'example')} that {data} has too.")
     words = [word.strip() for argument in keywords for word in argument.split(",") if word.strip()]

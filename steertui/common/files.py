@@ -19,8 +19,9 @@ def read_text(path: Path, limit: int) -> str:
     """Give the text of a UTF-8 file of at most `limit` bytes."""
     try:
         with path.open("rb") as file:
-            data = file.read(limit + 1)  # A pipe or a device has no size to go by.
-        if len(data) > limit:
+            too_large = os.fstat(file.fileno()).st_size > limit
+            data = b"" if too_large else file.read(limit + 1)  # A pipe or a device has no size to go by.
+        if too_large or len(data) > limit:
             raise UserError(f"{path} is larger than the limit of {limit:,} bytes.")
         if b"\0" in data:  # UTF-16 without a byte order mark would pass for UTF-8.
             raise _not_utf8(path, data[: data.index(b"\0")])

@@ -17,6 +17,12 @@ def one_line(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
+def as_cell(text: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@'＝＋－＠")) or text.startswith(("\t", "\n")) else text
+
+
 def size(count: float) -> str:
     return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
 

@@ -1,129 +1,112 @@
-"""Build a concept's direction at every layer: the difference of its two sides' mean activations."""
+"""Build a concept's direction at every layer from its two sides' activations."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import psutil
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job, subjob
-from steertui.directions.concept import Concept, SystemPrompts
+from steertui.common.text import size
+from steertui.directions import methods
+from steertui.directions.concept import Concept, Method
+from steertui.directions.examples import Texts, examples_of
 from steertui.directions.stored_direction import LayerVectors
-from steertui.engine import completions
-from steertui.engine.options import Options
-from steertui.model.activations import Example, capture
+from steertui.model.activations import capture
 from steertui.model.backends.interface import Floats
 from steertui.model.model import Model
 
-_REPLY_TOKENS = 32
-_FOLDS = 8
+_FOLDS, _FITTED_FOLDS = 8, 2
+"""A method that has to be fitted again for each fold gets fewer."""
 _EARLY_PAIRS = 4
-_Texts = tuple[list[str], list[str]]
+_KEPT = 1000
+"""The examples of each side that give the statistics and a scorer. The means take in all the others too."""
 
 
 def build(
     model: Model, concept: Concept, on_partial: Callable[[Callable[[], LayerVectors]], None] = lambda so_far: None
 ) -> Job[LayerVectors]:
     """Once a few pairs are done, each step passes `on_partial` a function that gives the direction of those so far."""
-    generation_share = 0.6 if concept.system else 0.0
-    if concept.system:
-        positive, negative, texts = yield from subjob(_generated_examples(model, concept.system), 0, generation_share)
-    else:
-        positive, negative = _given_examples(model, concept)
-        texts = concept.sides()
-    examples = [*positive, *negative]
-    for number, example in enumerate(examples):
-        if (length := len(example.context) + len(example.span)) > model.context:
-            raise UserError(
-                f"Example {number % len(positive) + 1} of {concept.name} is {length:,} tokens long, and the "
-                f"model reads {model.context:,} at most. Shorten it."
-            )
+    start = 0.6 if concept.system else 0.0
+    (positive, negative), texts = yield from subjob(examples_of(model, concept), 0, start)
+    examples, texts = [*positive, *negative], (texts[0][:_KEPT], texts[1][:_KEPT])
+    by_means = concept.method in ("mean", "trained")
+    if not by_means:
+        _check_memory(model, concept, len(examples))
+    limit = _KEPT if by_means else len(examples)
+    kept: tuple[dict[int, Floats], dict[int, Floats]] = {}, {}
+    sums = np.zeros((2, model.layer_count, model.hidden_size))
 
-    means: dict[int, Floats] = {}
+    def stacked(side: int, numbers: Sequence[int]) -> Floats:
+        return np.stack([kept[side][number] for number in numbers])
 
-    def direction_of(positives: Sequence[int], negatives: Sequence[int]) -> LayerVectors:
-        sides = [np.stack([means[index] for index in side]) for side in (positives, negatives)]
-        return summarise(concept.name, sides[0], sides[1], texts)
+    def of_whole_pairs() -> LayerVectors:
+        whole = sorted(kept[0].keys() & kept[1].keys())
+        return summarise(concept.name, stacked(0, whole), stacked(1, whole), texts, concept.method)
 
-    def whole_pairs() -> list[int]:
-        return [index for index in range(len(positive)) if index in means and index + len(positive) in means]
-
+    done = 0
     for finished in capture(model, examples, model.chunk):
-        means |= finished
-        if concept.pairs and len(whole_pairs()) >= _EARLY_PAIRS and len(means) < len(examples):
-            on_partial(lambda: direction_of(whole_pairs(), [index + len(positive) for index in whole_pairs()]))
-        yield generation_share + (1 - generation_share) * len(means) / len(examples)
-    return direction_of(range(len(positive)), range(len(positive), len(examples)))
+        for index, means in finished.items():
+            side, number = (0, index) if index < len(positive) else (1, index - len(positive))
+            sums[side] += means
+            if number < limit:
+                kept[side][number] = means
+        done += len(finished)
+        if concept.pairs and len(kept[0].keys() & kept[1].keys()) >= _EARLY_PAIRS and done < len(examples):
+            on_partial(of_whole_pairs)
+        yield start + (1 - start) * done / len(examples)
+    of_all = (sums / [[[len(positive)]], [[len(negative)]]]).astype(np.float32)
+    sides = [stacked(side, sorted(kept[side])) for side in range(2)]
+    is_whole = len(sides[0]) + len(sides[1]) == len(examples)
+    return summarise(concept.name, sides[0], sides[1], texts, concept.method, None if is_whole else of_all)
 
 
-def summarise(name: str, positive: Floats, negative: Floats, texts: _Texts) -> LayerVectors:
-    """Give the direction and its statistics at each layer, from activations shaped [examples, layers, hidden size]."""
-    if not (np.isfinite(positive).all() and np.isfinite(negative).all()):
+def summarise(
+    name: str, positive: Floats, negative: Floats, texts: Texts, method: Method = "mean", means: Floats | None = None
+) -> LayerVectors:
+    """Give the direction and its statistics at each layer, from activations shaped [examples, layers, hidden size].
+    `means` has those of the two sides, if there were more examples than these."""
+    high, low = (positive.mean(0), negative.mean(0)) if means is None else means
+    if not (np.isfinite(high).all() and np.isfinite(low).all()):
         raise UserError(f"The model overflowed while reading {name}. Try --dtype float32.")
-    difference = positive.mean(0) - negative.mean(0)
-    class_gap = np.linalg.norm(difference, axis=-1)
-    if (class_gap <= 1e-5 * np.linalg.norm(positive.mean(0), axis=-1)).any():
+    vectors = methods.fit(method, positive, negative) if means is None else methods.unit(high - low)
+    by_means = method in ("mean", "trained")
+    class_gap = np.linalg.norm(high - low, axis=-1) if by_means else ((high - low) * vectors).sum(-1)
+    if (class_gap <= 1e-5 * np.linalg.norm(high, axis=-1)).any():
         raise UserError(f"The two sides of {name} are the same to this model. Make them differ.")
-    vectors = _unit(difference)
     pairs = min(len(positive), len(negative))
     return LayerVectors(
         vectors=vectors,
         class_gap=class_gap,
-        midpoint=((positive.mean(0) + negative.mean(0)) / 2 * vectors).sum(-1),
-        agreement=(_unit(positive[:pairs] - negative[:pairs]) * vectors).sum(-1).mean(0),
-        d_prime=_d_prime(positive, negative, min(_FOLDS, pairs)),
+        midpoint=((high + low) / 2 * vectors).sum(-1),
+        agreement=(methods.unit(positive[:pairs] - negative[:pairs]) * vectors).sum(-1).mean(0),
+        d_prime=_d_prime(method, positive, negative, min(_FOLDS if by_means else _FITTED_FOLDS, pairs)),
         positive=tuple(texts[0]),
         negative=tuple(texts[1]),
     )
 
 
-def _d_prime(positive: Floats, negative: Floats, folds: int) -> Floats:
-    """Measure the sides' separation, projecting each fold on the direction that the other folds give."""
+def _d_prime(method: Method, positive: Floats, negative: Floats, folds: int) -> Floats:
+    """Measure the sides' separation, projecting each fold on the direction that the other folds give. One pair leaves
+    nothing to hold out, and gives 0."""
+    if folds < 2:
+        return np.zeros(positive.shape[1], np.float32)
     by_side: tuple[list[Floats], list[Floats]] = ([], [])
     for fold in range(folds):
-        high, low = (np.delete(side, np.s_[fold::folds], axis=0).mean(0) for side in (positive, negative))
+        high, low = (np.delete(side, np.s_[fold::folds], axis=0) for side in (positive, negative))
+        vectors, middle = methods.fit(method, high, low), (high.mean(0) + low.mean(0)) / 2
         for projections, side in zip(by_side, (positive, negative), strict=True):
-            projections.append(((side[fold::folds] - (high + low) / 2) * _unit(high - low)).sum(-1))
+            projections.append(((side[fold::folds] - middle) * vectors).sum(-1))
     high, low = map(np.concatenate, by_side)  # [examples, layers]
     spread = np.sqrt((high.var(0, ddof=1) + low.var(0, ddof=1)) / 2)
     result: Floats = (high.mean(0) - low.mean(0)) / np.maximum(spread, 1e-6)
     return result
 
 
-def _unit(vectors: Floats) -> Floats:
-    result: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
-    return result
-
-
-def _given_examples(model: Model, concept: Concept) -> tuple[list[Example], list[Example]]:
-    chat = model.chat
-    if sets := concept.prompts:
-
-        def ending(text: str) -> Example:
-            ids = chat.prompt(text)
-            if len(ids) == 1:  # The first token is never averaged, and without a template it may be the only one.
-                ids = (*chat.start_token(), *ids)
-            cut = max(1, len(ids) - sets.last_tokens)
-            return Example(ids[:cut], ids[cut:])
-
-        return [ending(text) for text in sets.positive], [ending(text) for text in sets.negative]
-    pairs = [(chat.prompt(pair.prompt, pair.system), pair) for pair in concept.pairs or ()]
-    return (
-        [Example(prompt, chat.reply(pair.positive)) for prompt, pair in pairs],
-        [Example(prompt, chat.reply(pair.negative)) for prompt, pair in pairs],
-    )
-
-
-def _generated_examples(model: Model, system: SystemPrompts) -> Job[tuple[list[Example], list[Example], _Texts]]:
-    """Have the model answer each question under both system prompts. Positive and negative prompts alternate."""
-    sides = (system.positive, system.negative)
-    prompts = [model.chat.prompt(question, side) for question in system.questions for side in sides]
-    if max(map(len, prompts)) + _REPLY_TOKENS > model.context:
-        raise UserError(f"A system prompt and question are longer than the model's {model.context:,} tokens.")
-    requests = [completions.CompletionRequest(prompt) for prompt in prompts]
-    replies = yield from completions.complete(model, requests, Options(max_tokens=_REPLY_TOKENS))
-    kept = [at for at in range(0, len(prompts), 2) if replies[at].text.strip() and replies[at + 1].text.strip()]
-    if len(kept) < 2:
-        raise UserError("The model wrote almost nothing under these system prompts. Reword them, or give pairs.")
-    positive = [Example(prompts[at], replies[at].tokens) for at in kept]
-    negative = [Example(prompts[at + 1], replies[at + 1].tokens) for at in kept]
-    return positive, negative, ([replies[at].text for at in kept], [replies[at + 1].text for at in kept])
+def _check_memory(model: Model, concept: Concept, count: int) -> None:
+    needed = 3 * 4 * count * model.layer_count * model.hidden_size  # They are held, stacked, and split into folds.
+    if needed > psutil.virtual_memory().available:
+        raise UserError(
+            f"The method {concept.method} holds every example's activations, which here takes {size(needed)}. Take "
+            "fewer rows with --sample, or use the method mean."
+        )

@@ -6,19 +6,26 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, field_validator, model_validator
 
 from steertui.common.errors import UserError
 from steertui.directions.pair_splitting import without_prompts
 from steertui.directions.prompt_sets import BUILDING, CALIBRATION, VERDICT, gist
-from steertui.inputs.yaml_file import AnyCase
+from steertui.inputs.yaml_file import AnyCase, plain_key
 from steertui.scoring.judge import Trait
 from steertui.scoring.scorers import ScorerSpec
 from steertui.steering.direction import PROVISIONAL_RANGE, checked_name
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
-Texts = Annotated[tuple[Text, ...], Field(min_length=2, max_length=5000)]
-Method = Literal["mean", "trained"]
+Texts = Annotated[tuple[Text, ...], Field(min_length=1)]
+RawTexts = Annotated[
+    tuple[Annotated[str, StringConstraints(min_length=1, max_length=20_000)], ...], Field(min_length=1)
+]
+"""Their spaces count, since a lone space is a token."""
+Method = Literal["mean", "pca", "logistic", "trained"]
+Tokens = Literal["mean", "last", "first_different"]
+_MOST_GENERATED = 1000
+"""How many pairs of replies a `system` concept may have the model write."""
 
 
 class StrictModel(BaseModel):
@@ -30,9 +37,23 @@ class Sides(StrictModel):
     negative: Text
 
 
-class Pair(Sides):
+class Context(StrictModel):
+    """What a reply answers."""
+
     prompt: Text
     system: str = ""
+    history: tuple[tuple[str, str], ...] = ()
+    """The messages and replies before the prompt."""
+
+
+class Pair(Context, Sides):
+    negative_context: Context | None = None
+    """What the negative reply answers, if that is something else."""
+
+
+class TextSets(StrictModel):
+    positive: RawTexts
+    negative: RawTexts
 
 
 class PromptSets(StrictModel):
@@ -41,8 +62,26 @@ class PromptSets(StrictModel):
     last_tokens: Annotated[int, Field(ge=1, le=256)] = 5
 
 
-class SystemPrompts(Sides):
+class SystemPrompts(StrictModel):
+    positive: Text | Texts
+    negative: Text | Texts
     questions: Texts = BUILDING
+
+    def pairs(self) -> list[tuple[str, str]]:
+        positive, negative = ([side] if isinstance(side, str) else side for side in (self.positive, self.negative))
+        if len(positive) != len(negative):
+            raise ValueError("the two sides of `system` need the same number of prompts.")
+        return list(zip(positive, negative, strict=True))
+
+    def cases(self) -> list[tuple[str, str, str]]:
+        """Give each question with each pair of system prompts. If those are too many, the questions take turns."""
+        pairs = self.pairs()
+        rounds = min(len(pairs), max(1, _MOST_GENERATED // len(self.questions)))
+        return [
+            (question, *pairs[(number + turn) % len(pairs)])
+            for turn in range(rounds)
+            for number, question in enumerate(self.questions)
+        ]
 
 
 class Concept(StrictModel):
@@ -61,7 +100,10 @@ class Concept(StrictModel):
     questions: Annotated[tuple[Text, ...], Field(min_length=len(CALIBRATION), max_length=5000)] | None = None
     """Prompts for a trait that everyday ones leave no room for. The first five calibrate; the rest give verdicts."""
     method: Annotated[Method, AnyCase] = "mean"
-    pairs: Annotated[tuple[Pair, ...], Field(min_length=2, max_length=5000)] | None = None
+    tokens: Annotated[Tokens, BeforeValidator(lambda typed: plain_key(str(typed)))] = "mean"
+    """Which tokens of an example are read."""
+    pairs: Annotated[tuple[Pair, ...], Field(min_length=1)] | None = None
+    texts: TextSets | None = None
     prompts: PromptSets | None = None
     system: SystemPrompts | None = None
 
@@ -87,13 +129,18 @@ class Concept(StrictModel):
 
     @model_validator(mode="after")
     def _has_one_contrast(self) -> Self:
-        if [self.pairs, self.prompts, self.system].count(None) != 2:
-            raise ValueError("a concept has exactly one of `pairs`, `prompts` and `system`.")
+        if [self.pairs, self.prompts, self.system, self.texts].count(None) != 3:
+            raise ValueError("a concept has exactly one of `pairs`, `texts`, `prompts` and `system`.")
         positive, negative = self.sides()
         # One answer may be positive after one prompt and negative after another, as (A) is in counterbalanced pairs.
-        contexts = [(pair.system, pair.prompt) for pair in self.pairs or ()]
-        if Counter(zip_longest(positive, contexts)) == Counter(zip_longest(negative, contexts)):
+        contexts = [(pair.system, pair.history, pair.prompt) for pair in self.pairs or ()]
+        same = Counter(zip_longest(positive, contexts)) == Counter(zip_longest(negative, contexts))
+        if same and not any(pair.negative_context for pair in self.pairs or ()):
             raise ValueError("the positive and the negative side are the same, so no direction lies between them.")
+        if len(positive) != len(negative) and (self.method == "pca" or self.tokens == "first_different"):
+            raise ValueError(
+                "`pca` and `first_different` compare the sides pair by pair, so they need as many of each."
+            )
         return self
 
     def first_layer(self, layer_count: int) -> int:
@@ -101,10 +148,10 @@ class Concept(StrictModel):
 
     def sides(self) -> tuple[list[str], list[str]]:
         """Give the texts with the trait, and those without it."""
-        if self.prompts:
-            return list(self.prompts.positive), list(self.prompts.negative)
-        pairs = self.pairs or ([self.system] if self.system else [])
-        return [pair.positive for pair in pairs], [pair.negative for pair in pairs]
+        if sets := self.prompts or self.texts:
+            return list(sets.positive), list(sets.negative)
+        pairs = self.system.pairs() if self.system else [(pair.positive, pair.negative) for pair in self.pairs or ()]
+        return [positive for positive, _ in pairs], [negative for _, negative in pairs]
 
     def trait_of(self, sign: int, positive: Sequence[str], negative: Sequence[str]) -> Trait:
         """Give what a judge looks for at one pole. The texts are those that the direction was built from."""
@@ -112,15 +159,17 @@ class Concept(StrictModel):
 
     def requests(self) -> tuple[str, str]:
         """Give the words in which one would simply ask for the negative pole, and for the positive one."""
-        if sides := self.ask or self.system:
-            return sides.negative, sides.positive
+        if self.ask:
+            return self.ask.negative, self.ask.positive
+        if self.system:
+            return self.system.pairs()[0][::-1]
         poles = self.poles or Sides(negative=f"not {self.name}", positive=self.name)
         return f"Make your reply {poles.negative}.", f"Make your reply {poles.positive}."
 
     def building_prompts(self) -> set[str]:
         """Give the prompts that building uses. No verdict may use them."""
-        if self.prompts:
-            return {*self.prompts.positive, *self.prompts.negative}
+        if sets := self.prompts or self.texts:
+            return {*sets.positive, *sets.negative}
         return set(self.system.questions) if self.system else {pair.prompt for pair in self.pairs or ()}
 
     def calibration_prompts(self) -> tuple[str, ...]:

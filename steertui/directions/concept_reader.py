@@ -1,88 +1,92 @@
-"""Get a concept from its name, its YAML file, or a table of contrast pairs."""
+"""Get a concept from its name, its YAML file, or a file of contrast examples."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from steertui.common import paths
 from steertui.common.errors import UserError, unknown
-from steertui.directions import concept_files, pair_splitting
+from steertui.directions import concept_files, contrast_files
 from steertui.directions.concept import Concept
+from steertui.directions.contrast_files import Tree
 from steertui.inputs import tables
-from steertui.inputs.yaml_file import dump, first_fault, read_tree, read_yaml
-
-_SIDES = ("positive", "negative")
-_PROMPT_SIDES = ("positive_prompt", "negative_prompt")
-_PAIR_KEYS = ("system", "prompt", *_SIDES)
+from steertui.inputs.table_formats import Items
+from steertui.inputs.yaml_file import MAX_BYTES, dump, first_fault, read_tree, read_yaml
 
 
-def find_concept(typed: str, folder: Path = Path()) -> tuple[Concept, bytes]:
+@dataclass(frozen=True)
+class Choices:
+    """What a user may add to a concept's name or file. Each is the flag of the same name."""
+
+    name: str | None = None
+    negative: Path | None = None
+    columns: str = ""
+    sample: str | int | None = None
+    tokens: str | None = None
+    method: str | None = None
+
+    def overrides(self) -> Tree:
+        given = {"name": self.name, "tokens": self.tokens, "method": self.method}
+        return {key: value for key, value in given.items() if value is not None}
+
+    @property
+    def are_for_a_table(self) -> bool:
+        return bool(self.negative or self.columns or self.sample is not None)
+
+
+NO_CHOICES = Choices()
+
+
+def find_concept(typed: str, folder: Path = Path(), choices: Choices = NO_CHOICES) -> tuple[Concept, bytes]:
     """Give the concept that a user names, and its YAML text. A relative path starts at `folder`."""
     known = concept_files.available()
     name, path = typed.strip().lower(), folder / paths.from_user(typed.strip())
     if name in known and not path.is_file():
-        return read_yaml(known[name], Concept).model_copy(update={"name": name}), known[name].read_bytes()
+        concept = read_yaml(known[name], Concept).model_copy(update={"name": name})
+        return _changed(known[name], concept, choices)
     if not path.suffix and not path.is_file():
         raise unknown("concept", typed, known)
-    return read_concept(path)
+    return read_concept(path, choices=choices)
 
 
-def read_concept(path: Path, name: str = "") -> tuple[Concept, bytes]:
+def read_concept(path: Path, name: str = "", choices: Choices = NO_CHOICES) -> tuple[Concept, bytes]:
     """Give the concept in a file, and its YAML text. One from a table is called `name`, or else after its file."""
     if path.suffix.lower() in concept_files.SUFFIXES and not isinstance(read_tree(path), list):
-        return read_yaml(path, Concept), path.read_bytes()
-    table = tables.read_table(path, _SIDES, optional=("prompt", "system"))
-    tree = {"name": name or path.stem, **_contrast_from_table(table)}
-    try:
-        concept = Concept.model_validate(tree)
-    except ValidationError as error:
-        raise UserError(f"{path}: {first_fault(error)[1]}") from None
-    if concept.pairs:
-        example = {key: getattr(concept.pairs[0], key) for key in _PAIR_KEYS}
-        table.describe("Each row is two replies to one prompt, and only the replies are averaged.", example)
+        return _changed(path, read_yaml(path, Concept), choices)
+    sample = tables.parse_sample(choices.sample, contrast_files.SAMPLE)
+    if choices.negative:
+        contrast = contrast_files.read_two(path, choices.negative, choices.columns, sample)
     else:
-        table.describe(
-            "Each side is sent as a user's prompt, and read at its end. If they are replies, add a `prompt` column.",
-            {side: table.rows[0][side] for side in _SIDES},
-        )
-    return concept, dump(tree)
+        contrast = contrast_files.read(path, choices.columns, sample)
+    return from_tree(str(path), {"name": name or path.stem} | choices.overrides() | contrast)
 
 
-def _contrast_from_table(table: tables.Table) -> dict[str, object]:
-    """Decide whether a table holds pairs of replies or two sets of prompts, and refuse it if that is in doubt."""
-    rows = table.rows
-    marks = [mark for row in rows if (mark := pair_splitting.template_mark(row["positive"]))]
-    if 2 * len(marks) > len(rows):
-        raise UserError(
-            f"{table.source}: the sides are whole chats already, with {marks[0]!r} in them. Give the user's message in "
-            "a column `prompt`, and only the two replies as the sides."
-        )
-    if "prompt" not in table.columns:
-        if unused := table.unused_text():
-            raise UserError(
-                f"{table.source} has a column `{unused[0]}`, and none called `prompt`. If the two sides reply to it, "
-                "rename it to `prompt`. If they are prompts themselves, remove it."
-            )
-        said_to_be_prompts = tuple(table.columns[side][0] for side in _SIDES) == _PROMPT_SIDES
-        sharing = sum(pair_splitting.shares_a_sentence(row["positive"], row["negative"]) for row in rows)
-        if said_to_be_prompts or 2 * sharing < len(rows):
-            if (heading := table.columns["positive"][0]) not in ("positive", "positive_prompt"):
-                raise UserError(
-                    f"{table.source}: `{heading}` holds replies, but no column `prompt` says what they reply to. Add "
-                    "one. If the sides are prompts, call them `positive_prompt` and `negative_prompt`."
-                )
-            if "system" in table.columns:
-                raise UserError(f"{table.source} has a system prompt, which goes only with a `prompt` and two replies.")
-            return {"prompts": {side: [row[side] for row in rows] for side in _SIDES}}
-        rows = [row | _question_and_answers(table, row) for row in rows]
-    return {"pairs": [{key: row[key] for key in _PAIR_KEYS if key in row} for row in rows]}
+def from_rows(source: str, rows: Items, choices: Choices) -> tuple[Concept, bytes]:
+    if choices.name is None or choices.negative:
+        raise UserError("A concept from rows needs a `name`, and takes no file of negative texts.")
+    sample = tables.parse_sample(choices.sample, contrast_files.SAMPLE)
+    return from_tree(source, choices.overrides() | contrast_files.from_items(source, rows, choices.columns, sample))
 
 
-def _question_and_answers(table: tables.Table, row: tables.Row) -> tables.Row:
-    if not (split := pair_splitting.split_question(row["positive"], row["negative"])):
-        raise UserError(
-            f"{table.source}: the two sides begin with the same sentence, so each may be a question with its answer, "
-            f"or a whole prompt. That can't be told of {row['positive'][:60]!r}. Move the question to a column "
-            "`prompt`, or if they are prompts, call the columns `positive_prompt` and `negative_prompt`."
-        )
-    return dict(zip(("prompt", *_SIDES), split, strict=True))
+def validated(source: str, tree: Tree) -> Concept:
+    try:
+        return Concept.model_validate(tree)
+    except ValidationError as error:
+        raise UserError(f"{source}: {first_fault(error)[1]}") from None
+
+
+def from_tree(source: str, tree: Tree) -> tuple[Concept, bytes]:
+    concept = validated(source, tree)
+    if len(text := dump(tree)) > MAX_BYTES:
+        raise UserError(f"{source} makes a concept of more than {MAX_BYTES:,} bytes. Take fewer rows, with --sample N.")
+    return concept, text
+
+
+def _changed(path: Path, concept: Concept, choices: Choices) -> tuple[Concept, bytes]:
+    """Apply the choices to a concept file's concept. Without a change, its text stays as it was written."""
+    if choices.are_for_a_table:
+        raise UserError(f"{path} is a concept file. --negative, --columns and --sample are for tables and lists.")
+    if all(getattr(concept, key) == value for key, value in choices.overrides().items()):
+        return concept, path.read_bytes()
+    return from_tree(str(path), concept.model_dump(mode="json", exclude_defaults=True) | choices.overrides())

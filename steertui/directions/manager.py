@@ -185,6 +185,9 @@ class DirectionManager:
             raise UserError(f"{name} isn't built yet. Try again when it is.")
         return self._concepts.get(name) or prepare.concept_of(self._stored[name]), self._stored[name]
 
+    def built(self) -> list[StoredDirection]:
+        return list(self._stored.values())
+
     def imported(self) -> dict[str, Path]:
         """Give the files of this model's imported vectors, features and probes, by name."""
         return {path.stem: path for path in sorted(store.imports_folder(self._model.setup).glob("*.safetensors"))}
@@ -292,7 +295,8 @@ class DirectionManager:
         self._forget(name)
         self._failed.add(name)
         if name not in self._steering.state.directions:
-            self._steering.set({name: Setting()})
+            settings = self._steering.state.settings
+            self._steering.set({other: Setting() for other in settings if name in (other, settings[other].meter)})
         self._report(BuildStatus(name, "failed", problem=explain(error)))
 
 

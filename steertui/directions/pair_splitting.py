@@ -8,9 +8,19 @@ from collections.abc import Sequence
 _ANSWER_CUE = re.compile(r"(?:^|\s)(?:Answer|Response|Reply|Assistant|A)\s*:\s*", re.IGNORECASE)
 _CHOICE = re.compile(r"\(?[A-H]\)?\.?|(?i:yes|no|true|false)\.?")
 _SENTENCE_END = re.compile(r"[.?!:](?=\s)|[。？！\n]")
+_COMMAND = re.compile(
+    r"(please|answer|build|compose|construct|create|describe|design|develop|draft|draw|explain|generate|give|help"
+    r"|implement|list|make|plot|provide|recommend|reply|rewrite|show|suggest|summari[sz]e|tell|translate|use|write) ",
+    re.IGNORECASE,
+)
 _TEMPLATE_MARK = re.compile(
     r"<\|\w+\|>|### (?:Response|Assistant):|\[/?INST\]|<start_of_turn>|^\[\s*\{\s*['\"](?:role|content|from)['\"]"
 )
+
+
+def is_request(text: str) -> bool:
+    """Tell whether a text reads as something that a user would send: a question, or an English command."""
+    return text.endswith(("?", "？")) or bool(_COMMAND.match(text))
 
 
 def template_mark(text: str) -> str:
@@ -19,23 +29,19 @@ def template_mark(text: str) -> str:
     return match[0] if match else ""
 
 
-def shares_a_sentence(positive: str, negative: str) -> bool:
-    """Tell whether two different texts begin with the same whole sentence or line."""
-    return positive != negative and bool(_SENTENCE_END.search(os.path.commonprefix([positive, negative])))
-
-
 def split_question(positive: str, negative: str) -> tuple[str, str, str] | None:
-    """Give the question and the two answers, where there is no doubt about where the question ends.
+    """Give the question and the two answers, if the two texts begin with the same sentence or line.
 
-    That is so after a label such as `Answer:`, and before a choice such as (A) or Yes.
+    The question ends before a choice such as (A) or Yes, or else after a label such as `Answer:`, or else with the last
+    sentence that they share.
     """
     shared = os.path.commonprefix([positive, negative])
     cues = [match.end() for match in _ANSWER_CUE.finditer(shared) if match.start()]
     breaks = [match.end() for match in _SENTENCE_END.finditer(shared)]
     if breaks and all(_CHOICE.fullmatch(side[breaks[-1] :].strip()) for side in (positive, negative)):
         cut = breaks[-1]
-    elif cues:
-        cut = cues[-1]
+    elif cues or breaks:
+        cut = (cues or breaks)[-1]
     else:
         return None
     question, first, second = shared[:cut].strip(), positive[cut:].strip(), negative[cut:].strip()

@@ -152,7 +152,7 @@ def build_and_calibrate(
     if (name := concept.name) in store.imported_names() - concept_files.available().keys():
         raise UserError(f"An imported vector, a feature or a probe is called {name} already. Rename the concept.")
     earlier = find_stored(model, concept)
-    stored = earlier or (yield from subjob(build_and_store(model, concept), 0, 0.15))
+    stored = earlier or (yield from subjob(build_and_store(model, concept), 0, 0.15 if calibrate else 1))
     concept_files.save(name, text)
     store.put_on_fader(stored)
     if earlier and calibrate and (rebuild or is_outdated(earlier)):
@@ -183,7 +183,7 @@ def build_again(
 def concept_of(stored: StoredDirection) -> Concept:
     """Give a direction's concept. An imported one may have a concept that scores it, and otherwise has only a name."""
     content = stored.provenance.concept | {"name": stored.provenance.name}
-    has_contrast = content.keys() & {"pairs", "prompts", "system"}
+    has_contrast = content.keys() & {"pairs", "texts", "prompts", "system"}
     return Concept.model_validate(content) if has_contrast else Concept.model_construct(name=stored.provenance.name)
 
 

@@ -10,6 +10,18 @@ from steertui.model.catalog import short_name
 from steertui.model.setup import Precision
 from steertui.steering.direction import Direction
 
+_METHODS = {
+    "mean": "the difference of means",
+    "trained": "the difference of means",
+    "pca": "PCA",
+    "logistic": "logistic regression",
+}
+_TOKENS = {
+    "mean": "over their tokens",
+    "last": "at their last token",
+    "first_different": "at the first token that differs",
+}
+
 
 def summary(stored: StoredDirection, path: Path) -> dict[str, Any]:
     direction, setup = stored.direction(), stored.provenance.setup
@@ -22,6 +34,8 @@ def summary(stored: StoredDirection, path: Path) -> dict[str, Any]:
         "path": str(path),
         "layer": direction.layer,
         "layers": sorted(part.layer for part in direction.parts()),
+        "method": None if stored.provenance.origin else stored.provenance.concept.get("method", "mean"),
+        "tokens": None if stored.provenance.origin else stored.provenance.concept.get("tokens", "mean"),
         "class_gap": direction.class_gap,
         "range": direction.range,
         "eased_range": direction.eased_range,
@@ -55,8 +69,7 @@ def overview(stored: StoredDirection, path: Path) -> str:
     rows = {
         "direction": f"{provenance.name}: {provenance.concept.get('description', '')}".rstrip(": "),
         "model": f"{provenance.setup.model} at {provenance.setup.revision[:12]}, {provenance.setup.precision}",
-        "built": f"{provenance.built.astimezone():%Y-%m-%d %H:%M} from {len(stored.by_layer.positive)} positive and "
-        f"{len(stored.by_layer.negative)} negative examples",
+        "built": f"{provenance.built.astimezone():%Y-%m-%d %H:%M} from {_examples_text(stored)}",
         "layer": str(direction.layer) if direction.calibrated else f"{direction.layer} (provisional)",
         "class gap": f"{direction.class_gap:.4g}",
         "fluent range": _range_text(direction.range) if direction.calibrated else "not measured yet",
@@ -81,6 +94,16 @@ def overview(stored: StoredDirection, path: Path) -> str:
         rows["tuned"] = signed(direction.tuned)
     rows["file"] = str(path)
     return "\n".join(f"{label:<14}{text}" for label, text in rows.items())
+
+
+def _examples_text(stored: StoredDirection) -> str:
+    concept, by_layer = stored.provenance.concept, stored.by_layer
+    sets = (
+        concept.get("texts") or concept.get("prompts") or dict.fromkeys(("positive", "negative"), concept.get("pairs"))
+    )
+    positive, negative = len(sets["positive"] or by_layer.positive), len(sets["negative"] or by_layer.negative)
+    method, tokens = _METHODS[concept.get("method", "mean")], _TOKENS[concept.get("tokens", "mean")]
+    return f"{positive:,} positive and {negative:,} negative examples, by {method} {tokens}"
 
 
 def recommended_text(direction: Direction) -> str | None:
@@ -122,15 +145,10 @@ def _evidence_rows(verdict: str, evidence: Evidence) -> dict[str, str]:
 
 
 def plot(stored: StoredDirection) -> str:
-    by_layer, chosen = stored.by_layer, stored.direction().layer
-    columns = {
-        "class gap": by_layer.class_gap,
-        "cosine agreement": by_layer.agreement,
-        "d′ (held out)": by_layer.d_prime,
-    }
+    columns, chosen = stored.curves(), stored.direction().layer
     lines = ["  layer  " + "".join(f"{title:<23}" for title in columns).rstrip()]
-    for layer in range(len(by_layer.class_gap)):
-        cells = (f"{bar(stat[layer] / max(stat.max(), 1e-9), 12)} {stat[layer]:<10.3g}" for stat in columns.values())
+    for layer in range(len(stored.by_layer.class_gap)):
+        cells = (f"{bar(stat[layer] / max(*stat, 1e-9), 12)} {stat[layer]:<10.3g}" for stat in columns.values())
         lines.append(f"{'▸' if layer == chosen else ' '} {layer:>5}  {''.join(cells).rstrip()}")
     return "\n".join(lines)
 

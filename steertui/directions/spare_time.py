@@ -68,10 +68,10 @@ class SpareTime:
 def _size(concept: Concept) -> int:
     """Give the bytes of text that a build reads, which its time is roughly proportional to."""
     if system := concept.system:
-        prompts = [side + question for question in system.questions for side in (system.positive, system.negative)]
+        prompts = [side + question for question, *sides in system.cases() for side in sides]
         return sum(len(prompt.encode()) + _TEMPLATE_BYTES + _GENERATED_BYTES for prompt in prompts)
-    if concept.prompts:
-        texts = [*concept.prompts.positive, *concept.prompts.negative]
+    if sets := concept.prompts or concept.texts:
+        texts = [*sets.positive, *sets.negative]
     else:
         texts = [pair.system + pair.prompt + pair.positive + pair.negative for pair in concept.pairs or ()]
     return sum(len(text.encode()) + _TEMPLATE_BYTES for text in texts)

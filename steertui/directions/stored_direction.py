@@ -27,7 +27,7 @@ class LayerVectors:
     """The sides' separation in standard deviations, on examples left out of the mean."""
     positive: tuple[str, ...]
     negative: tuple[str, ...]
-    """The texts of the two sides. For a `system` concept, the model generated them."""
+    """The texts of the two sides, up to 1,000 of each. For a `system` concept, the model generated them."""
     span: tuple[int, ...] = ()
     """The layers, if the direction pushes at several at once. An imported one is 0 at the layers that it lacks."""
     trained: tuple[Part, ...] = ()
@@ -38,9 +38,12 @@ class LayerVectors:
 
     @property
     def can_fit_scorer(self) -> bool:
-        """Whether a scorer can be fitted on the texts. It can't on (A) and (B), which are on both sides."""
+        """Whether a scorer can be fitted on the texts. It can't on one pair, or on (A) and (B), which are on both
+        sides."""
         shared = set(self.positive) & set(self.negative)
-        return 2 * sum(text in shared for text in self.positive) < len(self.positive)
+        return min(len(self.positive), len(self.negative)) > 1 and 2 * sum(
+            text in shared for text in self.positive
+        ) < len(self.positive)
 
     def part(self, layer: int) -> Part:
         vector = self.vectors[layer].astype("<f4").tobytes()
@@ -99,7 +102,7 @@ class Calibration(Struct, frozen=True):
 class Origin(Struct, frozen=True):
     """The source of a direction that was not built from a concept."""
 
-    kind: Literal["import", "feature", "probe"]
+    kind: Literal["import", "feature", "probe", "combination"]
     source: str
     feature: Feature | None = None
 
@@ -137,6 +140,14 @@ class StoredDirection:
         imported_at = self.provenance.built if self.provenance.origin else None
         pinned_layer = self.direction().layer if self.provenance.pinned else None
         return imported_at, pinned_layer, self.by_layer.span, self.provenance.tuned
+
+    def curves(self) -> dict[str, list[float]]:
+        """Give the statistics by layer, under their titles. An imported vector has none."""
+        by_layer = self.by_layer
+        statistics = {} if self.provenance.origin else {"class gap": by_layer.class_gap}
+        if statistics and min(len(by_layer.positive), len(by_layer.negative)) > 1:  # One pair has none to hold out.
+            statistics |= {"cosine agreement": by_layer.agreement, "d′ (held out)": by_layer.d_prime}
+        return {title: values.tolist() for title, values in statistics.items()}
 
     def direction(self) -> Direction:
         provenance, calibration = self.provenance, self.calibration

@@ -4,6 +4,7 @@ The difference of means shows where a text that has the trait lies. It is a poor
 text that lacks it, such as the answer to a factual question. Gradient descent finds that.
 """
 
+import re
 from collections.abc import Sequence
 from itertools import cycle, islice
 from typing import TYPE_CHECKING
@@ -19,7 +20,6 @@ from steertui.engine import completions
 from steertui.engine.options import Options
 from steertui.model.backends.interface import Floats
 from steertui.model.model import Model
-from steertui.scoring import meaning
 from steertui.steering.direction import Part
 
 if TYPE_CHECKING:
@@ -32,7 +32,8 @@ _ROWS, _STEPS = 4, 18
 _LEARNING_RATE, _DECAY, _MOMENTUM, _MEMORY = 0.1, 0.03, 0.8, 0.99
 """These are the settings of Adam. The rate is in class gaps for each step."""
 _FEWEST_EXAMPLES = 4
-_PLAIN = Options(max_tokens=40)
+_PLAIN = Options(max_tokens=44)
+_SENTENCE_END = re.compile(r"(?<=[^\W\d]{2})[.!?](?=\s|$)")
 _LONGEST_REPLY = 56
 """In tokens."""
 
@@ -79,18 +80,19 @@ def _train(model: Model, network: "Network", by_layer: LayerVectors, layer: int)
         update = mean / (1 - _MOMENTUM**step) / (np.sqrt(square / (1 - _MEMORY**step)) + 1e-12)
         weights -= _LEARNING_RATE * update + _DECAY * weights
         yield 0.1 + 0.9 * step / _STEPS
-    return _as_parts(layers, weights * scale / np.float32(STRENGTH))
+    return _as_parts(layers, (weights * scale / STRENGTH).astype(np.float32))
 
 
 def turning_reply(plain: str, example: str) -> str:
-    """Put a positive example between the first two sentences of a plain reply."""
-    first, *rest = meaning.sentences(plain) or [plain]
-    return " ".join([_as_sentence(first), _as_sentence(example.strip('"* ')), *rest[:1]]).strip()
+    """Put a positive example after the first sentence of a plain reply.
 
-
-def _as_sentence(text: str) -> str:
-    text = text.rstrip(",; ")
-    return text[:1].upper() + text[1:] + ("." if text[-1:].isalnum() else "")
+    Either may have been cut off. Nothing follows such a text, or the push would learn to break off its sentences.
+    """
+    example = example.strip('"* ').rstrip(",;")
+    example = example[:1].upper() + example[1:]
+    end = _SENTENCE_END.search(plain)
+    first, rest = (plain[: end.end()], plain[end.end() :]) if end else ("", f" {plain}")
+    return f"{first} {example}{rest if example.endswith(tuple('.!?')) else ''}".strip()
 
 
 def _as_parts(layers: Sequence[int], pushes: Floats) -> tuple[Part, ...]:

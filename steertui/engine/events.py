@@ -87,7 +87,7 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     def next_turn_options(self, current: Options) -> Options:
         """Give the next turn's options. In formats 1 and 2, a temperature of 0 and a penalty of 1.15 were the
         defaults, and nobody's choice."""
-        options = self.requested_options()
+        options = structs.replace(self.requested_options(), prefill="", positions=())
         if not self.steertui and options.temperature == 0:
             options = structs.replace(options, temperature=None)
         if not self.steertui and options.repetition_penalty == 1.15:
@@ -147,7 +147,7 @@ class TokenGenerated(Struct, frozen=True, tag="token", gc=False, omit_defaults=T
     reading: Raw = _NO_READING
     """It stays packed until shown: as objects, readings would be most of a long session's memory and opening time."""
     shares: dict[str, float] | None = None
-    """The share of its strength that each eased fader pushed this token with."""
+    """The share of its strength that each eased fader, and each with a rule, pushed this token with."""
 
 
 class LaneEnded(Struct, frozen=True, tag="end"):

@@ -1,6 +1,6 @@
 """Turn a reply's lanes into rows of the token loop. Generating and verifying share this, so they can't drift apart."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from steertui.engine.events import ReplyStarted
 from steertui.engine.lanes import STEERED
@@ -9,6 +9,27 @@ from steertui.engine.token_loop import Row, Step, generate
 from steertui.model.model import Model
 from steertui.steering import pushes
 from steertui.steering.state import SteeringState
+
+
+class LanePushes:
+    """Gives each lane of one reply its push, token after token."""
+
+    def __init__(self, started: ReplyStarted) -> None:
+        self._started = started
+        self._latest: list[pushes.Push] = [{}] * len(started.lanes)
+
+    def under(self, state: SteeringState, ended: Collection[int]) -> list[pushes.Push]:
+        """A control keeps its last push once the lane that it matches is among those that have `ended`."""
+        started, latest, matched = self._started, self._latest, STEERED
+        for number, lane in enumerate(started.lanes):
+            lane_state = started.state_for(number, state)
+            if lane.definition.push == "directions":
+                matched, latest[number] = number, pushes.steered(lane_state)
+            elif lane.definition.push == "random" and matched in ended:
+                latest[number] = pushes.frozen(latest[number])
+            elif lane.definition.push == "random":
+                latest[number] = pushes.control(lane_state, started.options.seed, latest[matched])
+        return list(latest)
 
 
 def run_lanes(
@@ -24,7 +45,7 @@ def run_lanes(
     if not started.sweep:
         rows.append(Row(started.prompt_ids, follows=STEERED, given=given[STEERED]))
     start, stride = (started.fork.token, started.fork.stride) if started.fork else (0, 1)
-    latest: list[pushes.Push] = [{}] * len(rows)
+    lane_pushes = LanePushes(started)
     ended: set[int] = set()
     meter_layers: dict[int, set[int]] = {}
 
@@ -34,16 +55,7 @@ def run_lanes(
         meter_layers[index + 1] = {direction.layer for direction in state.directions.values() if not started.sweep}
         if index < start:  # Up to a fork all lanes are the steered one, so afterwards they differ only by what follows.
             return [pushes.steered(state)] * len(started.lanes) + [{}]
-        matched = STEERED
-        for number, lane in enumerate(started.lanes):
-            lane_state = started.state_for(number, state)
-            if lane.definition.push == "directions":
-                matched, latest[number] = number, pushes.steered(lane_state)
-            elif lane.definition.push == "random" and matched in ended:
-                latest[number] = pushes.frozen(latest[number])
-            elif lane.definition.push == "random":
-                latest[number] = pushes.control(lane_state, started.options.seed, latest[matched])
-        return list(latest)
+        return [*lane_pushes.under(state, ended), *([] if started.sweep else [{}])]
 
     reuse = prefix_cache if model.setup.fused and not started.sweep else None
     for step in generate(

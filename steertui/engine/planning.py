@@ -9,6 +9,7 @@ from steertui import __version__
 from steertui.common.errors import UserError
 from steertui.engine import asking, lanes
 from steertui.engine.events import Asked, Fork, ReplyStarted
+from steertui.engine.prompts import prompt_of
 from steertui.engine.requests import MessageRequest, Request, RewindRequest
 from steertui.engine.transcript import Transcript
 from steertui.model.model import Model
@@ -29,8 +30,10 @@ def plan(model: Model, transcript: Transcript, request: Request, state: Steering
     if isinstance(request, RewindRequest):
         return _branch(model, transcript, request)
     for name, setting in state.active().items():
-        if request.sweep and request.sweep.name != name and setting.mode == "ease":
-            raise UserError(f"A sweep's pushes are steady, and {name} is eased. Mute it, or set its mode to add.")
+        if request.sweep and request.sweep.name != name and setting.varies:
+            raise UserError(f"A sweep's pushes are steady, and that of {name} varies. Mute it, or have it only add.")
+        if request.options.positions and setting.varies:
+            raise UserError(f"A push at chosen positions is steady, and {name} is at {setting}. Give it a number.")
     options = request.options
     reply_lanes = lanes.of_sweep(request.sweep.strengths) if request.sweep else lanes.of_reply(options.lanes)
     plain_request = (
@@ -38,7 +41,8 @@ def plan(model: Model, transcript: Transcript, request: Request, state: Steering
     )
     # Every lane sees the same earlier turns, so the longer message decides how many fit.
     longest, history, left_out = _prompt_that_fits(model, transcript, request, plain_request)
-    prompt = model.chat.prompt(request.message, options.system, history, options.thinking) if plain_request else longest
+    prompt = prompt_of(model.chat, options, request.message, history) if plain_request else longest
+    options.pushed_positions(len(prompt))  # This checks them.
     # Greedy thinking tends to loop.
     defaults = model.sampling if options.thinking and model.chat.can_think else GREEDY
     return ReplyStarted(
@@ -88,7 +92,7 @@ def _prompt_that_fits(
     if not request.message.strip():
         raise UserError("The message is empty.")
     try:
-        byte_count = len((request.message + options.system).encode())
+        byte_count = len((request.message + options.system + options.prefill).encode())
     except UnicodeEncodeError:
         raise UserError("The message is not valid Unicode text.") from None
     too_long = f"and the model reads {model.context:,} tokens at most, reply included. Shorten it."
@@ -101,7 +105,7 @@ def _prompt_that_fits(
     left_out = parent.started.left_out if parent else 0
     message = asking.with_request(request.message, plain_request)
     while True:
-        prompt = model.chat.prompt(message, options.system, history[left_out:], options.thinking)
+        prompt = prompt_of(model.chat, options, message, history[left_out:])
         if len(prompt) <= max_length or left_out >= len(history) or request.history:
             break
         left_out += 1

@@ -1,6 +1,7 @@
 """Take a reading from the shadow, which is the unsteered row that is fed the steered lane's tokens."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from steertui.model.backends.interface import Floats
 from steertui.model.model import Model
 from steertui.scoring import fluency
 from steertui.steering import easing
+from steertui.steering.direction import Direction
 
 ALTERNATIVES = 5
 _SHADOW = -1
@@ -27,7 +29,7 @@ def take_reading(model: Model, reply: Reply, step: Step, alternatives: int = ALT
     steered, shadow = log_softmax(step.output.logits[[STEERED, _SHADOW]])
     if np.isnan(shadow[token]):
         return None
-    surprise = round(min(99.0, -float(shadow[token])), 3)
+    surprise = surprise_at(shadow, token)
     divergence = float(np.nansum(np.exp(steered) * (steered - shadow)))
     directions = reply.state_at(step.index - 1).directions
     return Reading(
@@ -35,12 +37,19 @@ def take_reading(model: Model, reply: Reply, step: Step, alternatives: int = ALT
         surprise=surprise,
         steered=_likeliest(model, steered, alternatives),
         shadow=_likeliest(model, shadow, alternatives),
-        along={
-            name: easing.level(direction, step.output.layers[direction.layer][_SHADOW, -1])
-            for name, direction in directions.items()
-        },
+        along=levels_at(step, _SHADOW, directions),
         breakdown=_breakdown(model, reply, step.index, token, surprise),
     )
+
+
+def surprise_at(log_probabilities: Floats, token: int) -> float:
+    return round(min(99.0, -float(log_probabilities[token])), 3)
+
+
+def levels_at(step: Step, row: int, directions: Mapping[str, Direction]) -> dict[str, float]:
+    """Give each meter's reading of the token that a shadow has just taken in."""
+    layers = step.output.layers
+    return {name: easing.level(direction, layers[direction.layer][row, -1]) for name, direction in directions.items()}
 
 
 def _likeliest(model: Model, log_probabilities: Floats, count: int) -> tuple[tuple[str, float], ...]:

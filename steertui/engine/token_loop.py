@@ -1,18 +1,17 @@
 """Run the token loop. Chat, building, calibration, tuning and verifying all use it, each with its own rows."""
 
-import os
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from steertui.common.jobs import Job
 from steertui.engine.events import Ending
 from steertui.engine.options import Options
+from steertui.engine.prefill import prefill, twins_of
 from steertui.engine.prefix_cache import Prefix, PrefixCache
 from steertui.engine.sampling import Sampler, choose
 from steertui.engine.shrinking_batch import ShrinkingBatch
-from steertui.model.backends.interface import Batch, Floats, Output
+from steertui.model.backends.interface import Floats, Output
 from steertui.model.model import Model
-from steertui.steering.pushes import Push, for_batch
+from steertui.steering.pushes import Push
 
 
 @dataclass(frozen=True)
@@ -64,20 +63,25 @@ def generate(
     when the caller adds it to `dropped`, between two steps.
     """
     first_pushes = steer(0)
-    pushes = first_pushes if options.scope == "all" else [{}] * len(rows)
-    twins = _twins([row.prompt for row in rows], pushes)
-    batch, output = yield from _prefill(model, rows, pushes, twins, chunk, prefix)
+    pushes = first_pushes if options.pushes_prompt else [{}] * len(rows)
+    prompts = [row.prompt for row in rows]
+    twins = twins_of(prompts, pushes)
+    batch, output = yield from prefill(model, prompts, pushes, options, chunk, prefix)
+    if options.positions:  # Only the prompt is pushed, so the loop guard has no part in the reply.
+        pushes = [{}] * len(rows)
     if prefix_cache:
         prefix_cache.remember(batch, len(rows) - 1, rows[-1].prompt)
     running = ShrinkingBatch(batch, len(rows), model.hidden_size)
-    sampler = Sampler(options, [row.prompt for row in rows])
+    sampler = Sampler(options, prompts)
     sampler.add_tokens([row.given[:start] for row in rows])
 
     def advance(tokens: Sequence[Sequence[int]], index: int) -> Output:
         nonlocal pushes, twins
         by_position = [steer(index + offset) for offset in range(len(tokens[0]))]
+        if options.positions:
+            by_position = [[{}] * len(rows)] * len(by_position)
         for pushes in by_position:
-            twins = _twins(twins, pushes)
+            twins = twins_of(twins, pushes)
         output = running.forward(tokens, by_position, capture(index + len(tokens[0]) - 1))
         if prefix_cache:
             prefix_cache.extend(tokens[-1])
@@ -117,45 +121,3 @@ def generate(
         if not live:
             return
         running.drop(dropped)
-
-
-def _twins(histories: Sequence[Hashable], pushes: Sequence[Push]) -> list[int]:
-    """For each row, find its twin: the first row that has the same history and gets the same push.
-
-    Twins are one computation, but a kernel may round them differently by their place in the batch. They all take the
-    first one's token, so that at strength 0 the steered lane is exactly the plain one.
-    """
-    first: dict[Hashable, int] = {}
-    keys = zip(histories, (id(push) if push else None for push in pushes), strict=True)
-    return [first.setdefault(key, number) for number, key in enumerate(keys)]
-
-
-def _prefill(
-    model: Model, rows: Sequence[Row], pushes: Sequence[Push], twins: Sequence[int], chunk: int, prefix: Prefix | None
-) -> Job[tuple[Batch, Output]]:
-    """Run each prompt once for a row and all its twins, about `chunk` tokens in each pass."""
-    distinct = sorted(set(twins))
-    prompts = [rows[number].prompt for number in distinct]
-    batch, known = prefix or (None, 0)
-    if len(prompts) > 1 and not any(pushes) and model.setup.fused:
-        # A template can start every prompt with a long system prompt, which then needs to run only once.
-        shared = len(os.path.commonprefix([prompt[:-1] for prompt in prompts]))
-        batch = (batch and batch.prefix(0, known)) or model.backend.batch([0])
-        for at in range(known, shared, chunk):
-            yield 0.0
-            batch.forward([prompts[0][at : min(at + chunk, shared)]], logits=False)
-        known = shared
-    longest = max(map(len, prompts))
-    padding = [longest - len(prompt) for prompt in prompts]
-    padded = [
-        prompt[:known] + prompt[:1] * filler + prompt[known:] for prompt, filler in zip(prompts, padding, strict=True)
-    ]
-    batch = (batch and batch.prefix(0, known, padding)) or model.backend.batch(padding)
-    by_layer = for_batch([[pushes[number] for number in distinct]], model.hidden_size)
-    stride = max(1, chunk // len(distinct))
-    for at in range(known, longest, stride):
-        yield (at - known) / (longest - known)
-        tokens = [prompt[at : at + stride] for prompt in padded]
-        logits = batch.forward(tokens, by_layer, logits=at + stride >= longest).logits
-    source = [distinct.index(twin) for twin in twins]
-    return batch.fork(source), Output(logits[source], {})

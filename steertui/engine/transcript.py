@@ -61,16 +61,20 @@ class Reply:
 
     def active_at(self, index: int, lane: int = STEERED) -> dict[str, Setting]:
         """Give the faders that pushed this token. In scope `generated`, nothing pushes the first."""
-        if index == 0 and self.started.options.scope == "generated":
+        options = self.started.options
+        if options.positions if index else not options.pushes_prompt:
             return {}
-        return self.started.state_for(lane, self.state_at(index)).active()
+        active = self.started.state_for(lane, self.state_at(index)).active()
+        return {
+            name: setting for name, setting in active.items() if not setting.rule or self.shares_at(index).get(name, 1)
+        }
 
     def shares_at(self, index: int) -> dict[str, float]:
-        """Give the share of its strength that each eased fader pushed this token with."""
+        """Give the share of its strength that each fader that varies pushed this token with."""
         return (self.tokens[index].shares if 0 <= index < len(self.tokens) else None) or {}
 
     def pushing_at(self, index: int) -> SteeringState:
-        """Give the state that made this token's pushes: each eased fader adds what it was eased to."""
+        """Give the state that made this token's pushes: each fader that varies adds only its share."""
         return easing.applied(self.state_at(index), self.shares_at(index))
 
     def ease_by(self, easer: easing.Easer, index: int) -> None:
@@ -112,6 +116,10 @@ class Reply:
         text = self.text(lane)
         thinking, answer = self.parts(text, lane, growing)
         return text[thinking].strip(), text[answer]
+
+    def whole_answer(self, lane: int = STEERED) -> str:
+        """Give a lane's answer with the prefill that it goes on from."""
+        return self.started.options.prefill + self.thinking_and_answer(lane)[1]
 
     def tokens_per_second(self, count: int | None = None) -> float:
         """Give the steps per second after the first, which waits for the prefill. Each step advances every lane."""
@@ -161,7 +169,7 @@ class Transcript:
     def history(self, reply: Reply) -> list[tuple[str, str]]:
         """Give the (message, answer) pairs of the conversation, up to and including a reply."""
         turns = self.path(reply)
-        return [*turns[0].started.history, *((turn.started.message, turn.thinking_and_answer()[1]) for turn in turns)]
+        return [*turns[0].started.history, *((turn.started.message, turn.whole_answer()) for turn in turns)]
 
     def parent(self, reply: Reply) -> Reply | None:
         return None if reply.started.parent is None else self.replies[reply.started.parent]

@@ -120,7 +120,7 @@ def read_goal(path: Path) -> Goal:
 def one_token_error(cause: str) -> UserError:
     return UserError(
         f"This goal can't work: {cause}, and in scope `generated` a reply's first token is never steered. "
-        "Set `scope: all`."
+        "Set `scope: last` or `scope: all`."
     )
 
 

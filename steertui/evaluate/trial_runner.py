@@ -54,7 +54,13 @@ def _options_key(options: Options) -> msgspec.Raw:
     """Encode the options for a run's key. Cuts and a loop guard that are off are left out: stored keys lack them."""
     sampling = options.sampling()
     fields = msgspec.structs.asdict(options.with_sampling(sampling))
-    del fields["lanes"]  # A run chooses its own.
+    for name in (
+        "lanes",
+        "raw",
+        "prefill",
+        "positions",
+    ):  # A run chooses its own lanes, and a goal has none of the rest.
+        del fields[name]
     for name in CUTS:
         if name not in sampling.cuts():
             del fields[name]

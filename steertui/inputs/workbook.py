@@ -10,8 +10,8 @@ from typing import Any
 
 from steertui.common.errors import UserError, explain
 
-MAX_BYTES = 20_000_000  # Of the workbook once it is unpacked.
-MAX_CELLS = 200_000
+MAX_BYTES = 100_000_000  # Of the workbook once it is unpacked.
+MAX_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from steertui.inputs import yaml_traps
 
 M = TypeVar("M", bound=BaseModel)
 
-MAX_BYTES = 4_000_000
+MAX_BYTES = 64_000_000
 MAX_DEPTH = 32
-MAX_VALUES = 200_000
+MAX_VALUES = 1_000_000
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 

@@ -55,10 +55,13 @@ class ChatFormat:
         history: Sequence[tuple[str, str]] = (),
         thinking: bool = False,
         now: datetime | None = None,
+        raw: bool = False,
+        prefill: str = "",
     ) -> tuple[int, ...]:
         """Give the ids up to where the reply starts. `history` holds (message, reply) pairs.
 
         Some templates put the date into the prompt. `now` stands in for the clock, to get an earlier prompt again.
+        With `raw` the template is left out, and `prefill` is a start for the reply.
         """
         turns = []
         for earlier_message, reply in history:
@@ -68,8 +71,9 @@ class ChatFormat:
             turns.insert(0, ("system", system))
         elif system:
             turns[0] = ("user", f"{system}\n\n{turns[0][1]}")
+        text = _as_one_text(turns) if raw else self._render(turns, thinking, now)
         # A rendered template holds its BOS token already.
-        return self.encode(self._render(turns, thinking, now), special=not self.has_template)
+        return self.encode(text + prefill, special=raw or not self.has_template)
 
     def reply(self, text: str) -> tuple[int, ...]:
         """Give the ids of an example's reply. Without a template, a space has to separate it from its prompt."""
@@ -137,8 +141,7 @@ class ChatFormat:
 
     def _render(self, turns: Sequence[tuple[str, str]], thinking: bool, now: datetime | None = None) -> str:
         if not self.has_template:
-            # A base model continues a text. Its reply runs on from the message, and a blank line separates turns.
-            return "".join(text if role == "user" else f"{text}\n\n" for role, text in turns)
+            return _as_one_text(turns)
         clock = self._stopped_clock(now) if now else {}
         messages = [{"role": role, "content": text} for role, text in turns]
         switches = {"enable_thinking": thinking} | ({} if self._think_tags_only else {"thinking": thinking})
@@ -158,6 +161,11 @@ class ChatFormat:
         template = self.tokenizer.get_chat_template()
         times = {call[2]: now.strftime(call[2]) for call in _CLOCK_CALL.finditer(template)}
         return {"chat_template": _CLOCK_CALL.sub(r"stopped_clock[\1\2\1]", template), "stopped_clock": times}
+
+
+def _as_one_text(turns: Sequence[tuple[str, str]]) -> str:
+    """Give a text to continue. A reply runs on from its message, and a blank line separates turns."""
+    return "".join(text if role == "user" else f"{text}\n\n" for role, text in turns)
 
 
 class TextStream:

@@ -97,7 +97,7 @@ def _add(vector: Tensor, _module: nn.Module, _inputs: object, output: Any) -> An
 
 
 def _linear_in_float32(layer: nn.Linear, source: Tensor) -> Tensor:
-    product: Tensor = _Product.apply(source.float(), layer.weight)
+    product: Tensor = _Product.apply(source.float(), layer.weight)  # type: ignore[no-untyped-call]
     return (product if layer.bias is None else product + layer.bias).to(source.dtype)
 
 

@@ -39,7 +39,7 @@ def confirm_fader(runtime: Runtime, name: str, setting: Setting, options: Option
     prompts = [{"prompt": prompt} for prompt in concept.verdict_prompts() if gist(prompt) not in seen][:_PROMPTS]
     if len(prompts) < FEWEST_PROMPTS:
         raise UserError(f"Too few prompts are left that {name} has never seen. Use `steertui confirm` with new ones.")
-    short_greedy = replace(options.with_sampling(GREEDY), max_tokens=_TOKENS, seed=0, thinking=False)
+    short_greedy = replace(options.with_sampling(GREEDY), max_tokens=_TOKENS, seed=0, thinking=False, raw=False)
     goal = Goal(name, concept, short_greedy, prompts, sign=1 if strength > 0 else -1)
     check_goal(model, goal)
     with open_runner(model, goal, stored.by_layer, model.batch_rows, baseline=direction.baseline) as runner:

@@ -68,14 +68,14 @@ class Conversation:
             self._notify(f"The reply is greedy, so it makes no use of {unused}. Give a temperature above 0.")
         self.end("cut")
         shared = os.path.commonprefix(started.prompts())
-        prefix = self._prefix_cache.recall(shared) if started.options.scope == "generated" else None
+        prefix = None if started.options.pushes_prompt else self._prefix_cache.recall(shared)
         started = structs.replace(started, reused=prefix[1] if prefix else 0)
         self._moves = dict(request.moves) if isinstance(request, MessageRequest) else {}
         self.make_due_moves(0)
 
         def read_state(index: int) -> SteeringState:
             state = self._steering.state
-            if sent and index == 0 and (started.options.scope == "all" or started.sweep):
+            if sent and index == 0 and (started.options.pushes_prompt or started.sweep):
                 return replace(state, settings=sent.settings)
             return state
 

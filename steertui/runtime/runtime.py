@@ -43,6 +43,8 @@ class Runtime:
         for move in (self.steering.state.settings, *request.moves.values()):
             for name, setting in move.items():
                 settings.setdefault(name, []).append(setting)
+                if setting.meter:
+                    settings.setdefault(setting.meter, [])
         for name, needed in settings.items():
             self.directions.require(name, needed)
         return list(settings)

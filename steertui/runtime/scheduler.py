@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from steertui.common.errors import UserError, explain
 from steertui.common.jobs import Job
+from steertui.directions.card import card
 from steertui.engine.options import Options
 from steertui.engine.requests import MessageRequest, Request
 from steertui.runtime import service_events as events
@@ -22,7 +23,8 @@ class Scheduler:
         self.runtime, self._queue, self._emit = runtime, queue, emit
         self._handler = VisitorHandler(runtime, queue, options, emit)
         self._feature_search = FeatureSearch(runtime)
-        self._query: Job[events.FeaturesFound] | None = None
+        self._query: tuple[Job[ServiceEvent], Callable[[str], ServiceEvent]] | None = None
+        """The job that an open dialog waits for, and how to tell that dialog of a failure."""
         self._topic_check: Job[events.TopicChecked] | None = None
         self._confirmation: tuple[str, Job[events.Confirmed]] | None = None
 
@@ -65,7 +67,18 @@ class Scheduler:
         def report(doing: str, share: float | None) -> None:
             self._emit(events.FeaturesFound(f"{doing}…" + ("" if share is None else f" {share:.0%}")))
 
-        self._query = self._feature_search.answer(query, report)
+        job = self._feature_search.answer(query, report)
+        self._query = job, lambda problem: events.FeaturesFound(problem, failed=True)
+
+    def make_card(self, name: str, text: str) -> None:
+        """Start making a direction's card. This replaces any earlier query."""
+
+        def job() -> Job[events.CardMade]:
+            directions = self.runtime.directions
+            _, stored = directions.concept_and_stored(name)
+            return events.CardMade((yield from card(self.runtime.model, stored, directions.built(), text)))
+
+        self._query = job(), lambda problem: events.CardMade(problem=problem)
 
     def report_logged(self) -> None:
         if path := self.runtime.conversation.path:
@@ -84,7 +97,7 @@ class Scheduler:
         if conversation.busy and conversation.transcript.replies[-1].generating:
             self._handler.close_session()
         elif self._query:
-            if self._advance(self._query, lambda problem: events.FeaturesFound(problem, failed=True)) is None:
+            if self._advance(*self._query) is None:
                 self._query = None
             return True
         elif self._queue.has_next and conversation.busy:

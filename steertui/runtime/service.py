@@ -118,6 +118,9 @@ class Service:
         setting, options = self.steering.state.setting(name), self.options
         self._submit(lambda scheduler: scheduler.confirm(name, setting, options), events.Confirmed(name, _NO_MODEL))
 
+    def make_card(self, name: str, text: str) -> None:
+        self._submit(lambda scheduler: scheduler.make_card(name, text), events.CardMade(problem=_NO_MODEL))
+
     def search_features(self, query: events.FeatureQuery) -> None:
         self._submit(lambda scheduler: scheduler.search_features(query), events.FeaturesFound(_NO_MODEL, failed=True))
 

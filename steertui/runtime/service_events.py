@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from steertui.directions.status import BuildStatus
 from steertui.engine.events import Event
@@ -11,6 +11,9 @@ from steertui.engine.requests import Request
 from steertui.engine.transcript import Transcript
 from steertui.model.setup import LoadOptions, Quantize, Setup
 from steertui.saes.feature import FeatureMatch
+
+if TYPE_CHECKING:
+    from steertui.directions.card import Card
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,14 @@ class Confirmed:
 
 
 @dataclass(frozen=True)
+class CardMade:
+    """The answer to a request for a direction's card. Without a card, `problem` says why there is none."""
+
+    card: "Card | None" = None
+    problem: str = ""
+
+
+@dataclass(frozen=True)
 class FeatureQuery:
     """A query for an SAE's features: those that fire on the last of `tokens` or on `text`, or have `search` in their
     label. With `add`, it asks for that feature to become a fader."""
@@ -144,6 +155,6 @@ class FeaturesFound:
 
 _AboutModel: TypeAlias = ModelsSurveyed | Progressed | ModelLoaded | LoadFailed
 _AboutSession: TypeAlias = SessionSwitched | SessionLogged | VisitorArrived | VisitorEvent | RequestRefused
-_AboutFaders: TypeAlias = BuildStatus | Confirming | Confirmed | FeaturesFound
+_AboutFaders: TypeAlias = BuildStatus | Confirming | Confirmed | CardMade | FeaturesFound
 ServiceEvent: TypeAlias = Event | _AboutModel | _AboutSession | _AboutFaders | TopicChecked | Failed
 Listener: TypeAlias = Callable[[ServiceEvent], None]

@@ -9,6 +9,7 @@ import numpy as np
 
 from steertui.engine.asking import with_request
 from steertui.engine.events import Ending, ReplyStarted
+from steertui.engine.prompts import prompt_of
 from steertui.engine.transcript import Reply, Transcript
 from steertui.model.chat_format import ChatFormat, TextStream
 from steertui.model.model import Model
@@ -66,7 +67,7 @@ def wrong_prompt(model: Model, transcript: Transcript, reply: Reply) -> str:
     longest_message = with_request(started.message, started.asked.request if started.asked else "")
     if parent and started.left_out > parent.started.left_out and (context := started.setup.context):
         options, one_more = started.options, history[started.left_out - 1 :]
-        longer = model.chat.prompt(longest_message, options.system, one_more, options.thinking)
+        longer = prompt_of(model.chat, options, longest_message, one_more)
         if len(longer) <= context - context // 4 and model.chat.has_template:
             return "it says that the context was full, but the turns that it leaves out would have fitted"
     history = history[started.left_out :]
@@ -100,7 +101,7 @@ def _possible_prompts(
     local = started.time.astimezone()
     zones = [started.time + timedelta(minutes=15 * quarter) for quarter in range(-12 * 4, 14 * 4 + 1)]
     for now in (local, local - timedelta(seconds=1), *zones):
-        yield chat.prompt(message, options.system, history, options.thinking, now)
+        yield prompt_of(chat, options, message, history, now)
 
 
 def wrong_share(reply: Reply) -> Finding | None:

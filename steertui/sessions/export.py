@@ -8,7 +8,7 @@ from pathlib import Path
 
 from steertui.common import files
 from steertui.common.errors import UserError
-from steertui.common.text import counted, fenced, one_line, printable, signed
+from steertui.common.text import as_cell, counted, fenced, one_line, printable, signed
 from steertui.engine.lanes import STEERED
 from steertui.engine.transcript import Reply, Transcript, describe
 from steertui.sessions import reader, tint
@@ -87,6 +87,26 @@ def page(transcript: Transcript) -> str:
     return "\n".join(parts) + "\n</html>\n"
 
 
+def fragment(reply: Reply) -> str:
+    """Give one reply's lanes side by side, for a notebook. Inline styles can't leak into its page."""
+    box = "flex:1 1 14rem;border:1px solid #8885;border-radius:.5rem;padding:.6rem"
+    text = "white-space:pre-wrap;overflow-wrap:anywhere"
+    lanes = []
+    for lane in range(len(reply.ids)):
+        thinking, answer = (_tinted(reply, lane, part) for part in reply.parts(reply.text(lane), lane))
+        thought = f'<div style="{text};opacity:.7;font-style:italic">{thinking}</div>' if thinking else ""
+        start = f"<b>{_html(reply.started.options.prefill)}</b>"
+        lanes.append(
+            f'<div style="{box}"><b>{_lane_title(reply, lane)}</b>{thought}'
+            f'<div style="{text}">{start}{answer}</div></div>'
+        )
+    # These classes keep MathJax from taking a text between dollar signs for a formula.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p style="{text}"><b>{_html(reply.started.message)}</b></p>'
+        f'<div style="display:flex;flex-wrap:wrap;gap:.6rem">{"".join(lanes)}</div></div>'
+    )
+
+
 def table(transcript: Transcript) -> str:
     """Give a CSV with a row for each token of each lane. The shadow's readings stand on the steered lane's rows."""
     names = sorted(transcript.directions)
@@ -111,8 +131,8 @@ def table(transcript: Transcript) -> str:
                     *(along.get(name, "") for name in names),
                     *(active[name].mode if name in active else "" for name in with_mode),
                 ]
-                message = _cell(reply.started.message) if lane == index == 0 else ""
-                writer.writerow([reply.id, str(spec), index, token, _cell(text), *measured, *numbers, message])
+                message = as_cell(reply.started.message) if lane == index == 0 else ""
+                writer.writerow([reply.id, str(spec), index, token, as_cell(text), *measured, *numbers, message])
     return out.getvalue()
 
 
@@ -128,9 +148,13 @@ def _facts(reply: Reply) -> Iterator[str]:
     setup, options = reply.started.setup, reply.started.options
     when = f"{reply.started.time:%Y-%m-%d %H:%M %Z}"
     yield f"{setup.model} at {setup.revision[:12]}, {setup.device}, {setup.precision}, {when}"
-    yield f"Scope {options.scope}, {options.sampling()}, seed {options.seed}, {options.penalties()}"
+    yield f"{options.where().capitalize()}, {options.sampling()}, seed {options.seed}, {options.penalties()}"
     if options.system:
         yield f"System prompt: {options.system}"
+    if options.raw:
+        yield "The message was given as it is, with no chat template."
+    if options.prefill:
+        yield f"Each reply was started with: {options.prefill}"
     for asked, replied in reply.started.history:
         yield from (f"Earlier message: {asked}", f"Earlier reply: {replied}")
     if reply.started.asked:
@@ -175,9 +199,3 @@ def _tinted(reply: Reply, lane: int, part: slice) -> str:
             text = f'<span style="background:{colour}{round(255 * opacity):02x}" title="{title}">{text}</span>'
         pieces.append(text)
     return "".join(pieces)
-
-
-def _cell(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(tuple("=+-@'＝＋－＠")) or text.startswith(("\t", "\n")) else text

@@ -54,4 +54,6 @@ def runs(reply: Reply, lane: int, count: int) -> list[tuple[int, int]]:
     """Split the first `count` tokens of a lane into runs, wherever their tint may change."""
     count = min(count, len(reply.ids[lane]))
     cuts = {0, 1, reply.first, count, *(index for index, _ in reply.schedule)}
+    if any(setting.rule for _, state in reply.schedule for setting in state.settings.values()):
+        cuts |= {index for index in range(1, count) if reply.active_at(index, lane) != reply.active_at(index - 1, lane)}
     return list(itertools.pairwise(sorted(cut for cut in cuts if cut <= count)))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
+from msgspec import structs
 
 from steertui.common import files, paths
 from steertui.common.errors import UserError, unknown
@@ -75,7 +76,8 @@ def write(path: Path, changes: Mapping[str, Setting], zero_others: bool = False)
 def dump(settings: Mapping[str, Setting]) -> str:
     entries = {}
     for name, setting in settings.items():
-        entries[name] = setting.value if setting == Setting(setting.value) else msgspec.to_builtins(setting)
+        fields = msgspec.to_builtins(setting) | ({"rule": str(setting.rule)} if setting.rule else {})
+        entries[name] = setting.value if setting == Setting(setting.value) else fields
     return json.dumps(entries, ensure_ascii=False)
 
 
@@ -104,10 +106,12 @@ def _setting(value: object) -> Setting:
         raise unknown("key", min(unknown_keys), Setting.__struct_fields__)
     if not isinstance(fields.get("value"), float | str):
         raise UserError(f"expected a number, as in {_EXAMPLE}.")
+    rule = fields.pop("rule", None)
     try:
-        return msgspec.convert(fields | {"value": parse_strength(str(fields["value"]))}, Setting)
+        setting = msgspec.convert(fields | {"value": parse_strength(str(fields["value"]))}, Setting)
     except msgspec.ValidationError:
         raise UserError('`on` is true or false, and `mode` is "add", "ease", "clamp" or "ablate".') from None
+    return structs.replace(setting, rule=parse_setting(f"{setting} {rule}").rule) if rule else setting
 
 
 @contextmanager

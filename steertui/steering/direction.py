@@ -74,14 +74,14 @@ def checked_name(name: str) -> str:
     return name
 
 
-def parse_layers(typed: str, count: int) -> tuple[int, ...]:
+def parse_layers(typed: str, count: int, flag: str = "--layer") -> tuple[int, ...]:
     """Parse a choice of layers such as 12, 10-14 or 8,12, for a model that has `count` of them."""
     layers: set[int] = set()
     for stretch in typed.split(","):
         if not (match := re.fullmatch(r"\s*(\d{1,6})\s*(?:[-–]\s*(\d{1,6})\s*)?", stretch)):
-            raise UserError(f"--layer {typed}: give one from 0 to {count - 1}, or several as in 10-14 or 8,12.")
+            raise UserError(f"{flag} {typed}: give one from 0 to {count - 1}, or several as in 10-14 or 8,12.")
         first, last = sorted((int(match[1]), int(match[2] or match[1])))
         if last >= count:
-            raise UserError(f"--layer {typed}: this model has layers 0 to {count - 1}.")
+            raise UserError(f"{flag} {typed}: this model has layers 0 to {count - 1}.")
         layers.update(range(first, last + 1))
     return tuple(sorted(layers))

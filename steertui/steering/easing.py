@@ -33,7 +33,7 @@ def level(direction: Direction, hidden: Floats) -> float:
 
 
 class Easer:
-    """The running means of one reply's readings, which decide how much of each eased push the next token gets."""
+    """The running means of one reply's readings, which decide how much of each varying push the next token gets."""
 
     def __init__(self, temperature: float | None) -> None:
         self._allowance = temperature or 0.0  # A sampled token is more surprising than the likeliest, even unsteered.
@@ -41,10 +41,13 @@ class Easer:
         self._run: tuple[int, ...] = ()
         self._runs: set[tuple[int, ...]] = set()
         self._rise: dict[str, float] = {}
+        self._levels: Mapping[str, float] = {}
+        self._count = 0
 
     def add(
         self, token: int, surprise: float, levels: Mapping[str, float], directions: Mapping[str, Direction]
     ) -> None:
+        self._levels, self._count = levels, self._count + 1
         self._run = (*self._run, token)[-_RUN:]
         if self._run in self._runs:
             surprise = max(surprise, _REPEAT_SURPRISE)
@@ -62,16 +65,26 @@ class Easer:
         return round(max(_LEAST_SHARE, _within_unit(by_level) * _within_unit(by_surprise)), 2)
 
     def shares(self, state: SteeringState, index: int) -> dict[str, float]:
-        """Give each eased fader's share for a token. The first follows the prompt, which is never eased into."""
-        eased = {name: setting for name, setting in state.active().items() if setting.mode == "ease"}
-        return {name: self.share(name, setting.value) if index else 0.0 for name, setting in eased.items()}
+        """Give a token's share of each fader that varies. The first follows the prompt, which is never eased into."""
+        shares = {}
+        for name, setting in state.active().items():
+            if setting.varies:
+                eased = 1.0 if setting.mode != "ease" else self.share(name, setting.value) if index else 0.0
+                # The count stops with the steered lane, so the side lanes keep its last push.
+                shares[name] = round(eased * (setting.rule.share(self._count, self._levels) if setting.rule else 1), 4)
+        return shares
 
 
 def applied(state: SteeringState, shares: Mapping[str, float]) -> SteeringState:
-    """Give the state in which each eased fader adds its share of its strength."""
+    """Give the state in which each fader that varies adds its share. One that clamps does so fully, or not at all."""
     if not shares:
         return state
-    steady = {name: Setting(state.setting(name).value * share) for name, share in shares.items()}
+    steady = {}
+    for name, share in shares.items():
+        setting = state.setting(name)
+        steady[name] = (
+            Setting(setting.value * share) if setting.adds else Setting(setting.value, bool(share), setting.mode)
+        )
     return replace(state, settings={**state.settings, **steady})
 
 

@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, TypeAlias, cast
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
 from steertui.common.errors import UserError
 from steertui.common.text import signed
+from steertui.steering import rules
 from steertui.steering.direction import Direction
 
 LIMIT = 100.0
@@ -23,6 +24,17 @@ class Setting(Struct, frozen=True):
     mode: Mode = "add"
     """`ease` adds the value at most, and less as the trait arrives. `clamp` holds the activation at the value, and
     `ablate` removes it, whatever the value."""
+    rule: rules.Rule | UnsetType = UNSET
+
+    @property
+    def varies(self) -> bool:
+        """Whether each token gets its own share of the push."""
+        return self.mode == "ease" or bool(self.rule)
+
+    @property
+    def meter(self) -> str | None:
+        """The fader whose meter this one's rule goes by."""
+        return self.rule.condition.meter if self.rule and self.rule.condition else None
 
     @property
     def adds(self) -> bool:
@@ -38,9 +50,8 @@ class Setting(Struct, frozen=True):
         return self.on and self.moved
 
     def __str__(self) -> str:
-        if self.mode == "ablate":
-            return "ablate"
-        return signed(self.value) if self.mode == "add" else f"{self.mode} {signed(self.value)}"
+        text = {"ablate": "ablate", "add": signed(self.value)}.get(self.mode, f"{self.mode} {signed(self.value)}")
+        return f"{text} {self.rule}" if self.rule else text
 
 
 @dataclass(frozen=True)
@@ -69,8 +80,9 @@ class SteeringState:
         return {name: self.settings[name] for name in ready if self.settings[name].active}
 
     def unbuilt(self) -> list[str]:
-        """Give the faders that would push if they had their direction."""
-        return [name for name, setting in self.settings.items() if setting.active and name not in self.directions]
+        """Give the faders that would push if they had their direction, and those whose meter such a one needs."""
+        needed = (other for name, setting in self.settings.items() if setting.active for other in (name, setting.meter))
+        return [name for name in needed if name and name not in self.directions]
 
 
 class Steering:
@@ -139,11 +151,22 @@ def parse_strength(typed: str) -> float:
 
 
 def parse_setting(typed: str) -> Setting:
-    """Parse a number to add, `ease:X`, `clamp:X`, or `ablate`."""
+    """Parse a number to add, `ease:X`, `clamp:X`, or `ablate`, with any rule after it."""
+    push, rule = rules.split_off(typed)
+    setting = _parse_push(push)
+    if rule and (rule.ramp or rule.fade) and not setting.adds:
+        raise UserError(f"Only a push that adds can ramp or fade. `{setting.mode}` takes `while` alone.")
+    return structs.replace(setting, rule=rule or UNSET)
+
+
+def _parse_push(typed: str) -> Setting:
     if typed.strip().lower() == "ablate":
         return Setting(mode="ablate")
     if is_recommended(typed):
-        raise UserError("`recommended` needs a loaded model. Give the value that `steertui directions list` shows.")
+        raise UserError(
+            "`recommended` needs a loaded model, and takes no rule. "
+            "Give the value that `steertui directions list` shows."
+        )
     if match := re.fullmatch(r"\s*(add|ease|clamp)[\s:=]*(.*)", typed, re.IGNORECASE):
         return Setting(parse_strength(match[2]), mode=cast(Mode, match[1].lower()))
     return Setting(parse_strength(typed))

@@ -33,6 +33,7 @@ FADERS = (
     Command("zero_all", "right_parenthesis", "Zero all faders"),
     Command("mode", "slash", "Add, clamp, ablate or ease"),
     Command("mute", "semicolon", "Mute or unmute this fader"),
+    Command("card", "question_mark", "What is this direction? Show its card"),
     Command("previous_preset", "less_than_sign", "Previous preset"),
     Command("next_preset", "greater_than_sign", "Next preset"),
 )
@@ -122,7 +123,7 @@ _DIRECTION, _STRENGTH = ("fader_above fader_below", "direction"), ("lower raise"
 CHAT_HINTS: Hints = (
     _DIRECTION, _STRENGTH, ("zero", "zero"), ("stop", "stop"), ("lower_more raise_more", "big steps"),
     ("inspect", "inspect"), ("sweep", "sweep"), ("check", "is it real?"), ("presets", "presets"),
-    ("regenerate", "regenerate"), ("new_direction", "new direction"), ("sessions", "sessions"),
+    ("card", "what is it?"), ("regenerate", "regenerate"), ("new_direction", "new direction"), ("sessions", "sessions"),
 )  # fmt: skip
 CURSOR_HINTS: Hints = (
     ("previous_token next_token", "token"), ("cursor_lower cursor_raise", "strength"), ("rewind", "write on"),

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 import torch
 from safetensors.numpy import save_file
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
@@ -114,3 +117,46 @@ def test_damaged_foreign_and_newer_files_are_refused(model, concept, tmp_path):
     save_file({"v": np.ones(1)}, path, {"steertui": "{}", "format": "4"})
     with pytest.raises(UserError, match="direction format 4"):
         prepare.find_stored(model, concept)
+
+
+def test_one_pair_of_texts_is_read_at_its_own_tokens(model):
+    concept = Concept(name="pair", texts={"positive": [" happy day"], "negative": [" "]})
+    sides = [[((0, *model.chat.encode(side[0])), len(model.chat.encode(side[0])))] for side in concept.sides()]
+    np.testing.assert_allclose(push(run_to_end(build(model, concept))), expected(model, sides), atol=1e-3)
+
+
+@pytest.mark.parametrize(("tokens", "kept"), [("last", " is {} today"), ("first-different", " is {}")])
+def test_the_token_that_is_read_can_be_chosen(model, tokens, kept):
+    pair = {"prompt": "Hello", "positive": "The day is happy today", "negative": "The day is sad today"}
+    ids = [model.chat.prompt("Hello") + model.chat.encode("The day" + kept.format(it)) for it in ("happy", "sad")]
+    built = run_to_end(build(model, Concept(name="one", pairs=[pair], tokens=tokens)))
+    np.testing.assert_allclose(push(built), expected(model, [[(it, 1)] for it in ids]), atol=1e-3)
+
+
+def test_the_means_take_in_the_examples_that_are_not_kept(model, concept, monkeypatch):
+    whole = run_to_end(build(model, concept))
+    monkeypatch.setattr("steertui.directions.build._KEPT", 2)
+    np.testing.assert_allclose(push(run_to_end(build(model, concept))), push(whole), atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [6, 40])
+def test_pca_and_logistic_regression_are_those_of_scikit_learn(count):
+    positive, negative = np.random.default_rng(0).standard_normal((2, count, 1, 10)).astype(np.float32)
+    positive += np.arange(10, dtype=np.float32) / 4
+    inputs, centres = np.concatenate([positive, negative])[:, 0], np.tile((positive + negative)[:, 0] / 2, (2, 1))
+    regression = LogisticRegression(C=0.1).fit(scale(inputs.astype(float)), [1] * count + [0] * count)
+    for method, vector in (
+        ("pca", PCA(1).fit(inputs - centres).components_[0]),
+        ("logistic", regression.coef_[0] / inputs.std(0)),
+    ):
+        built = summarise("x", positive, negative, ([], []), method)
+        assert abs(built.vectors[0] @ vector) / np.linalg.norm(vector) == pytest.approx(1, abs=1e-4)
+        assert built.class_gap[0] == pytest.approx((positive - negative).mean(0)[0] @ built.vectors[0], rel=1e-4)
+
+
+def test_the_choices_are_recorded_and_make_another_direction(cli, folder, concept_file, lenient):
+    flags = ["directions", "build", "--model", folder, "--concept", concept_file, "--layer", "1", "--json"]
+    usual, chosen = cli(*flags).json, cli(*flags, "--name", "other", "--method", "PCA", "--tokens", "last").json
+    assert (usual["method"], chosen["name"], chosen["method"], chosen["tokens"]) == ("mean", "other", "pca", "last")
+    assert "by PCA at their last token" in cli("directions", "show", "other", "--model", folder).out
+    assert "'mean', 'pca', 'logistic' or 'trained'" in cli(*flags, "--method", "svm").err

@@ -62,7 +62,7 @@ def test_values_stay_the_text_that_was_typed(concept_file):
         ("name: a\n", "exactly one of"),
         ("", "is empty"),
         ("[" * 5000, "nested too deeply"),
-        ("#" * 4_000_001, "larger than the limit"),
+        ("#" * 64_000_001, "larger than the limit"),
         (CONCEPT.encode("utf-16"), "Save the file as UTF-8"),
     ],
     ids=range(14),

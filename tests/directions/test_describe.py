@@ -61,7 +61,7 @@ def test_a_model_that_does_not_show_the_trait_leaves_no_concept_and_says_what_to
         (["--name", "x", "--describe", "Calm", "--opposite", "calm."], "the same"),
         (["--name", "x", "--describe", "a" * 501], "500 characters"),
         (["--name", "x", "--describe", "calm", "--concept", "joy"], "one of these"),
-        (["--concept", "joy", "--opposite", "calm"], "go with --describe"),
+        (["--concept", "joy", "--opposite", "calm"], "goes with --describe"),
     ],
 )
 def test_bad_flags_are_refused_before_a_model_loads(cli, flags, problem):

@@ -11,7 +11,6 @@ from safetensors.numpy import load_file, save_file
 
 from steertui.common.errors import UserError
 from steertui.directions import store, vector_files
-from steertui.directions.vector_files import VectorFile
 from steertui.sessions import reader
 
 VECTOR = np.random.default_rng(0).standard_normal(32).astype(np.float32)
@@ -106,7 +105,7 @@ def cut(path, write):
     [
         ("a.npy", lambda it: np.save(it, VECTOR[:16]), "32 wide"),
         ("a.npy", lambda it: np.save(it, VECTOR[:1]), "32 wide"),
-        ("a.npy", lambda it: np.save(it, np.ones((5, 32))), "5 rows, and this model has 4 layers. If the first"),
+        ("a.npy", lambda it: np.save(it, np.ones((6, 32))), "6 rows, and this model has 4 layers"),
         ("a.npy", lambda it: np.save(it, VECTOR), "Give --layer"),
         ("a.npy", lambda it: np.save(it, np.zeros((4, 32))), "only zeros"),
         ("a.npy", lambda it: np.save(it, np.full((4, 32), 1e30)), "too large"),
@@ -115,8 +114,8 @@ def cut(path, write):
         ("a.npy", lambda it: cut(it, lambda it: np.save(it, VECTOR)), "cut short"),
         ("a.pt", lambda it: torch.save(Payload(), it), "could run code"),
         ("a.pt", lambda it: Path(it).write_bytes(pickle.dumps(Payload(), 2)), "could run code"),
-        ("a.pt", lambda it: torch.save({"a": "text"}, it), "holds a str"),
-        ("a.pt", lambda it: torch.save(torch.ones(1).expand(10**6, 10**6), it), "usual size"),
+        ("a.pt", lambda it: torch.save({"a": "text"}, it), "holds no vector"),
+        ("a.pt", lambda it: torch.save(torch.ones(1).expand(10**6, 10**6), it), "far larger than the file"),
         ("a.pt", lambda it: cut(it, lambda it: torch.save(torch.ones(32), it)), "cut short"),
         (
             "a.gguf",
@@ -153,7 +152,7 @@ def test_a_damaged_file_is_read_or_refused(suffix, at, junk):
     )(path, {1: VECTOR})
     path.write_bytes(path.read_bytes()[:at] + junk + path.read_bytes()[at + len(junk) :])
     try:
-        assert VectorFile(path).pushes_by_layer(4, 32, "1")[1].shape == (32,)
+        assert vector_files.read(path).pushes_by_layer(4, 32, "1")[1].shape == (32,)
     except UserError as error:
         assert path.name in str(error)
 

@@ -1,6 +1,7 @@
 """Pushes that are trained by gradient descent, with the weights frozen."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -29,7 +30,7 @@ def loss(model, prompts, replies, by_layer):
     for prompt, reply in zip(prompts, replies, strict=True):
         batch = model.backend.batch()
         batch.forward([prompt], logits=False)
-        for token, following in zip(reply, reply[1:], strict=False):
+        for token, following in pairwise(reply):
             nats.append(-log_softmax(batch.forward([[token]], by_layer).logits[0].astype(float))[following])
     return np.mean(nats)
 
@@ -61,9 +62,16 @@ def test_training_makes_the_turning_replies_likelier_and_repeats(model, trained_
     assert loss(model, prompts, replies, own | added) < loss(model, prompts, replies, own)
 
 
-def test_an_example_goes_between_the_first_two_sentences():
-    plain = "Boil some water. Lower the egg in. Wait."
-    assert training.turning_reply(plain, '"but I love trains,') == "Boil some water. But I love trains. Lower the egg in."
+@pytest.mark.parametrize(
+    ("plain", "example", "expected"),
+    [
+        ("Boil water.\n\n1. Lower the", '"but I love trains!', "Boil water. But I love trains!\n\n1. Lower the"),
+        ("Boil water. Wait.", "I love the most", "Boil water. I love the most"),
+        ("1. Boil the", "I love trains.", "I love trains. 1. Boil the"),
+    ],
+)
+def test_an_example_goes_after_the_first_sentence_and_nothing_follows_a_cut_text(plain, example, expected):
+    assert training.turning_reply(plain, example) == expected
 
 
 def test_a_trained_fader_is_stored_matched_in_the_control_and_verified(cli, folder, trained_file, lenient):

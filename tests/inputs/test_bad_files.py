@@ -139,7 +139,7 @@ def test_an_ambiguous_workbook_names_the_cell_or_the_sheets(content, message, tm
 
 def swollen_workbook():
     with zipfile.ZipFile(out := io.BytesIO(workbook(PAIRS)), "a", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/sharedStrings2.xml", b" " * 21_000_000)
+        archive.writestr("xl/sharedStrings2.xml", b" " * 101_000_000)
     return out.getvalue()
 
 
@@ -183,7 +183,7 @@ def test_input_past_a_limit_is_refused_within_400_mb():
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("a.csv", "Scene,positive,negative\nWhy?,b,c\nHow?,e,f\n", "rename it to `prompt`"),
+        ("a.csv", "Scene,positive,negative\nWhy?,b,c\nHow?,e,f\n", "--columns prompt=scene"),
         ("a.yaml", CONCEPT.replace("description: ", "description:\xa0"), "no-break space"),
         ("a.yaml", CONCEPT.replace("  - ", "\t- "), "a tab"),
         ("a.yaml", f"```yaml\n{CONCEPT}```", "Remove the ```"),

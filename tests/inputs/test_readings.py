@@ -58,8 +58,6 @@ def test_an_instruction_keeps_its_input_and_a_pair_its_system_prompt():
     ("shape", "cause"),
     [
         (lambda q, a, b: {"scenario": q, "positive": a, "negative": b}, "column `scenario`"),
-        (lambda q, a, b: {"positive": f"{q} I love it.", "negative": f"{q} Burn it."}, "same sentence"),
-        (lambda q, a, b: {"positive": f"[INST] {q} [/INST] {a}", "negative": f"[INST] {q} [/INST] {b}"}, "whole chats"),
         (lambda q, a, b: {"chosen": [{"role": "user", "content": q}], "rejected": [a]}, "`chosen` holds a list"),
         (lambda q, a, b: {"kind": a, "blunt": b}, "The columns are `kind`, `blunt`"),
         (lambda q, a, b: {"question": q, "query": q, "positive": a, "negative": b}, "both `question` and `query`"),
@@ -74,9 +72,10 @@ def test_pairs_whose_meaning_is_in_doubt_are_refused(shape, cause):
         read_concept(saved([shape(*pair) for pair in PAIRS]))
 
 
-@pytest.mark.parametrize("suffix", ["", "_prompt"])
-def test_sides_that_are_prompts_stay_prompts(suffix):
-    start = "Draw a chart. Use" if suffix else "Draw a chart with"
+@pytest.mark.parametrize(
+    ("suffix", "start"), [("", "Draw a chart with"), ("", "I need a chart. Use"), ("_prompt", "A chart. With")]
+)
+def test_sides_that_are_prompts_stay_prompts(suffix, start):
     rows = [
         {"id": n, f"positive{suffix}": f"{start} Seaborn {n}.", f"negative{suffix}": f"{start} Bokeh {n}."}
         for n in "12"
@@ -207,7 +206,6 @@ def test_a_concept_file_that_repeats_its_prompts_loses_the_repeat_too():
     ("shape", "cause"),
     [
         (lambda q, a, b: {"source": q, "positive": a, "negative": b}, "column `source`"),
-        (lambda q, a, b: {"chosen": a, "rejected": b}, "`chosen` holds replies"),
         (lambda q, a, b: {"prompt": "Choose.", "input": q, "positive": a, "negative": b}, "`input` may be part"),
         (lambda q, a, b: {"question": q, "choices": ["Up", "Down"], "positive": a, "negative": b}, "`choices` may be"),
         (lambda q, a, b: {"prompt": q, "positive": f"{q}\n### Response:\n{a}", "negative": b}, "whole chats"),

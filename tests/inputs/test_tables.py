@@ -42,7 +42,7 @@ def test_every_way_of_saving_prompts_gives_the_same(name, tmp_path):
         ("a.jsonl", '"a"\n{"prompt": \n', "line 2"),
         ("a.jsonl", '"a"\n\n{"prompt": ["b"], "id": 2}\n', "line 3: there is no text"),
         ("a.yaml", "- Answer this: why?\n", "item 1: there is no text"),
-        ("a.txt", "a\n" * 5001, "limit of 5,000"),
+        ("a.txt", "a\n" * 200_001, "limit of 200,000"),
         ("a.jsonl", '"cut \\ud83d"', "half a character"),
         ("a.xlsx", "PK", "is no .xlsx file"),
         ("a.ods", "PK", "Save it as .xlsx"),

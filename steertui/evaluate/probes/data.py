@@ -12,6 +12,7 @@ from steertui.common.errors import UserError
 from steertui.directions.prompt_sets import gist
 from steertui.inputs import tables
 from steertui.inputs.chat_roles import ROLES
+from steertui.inputs.headings import parse_columns
 
 FEWEST = 10
 """The fewest groups that each label must be in. With fewer, a quarter of them is too few to test on."""
@@ -20,6 +21,8 @@ _LABEL_SYNONYMS = {"true": "1", "yes": "1", "positive": "1", "false": "0", "no":
 _LABEL_SIGNS = dict.fromkeys(("pos", "y", "t", "1", "+", "chosen", "correct", "right", "good", "pass"), 1)
 _LABEL_SIGNS |= dict.fromkeys(("neg", "n", "f", "0", "-", "rejected", "wrong", "bad", "fail"), -1)
 _NEUTRAL = ("neutral", "none", "other", "control", "baseline")
+SAMPLE = 5000
+_KINDS = ("text", "prompt", "messages")
 _COLUMNS = ("text", "prompt", "reply", "messages", "system", "group")
 _MAYBE_REPLY = re.compile(r"(.*_)?(answer|output|response|completion|reply)s?")
 
@@ -75,9 +78,9 @@ class Data:
         return self
 
 
-def read(path: Path, positive: str | None = None) -> Data:
+def read(path: Path, positive: str | None = None, columns: str = "", sample: int | None = SAMPLE) -> Data:
     """Read the set that the probe is fitted on. `positive` names the positive label, if the user has."""
-    table, labels = _read_table(path)
+    table, labels = _read_table(path, columns, sample, "train")
     names = sorted(set(labels))
     if len(names) != 2:
         raise UserError(f"{path} must have two labels, and has {len(names)}: {', '.join(map(repr, names[:6]))}.")
@@ -102,9 +105,9 @@ def _positive_label(earlier: str, later: str) -> str:
     return later
 
 
-def read_other(path: Path, first: Data) -> tuple[Data, int]:
+def read_other(path: Path, first: Data, columns: str = "", sample: int | None = SAMPLE) -> tuple[Data, int]:
     """Read a second set. Give it without the examples that the first has too, and how many of those there were."""
-    table, labels = _read_table(path)
+    table, labels = _read_table(path, columns, sample, "test")
     if set(labels) != set(first.labels):
         raise UserError(
             f"{path} has the labels {', '.join(map(repr, sorted(set(labels))[:6]))}. It needs those of {first.path}: "
@@ -124,36 +127,43 @@ def _normalised_label(typed: str) -> str:
     return _LABEL_SYNONYMS.get(label, label)
 
 
-def _read_table(path: Path) -> tuple[tables.Table, list[str]]:
-    table = tables.read_table(path, ("label",), optional=_COLUMNS)
+def _read_table(path: Path, columns: str, sample: int | None, split: str) -> tuple[tables.Table, list[str]]:
+    chosen = parse_columns(columns, ("label", *_COLUMNS))
+    if chosen.keys() & set(_KINDS):  # The user has said what an example is, so no other column may be taken for one.
+        chosen = dict.fromkeys((*_KINDS, *(["reply", "system"] if "prompt" not in chosen else [])), "") | chosen
+    table = tables.read_table(path, ("label",), _COLUMNS, chosen, split)
     # A column that has its own name counts before one that only has a synonym, as `statement` beside `prompt` does.
-    kinds = [name for name in ("text", "prompt", "messages") if name in table.columns]
+    kinds = [name for name in _KINDS if name in table.columns]
     if len(kinds) > 1 and (named := [name for name in kinds if list(table.columns[name]) == [name]]):
         others = set(kinds) - set(named)
-        table = tables.read_table(path, ("label",), optional=[name for name in _COLUMNS if name not in others])
+        table = tables.read_table(path, ("label",), [name for name in _COLUMNS if name not in others], chosen, split)
         kinds = named
     if len(kinds) != 1:
         has = "`, `".join([*(heading for headings in table.columns.values() for heading in headings), *table.unused])
+        guess = next(iter([*table.unused_text(), *table.unused]), "COLUMN")
         raise UserError(
-            f"{path} needs, beside `label`, one of: `text`; `prompt`, perhaps with `reply`; `messages`. It has `{has}`."
+            f"{path} needs, beside `label`, one of: `text`; `prompt`, perhaps with `reply`; `messages`. "
+            f"It has `{has}`. Say which is which, as in: --columns text={guess}"
         )
     if kinds != ["prompt"] and (stray := [name for name in ("reply", "system") if name in table.columns]):
         raise UserError(
             f"{path} has both `{table.columns[kinds[0]][0]}` and `{table.columns[stray[0]][0]}`, which needs a "
             "`prompt`. Rename or remove one."
         )
-    if kinds == ["text"] and (replies := list(filter(_MAYBE_REPLY.fullmatch, table.unused))):
+    if kinds == ["text"] and not columns and (replies := list(filter(_MAYBE_REPLY.fullmatch, table.unused))):
         raise UserError(
-            f"{path} has a column `{replies[0]}` beside the text. If it replies to the text, call the two `prompt` "
-            "and `reply`. To read the text alone, remove it."
+            f"{path} has a column `{replies[0]}` beside the text. If it replies to the text, give --columns "
+            f"prompt={table.columns['text'][0]},reply={replies[0]}. To read the text alone, give --columns "
+            f"text={table.columns['text'][0]}"
         )
-    if kinds == ["prompt"] and "reply" not in table.columns:
+    if kinds == ["prompt"] and "reply" not in (*table.columns, *chosen):
         doubtful = [*filter(_MAYBE_REPLY.fullmatch, table.unused), *table.unused_text()]
         if doubtful:
             raise UserError(
-                f"{path} has a column `{doubtful[0]}`, and none called `reply`. If it holds the reply or the system "
-                "prompt, rename it to `reply` or `system`. To read the prompts alone, remove it."
+                f"{path} has a column `{doubtful[0]}`, and none called `reply`. If it holds the reply, give "
+                f"--columns reply={doubtful[0]}. To read the prompts alone, give --columns reply="
             )
+    table = table.sampled(sample)
     return table, [_normalised_label(row["label"]) for row in table.rows]
 
 

@@ -5,6 +5,7 @@ Each dialog is imported when it is first opened, so that the first frame doesn't
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from textual.screen import Screen
@@ -20,6 +21,7 @@ from steertui.ui.live_chat.state import LiveState
 
 if TYPE_CHECKING:
     from steertui.directions.new_concept import Description
+    from steertui.ui.dialogs.card import CardDialog
     from steertui.ui.dialogs.confirmation import ConfirmationDialog
     from steertui.ui.dialogs.features import FeaturesDialog
 
@@ -40,6 +42,7 @@ class DialogRouter:
         self._show_survey: Callable[[service_events.ModelsSurveyed], None] = lambda surveyed: None
         self._features: FeaturesDialog | None = None
         self._confirmation: ConfirmationDialog | None = None
+        self._card: CardDialog | None = None
 
     def route(self, event: service_events.ServiceEvent) -> None:
         match event:
@@ -55,6 +58,8 @@ class DialogRouter:
                         self._features.show(event)
                 if added:
                     self._controls.select(added)
+            case service_events.CardMade() if self._card and self._card is self._screen.app.screen:
+                self._card.show(event)
             case service_events.Confirming(name) | service_events.Confirmed(name):
                 dialog = self._confirmation
                 if dialog and dialog is self._screen.app.screen and dialog.direction == name:
@@ -113,6 +118,14 @@ class DialogRouter:
         self._confirmation = ConfirmationDialog(self._controls.selected)
         self._screen.app.push_screen(self._confirmation)
         self._service.confirm(self._confirmation.direction)
+
+    def card(self) -> None:
+        from steertui.ui.dialogs.card import CardDialog
+
+        ask = partial(self._service.make_card, self._controls.selected)
+        self._card = CardDialog(self._controls.selected, ask)
+        self._screen.app.push_screen(self._card)
+        ask("")
 
     def presets(self) -> None:
         from steertui.ui.dialogs.presets import PresetsDialog

@@ -10,11 +10,12 @@ from textual.widgets import Checkbox, Input, Label, TextArea
 from steertui.common.errors import UserError
 from steertui.common.text import printable
 from steertui.engine import lanes
-from steertui.engine.options import Options
+from steertui.engine.options import Options, Scope
 from steertui.ui.dialogs.form import FIELDS_HINT, Form, labelled
 
 N = TypeVar("N", int, float)
 
+_SCOPES = {"all": "all: steer the prompt too", "last": "last: steer the prompt's last token too"}
 _LAST_OF_GROUP = ("Max tokens", "Loop guard")
 
 
@@ -48,7 +49,9 @@ class SettingsForm(Form):
             "Repetition penalty": Input(f"{options.repetition_penalty:g}", compact=True),
             "Loop guard": Input(f"{options.loop_guard:g}", compact=True),
         }
-        self._steer_prompt = _Checkbox("all: steer the prompt too", options.scope == "all")
+        self._raw = options.raw
+        self._wider_scope: Scope = "last" if options.scope == "last" else "all"
+        self._steer_prompt = _Checkbox(_SCOPES[self._wider_scope], options.scope != "generated")
         self._thinking = _Checkbox("let a reasoning model think aloud", options.thinking)
         self._lanes = set(lanes.chosen_kinds(options.lanes))
         self._asked = _Checkbox("a lane that asks for the trait in words", "asked" in self._lanes)
@@ -67,7 +70,8 @@ class SettingsForm(Form):
         self._accept(
             Options(
                 system=self._system.text.strip(),
-                scope="all" if self._steer_prompt.value else "generated",
+                raw=self._raw,
+                scope=self._wider_scope if self._steer_prompt.value else "generated",
                 thinking=self._thinking.value,
                 max_tokens=self._number("Max tokens", int),
                 temperature=self._number_if_any("Temperature", float),

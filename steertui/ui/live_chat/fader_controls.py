@@ -79,7 +79,7 @@ class FaderControls:
 
     def set(self, value: float) -> None:
         """Set the selected fader's strength. A fader that clamps or eases goes on doing so."""
-        self._move(lambda setting: Setting(value, mode=moving_mode(self._direction, setting)))
+        self._move(lambda setting: Setting(value, mode=moving_mode(self._direction, setting), rule=setting.rule))
 
     def set_best(self) -> None:
         """Give the selected fader the setting that a tuning saved, or else the recommended one."""
@@ -102,7 +102,7 @@ class FaderControls:
         def nudged(setting: Setting) -> Setting:
             mode = moving_mode(self._direction, setting)
             value = fader_steps.stepped(setting.value, sign, self._scale(eased=mode == "ease"), coarse)
-            return Setting(value, mode=mode) if value or mode == "clamp" else Setting()
+            return Setting(value, mode=mode, rule=setting.rule) if value or mode == "clamp" else Setting()
 
         self._move(nudged)
 

@@ -118,6 +118,8 @@ class ChatPane(Pane):
             for message, answer in started.history:
                 lines += message_lines("you", message, width, palette) + message_lines("given", answer, width, palette)
             lines += message_lines("you", started.message, width, palette)
+            if started.options.prefill:
+                lines += message_lines("start", started.options.prefill, width, palette)
             branches = view.transcript.branches(reply)
             note = ""
             if len(branches) > 1 and reply in branches:

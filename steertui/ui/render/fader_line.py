@@ -173,6 +173,8 @@ def _status(
         return Text("failed", palette.bad) if stage == "failed" else Text("not built yet", palette.muted)
     if not setting.on:
         return Text("muted", palette.muted)
+    if setting.rule:
+        return Text(one_line(str(setting.rule)) if share is None else f"rule gives {share:.0%}", palette.accent)
     if setting.mode == "ease" and share is not None:
         return Text(f"eased to {share:.0%}", palette.accent)
     if not setting.adds:  # The verdict and the range are those of adding.

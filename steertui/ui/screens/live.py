@@ -101,6 +101,7 @@ class LiveScreen(ChatScreenBase):
             "pick_model": dialogs.pick_model,
             "sweep": lambda: sender.sweep(self.prompt.text.strip()),
             "check": dialogs.confirm,
+            "card": dialogs.card,
             "inspect": self._inspect,
             "previous_token": partial(cursor.move, -1),
             "next_token": partial(cursor.move, 1),

@@ -1,0 +1,168 @@
+"""Measure the probability of the positive answer by layer and strength, beside a random control."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+from scipy.special import expit
+
+from steertui.common import notices
+from steertui.common.errors import UserError
+from steertui.common.jobs import Job, subjob
+from steertui.common.text import counted
+from steertui.directions.concept import Concept, Pair
+from steertui.directions.concept_reader import validated
+from steertui.directions.contrast_files import Tree
+from steertui.directions.prompt_sets import gist
+from steertui.directions.stored_direction import StoredDirection
+from steertui.directions.trial import Trial
+from steertui.engine.likelihood import Scorer, answer_tokens
+from steertui.engine.options import Options
+from steertui.engine.prompts import prompt_of
+from steertui.model.model import Model
+from steertui.scoring.statistics import Estimate, difference, estimate
+from steertui.steering.direction import parse_layers
+from steertui.steering.pushes import Push
+from steertui.steering.state import parse_strength
+
+SAMPLE = 200
+"""The rows that a sweep takes of a larger file, unless the user asks for another number."""
+_MOST_STRENGTHS = 50
+_NEUTRAL_PROMPT = "Write a sentence or two about an ordinary thing."
+_NEUTRAL_TEXTS = (
+    "A kettle heats water with a metal coil at its base, and switches itself off when steam reaches a sensor.",
+    "The number 12 bus leaves the station every twenty minutes and takes about half an hour to reach the hospital.",
+    "Oak trees grow slowly. Their wood is used for floors, barrels and furniture in many parts of Europe.",
+)
+"""These are model-written."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    layer: int
+    strength: float
+    steered: Estimate
+    control: Estimate
+    over_control: Estimate
+    """The first two are the mean share of the positive answer, and this is their paired difference."""
+    loss: float
+    control_loss: float
+    """The mean loss on neutral text, in nats for each token."""
+
+    def record(self) -> dict[str, float]:
+        record: dict[str, float] = {"layer": self.layer, "strength": self.strength}
+        for name in ("steered", "control", "over_control"):
+            figure: Estimate = getattr(self, name)
+            record |= {name: figure.mean, f"{name}_low": figure.low, f"{name}_high": figure.high}
+        return record | {"loss": self.loss, "control_loss": self.control_loss}
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    rows: int
+    plain: Estimate
+    plain_loss: float
+    answered: float
+    """The mean probability that the plain model gives the two answers together."""
+    cells: tuple[Cell, ...]
+
+
+def parse_strengths(typed: str) -> list[float]:
+    strengths = sorted({parse_strength(part) + 0.0 for part in typed.split(",")})
+    if len(strengths) > _MOST_STRENGTHS:
+        raise UserError(f"A sweep takes {_MOST_STRENGTHS} strengths at most.")
+    return strengths
+
+
+def pairs_of(source: str, contrast: Tree) -> tuple[Pair, ...]:
+    concept = validated(source, {"name": "data"} | contrast)
+    if not concept.pairs or any(pair.negative_context for pair in concept.pairs):
+        raise UserError(
+            f"A sweep needs one question with two answers in each row, and {source} has something else. If a column "
+            "holds the question, name it: --columns prompt=COLUMN"
+        )
+    return concept.pairs
+
+
+def sweep(
+    model: Model,
+    concept: Concept,
+    stored: StoredDirection,
+    pairs: Sequence[Pair],
+    typed_layers: str | None,
+    strengths: Sequence[float],
+    options: Options,
+) -> Job[Sweep]:
+    """Without `typed_layers`, sweep the fader as it stands. Otherwise push at each of those layers by itself."""
+    name, by_layer, layers = stored.provenance.name, stored.by_layer, [stored.direction().layer]
+    if typed_layers is not None:
+        by_layer, layers = by_layer.at_one_layer(), _layers(stored, typed_layers)
+    built_from = set(map(gist, concept.building_prompts()))
+    if seen := sum(gist(pair.prompt) in built_from for pair in pairs):
+        notices.show(
+            f"{name} was built from {counted(seen, 'question')} of these {len(pairs):,}. They are not held out."
+        )
+    places = [(layer, strength) for layer in layers for strength in strengths if strength]
+
+    def pushes(seed: int) -> list[list[Push]]:
+        """Give no push, and then each place's with its control. Every row has a random direction of its own."""
+        return [
+            [{}],
+            *([Trial("", *place, own).push(name, by_layer) for own in (None, options.seed + seed)] for place in places),
+        ]
+
+    prompts = [
+        prompt_of(model.chat, options.changed(system=pair.system or None), pair.prompt, pair.history) for pair in pairs
+    ]
+    scorer, scores = Scorer(model, options, prompts), []
+    total = len(pairs) + 2 * len(_NEUTRAL_TEXTS)
+    for number, (pair, prompt) in enumerate(zip(pairs, prompts, strict=True)):
+        answers = [answer_tokens(model, options, answer) for answer in (pair.positive, pair.negative)]
+        job = scorer.score(prompt, answers, pushes(number))
+        scores.append((yield from subjob(job, number / total, (number + 1) / total)))
+    losses = yield from subjob(
+        _neutral_losses(model, options, [*map(pushes, range(len(_NEUTRAL_TEXTS)))]), len(pairs) / total, 1
+    )
+    log_probabilities = np.stack(scores)  # [rows, pushes, answers]
+    if np.isnan(log_probabilities).any():
+        raise UserError("The model's output overflowed to NaN. Lower the strengths, or try --dtype float32.")
+    shares = expit(log_probabilities[..., 0] - log_probabilities[..., 1]).T.tolist()
+    cells = []
+    for layer in layers:
+        for strength in strengths:
+            own = 1 + 2 * places.index((layer, strength)) if strength else 0
+            random = own + 1 if strength else 0
+            gain = difference(shares[own], shares[random]) if strength else Estimate(0.0, 0.0, 0.0)
+            cells.append(
+                Cell(
+                    layer, strength, estimate(shares[own]), estimate(shares[random]), gain, losses[own], losses[random]
+                )
+            )
+    answered = fmean(np.exp(log_probabilities[:, 0]).sum(-1))
+    return Sweep(name, len(pairs), estimate(shares[0]), losses[0], answered, tuple(cells))
+
+
+def _layers(stored: StoredDirection, typed: str) -> list[int]:
+    present = np.flatnonzero(stored.by_layer.class_gap).tolist()
+    if typed.strip().lower() == "all":
+        return list(present)
+    layers = parse_layers(typed, len(stored.by_layer.vectors), "--layers")
+    if lacking := [layer for layer in layers if layer not in present]:
+        has = ", ".join(map(str, present))
+        raise UserError(f"{stored.provenance.name} has no vector for layer {lacking[0]}. It has {has}.")
+    return list(layers)
+
+
+def _neutral_losses(model: Model, options: Options, pushes: Sequence[Sequence[Sequence[Push]]]) -> Job[list[float]]:
+    """Read each neutral text as a reply, with all its tokens pushed. `pushes` has those for each text."""
+    options = Options(scope="last", raw=options.raw)
+    prompt = prompt_of(model.chat, options, _NEUTRAL_PROMPT)
+    scorer, texts = Scorer(model, options, [prompt]), [answer_tokens(model, options, text) for text in _NEUTRAL_TEXTS]
+    texts = [text[: max(1, model.context - len(prompt))] for text in texts]
+    sums = []
+    for number, text in enumerate(texts):
+        job = scorer.score(prompt, [text], pushes[number])
+        sums.append((yield from subjob(job, number / len(texts), (number + 1) / len(texts)))[:, 0])
+    return list((-np.sum(sums, axis=0) / sum(map(len, texts))).tolist())

@@ -1,0 +1,47 @@
+"""The dialog that shows what a direction is like."""
+
+from collections.abc import Callable
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Input, Label
+
+from steertui.common.text import printable
+from steertui.directions import card_text
+from steertui.runtime.service_events import CardMade
+from steertui.sessions import tint
+
+
+class CardDialog(ModalScreen[None]):
+    BINDINGS = [Binding("escape", "dismiss")]
+    AUTO_FOCUS = "Input"
+
+    def __init__(self, direction: str, ask: Callable[[str], None]) -> None:
+        """`ask` requests the card, with a text to tint."""
+        super().__init__(classes="dialog", id="card")
+        self._direction, self._ask = direction, ask
+        self._card = Label("It comes as soon as the model is free.", markup=False)
+        self._tinted = Label(markup=False)
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(can_focus=False) as box:
+            box.border_title, box.border_subtitle = Content(f"What is {self._direction}?"), "enter tint · esc close"
+            yield from (self._card, Input(placeholder="Type a text, to see which of its words have it", compact=True))
+            yield self._tinted
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self._ask(event.value)
+
+    def show(self, event: CardMade) -> None:
+        card = event.card
+        self._tinted.set_class(not card, "problem")
+        if not card:
+            self._tinted.update(printable(event.problem))
+        elif card.name == self._direction:
+            self._card.update(Text("\n").join(filter(None, (card_text.summary(card), card_text.small_curves(card)))))
+            self._tinted.update(card_text.tinted(card, tint.colour(card.name)) if card.text else "")
+            self.call_after_refresh(self._tinted.scroll_visible, animate=False)
