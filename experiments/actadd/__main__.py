@@ -34,7 +34,7 @@ def main() -> None:
     # Both the pair and the prompts follow a start token, so the pair's one token lines up with position 1.
     prompts = [f"<|endoftext|>{line}" for line in (HERE / "prompts.txt").read_text().splitlines()]
     positive, negative = model.capture_many(PAIR)
-    sampling = {"temperature": 1.0, "top_p": 0.3, "repetition_penalty": 1.2, "max_tokens": 40}
+    sampling: dict[str, Any] = {"temperature": 1.0, "top_p": 0.3, "repetition_penalty": 1.2, "max_tokens": 40}
     cells, replies = {}, []
     for layer in LAYERS:
         name = model.add_direction(f"weddings{layer}", (positive - negative)[layer], layer).name
