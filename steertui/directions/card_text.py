@@ -53,10 +53,17 @@ def tinted(card: "Card", colour: str) -> Text:
     ranked = sorted(card.text, key=lambda entry: -entry[1])
     for title, end in (("highest", ranked), ("lowest", ranked[::-1])):
         text.append(
-            printable(f"\n{title}: " + ", ".join(f"{piece!r} {level:+.2f}" for piece, level in end[:_MOST_EXTREMES]))
+            printable(
+                f"\n{title}: " + ", ".join(f"{_quoted(piece)} {level:+.2f}" for piece, level in end[:_MOST_EXTREMES])
+            )
         )
     return text
 
 
 def _pieces(tokens: Sequence[tuple[str, float]]) -> str:
-    return " ".join(repr(piece) for piece, _ in tokens)
+    return " ".join(_quoted(piece) for piece, _ in tokens)
+
+
+def _quoted(piece: str) -> str:
+    """A token's own space gets a sign, so that a line never breaks inside it."""
+    return repr(piece).replace(" ", "␣")

@@ -12,7 +12,7 @@ from steertui.directions.concept import Concept
 from steertui.directions.contrast_files import Tree
 from steertui.inputs import tables
 from steertui.inputs.table_formats import Items
-from steertui.inputs.yaml_file import MAX_BYTES, dump, first_fault, read_tree, read_yaml
+from steertui.inputs.yaml_file import MAX_BYTES, MAX_VALUES, dump, first_fault, read_tree, read_yaml
 
 
 @dataclass(frozen=True)
@@ -78,9 +78,15 @@ def validated(source: str, tree: Tree) -> Concept:
 
 def from_tree(source: str, tree: Tree) -> tuple[Concept, bytes]:
     concept = validated(source, tree)
-    if len(text := dump(tree)) > MAX_BYTES:
-        raise UserError(f"{source} makes a concept of more than {MAX_BYTES:,} bytes. Take fewer rows, with --sample N.")
+    if _count_values(tree) > MAX_VALUES or len(text := dump(tree)) > MAX_BYTES:
+        limits = f"{MAX_VALUES:,} values or {MAX_BYTES:,} bytes"
+        raise UserError(f"{source} makes a concept of more than {limits}. Take fewer rows, with --sample N.")
     return concept, text
+
+
+def _count_values(tree: object) -> int:
+    branches = [*tree, *tree.values()] if isinstance(tree, dict) else tree if isinstance(tree, list) else []
+    return 1 + sum(map(_count_values, branches))
 
 
 def _changed(path: Path, concept: Concept, choices: Choices) -> tuple[Concept, bytes]:

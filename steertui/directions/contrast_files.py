@@ -90,9 +90,10 @@ def read_two(positive: Path, negative: Path, columns: str = "", sample: int | No
     chosen, sides = parse_columns(columns, SIDES), {}
     for side, path in zip(SIDES, (positive, negative), strict=True):
         wanted = WantedColumns(("prompt",), chosen={"prompt": chosen[side]} if side in chosen else None)
-        is_lines = path.suffix.lower() == ".txt" and side not in chosen
-        items = _lines(path) if is_lines else read_items(path, wanted)
-        sides[side] = [row["prompt"] for row in tables.table_of(str(path), items, wanted).rows]
+        if path.suffix.lower() == ".txt" and side not in chosen:
+            sides[side] = _lines(path)
+        else:
+            sides[side] = [row["prompt"] for row in tables.table_of(str(path), read_items(path, wanted), wanted).rows]
     if len(sides["positive"]) == len(sides["negative"]):  # Then the lines are pairs, which a sample must keep together.
         rows = [dict(zip(SIDES, pair, strict=True)) for pair in zip(*sides.values(), strict=True)]
         by_side = dict.fromkeys(SIDES, _table(positive, rows).sampled(sample))
@@ -107,9 +108,12 @@ def read_two(positive: Path, negative: Path, columns: str = "", sample: int | No
     return {"texts": sides}
 
 
-def _lines(path: Path) -> Items:
-    for number, line in enumerate(read_text(path, MAX_BYTES).split("\n"), 1):
-        yield f"line {number}", line.replace("\\n", "\n")
+def _lines(path: Path) -> list[str]:
+    """A space at the start of a line stays, since it is part of the first token."""
+    lines = [line.rstrip().replace("\\n", "\n") for line in read_text(path, MAX_BYTES).split("\n") if line.strip()]
+    if not 0 < len(lines) <= tables.MAX_ROWS:
+        raise UserError(f"{path} has {len(lines):,} texts. It needs one, and the limit is {tables.MAX_ROWS:,}.")
+    return lines
 
 
 def _table(path: Path, rows: list[tables.Row]) -> tables.Table:

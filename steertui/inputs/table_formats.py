@@ -165,6 +165,8 @@ def _workbook_items(path: Path, wanted: WantedColumns) -> Items:
 def _no_header(path: Path, wanted: WantedColumns, first_row: str) -> UserError:
     names = " and ".join(f"`{name}`" for name in wanted.required)
     instead = ", or save a plain list of prompts as .txt" if list(wanted.required) == ["prompt"] else ""
+    if path.suffix.lower() == ".txt" and "negative" in wanted.required:
+        instead = ". Or, if these are the positive texts, give the file of negative ones with --negative"
     cells = max((_cells(first_row, separator) for separator in _SEPARATORS), key=len)
     headings = [wanted.name(cell) for cell in cells]
     advice = f"Add or rename one{instead}.{wanted.flag_advice(headings, wanted.lacking(headings))}"

@@ -129,6 +129,12 @@ def test_two_text_files_are_read_as_they_are():
     )
 
 
+def test_a_line_keeps_the_space_that_belongs_to_its_first_token():
+    Path("a.txt").write_text(" weddings \n")
+    Path("b.txt").write_text(" taxes")
+    assert read(Path("a.txt"), negative=Path("b.txt")).sides() == ([" weddings"], [" taxes"])
+
+
 def many(count):
     return [{"prompt": f"Question {n}?", "chosen": f"Yes {n}", "rejected": f"No {n}"} for n in range(count)]
 
