@@ -119,3 +119,11 @@ def test_numpys_numbers_are_as_good_as_pythons(folder):
     reply = model.generate("Hi", at={np.int64(2): {"joy": np.float32(2)}}, max_tokens=np.int64(4), temperature=0)
     assert reply.schedule == {0: {}, 2: {"joy": 2}}
     assert model.capture("Hi", layers=np.arange(2)).shape[0] == 2
+
+
+@pytest.mark.real
+def test_a_first_word_with_an_enormous_activation_stays_out_of_the_mean():
+    model = api.load("tiny", "cpu", "float32")
+    (tokens,) = model.capture("Snow, ice and frost.", [18])
+    assert np.linalg.norm(tokens[0]) > 20 * np.linalg.norm(tokens[1])
+    assert np.allclose(model.capture_many(["Snow, ice and frost."], [18])[0, 0], tokens[1:].mean(0), atol=1e-3)

@@ -70,7 +70,7 @@ class Model:
         name, columns = checked("name", name, str | None), checked("columns", columns, str)
         choices = concept_reader.Choices(name, other_file, columns, sample, tokens, method)
         if _is_rows(concept):
-            parsed, text = concept_reader.from_rows("The data", iter(checked_rows("concept", concept)), choices)
+            parsed, text = concept_reader.from_rows("the data", iter(checked_rows("concept", concept)), choices)
         else:
             parsed, text = concept_reader.find_concept(checked_path("concept", concept), choices=choices)
         layers = None if layer is None else str(layer)
@@ -168,7 +168,7 @@ class Model:
         typed = checked("layers", layers, str | list[int] | None)
         columns, most = checked("columns", columns, str), parse_sample(sample, sweep.SAMPLE)
         if _is_rows(data):
-            contrast = contrast_files.from_items("The data", iter(checked_rows("data", data)), columns, most)
+            contrast = contrast_files.from_items("the data", iter(checked_rows("data", data)), columns, most)
         else:
             contrast = contrast_files.read(Path(checked_path("data", data)), columns, most, "test")
         pairs = sweep.pairs_of("the data", contrast)

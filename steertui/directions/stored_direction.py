@@ -38,12 +38,9 @@ class LayerVectors:
 
     @property
     def can_fit_scorer(self) -> bool:
-        """Whether a scorer can be fitted on the texts. It can't on one pair, or on (A) and (B), which are on both
-        sides."""
+        """Whether a scorer can be fitted on the texts. It can't on (A) and (B), which are on both sides."""
         shared = set(self.positive) & set(self.negative)
-        return min(len(self.positive), len(self.negative)) > 1 and 2 * sum(
-            text in shared for text in self.positive
-        ) < len(self.positive)
+        return 2 * sum(text in shared for text in self.positive) < len(self.positive)
 
     def part(self, layer: int) -> Part:
         vector = self.vectors[layer].astype("<f4").tobytes()

@@ -42,7 +42,8 @@ def calibrate(
     def unscaled(strength: float) -> float:
         return round(strength * (scale or 1), 6)
 
-    if not (concept.scorer or by_layer.can_fit_scorer):
+    one_pair = scale is None and min(len(by_layer.positive), len(by_layer.negative)) < 2  # That is too few to score by.
+    if not concept.scorer and (one_pair or not by_layer.can_fit_scorer):
         layer = concept.first_layer(model.layer_count) if layer is None else layer
         low, high = yield from StrengthSearch(replies, layer).steady_range(_STEADY_START)
         return Calibration(layer, (unscaled(low), unscaled(high)), None, tokens=replies.tokens)
