@@ -45,6 +45,6 @@ def _card(stored: "StoredDirection", path: Path, options: LoadOptions, text: str
     if not stored.provenance.origin:
         options = replace(options, dtype=setup.dtype, quantize=setup.quantize)
     model = load(options, progress)
-    prepare.from_file(model, stored.provenance.name, path)  # This checks that it is for this model.
+    prepare.check_model(model, stored, path)
     in_use, _ = listing.stored_directions(options)
     return run_to_end(card(model, stored, in_use.values(), text))

@@ -26,8 +26,7 @@ def read(path: Path, out: Path, columns: str, sample: str | None) -> list[dict[s
     chosen = parse_columns(columns, ("prompt", "system"))
     table = tables.read_table(path, ("prompt",), ("system",), chosen, "test").sampled(tables.parse_sample(sample, None))
     table.describe("Each is sent as a new chat.", {name: table.rows[0].get(name, "") for name in table.columns})
-    unread = {"prompt", "system"} - set(table.columns)
-    kept = [*table.columns, *(heading for heading in table.unused if heading not in (*table.columns, *unread))]
+    kept = [*table.columns, *(heading for heading in table.unused if heading not in ("prompt", "system"))]
     return [{name: row[name] for name in kept if name in row} for row in table.rows]
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -127,15 +126,15 @@ def _wanted(columns: str, split: str = "train") -> WantedColumns:
 
 def _pair(row: Mapping[str, str]) -> Tree:
     pair: Tree = {key: row[key] for key in ("system", "prompt", *SIDES) if key in row}
-    return pair | {key: json.loads(row[key]) for key in ("history", "negative_context") if _is_json(row.get(key, ""))}
-
-
-def _is_json(text: str) -> bool:
-    with suppress(ValueError, RecursionError):
-        return isinstance(json.loads(text), list | dict)
-    if text:
-        raise UserError(f"A `history` is a list of [message, reply] pairs, not {text[:60]!r}.")
-    return False
+    for key in ("history", "negative_context"):
+        if text := row.get(key):
+            try:
+                value = json.loads(text)
+            except (ValueError, RecursionError):
+                raise UserError(f"A `history` is a list of [message, reply] pairs, not {text[:60]!r}.") from None
+            if isinstance(value, list | dict):
+                pair[key] = value
+    return pair
 
 
 def _opposed_system_prompts(path: Path) -> Tree | None:

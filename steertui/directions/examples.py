@@ -41,7 +41,7 @@ def text_example(chat: ChatFormat, text: str) -> Example:
     return Example(start, ids[1:] if ids[:1] == start and len(ids) > 1 else ids)
 
 
-def context_tokens(chat: ChatFormat, context: Context) -> tuple[int, ...]:
+def _context_tokens(chat: ChatFormat, context: Context) -> tuple[int, ...]:
     return chat.prompt(context.prompt, context.system, context.history)
 
 
@@ -62,8 +62,8 @@ def _given(chat: ChatFormat, concept: Concept) -> Sides:
         return [ending(text) for text in sets.positive], [ending(text) for text in sets.negative]
     sides: Sides = [], []
     for pair in concept.pairs or ():
-        prompt = context_tokens(chat, pair)
-        other = context_tokens(chat, pair.negative_context) if pair.negative_context else prompt
+        prompt = _context_tokens(chat, pair)
+        other = _context_tokens(chat, pair.negative_context) if pair.negative_context else prompt
         sides[0].append(Example(prompt, chat.reply(pair.positive)))
         sides[1].append(Example(other, chat.reply(pair.negative)))
     return sides

@@ -1,6 +1,7 @@
 """Find the unit vector that separates two sides' activations at each layer."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,15 @@ def unit(vectors: Floats) -> Floats:
     return result
 
 
+def linear_classifier() -> Any:
+    """Give an unfitted logistic regression on standardized activations. Probes use it too."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    return make_pipeline(StandardScaler(), LogisticRegression(C=0.1, class_weight="balanced", max_iter=2000))
+
+
 def _first_component(positive: Floats, negative: Floats) -> Floats:
     """Give the first principal component of the examples, each taken from the centre of its own pair."""
     differences = (positive - negative).astype(float)
@@ -35,14 +45,9 @@ def _first_component(positive: Floats, negative: Floats) -> Floats:
 
 
 def _logistic_weights(positive: Floats, negative: Floats) -> Floats:
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.preprocessing import StandardScaler
-
     inputs, labels = np.concatenate([positive, negative]), [1] * len(positive) + [0] * len(negative)
-    scaler = StandardScaler().fit(inputs)
+    classifier = linear_classifier()
     with warnings.catch_warnings(action="ignore"):
-        regression = LogisticRegression(C=0.1, class_weight="balanced", max_iter=2000).fit(
-            scaler.transform(inputs), labels
-        )
+        scaler, regression = classifier.fit(inputs, labels)
     weights: Floats = regression.coef_[0] / scaler.scale_
     return weights

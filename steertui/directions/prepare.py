@@ -67,13 +67,18 @@ def _owns_fader(model: Model, concept: Concept) -> bool:
 
 def from_file(model: Model, name: str, path: Path) -> StoredDirection:
     stored = store.read(path)
+    check_model(model, stored, path)
+    return replace(stored, provenance=structs.replace(stored.provenance, name=name))
+
+
+def check_model(model: Model, stored: StoredDirection, path: Path) -> None:
+    """Refuse a direction that was made for another model. `path` is its file, for the message."""
     source, here = stored.provenance.setup, model.setup
     if source.revision != here.revision or stored.by_layer.vectors.shape != (model.layer_count, model.hidden_size):
         raise UserError(
             f"{path} is a direction for another model: {short_name(source.model)} (revision {source.revision[:12]}), "
             f"not {short_name(here.model)} (revision {here.revision[:12]}). Build its concept on this model."
         )
-    return replace(stored, provenance=structs.replace(stored.provenance, name=name))
 
 
 def for_goal(model: Model, concept: Concept) -> Job[StoredDirection]:

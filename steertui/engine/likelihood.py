@@ -25,7 +25,7 @@ def answer_tokens(model: Model, options: Options, answer: str) -> Tokens:
     return model.chat.encode(answer if joins else f" {answer}")
 
 
-class Scorer:
+class AnswerScorer:
     """Scores the answers to one prompt after another. The start that all of `prompts` share is read once."""
 
     def __init__(self, model: Model, options: Options, prompts: Sequence[Tokens]) -> None:

@@ -27,12 +27,10 @@ class Schedule:
     start: SteeringState
     moves: Mapping[int, Mapping[str, Setting]]
 
-    def settings(self) -> list[Setting]:
-        return [setting for move in (self.start.settings, *self.moves.values()) for setting in move.values()]
-
     @property
     def needs_shadow(self) -> bool:
-        return any(setting.varies for setting in self.settings())
+        moves = (self.start.settings, *self.moves.values())
+        return any(setting.varies for move in moves for setting in move.values())
 
 
 def batches(model: Model, planned: Sequence[ReplyStarted], schedule: Schedule) -> Iterator[list[ReplyStarted]]:

@@ -60,9 +60,11 @@ class Reply:
         return self.schedule[at - 1][1] if at else SteeringState()
 
     def active_at(self, index: int, lane: int = STEERED) -> dict[str, Setting]:
-        """Give the faders that pushed this token. In scope `generated`, nothing pushes the first."""
+        """Give the faders that pushed this token. Only a push on the prompt reaches the first, and with `positions`
+        there is no other push."""
         options = self.started.options
-        if options.positions if index else not options.pushes_prompt:
+        pushed = options.pushes_prompt if index == 0 else not options.positions
+        if not pushed:
             return {}
         active = self.started.state_for(lane, self.state_at(index)).active()
         return {

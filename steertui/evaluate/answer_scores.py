@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job, subjob
-from steertui.engine.likelihood import Scorer, answer_tokens
+from steertui.engine.likelihood import AnswerScorer, answer_tokens
 from steertui.engine.options import Options
 from steertui.engine.prompts import prompt_of
 from steertui.model.model import Model
@@ -24,7 +24,7 @@ def score_answers(
     steered = pushes.steered(state)
     lanes = [steered, pushes.control(state, options.seed, steered), {}]
     encoded = [prompt_of(model.chat, options, prompt) for prompt in prompts]
-    scorer, records = Scorer(model, options, encoded), []
+    scorer, records = AnswerScorer(model, options, encoded), []
     for number, (ids, own_answers) in enumerate(zip(encoded, answers, strict=True)):
         job = scorer.score(ids, [answer_tokens(model, options, answer) for answer in own_answers], [lanes])
         scores = yield from subjob(job, number / len(prompts), (number + 1) / len(prompts))

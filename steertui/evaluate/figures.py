@@ -13,11 +13,12 @@ from steertui.evaluate.confirm import Confirmation
 from steertui.evaluate.runs import Tuning
 from steertui.scoring.statistics import Estimate
 
+STEERED_COLOUR, PLAIN_COLOUR = "#2b5fd9", "#1e2230"
 _STYLES = {
-    "steered": ("#2b5fd9", "o"),
-    "probe": ("#2b5fd9", "o"),
+    "steered": (STEERED_COLOUR, "o"),
+    "probe": (STEERED_COLOUR, "o"),
     "control": ("#8b93a7", "s"),
-    "plain": ("#1e2230", "^"),
+    "plain": (PLAIN_COLOUR, "^"),
     "asked": ("#a35c00", "D"),
 }
 
@@ -62,12 +63,16 @@ def curve(axes: Axes, lane: str, places: Sequence[float], scores: Sequence[Estim
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def legend(figure: Figure, axes: Axes) -> None:
+def legend(figure: Figure, axes: Axes, columns: int = 2) -> None:
     """Put the legend above the panels, where it hides no curve."""
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=columns, frameon=False)
 
 
 def save(figure: Figure, path: Path) -> None:
+    files.export(path, png(figure))
+
+
+def png(figure: Figure) -> bytes:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=110)
-    files.export(path, image.getvalue())
+    return image.getvalue()

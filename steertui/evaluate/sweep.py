@@ -17,7 +17,7 @@ from steertui.directions.contrast_files import Tree
 from steertui.directions.prompt_sets import gist
 from steertui.directions.stored_direction import StoredDirection
 from steertui.directions.trial import Trial
-from steertui.engine.likelihood import Scorer, answer_tokens
+from steertui.engine.likelihood import AnswerScorer, answer_tokens
 from steertui.engine.options import Options
 from steertui.engine.prompts import prompt_of
 from steertui.model.model import Model
@@ -116,7 +116,7 @@ def sweep(
     prompts = [
         prompt_of(model.chat, options.changed(system=pair.system or None), pair.prompt, pair.history) for pair in pairs
     ]
-    scorer, scores = Scorer(model, options, prompts), []
+    scorer, scores = AnswerScorer(model, options, prompts), []
     total = len(pairs) + 2 * len(_NEUTRAL_TEXTS)
     for number, (pair, prompt) in enumerate(zip(pairs, prompts, strict=True)):
         answers = [answer_tokens(model, options, answer) for answer in (pair.positive, pair.negative)]
@@ -159,9 +159,9 @@ def _neutral_losses(model: Model, options: Options, pushes: Sequence[Sequence[Se
     """Read each neutral text as a reply, with all its tokens pushed. `pushes` has those for each text."""
     options = Options(scope="last", raw=options.raw)
     prompt = prompt_of(model.chat, options, _NEUTRAL_PROMPT)
-    scorer, texts = Scorer(model, options, [prompt]), [answer_tokens(model, options, text) for text in _NEUTRAL_TEXTS]
-    texts = [text[: max(1, model.context - len(prompt))] for text in texts]
-    sums = []
+    room = max(1, model.context - len(prompt))
+    texts = [answer_tokens(model, options, text)[:room] for text in _NEUTRAL_TEXTS]
+    scorer, sums = AnswerScorer(model, options, [prompt]), []
     for number, text in enumerate(texts):
         job = scorer.score(prompt, [text], pushes[number])
         sums.append((yield from subjob(job, number / len(texts), (number + 1) / len(texts)))[:, 0])

@@ -1,12 +1,11 @@
 """Show a sweep as text and as a figure."""
 
-import io
-
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from steertui.common.text import aligned, counted, signed
+from steertui.evaluate import figures
 from steertui.evaluate.sweep import Cell, Sweep
 
 _RARELY_ANSWERED = 0.01
@@ -17,9 +16,9 @@ def text(sweep: Sweep) -> str:
         ("layer", "strength", "steered", "control", "steered − control", "added loss", "the control's")
     ]
     for cell in sweep.cells:
-        figures = map(str, (cell.steered, cell.control, cell.over_control))
+        shares = map(str, (cell.steered, cell.control, cell.over_control))
         costs = (f"{loss - sweep.plain_loss:+.2f}" for loss in (cell.loss, cell.control_loss))
-        rows.append((str(cell.layer), signed(cell.strength), *figures, *costs))
+        rows.append((str(cell.layer), signed(cell.strength), *shares, *costs))
     notes = [
         f"The positive answer's share of the probability, over {counted(sweep.rows, 'row')}, with 95% intervals.",
         f"Unsteered it is {sweep.plain}, and the loss on neutral text is {sweep.plain_loss:.2f} nats a token.",
@@ -37,7 +36,7 @@ def figure(sweep: Sweep) -> bytes:
     drawing = Figure(figsize=(9.5, 3.8), layout="constrained")
     shares, costs = drawing.subplots(1, 2, width_ratios=(3, 2))
     by_layer = len({cell.layer for cell in sweep.cells}) > 1
-    lines: dict[str, tuple[object, list[Cell]]] = {"steered": ("#2b5fd9", list(sweep.cells))}
+    lines: dict[str, tuple[object, list[Cell]]] = {"steered": (figures.STEERED_COLOUR, list(sweep.cells))}
     if by_layer:
         strengths = sorted({cell.strength for cell in sweep.cells} - {0})
         lines = {}
@@ -57,13 +56,12 @@ def figure(sweep: Sweep) -> bytes:
     shares.plot([], [], ":", color="#555555", label="random control")
     _finish(shares, sweep.plain.mean, by_layer, "share of the positive answer")
     _finish(costs, sweep.plain_loss, by_layer, "loss on neutral text (nats)")
-    drawing.legend(*shares.get_legend_handles_labels(), loc="outside upper right", ncols=8, frameon=False)
-    drawing.savefig(image := io.BytesIO(), format="png", dpi=110)
-    return image.getvalue()
+    figures.legend(drawing, shares, columns=8)
+    return figures.png(drawing)
 
 
 def _finish(axes: Axes, plain: float, by_layer: bool, title: str) -> None:
-    axes.axhline(plain, color="#1e2230", linewidth=0.8, label="plain")
+    axes.axhline(plain, color=figures.PLAIN_COLOUR, linewidth=0.8, label="plain")
     axes.set(xlabel="layer" if by_layer else "strength", ylabel=title)
     axes.locator_params(axis="x", integer=by_layer)
     axes.spines[["top", "right"]].set_visible(False)

@@ -54,12 +54,8 @@ def _options_key(options: Options) -> msgspec.Raw:
     """Encode the options for a run's key. Cuts and a loop guard that are off are left out: stored keys lack them."""
     sampling = options.sampling()
     fields = msgspec.structs.asdict(options.with_sampling(sampling))
-    for name in (
-        "lanes",
-        "raw",
-        "prefill",
-        "positions",
-    ):  # A run chooses its own lanes, and a goal has none of the rest.
+    # A run chooses its own lanes, and a goal has none of the rest.
+    for name in ("lanes", "raw", "prefill", "positions"):
         del fields[name]
     for name in CUTS:
         if name not in sampling.cuts():

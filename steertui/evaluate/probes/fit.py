@@ -11,10 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job, subjob
+from steertui.directions.methods import linear_classifier
 from steertui.evaluate.probes.auroc import Numbers, Resamples
 from steertui.evaluate.probes.data import Data, Item
 from steertui.model.activations import Example, capture
@@ -96,9 +96,9 @@ def fitted(hidden: Floats, data: Data, other: Data | None, keywords: Sequence[st
     layers, probes, merits = range(hidden.shape[1]), [], []
     for layer in layers:
         inputs = hidden[train, layer]
-        chances = cross_val_predict(_classifier(), inputs, train_labels, cv=inner, method="predict_proba")[:, 1]
+        chances = cross_val_predict(linear_classifier(), inputs, train_labels, cv=inner, method="predict_proba")[:, 1]
         merits.append((round(float(roc_auc_score(train_labels, chances)), 4), -log_loss(train_labels, chances)))
-        probes.append(_classifier().fit(inputs, train_labels))
+        probes.append(linear_classifier().fit(inputs, train_labels))
         yield (layer + 1) / len(layers)
     best = max(layers, key=merits.__getitem__)
 
@@ -106,7 +106,7 @@ def fitted(hidden: Floats, data: Data, other: Data | None, keywords: Sequence[st
     # Single characters count, and each Han character is a word.
     counts = CountVectorizer(token_pattern=r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+|[^\w\s]", binary=True)
     words = make_pipeline(counts, LogisticRegression(max_iter=2000)).fit(texts[train], train_labels)
-    shuffled = [_classifier().fit(hidden[train, best], rng.permutation(train_labels)) for _ in range(SHUFFLES)]
+    shuffled = [linear_classifier().fit(hidden[train, best], rng.permutation(train_labels)) for _ in range(SHUFFLES)]
     rule: Callable[[str], int] = scorers.counter(keywords)
 
     def evaluate(rows: Any, groups: Sequence[int]) -> Evaluation:
@@ -141,10 +141,6 @@ def fitted(hidden: Floats, data: Data, other: Data | None, keywords: Sequence[st
         push=(weights / length * gap).astype(np.float32),
         boundary=float(scaler.mean_ @ weights - regression.intercept_[0]) / length,
     )
-
-
-def _classifier() -> Any:
-    return make_pipeline(StandardScaler(), LogisticRegression(C=0.1, class_weight="balanced", max_iter=2000))
 
 
 def _folds(data: Data, labels: Any, groups: Any) -> list[tuple[Any, Any]]:
