@@ -91,6 +91,28 @@ def test_a_text_may_be_cut_into_passes_and_padded(backend, close):
     assert close(logits[1], backend.batch().forward([TOKENS[1][:15]]).logits[0])
 
 
+def test_logits_at_each_position_are_those_of_transformers(any_model):
+    with torch.no_grad():
+        expected = tiny.network(any_model.setup.model)(torch.tensor(TOKENS)).logits
+    np.testing.assert_allclose(any_model.backend.batch().logits_at_each(TOKENS), expected, atol=2e-3)
+
+
+def test_logits_at_each_position_are_those_of_a_pass_that_ends_there(backend, close):
+    push = PUSH * (np.arange(20, dtype=np.float32) % 3)[:, None]  # [rows, positions, hidden size]
+    batch = backend.batch()
+    found = [
+        batch.logits_at_each([row[start:end] for row in TOKENS], {1: push[:, start:end]})
+        for start, end in ((0, 1), (1, 9), (9, 19))
+    ]
+    assert [(part.shape, part.dtype) for part in found] == [
+        ((3, count, backend.vocabulary), np.float32) for count in (1, 8, 10)
+    ]
+    found.append(batch.forward([row[19:] for row in TOKENS], {1: push[:, 19:]}).logits[:, None])
+    for end in (1, 5, 9, 19, 20):
+        expected = backend.batch().forward([row[:end] for row in TOKENS], {1: push[:, :end]}).logits
+        assert close(np.concatenate(found, axis=1)[:, end - 1], expected)
+
+
 def test_a_fork_copies_rows_and_leaves_the_batch_alone(backend, close):
     batch = backend.batch()
     batch.forward([row[:15] for row in TOKENS], logits=False)

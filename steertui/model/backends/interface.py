@@ -35,6 +35,9 @@ class Batch(Protocol):
     ) -> Output:
         """Add the same number of tokens to each row, in one forward pass. The pushes act in this pass alone."""
 
+    def logits_at_each(self, tokens: Rows, pushes: LayerPushes = NO_PUSHES) -> Floats:
+        """Add tokens as `forward` does, and give the logits after each of them: [rows, positions, vocabulary]."""
+
     def fork(self, rows: Sequence[int]) -> "Batch":
         """Make a new batch whose rows are copies of these ones."""
 

@@ -29,7 +29,7 @@ class _Pass:
     hidden: Floats  # [rows, positions, hidden size]
     positions: Tensor
     pages: Tensor
-    logits: Tensor
+    logits: Tensor  # [rows, vocabulary], or [rows × positions, vocabulary]
     program: Program
     """Each layer is a stage, and the logits are one more."""
 
@@ -68,13 +68,21 @@ class FusedBackend:
         return part
 
     def forward(
-        self, ids: Tensor, positions: Tensor, pages: Tensor, pushes: LayerPushes, capture: Collection[int], logits: bool
+        self,
+        ids: Tensor,
+        positions: Tensor,
+        pages: Tensor,
+        pushes: LayerPushes,
+        capture: Collection[int],
+        logits: bool,
+        at_each: bool = False,
     ) -> Output:
+        """With `at_each`, the logits are [rows, positions, vocabulary], and not only those of the last position."""
         if pages.shape[1] * PAGE > padded(self._context, PAGE) or int(positions.max()) >= self._context:
             raise ValueError(f"the text is longer than the context of {self._context:,} tokens")
         if not 0 <= int(ids.min()) <= int(ids.max()) < self.vocabulary:
             raise ValueError("a token is not in the model's vocabulary")
-        architecture, buffers = self._architecture, self._pass(*ids.shape)
+        architecture, buffers = self._architecture, self._pass(len(ids), ids.shape[1], at_each)
         buffers.positions.copy_(positions.flatten())
         buffers.pages[:, : pages.shape[1]] = pages
         embedded = self.weights.embedding.rows(ids.flatten())
@@ -98,18 +106,18 @@ class FusedBackend:
         scores = buffers.logits.numpy() / np.float32(architecture.logit_divisor)
         if cap := architecture.logit_cap:
             torch.from_numpy(scores).div_(cap).tanh_().mul_(cap)
-        return Output(scores, captured)
+        return Output(scores.reshape(*ids.shape, -1) if at_each else scores, captured)
 
-    def _pass(self, rows: int, count: int) -> _Pass:
+    def _pass(self, rows: int, count: int, at_each: bool) -> _Pass:
         """Give a pass of `count` tokens per row. Only those of one token are kept: they recur, and are small."""
         if count > 1:
-            return self._build_pass(rows, count)
+            return self._build_pass(rows, count, at_each)
         self._passes[rows] = self._passes.pop(rows) if rows in self._passes else self._build_pass(rows, 1)
         if len(self._passes) > _PASSES_KEPT:
             del self._passes[next(iter(self._passes))]
         return self._passes[rows]
 
-    def _build_pass(self, rows: int, count: int) -> _Pass:
+    def _build_pass(self, rows: int, count: int, at_each: bool = False) -> _Pass:
         arch, epsilon = self._architecture, self._architecture.epsilon
         tokens = rows * count
         hidden, branch, normed = (activations(tokens, arch.hidden_size) for _ in range(3))
@@ -117,7 +125,8 @@ class FusedBackend:
         queries = activations(tokens, arch.heads * padded(arch.head_dim, TILE))
         mixed = activations(tokens, arch.heads * arch.head_dim)
         gate_up, gated = activations(tokens, 2 * arch.intermediate_size), activations(tokens, arch.intermediate_size)
-        last, logits = activations(rows, arch.hidden_size), activations(rows, arch.vocabulary)
+        scored = hidden if at_each else hidden[count - 1 :: count]
+        last, logits = activations(len(scored), arch.hidden_size), activations(len(scored), arch.vocabulary)
         positions = blank((tokens,), torch.int64)
         pages = blank((rows, padded(self._context, PAGE) // PAGE), torch.int64)
 
@@ -140,7 +149,7 @@ class FusedBackend:
                 *add_to_hidden(gated, block.down, block.after_mlp),
             ]
             stages.append(stage)
-        final_norm = Norm(hidden[count - 1 :: count], self.weights.norm, epsilon, last)
+        final_norm = Norm(scored, self.weights.norm, epsilon, last)
         stages.append([final_norm, Project(last, self.weights.head, logits)])
         by_row = hidden.view(rows, count, -1)[..., : arch.hidden_size].numpy()
         return _Pass(by_row, positions, pages, logits[:, : arch.vocabulary], Program(stages))
@@ -158,6 +167,14 @@ class PagedBatch:
     def forward(
         self, tokens: Rows, pushes: LayerPushes = NO_PUSHES, capture: Collection[int] = (), logits: bool = True
     ) -> Output:
+        return self._backend.forward(*self._add(tokens), pushes, capture, logits)
+
+    @torch.inference_mode()
+    def logits_at_each(self, tokens: Rows, pushes: LayerPushes = NO_PUSHES) -> Floats:
+        return self._backend.forward(*self._add(tokens), pushes, (), logits=True, at_each=True).logits
+
+    def _add(self, tokens: Rows) -> tuple[Tensor, Tensor, Tensor]:
+        """Make room for these tokens. Give their ids, their positions, and the addresses of each row's pages."""
         if not self._lengths:
             self._lengths, self._filler, self._pages = [0] * len(tokens), [0] * len(tokens), [[] for _ in tokens]
         count = len(tokens[0])
@@ -172,9 +189,7 @@ class PagedBatch:
             while len(pages) * PAGE < length:
                 pages.append(self._backend.new_page())
             row[: len(pages)] = [page.data_ptr() for page in pages]
-        return self._backend.forward(
-            torch.tensor(tokens), torch.from_numpy(positions), torch.from_numpy(addresses), pushes, capture, logits
-        )
+        return torch.tensor(tokens), torch.from_numpy(positions), torch.from_numpy(addresses)
 
     def fork(self, rows: Sequence[int]) -> "PagedBatch":
         return self._copy([(row, self._lengths[row], self._filler[row]) for row in rows] if self._lengths else [])

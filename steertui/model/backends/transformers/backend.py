@@ -13,7 +13,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from steertui.common.errors import UserError
 from steertui.model import folder as folders
 from steertui.model.backends.fused.matrix_cache import MatrixCache
-from steertui.model.backends.interface import NO_PUSHES, LayerPushes, Output, Rows
+from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows
 from steertui.model.backends.transformers import architectures, gpus, push_hooks
 from steertui.model.backends.transformers.kv_cache import new_cache
 from steertui.model.local_code import module_of
@@ -70,6 +70,26 @@ class TransformersBatch:
         self, tokens: Rows, pushes: LayerPushes = NO_PUSHES, capture: Collection[int] = (), logits: bool = True
     ) -> Output:
         module, device = self._backend.module, self._backend.device
+        inputs = self._add(tokens)
+        with push_hooks.pushing(self._backend.layers, pushes, capture) as captured, _attention_kernels(device):
+            if not logits:
+                module.base_model(**inputs)
+                return Output(np.empty(0, np.float32), captured)
+            # Given a count instead of a position, Gemma 4 runs its upper layers for the last token alone.
+            last = torch.tensor([len(tokens[0]) - 1])
+            return Output(module(**inputs, logits_to_keep=last).logits[:, -1].float().cpu().numpy(), captured)
+
+    @torch.inference_mode()
+    def logits_at_each(self, tokens: Rows, pushes: LayerPushes = NO_PUSHES) -> Floats:
+        inputs = self._add(tokens)
+        with push_hooks.pushing(self._backend.layers, pushes, ()), _attention_kernels(self._backend.device):
+            each = torch.arange(len(tokens[0]))
+            logits: Floats = self._backend.module(**inputs, logits_to_keep=each).logits.float().cpu().numpy()
+        return logits
+
+    def _add(self, tokens: Rows) -> dict[str, Any]:
+        """Count these tokens into the rows, and give the model's inputs for them."""
+        device = self._backend.device
         ids = torch.tensor(tokens, device=device)  # [rows, positions]
         start = self._length
         self._length += ids.shape[1]
@@ -77,13 +97,7 @@ class TransformersBatch:
         if self._padding is not None:
             positions = torch.arange(self._length, device=device) - self._padding[:, None]
             inputs |= {"attention_mask": positions >= 0, "position_ids": positions[:, start:].clamp(min=0)}
-        with push_hooks.pushing(self._backend.layers, pushes, capture) as captured, _attention_kernels(device):
-            if not logits:
-                module.base_model(**inputs)
-                return Output(np.empty(0, np.float32), captured)
-            # Given a count instead of a position, Gemma 4 runs its upper layers for the last token alone.
-            last = torch.tensor([ids.shape[1] - 1])
-            return Output(module(**inputs, logits_to_keep=last).logits[:, -1].float().cpu().numpy(), captured)
+        return inputs
 
     @torch.inference_mode()
     def fork(self, rows: Sequence[int]) -> "TransformersBatch":
