@@ -11,7 +11,7 @@ from steertui.common.errors import UserError
 from steertui.common.text import as_cell, counted, fenced, one_line, printable, signed
 from steertui.engine.lanes import STEERED
 from steertui.engine.transcript import Reply, Transcript, describe
-from steertui.sessions import reader, tint
+from steertui.sessions import markdown_html, reader, tint
 from steertui.steering.state import Setting
 
 _STYLE = """
@@ -19,12 +19,17 @@ _STYLE = """
 body { max-width: 84rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin: 2.5rem 0 0 } h3 { margin: 0 0 .4rem; font-size: .95rem }
 .text { white-space: pre-wrap; overflow-wrap: anywhere }
-.note, .thinking { opacity: .7; font-size: .9rem; margin: .2rem 0 } .thinking { font-style: italic }
+.note { opacity: .7; font-size: .9rem; margin: .2rem 0 }
 .message { border-left: 3px solid #8886; padding-left: .8rem; margin: .8rem 0; font-weight: 600 }
-.lanes { display: grid; gap: .8rem; grid-template-columns: repeat(auto-fit, minmax(17rem, 1fr)) }
-.lanes.sweep { grid-template-columns: 1fr 1fr }
+.lanes { display: grid; gap: .8rem; grid-template-columns: repeat(auto-fit, minmax(min(17rem, 100%), 1fr)) }
+.lanes.sweep { grid-template-columns: repeat(2, minmax(0, 1fr)) }
 section { border: 1px solid #8885; border-radius: .5rem; padding: .8rem }
-span[title] { border-bottom: 1px dotted }
+span[title] { border-bottom: 1px dotted; cursor: pointer }
+/* A touch screen shows no title. This bar does, and it lies inside the window wherever the text is. */
+span[title]:hover::after {
+  content: "Pushed by " attr(title); position: fixed; inset: auto 0 0; padding: .6rem 1rem; pointer-events: none;
+  background: CanvasText; color: Canvas; font: 1rem/1.4 system-ui, sans-serif; text-align: center; white-space: normal;
+}
 """
 
 
@@ -68,9 +73,9 @@ def page(transcript: Transcript) -> str:
         '<!doctype html><html lang="en"><meta charset="utf-8"><title>steertui session</title>',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">",
-        f"<style>{_STYLE}</style><h1>steertui session</h1>",
-        '<p class="note">Tinted text was written under a push; point at it for the strengths. The random control '
-        "got a random push of the same size at the same tokens. The plain lane got none.</p>",
+        f"<style>{_STYLE}{markdown_html.STYLESHEET.read_text('utf-8')}</style><h1>steertui session</h1>",
+        '<p class="note">Tinted text was written under a push; point at it or tap it for the strengths. The random '
+        "control got a random push of the same size at the same tokens. The plain lane got none.</p>",
     ]
     for reply in transcript.replies:
         parts.append(f"<h2>{_heading(reply)}</h2>")
@@ -78,11 +83,12 @@ def page(transcript: Transcript) -> str:
         parts.append(f'<div class="message text">{_html(reply.started.message)}</div>')
         parts.append('<div class="lanes sweep">' if reply.started.sweep else '<div class="lanes">')
         for lane in range(len(reply.ids)):
-            thinking, answer = (_tinted(reply, lane, part) for part in reply.parts(reply.text(lane), lane))
-            parts.append(f"<section><h3>{_lane_title(reply, lane)}</h3>")
+            text, spans = reply.text(lane), _tints(reply, lane)
+            thinking, answer = (markdown_html.render(text, spans, part) for part in reply.parts(text, lane))
+            parts.append(f'<section class="markdown"><h3>{_lane_title(reply, lane)}</h3>')
             if thinking:
-                parts.append(f'<div class="thinking text">{thinking}</div>')
-            parts.append(f'<div class="text">{answer}</div></section>')
+                parts.append(f'<div class="thinking">{thinking}</div>')
+            parts.append(f"{answer}</section>")
         parts.append("</div>")
     return "\n".join(parts) + "\n</html>\n"
 
@@ -93,7 +99,8 @@ def fragment(reply: Reply) -> str:
     text = "white-space:pre-wrap;overflow-wrap:anywhere"
     lanes = []
     for lane in range(len(reply.ids)):
-        thinking, answer = (_tinted(reply, lane, part) for part in reply.parts(reply.text(lane), lane))
+        whole, spans = reply.text(lane), _tints(reply, lane)
+        thinking, answer = (markdown_html.plain(whole[part], spans, part.start) for part in reply.parts(whole, lane))
         thought = f'<div style="{text};opacity:.7;font-style:italic">{thinking}</div>' if thinking else ""
         start = f"<b>{_html(reply.started.options.prefill)}</b>"
         lanes.append(
@@ -187,15 +194,11 @@ def _html(text: str) -> str:
     return escape(printable(text))
 
 
-def _tinted(reply: Reply, lane: int, part: slice) -> str:
-    pieces, offset = [], 0
-    for start, end in tint.runs(reply, lane, len(reply.tokens)):
-        run = "".join(reply.texts[lane][start:end])
-        text = _html(run[max(0, part.start - offset) : max(0, part.stop - offset)])
-        offset += len(run)
-        if text and (shade := tint.tint(reply, lane, start)):
-            colour, opacity = shade
-            title = _html(_strengths(reply.active_at(start, lane)))
-            text = f'<span style="background:{colour}{round(255 * opacity):02x}" title="{title}">{text}</span>'
-        pieces.append(text)
-    return "".join(pieces)
+def _tints(reply: Reply, lane: int) -> list[markdown_html.Span]:
+    spans, offset = [], 0
+    for first, last in tint.runs(reply, lane, len(reply.tokens)):
+        start, offset = offset, offset + sum(map(len, reply.texts[lane][first:last]))
+        if offset > start and (shade := tint.tint(reply, lane, first)):
+            title = _html(_strengths(reply.active_at(first, lane)))
+            spans.append(markdown_html.Span(start, offset, f' style="background:{tint.css(shade)}" title="{title}"'))
+    return spans

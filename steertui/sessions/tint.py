@@ -50,6 +50,11 @@ def tint(reply: Reply, lane: int, index: int) -> tuple[str, float] | None:
     return colour(name) if push == "directions" else NEUTRAL, 0.1 + 0.25 * min(1.0, share)
 
 
+def css(shade: tuple[str, float]) -> str:
+    """Write a colour and its opacity as #rrggbbaa."""
+    return f"{shade[0]}{round(255 * shade[1]):02x}"
+
+
 def runs(reply: Reply, lane: int, count: int) -> list[tuple[int, int]]:
     """Split the first `count` tokens of a lane into runs, wherever their tint may change."""
     count = min(count, len(reply.ids[lane]))

@@ -40,21 +40,11 @@ def test_the_page_has_all_lanes_and_tints_and_no_markup_from_the_text(exported):
     parser = HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, attrs: tags.append((tag, dict(attrs))), text.append
     parser.feed(exported("html"))
-    assert {tag for tag, _ in tags} <= {
-        "html",
-        "meta",
-        "title",
-        "style",
-        "h1",
-        "h2",
-        "h3",
-        "p",
-        "div",
-        "section",
-        "span",
-    }
+    own = {"html", "meta", "title", "style", "h1", "h2", "h3", "p", "div", "section", "span"}
+    assert {tag for tag, _ in tags} == own | {"pre", "code"}
     assert [attrs["title"] for tag, attrs in tags if tag == "span"] == ["a +1.5"] * 2
-    assert "".join(text).count("".join(NASTY).replace("\x1b", "␛")) == 4
+    assert "".join(text).count("=cmd()<script>alert(1)</script>") == 4
+    assert "".join(text).count("# title ![x](http://a/b)␛[2J @SUM(A1)-1+1") == 4
 
 
 def test_the_csv_has_a_row_per_token_and_no_formula(exported):
