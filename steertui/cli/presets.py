@@ -5,11 +5,12 @@ from typing import Annotated, TypeAlias
 from cyclopts import App, Parameter
 
 from steertui.cli import flags
+from steertui.cli.control import move_faders
 from steertui.common.errors import UserError
 from steertui.common.text import aligned, printable
 from steertui.directions import concept_files
 from steertui.model.catalog import short_name
-from steertui.steering import control_file, presets
+from steertui.steering import presets
 
 app = App(name="presets", help="Keep the faders' settings under a name, and recall them.")
 
@@ -47,7 +48,7 @@ def use(name: Name, /, *, file: flags.ControlFile = None) -> None:
         name: The preset.
     """
     faders = presets.find(name).checked(concept_files.fader_names()).faders
-    control_file.write(file or control_file.default_path(), faders, zero_others=True)
+    move_faders(file, faders, zero_others=True)
 
 
 @app.command

@@ -2,11 +2,11 @@
 
 import threading
 from collections.abc import Callable, Collection
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from steertui.common.errors import UserError, cannot_write, explain
-from steertui.steering import control_file
+from steertui.steering import control_file, listeners
 from steertui.steering.state import Setting, Steering
 
 
@@ -20,6 +20,7 @@ class ControlWatcher:
         self._known = known
         self._warn = warn
         self._stop = threading.Event()
+        self._closing_steps = ExitStack()
         self._thread = threading.Thread(target=self._watch, name="steertui-control", daemon=True)
         self._last: dict[str, Setting] = {}
         if not path:
@@ -37,10 +38,12 @@ class ControlWatcher:
                 self._last = control_file.parse(self._path, control_file.read_text(self._path))
 
     def start(self) -> None:
+        self._closing_steps.enter_context(listeners.listening(self._path))
         self._thread.start()
 
     def close(self) -> None:
         self._stop.set()
+        self._closing_steps.close()
         if self._thread.is_alive():
             self._thread.join(1)
 
@@ -63,6 +66,7 @@ class ControlWatcher:
             for _ in wakeups:
                 self._apply_if_changed()
         except (OSError, RuntimeError) as error:
+            self._closing_steps.close()
             self._warn(f"The control file is no longer watched. {explain(error)}")
 
     def _apply_if_changed(self) -> None:

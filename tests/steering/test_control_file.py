@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from contextlib import closing, contextmanager
 
 import pytest
@@ -97,3 +99,36 @@ def test_set_adds_to_the_file_and_bad_input_leaves_it_alone(cli):
     for bad in ("joy=nan", "joy=inf", "jyo=1", "joy", "joy=1,5"):
         assert cli("control", "set", bad, "--file", "c.json").status == 2
     assert cli("control", "show", "--file", "c.json").json == {"joy": 2, "pirate": -1}
+
+
+@pytest.mark.parametrize("command", ["control set joy=1", "control off", "presets use calm"])
+def test_a_command_says_when_nothing_listens_to_its_file(cli, tmp_path, command):
+    def is_heard(*file):
+        result = cli(*command.split(), *file)
+        assert result.status == 0 and (not result.err or result.err.startswith("No app is listening"))
+        return not result.err
+
+    cli("presets", "save", "calm", "joy=1")
+    assert not is_heard()
+    with watching():
+        with watching():
+            assert is_heard() and not is_heard("--file", "c[1].json")
+        assert is_heard()
+    with watching(tmp_path / "c[1].json"):
+        assert is_heard("--file", "c[1].json") and not is_heard()
+    assert not list(tmp_path.rglob("*listener*"))
+
+
+def test_an_app_that_was_killed_no_longer_listens(cli, tmp_path):
+    script = """
+from pathlib import Path
+from steertui.steering.listeners import listening
+with listening(Path("c.json").resolve()):
+    input("listening\\n")
+"""
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline() == b"listening\n"
+        assert cli("control", "off", "--file", "c.json").err == ""
+        process.kill()
+    assert "--control c.json" in cli("control", "off", "--file", "c.json").err
+    assert not list(tmp_path.glob(".*listener*"))
