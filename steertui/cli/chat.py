@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from steertui.ui.launch import Launch
     from steertui.web.server import Server
 
+_PACE_HELP = "The most tokens a second for your replies. 6 is reading speed, and 0 is full speed."
+
 
 def chat(
     *,
@@ -25,6 +27,7 @@ def chat(
     serve: Annotated[bool, Parameter(help="Serve the visitor's page too, with this app as its desk.")] = False,
     host: flags.Host = flags.HOST,
     port: flags.Port = flags.PORT,
+    pace: Annotated[float | None, Parameter(help=_PACE_HELP)] = None,
     generation: flags.GenerationFlags = flags.USUAL,
     loading: flags.LoadFlags = flags.AUTO,
 ) -> int:
@@ -32,7 +35,8 @@ def chat(
     from steertui.ui.launch import Launch
 
     load_options = loading.of(model)
-    launch = Launch(load_options, generation.options(), flags.extra_faders(direction), control, sae=sae, labels=labels)
+    extra = flags.extra_faders(direction)
+    launch = Launch(load_options, generation.options(), extra, control, sae=sae, labels=labels, pace=pace)
     if not serve:
         if (host, port) != (flags.HOST, flags.PORT):
             raise UserError("--host and --port go with --serve.")
@@ -40,7 +44,7 @@ def chat(
     from steertui.web.server import Server
 
     with closing(Server(host, port)) as server:
-        return open_app(replace(launch, links=server.links()), server)
+        return open_app(replace(launch, links=server.links(), visitors_link=f"{server.addresses[0]}/"), server)
 
 
 def open_app(launch: "Launch", server: "Server | None" = None) -> int:

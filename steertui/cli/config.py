@@ -34,6 +34,7 @@ _TEMPLATE = """\
 # loop_guard: 1.15
 # lanes: steered, control, plain, asked
 
+# pace: 0  # The most tokens a second in the app. 6 is reading speed, and 0 is full speed.
 # theme: auto  # dark, light or terminal
 
 # A command takes one key, or a list of keys.

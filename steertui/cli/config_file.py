@@ -10,6 +10,7 @@ from steertui.common.errors import UserError
 from steertui.engine.options import DEFAULTS, Options, Scope
 from steertui.inputs.yaml_file import AnyCase, read_yaml
 from steertui.model.setup import Dtype, Quantize
+from steertui.runtime.pace import checked_rate
 
 
 def _split_keys(typed: object) -> object:
@@ -47,6 +48,7 @@ class Config(BaseModel):
     repetition_penalty: float | None = None
     loop_guard: float | None = None
     lanes: Annotated[str, BeforeValidator(_joined)] | None = None
+    pace: float | None = None
     theme: Annotated[Literal["auto", "dark", "light", "terminal"], AnyCase] = "auto"
     keys: Annotated[dict[str, _Keys], BeforeValidator(lambda typed: typed or {})] = {}
 
@@ -59,6 +61,7 @@ def read() -> Config:
     config = read_yaml(paths.config(), Config, may_be_empty=True)
     try:
         DEFAULTS.changed(**config.model_dump(include=set(Options.__struct_fields__)))
+        checked_rate(config.pace or 0)
     except UserError as error:
         raise UserError(f"{paths.config()}: {error}") from None
     return config

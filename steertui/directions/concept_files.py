@@ -51,5 +51,9 @@ def remember(name: str) -> None:
     files.replace(paths.home() / "names" / name, b"")
 
 
+def forget(name: str) -> None:
+    (paths.home() / "names" / name).unlink(missing_ok=True)
+
+
 def fader_names() -> set[str]:
     return {*available(), *(path.name for path in (paths.home() / "names").glob("[!.]*"))}

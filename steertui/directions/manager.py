@@ -79,6 +79,19 @@ class DirectionManager:
         self._accept(stored)
         return self._take_newest(concept.name)
 
+    def remove(self, name: str) -> None:
+        """Take a fader away, and drop any work on it."""
+
+        def without(state: SteeringState) -> SteeringState:
+            others = {other: direction for other, direction in state.directions.items() if other != name}
+            return SteeringState(state.with_settings({name: Setting()}).settings, others)
+
+        self._forget(name)
+        for by_name in (self._concepts, self._held, self._stored, self._asked_for):
+            by_name.pop(name, None)
+        self._failed.discard(name)
+        self._steering.update(without)
+
     def ask_for(self, name: str) -> None:
         self._asked_for[name] = None
 

@@ -9,6 +9,7 @@ from steertui.engine.options import Options
 from steertui.engine.requests import MessageRequest, Request
 from steertui.runtime import service_events as events
 from steertui.runtime.feature_search import FeatureSearch
+from steertui.runtime.pace import Pace
 from steertui.runtime.runtime import Runtime
 from steertui.runtime.service_events import Listener, ServiceEvent
 from steertui.runtime.topic_check import check_topic
@@ -19,7 +20,15 @@ from steertui.steering.state import Setting, SteeringState
 
 
 class Scheduler:
-    def __init__(self, runtime: Runtime, queue: RequestQueue, options: Callable[[], Options], emit: Listener) -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        queue: RequestQueue,
+        options: Callable[[], Options],
+        emit: Listener,
+        pace: Pace | None = None,
+    ) -> None:
+        self._pace = pace or Pace()
         self.runtime, self._queue, self._emit = runtime, queue, emit
         self._handler = VisitorHandler(runtime, queue, options, emit)
         self._feature_search = FeatureSearch(runtime)
@@ -34,6 +43,10 @@ class Scheduler:
             return self._step_most_urgent(selected)
         finally:
             self.runtime.directions.report_if_paused()
+
+    def seconds_to_rest(self) -> float | None:
+        """After a step that found nothing to do, give the time until a paced reply's next token, if one is to come."""
+        return self._pace.seconds_to_wait() if self._held_back else None
 
     def start(self, request: Request, sent: SteeringState) -> None:
         if isinstance(request, MessageRequest) and request.sweep:
@@ -89,24 +102,52 @@ class Scheduler:
         self._handler.close(Rejected("The chat was interrupted. Please send it again in a moment."))
         self.runtime.conversation.close()
 
+    @property
+    def _generating(self) -> bool:
+        conversation = self.runtime.conversation
+        return conversation.busy and conversation.transcript.replies[-1].generating
+
+    @property
+    def _held_back(self) -> bool:
+        """Whether the presenter's reply is paused or paced. A sweep never is, since no fader can act on it."""
+        replies = self.runtime.conversation.transcript.replies
+        return self._pace.limited and self._generating and not replies[-1].started.sweep
+
     def _step_most_urgent(self, selected: Sequence[str]) -> bool:
-        """A reply is generated to its end. Then come the presenter, the visitors, side lanes, and background jobs."""
+        """A reply is generated to its end. Then come the presenter, the visitors, side lanes, and background jobs.
+
+        A reply that is held back comes after the visitors, so that they never wait for it.
+        """
         conversation = self.runtime.conversation
         if self._handler.answering:
             return self._handler.step()
-        if conversation.busy and conversation.transcript.replies[-1].generating:
+        if self._generating and not self._held_back:
             self._handler.close_session()
         elif self._query:
             if self._advance(*self._query) is None:
                 self._query = None
             return True
-        elif self._queue.has_next and conversation.busy:
+        elif self._queue.has_next and conversation.busy and not self._generating:
             self.stop()
             return True
         elif self._handler.step():
             return True
         if not conversation.busy:
             return self._step_background(selected)
+        if not self._held_back:
+            self._step_reply()
+        elif permit := self._pace.permit():
+            tokens = conversation.transcript.replies[-1].tokens
+            before = len(tokens)
+            self._step_reply()
+            if len(tokens) > before:
+                self._pace.count_token(permit)
+        else:  # A background step between two paced tokens would make them stutter.
+            return self._pace.paused and self._step_background(selected)
+        return True
+
+    def _step_reply(self) -> None:
+        conversation = self.runtime.conversation
         try:
             if (share := self.runtime.step()) is not None:
                 self._emit(events.Progressed("Reading", share))
@@ -115,7 +156,6 @@ class Scheduler:
                 self.report_logged()
         if not conversation.busy:
             self._topic_check = check_topic(conversation.transcript.replies[-1])
-        return True
 
     def _step_background(self, selected: Sequence[str]) -> bool:
         manager = self.runtime.directions

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from steertui.common.errors import explain
+from steertui.common.errors import UserError, explain
 from steertui.directions import concept_files
 from steertui.directions.status import BuildStatus
 from steertui.engine.options import Options
@@ -16,12 +16,13 @@ from steertui.engine.requests import Request
 from steertui.engine.transcript import Transcript
 from steertui.model.setup import LoadOptions, Setup
 from steertui.runtime import service_events as events
+from steertui.runtime.pace import Pace
 from steertui.runtime.service_events import Listener, ServiceEvent
 from steertui.runtime.visitors.queue import RequestQueue
 from steertui.runtime.worker import Worker
 from steertui.sessions import reader
 from steertui.sessions.writer import LogError
-from steertui.steering import presets
+from steertui.steering import fader_order, presets
 from steertui.steering.state import Steering, SteeringState
 
 if TYPE_CHECKING:
@@ -39,8 +40,8 @@ class Service:
     def __init__(self, listener: Listener, extra: Mapping[str, Path | None], options: Options) -> None:
         """`listener` is called from other threads. `extra` holds the faders that `--direction` names."""
         self._listener = listener
-        self._extra = extra
-        self._worker = Worker(lambda: bool(self._scheduler and self._scheduler.step(self._selected)), self._failed)
+        self._extra = dict(extra)
+        self._worker = Worker(self._step, self._failed)
         self._wanted: LoadOptions | None = None
         self._scheduler: Scheduler | None = None
         self._imports_folder: Path | None = None
@@ -49,6 +50,8 @@ class Service:
         # Every front end shares the rest.
         self.steering = Steering(changed=self._worker.wake)
         self.visitor_queue = RequestQueue(self._worker.wake)
+        self.pace = Pace(self._worker.wake)
+        """It holds back the replies of `request_reply`, and never a visitor's."""
         self.options = options
         self.setup: Setup | None = None
         self.statuses: dict[str, BuildStatus] = {}
@@ -100,8 +103,36 @@ class Service:
         """Add a fader whose examples the model has yet to write."""
         self._submit(lambda scheduler: scheduler.runtime.directions.describe(description), events.Failed(_NO_MODEL))
 
+    def rename_fader(self, old: str, new: str) -> None:
+        def task() -> None:
+            from steertui.directions import fader_files
+
+            presets.read()  # If they can't follow the new name, nothing is renamed.
+            fader_files.rename(old, new)
+            presets.rename_fader(old, new)
+            self._remove_fader(events.FaderRemoved(old, new))
+
+        self._worker.submit(task)
+
+    def delete_fader(self, name: str) -> None:
+        def task() -> None:
+            from steertui.directions import fader_files
+
+            fader_files.delete(name)
+            self._remove_fader(events.FaderRemoved(name))
+
+        self._worker.submit(task)
+
+    def check_removable(self, name: str) -> None:
+        """Refuse a fader that can't be renamed or deleted now."""
+        if self._extra.get(name):
+            raise UserError(f"{name} comes from --direction, and lasts only for this run.")
+        if name in fader_order.in_use(self.steering.state):
+            raise UserError(f"{name} is in use. Set it to 0 first.")
+
     def request_reply(self, request: Request) -> None:
         sent = self.steering.state
+        self.pace.pause(False)
 
         def task(scheduler: "Scheduler") -> None:
             try:
@@ -155,6 +186,21 @@ class Service:
         self._worker.submit(self._unload)
         self._worker.close(timeout)
 
+    def _remove_fader(self, event: events.FaderRemoved) -> None:
+        self._extra = {name: path for name, path in self._extra.items() if name != event.name}
+        self.statuses.pop(event.name, None)
+        if self._scheduler:
+            directions = self._scheduler.runtime.directions
+            directions.remove(event.name)
+            for name in {event.name, event.new_name} & set(self.names()):  # A shipped concept may have the old name.
+                directions.include(name)
+        self._emit(event)
+
+    def _step(self) -> float | None:
+        if not self._scheduler:
+            return None
+        return 0.0 if self._scheduler.step(self._selected) else self._scheduler.seconds_to_rest()
+
     def _submit(self, task: Callable[["Scheduler"], None], without_model: ServiceEvent | None = None) -> None:
         def run() -> None:
             if self._scheduler:
@@ -197,7 +243,7 @@ class Service:
             self._unload()
             gc.collect()
         try:
-            report("Starting PyTorch", None)
+            report("Starting", None)
             from steertui.directions import store
             from steertui.runtime.runtime import Runtime
             from steertui.runtime.scheduler import Scheduler
@@ -213,7 +259,7 @@ class Service:
                 self._emit(events.LoadFailed(explain(error)))
             return
         runtime = Runtime(model, self.steering, self._emit, self._emit, hurry=True)
-        self._scheduler = Scheduler(runtime, self.visitor_queue, lambda: self.options, self._emit)
+        self._scheduler = Scheduler(runtime, self.visitor_queue, lambda: self.options, self._emit, self.pace)
         self._imports_folder = store.imports_folder(model.setup)
         # A full collection over torch's million objects would stall the screen for a quarter of a second.
         gc.freeze()

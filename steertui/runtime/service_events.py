@@ -107,6 +107,14 @@ class TopicChecked:
 
 
 @dataclass(frozen=True)
+class FaderRemoved:
+    """A fader has been deleted, or renamed."""
+
+    name: str
+    new_name: str = ""
+
+
+@dataclass(frozen=True)
 class Confirming:
     name: str
     share: float
@@ -155,6 +163,6 @@ class FeaturesFound:
 
 _AboutModel: TypeAlias = ModelsSurveyed | Progressed | ModelLoaded | LoadFailed
 _AboutSession: TypeAlias = SessionSwitched | SessionLogged | VisitorArrived | VisitorEvent | RequestRefused
-_AboutFaders: TypeAlias = BuildStatus | Confirming | Confirmed | CardMade | FeaturesFound
+_AboutFaders: TypeAlias = BuildStatus | FaderRemoved | Confirming | Confirmed | CardMade | FeaturesFound
 ServiceEvent: TypeAlias = Event | _AboutModel | _AboutSession | _AboutFaders | TopicChecked | Failed
 Listener: TypeAlias = Callable[[ServiceEvent], None]

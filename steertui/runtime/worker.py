@@ -6,9 +6,10 @@ from collections.abc import Callable
 
 
 class Worker:
-    """A thread that runs submitted tasks in order. Between them it calls `step` for as long as that finds work."""
+    """A thread that runs submitted tasks in order, and calls `step` between them."""
 
-    def __init__(self, step: Callable[[], bool], failed: Callable[[Exception], None]) -> None:
+    def __init__(self, step: Callable[[], float | None], failed: Callable[[Exception], None]) -> None:
+        """`step` gives the seconds to rest before it is called again, or None to rest until the worker is woken."""
         self._step = step
         self._failed = failed
         self._tasks: deque[Callable[[], None]] = deque()
@@ -37,8 +38,8 @@ class Worker:
             try:
                 if self._tasks:
                     self._tasks.popleft()()
-                elif not self._closing and not self._step():
-                    self._wake.wait()
+                elif not self._closing and (seconds := self._step()) != 0:
+                    self._wake.wait(seconds)
             except Exception as error:  # The thread must outlive any one job.
                 self._failed(error)
                 if not self._tasks:

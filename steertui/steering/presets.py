@@ -4,16 +4,17 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 import msgspec
+from msgspec import structs
 
-from steertui.common import files, paths
+from steertui.common import paths
 from steertui.common.errors import UserError, unknown
 from steertui.common.text import one_line
+from steertui.steering import versioned_json
 from steertui.steering.state import Setting
 
 FORMAT = 2
 """Format 2 adds the mode `ease`."""
 MOST = 200
-_MAX_BYTES = 10_000_000
 _MAX_NAME = 40
 
 
@@ -32,17 +33,17 @@ class Preset(msgspec.Struct, frozen=True):
         faders = [f"{name} {setting}{'' if setting.on else ' (muted)'}" for name, setting in self.faders.items()]
         return ", ".join(faders) or "all at 0"
 
+    def uses(self, fader: str) -> bool:
+        return any(fader in (name, setting.meter) for name, setting in self.faders.items())
+
     def checked(self, known: Collection[str]) -> "Preset":
         if lacking := [name for name in self.faders if name not in known]:
             raise UserError(f"The preset {self.name!r} sets {lacking[0]}, and there is no such direction here.")
         return self
 
 
-class _Version(msgspec.Struct):
+class _File(msgspec.Struct):
     format: int
-
-
-class _File(_Version):
     presets: list[Preset]
 
 
@@ -52,15 +53,7 @@ def path() -> Path:
 
 def read() -> list[Preset]:
     """Give the presets in the order in which they were first saved."""
-    if not path().exists():
-        return []
-    text = files.read_text(path(), _MAX_BYTES)
-    try:
-        if not 1 <= (version := msgspec.json.decode(text, type=_Version).format) <= FORMAT:
-            raise UserError(f"{path()} has format {version}, and this steertui reads up to {FORMAT}. Upgrade steertui.")
-        return msgspec.json.decode(text, type=_File).presets
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise UserError(f"{path()} is damaged ({error}). Mend it, or move it away to start again.") from None
+    return versioned_json.read(path(), _File(FORMAT, []), FORMAT).presets
 
 
 def find(name: str) -> Preset:
@@ -95,10 +88,26 @@ def delete(name: str) -> None:
     _change(lambda presets: [preset for preset in presets if not _same(preset, name)])
 
 
+def rename_fader(old: str, new: str) -> None:
+    """Follow a fader's new name in every preset, and in the rules that go by its meter."""
+
+    def in_rule(setting: Setting) -> Setting:
+        if not (setting.rule and setting.rule.condition and setting.meter == old):
+            return setting
+        condition = structs.replace(setting.rule.condition, meter=new)
+        return structs.replace(setting, rule=structs.replace(setting.rule, condition=condition))
+
+    def in_preset(preset: Preset) -> Preset:
+        faders = {new if name == old else name: in_rule(setting) for name, setting in preset.faders.items()}
+        return structs.replace(preset, faders=faders)
+
+    if any(preset.uses(old) for preset in read()):
+        _change(lambda presets: list(map(in_preset, presets)))
+
+
 def _same(preset: Preset, name: str) -> bool:
     return preset.name.casefold() == one_line(name).casefold()
 
 
 def _change(change: Callable[[list[Preset]], list[Preset]]) -> None:
-    with files.locked(path()):
-        files.replace(path(), msgspec.json.format(msgspec.json.encode(_File(FORMAT, change(read())))) + b"\n")
+    versioned_json.update(path(), _File(FORMAT, []), FORMAT, lambda file: _File(FORMAT, change(file.presets)))

@@ -11,10 +11,12 @@ from steertui.ui import keys
 
 _DEFAULT_KEYS = {command.name: tuple(command.keys.split(",")) for group in keys.GROUPS.values() for command in group}
 _WHILE_TYPING = (*keys.CHAT, *keys.PANES, *keys.DESK, *keys.APP)
+_WHILE_EMPTY = (*keys.FADERS, *keys.PACE, keys.EDIT_MESSAGE, keys.QR_CODE)
 _EDITING = ("left", "right", "up", "down", "home", "end", "delete")
 # No two commands of a group may share a key. The cursor's keys hide the faders' on purpose, so those are in two groups.
 _ACTIVE_TOGETHER = (
-    (*_WHILE_TYPING, *keys.FADERS),
+    (*_WHILE_TYPING, *_WHILE_EMPTY),
+    (*_WHILE_TYPING, *keys.RECALLED),
     (*_WHILE_TYPING, *keys.CURSOR),
     (*_WHILE_TYPING, *keys.LIST),
     (*keys.PANES, *keys.APP, *keys.REPLAY),
@@ -40,6 +42,9 @@ class Keymap:
         self.changed = {name: _checked_keys(name, typed) for name, typed in (changes or {}).items()}
         self._keys = _DEFAULT_KEYS | self.changed
         for group in _ACTIVE_TOGETHER:
+            taken = {key for command in group for key in self.changed.get(command.name, ())}
+            for name in (command.name for command in group if command.gives_way and command.name not in self.changed):
+                self._keys[name] = tuple(key for key in self._keys[name] if key not in taken)
             owners: dict[str, str] = {}
             for name in (command.name for command in group):
                 for key in self._keys[name]:
@@ -47,8 +52,8 @@ class Keymap:
                         raise UserError(f"{_label(key)} would run both `{owner}` and `{name}`. Give one another key.")
 
     def __getitem__(self, name: str) -> str:
-        """Give a command's first key, as the screen names it."""
-        return _label(self._keys[name][0])
+        """Give a command's first key, as the screen names it. One that has none left is in the command palette."""
+        return _label((self._keys[name] or self._keys["command_palette"])[0])
 
     def keys_of(self, name: str) -> list[str]:
         return [_label(key) for key in self._keys[name]]
@@ -57,8 +62,10 @@ class Keymap:
         return next((command.name for command in among if key in self._keys[command.name]), None)
 
     def hint(self, names: str) -> str:
-        """Give the first key of each command in a space-separated list. Arrows get no space between them."""
-        labels = [self[name] for name in names.split()]
+        """Give the first key of each command in a space-separated list, or nothing if one has no key."""
+        if not all(self._keys.get(name, name) for name in names.split()):
+            return ""
+        labels = [self[name] if name in self._keys else name for name in names.split()]
         return ("" if set(labels) <= set("←→↑↓") else " ").join(labels)
 
 
@@ -76,7 +83,8 @@ def _checked_keys(name: str, typed: Sequence[str]) -> tuple[str, ...]:
             raise UserError(f"`{name}` can't have {key}, which {_RESERVED[key]}.")
         if key == "space" and any(command.name == name for command in (*keys.FADERS, *keys.CURSOR)):
             raise UserError(f"`{name}` can't have space, which lets a message begin with a fader's key.")
-        if any(command.name == name for command in _WHILE_TYPING) and (key in _EDITING or _types_a_character(key)):
+        works_while_typing = any(command.name == name for command in (*_WHILE_TYPING, *keys.RECALLED))
+        if works_while_typing and (key in _EDITING or _types_a_character(key)):
             raise UserError(f"`{name}` works while you type, so {_label(key)} won't do. Use ctrl or a function key.")
     return parsed
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from steertui.engine.options import DEFAULTS, Options
 from steertui.model.setup import LoadOptions
+from steertui.runtime.pace import FULL_SPEED
 from steertui.sessions.reader import Session
 
 
@@ -23,3 +24,6 @@ class Launch:
     labels: Path | None = None
     links: str = ""
     """Where the visitor's page and the desk are, if they are served."""
+    visitors_link: str = ""
+    pace: float | None = FULL_SPEED
+    """The most tokens a second. With None, only a newcomer's first reply is slowed."""

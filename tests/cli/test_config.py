@@ -27,6 +27,16 @@ def test_the_file_gives_defaults_and_a_flag_wins(cli, write, folder):
     assert (options["system"], options["max_tokens"], options["seed"], options["thinking"]) == ("", 2, 3, False)
 
 
+def test_the_apps_pace_comes_from_the_flag_or_else_the_file(cli, write, monkeypatch):
+    paces = []
+    monkeypatch.setattr("steertui.cli.chat.open_app", lambda launch: paces.append(launch.pace) or 0)
+    cli("chat")
+    write("pace: 6")
+    cli("chat")
+    cli("--pace", 0)
+    assert paces == [None, 6, 0]
+
+
 def test_verifying_exporting_and_listing_ignore_the_files_model(cli, write, folder, home):
     session = cli("generate", "Hi", "--model", folder, "--set", "joy=1", "--max-tokens", 4, "--json").json["session"]
     write("model: nowhere\ndtype: bfloat16\nquantize: int4\n")
@@ -66,6 +76,7 @@ def test_every_spelling_gives_the_same(write, text):
     [
         ("seed: 1\nmodle: smol", "line 2: modle: no such key"),
         ("temperature: 0,7", "line 1: temperature: expected a number with a decimal point"),
+        ("pace: -1", "The pace is from 0.1"),
         ("max_tokens: 0", "Max tokens must be from 1"),
         ("keys:\nsweep: f10", "line 2: sweep: no such key. Check its spelling and its indentation"),
         ("keys:\n  swep: f10", "Did you mean 'sweep'"),

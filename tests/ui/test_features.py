@@ -24,7 +24,7 @@ async def test_a_feature_is_found_by_its_label_and_becomes_a_fader(running, tmp_
         await until(lambda: not isinstance(app.screen, FeaturesDialog))
         await shows(app, "▸l1f7")
         await pilot.press("slash")
-        await shows(app, "clamped")
+        await shows(app, "trait held")
         assert app.live.steering.state.active() == {"l1f7": Setting(0, mode="clamp")}
         await pilot.press("0")
         assert app.live.steering.state.active() == {}

@@ -23,9 +23,18 @@ async def test_changed_keys_run_their_commands_and_the_old_ones_do_not(running):
         assert app.return_code == 0
 
 
+async def test_a_newer_command_gives_its_key_to_one_that_the_user_has_put_there(running):
+    async with running(keymap=Keymap({"raise": ["ctrl+d"], "settings": ["ctrl+e"]})) as (app, pilot):
+        await pilot.press("ctrl+d")
+        assert values_of(app.live.steering.state.settings) == {"joy": 0.25} and "all faders" not in screen_text(app)
+        await pilot.press("ctrl+e")
+        assert isinstance(app.screen, SettingsForm)
+
+
 async def test_every_command_does_something_on_its_screen(running):
     async with running() as (app, _):
-        live = (*keys.FADERS, *keys.CHAT, *keys.PANES, *keys.CURSOR, *keys.DESK)
+        elsewhere = (keys.REPLAY, keys.LIST, keys.APP)
+        live = [it for group in keys.GROUPS.values() if group not in elsewhere for it in group]
         assert set(app.live.commands) == {it.name for it in live}
     async with running(browse=True, session=reader.read(index.find("demo"))) as (app, _):
         assert set(app.screen.commands) == {it.name for it in (*keys.REPLAY, *keys.PANES)}

@@ -195,7 +195,7 @@ async def test_one_sentence_makes_a_new_fader_which_then_eases(running, lenient,
         assert steering.state.setting("noise") == Setting(steering.state.directions["noise"].recommended, mode="ease")
         await written(app)
         await pilot.press("ctrl+t")
-        await shows(app, "eased to")
+        await shows(app, "It eases off")
 
 
 async def test_a_reply_that_a_push_took_off_its_topic_gets_a_warning(running, monkeypatch):
@@ -213,7 +213,7 @@ async def test_settings_reach_the_next_reply(running):
     async with running() as (app, pilot):
         await pilot.press("f3", *"Be.", "tab", "x", "enter")
         await shows(app, "not a whole number")
-        await pilot.press("backspace", "7", "tab", *"0.5", "tab", "tab", *"0.9")
+        await pilot.press("backspace", "7", "tab", "tab", *"0.5", "tab", "tab", *"0.9")
         await pilot.press(*["tab"] * 5, "space", "enter", "enter")
         await written(app)
         options = app.live.live_state.head.started.options
@@ -239,7 +239,7 @@ async def test_the_cursor_inspects_rewinds_and_switches_branches(running):
         assert [shared in "".join("".join(it.text for it in pane.lines).split()) for pane in panes] == [True, False]
         assert branch.ids[0][:8] == first.ids[0][:8] and branch.ids[0][8] != first.ids[0][8]
         await pilot.press("ctrl+g")
-        await shows(app, " divergence")
+        await shows(app, "divergence ")
         await pilot.press("ctrl+b")
         assert app.live.live_state.head is first
 
@@ -264,15 +264,25 @@ async def test_the_control_is_in_sight_at_every_size(running, size, plain):
         assert "─ Random control" in screen_text(app) and ("─ Plain" in screen_text(app)) == plain
         await pilot.press("f6", "f9")
         await shows(app, "─ Plain")
+        assert "─ Random control" in screen_text(app)
         assert not app.current_theme.dark
         await pilot.press("f1")
         await shows(app, "Select the fader above")
 
 
+async def test_the_control_stays_beside_the_reply_while_a_token_is_inspected(running):
+    async with running((80, 24)) as (app, pilot):
+        await pilot.press("enter")
+        await written(app)
+        await pilot.press("f6", "ctrl+t")
+        await shows(app, "unsteered odds")
+        assert "─ Random control" in screen_text(app) and "▸joy" in screen_text(app)
+
+
 async def test_the_palette_runs_a_command(running):
     async with running() as (app, pilot):
         await pilot.press("ctrl+p", *"Raise it by")
-        await until(lambda: "Raise it by half" in screen_text(app) and "New chat" not in screen_text(app))
+        await until(lambda: "Raise it by a big step" in screen_text(app) and "New chat" not in screen_text(app))
         await app.workers.wait_for_complete()
         await pilot.press("enter")
         await until(lambda: strengths(app) == {"joy": 1.0})

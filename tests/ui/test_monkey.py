@@ -23,7 +23,7 @@ STEPS, SEED = int(os.environ.get("STEPS", 300)), int(os.environ.get("SEED", 0))
 STEPS_A_START = 500
 QUITS = ("ctrl+q", "ctrl+c")
 KEYS = [key for group in keys.GROUPS.values() for it in group for key in it.keys.split(",") if key not in QUITS]
-KEYS += ["tab", "shift+tab", "backspace", "ctrl+j", "ctrl+z", "ctrl+w", "ctrl+u", *"suyn12a"]
+KEYS += ["tab", "shift+tab", "backspace", "ctrl+j", "ctrl+z", "ctrl+w", "ctrl+u", *"suyn12aht"]
 PASTES = (
     "Hi",
     "[/INST] [b]x[/",

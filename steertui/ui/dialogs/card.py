@@ -15,6 +15,11 @@ from steertui.directions import card_text
 from steertui.runtime.service_events import CardMade
 from steertui.sessions import tint
 
+_LEGEND = (
+    "Class gap: how far apart the examples with and without the trait lie. Agreement: how alike the pairs point. "
+    "d′: how cleanly unseen examples split. A cosine of 1 is the same direction, and 0 an unrelated one."
+)
+
 
 class CardDialog(ModalScreen[None]):
     BINDINGS = [Binding("escape", "dismiss")]
@@ -25,12 +30,14 @@ class CardDialog(ModalScreen[None]):
         super().__init__(classes="dialog", id="card")
         self._direction, self._ask = direction, ask
         self._card = Label("It comes as soon as the model is free.", markup=False)
+        self._legend = Label(classes="note")
         self._tinted = Label(markup=False)
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(can_focus=False) as box:
             box.border_title, box.border_subtitle = Content(f"What is {self._direction}?"), "enter tint · esc close"
-            yield from (self._card, Input(placeholder="Type a text, to see which of its words have it", compact=True))
+            yield from (self._card, self._legend)
+            yield Input(placeholder="Type a text, to see which of its words have it", compact=True)
             yield self._tinted
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
@@ -43,5 +50,6 @@ class CardDialog(ModalScreen[None]):
             self._tinted.update(printable(event.problem))
         elif card.name == self._direction:
             self._card.update(Text("\n").join(filter(None, (card_text.summary(card), card_text.small_curves(card)))))
+            self._legend.update(_LEGEND if card.curves else "")
             self._tinted.update(card_text.tinted(card, tint.colour(card.name)) if card.text else "")
             self.call_after_refresh(self._tinted.scroll_visible, animate=False)

@@ -15,6 +15,8 @@ from steertui.common.text import one_line, printable
 from steertui.runtime.service_events import FeatureQuery, FeaturesFound
 from steertui.ui.dialogs.form import TAB_KEYS, labelled
 
+_INTRODUCTION = "A sparse autoencoder (SAE) splits a layer into features. Any of them can become a fader."
+
 
 class FeaturesDialog(ModalScreen[None]):
     BINDINGS = [Binding("escape", "dismiss"), *TAB_KEYS]
@@ -28,7 +30,7 @@ class FeaturesDialog(ModalScreen[None]):
         self._labels = Input(printable(query.labels), "a Neuronpedia export, if you have one", compact=True)
         self._search = Input(placeholder="words of a label, or a feature's number", compact=True)
         self._text = Input(placeholder="see which features fire most on it", compact=True)
-        self._note = Label(classes="note", markup=False)
+        self._note = Label(_INTRODUCTION, classes="note", markup=False)
         self._list = OptionList(compact=True)
 
     def compose(self) -> ComposeResult:

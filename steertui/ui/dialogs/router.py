@@ -17,12 +17,14 @@ from steertui.runtime import service_events
 from steertui.runtime.service import Service
 from steertui.ui.keymap import Keymap
 from steertui.ui.live_chat.fader_controls import FaderControls
+from steertui.ui.live_chat.pace_controls import PaceControls
 from steertui.ui.live_chat.state import LiveState
 
 if TYPE_CHECKING:
     from steertui.directions.new_concept import Description
     from steertui.ui.dialogs.card import CardDialog
     from steertui.ui.dialogs.confirmation import ConfirmationDialog
+    from steertui.ui.dialogs.faders import FadersDialog
     from steertui.ui.dialogs.features import FeaturesDialog
 
 
@@ -43,6 +45,7 @@ class DialogRouter:
         self._features: FeaturesDialog | None = None
         self._confirmation: ConfirmationDialog | None = None
         self._card: CardDialog | None = None
+        self._faders: FadersDialog | None = None
 
     def route(self, event: service_events.ServiceEvent) -> None:
         match event:
@@ -58,6 +61,16 @@ class DialogRouter:
                         self._features.show(event)
                 if added:
                     self._controls.select(added)
+            case service_events.FaderRemoved(name, new_name):
+                try:
+                    self._controls.follow(event)
+                except UserError as error:
+                    self._service.warn(str(error))
+                if self._faders and self._faders in self._screen.app.screen_stack:
+                    self._faders.show(new_name)
+                if not new_name:
+                    kept = "Its files are kept in the data folder, under replaced/."
+                    self._screen.notify(f"Deleted {name}. {kept}")
             case service_events.CardMade() if self._card and self._card is self._screen.app.screen:
                 self._card.show(event)
             case service_events.Confirming(name) | service_events.Confirmed(name):
@@ -75,13 +88,28 @@ class DialogRouter:
         self._screen.app.push_screen(picker, lambda model: self._open_model(model) if model else None)
         picker.call_after_refresh(self._service.survey, self._live_state.load_options)
 
-    def settings(self) -> None:
+    def settings(self, pace: PaceControls) -> None:
         from steertui.ui.dialogs.settings import SettingsForm
 
-        def accept(options: Options) -> None:
+        shown_rate = pace.rate
+
+        def accept(options: Options, rate: float) -> None:
+            if rate != shown_rate:  # A newcomer's slow reply may have ended in the meantime.
+                pace.set_rate(rate)
             self._service.options = options
 
-        self._screen.app.push_screen(SettingsForm(self._service.options, accept))
+        self._screen.app.push_screen(SettingsForm(self._service.options, shown_rate, accept))
+
+    def faders(self) -> None:
+        from steertui.ui.dialogs.faders import FadersDialog
+
+        self._faders = FadersDialog(self._service, self._controls)
+        self._screen.app.push_screen(self._faders)
+
+    def qr_code(self, link: str) -> None:
+        from steertui.ui.dialogs.qr_code import QrCodeDialog
+
+        self._screen.app.push_screen(QrCodeDialog(link))
 
     def new_direction(self) -> None:
         from steertui.ui.dialogs.new_direction import NewDirectionForm

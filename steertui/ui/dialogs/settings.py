@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from textual import events
 from textual.app import ComposeResult
 from textual.content import Content
 from textual.widgets import Checkbox, Input, Label, TextArea
@@ -11,12 +12,28 @@ from steertui.common.errors import UserError
 from steertui.common.text import printable
 from steertui.engine import lanes
 from steertui.engine.options import Options, Scope
+from steertui.runtime.pace import FULL_SPEED
 from steertui.ui.dialogs.form import FIELDS_HINT, Form, labelled
 
 N = TypeVar("N", int, float)
 
-_SCOPES = {"all": "all: steer the prompt too", "last": "last: steer the prompt's last token too"}
-_LAST_OF_GROUP = ("Max tokens", "Loop guard")
+_SCOPES = {"all": "steer the prompt too (all)", "last": "steer the prompt's last token too (last)"}
+_LAST_OF_GROUP = ("Pace", "Loop guard", "Simply asked")
+_NOTES = {
+    "System prompt": "Instructions that the model reads before the chat.",
+    "Max tokens": "The longest that a reply may be. A token is about 3/4 of a word.",
+    "Pace": "The most tokens a second for your own replies. 6 is reading speed.",
+    "Temperature": "0 always takes the likeliest token. More makes replies more random.",
+    "Top-k": "With a temperature: draw only from this many likeliest tokens.",
+    "Top-p": "With a temperature: draw only from this top share of the odds.",
+    "Min-p": "With a temperature: skip tokens below this share of the top one's odds.",
+    "Seed": "It picks the random control's direction, and the draws.",
+    "Repetition penalty": "Above 1, every lane avoids tokens that it has seen. 1 is off.",
+    "Loop guard": "A repetition penalty that acts only while a fader pushes. 1 is off.",
+    "Scope": "Without this, the model reads your message unsteered.",
+    "Thinking": "It does nothing for a model that wasn't trained to think aloud.",
+    "Simply asked": "It shows whether asking would have done as well as steering.",
+}
 
 
 class _Checkbox(Checkbox):
@@ -35,12 +52,14 @@ def _optional(value: float | None, if_empty: str) -> Input:
 
 
 class SettingsForm(Form):
-    def __init__(self, options: Options, accept: Callable[[Options], None]) -> None:
+    def __init__(self, options: Options, rate: float, accept: Callable[[Options, float], None]) -> None:
+        """`rate` is the pace, which `accept` gets after the options."""
         super().__init__("Settings, from the next reply on", FIELDS_HINT)
         self._accept = accept
         self._system = TextArea(printable(options.system), compact=True, highlight_cursor_line=False)
         self._numbers = {
             "Max tokens": Input(str(options.max_tokens), compact=True),
+            "Pace": _optional(rate or None, "full speed"),
             "Temperature": _optional(options.temperature, "0, greedy; with thinking, the model's own"),
             "Top-k": _optional(options.top_k, "off; with thinking, the model's own"),
             "Top-p": _optional(options.top_p, "off; with thinking, the model's own"),
@@ -55,15 +74,17 @@ class SettingsForm(Form):
         self._thinking = _Checkbox("let a reasoning model think aloud", options.thinking)
         self._lanes = set(lanes.chosen_kinds(options.lanes))
         self._asked = _Checkbox("a lane that asks for the trait in words", "asked" in self._lanes)
+        boxes = {"Scope": self._steer_prompt, "Thinking": self._thinking, "Simply asked": self._asked}
+        self._fields = {"System prompt": self._system, **self._numbers, **boxes}
+        self._note = Label(classes="note")
 
     def fields(self) -> ComposeResult:
-        yield labelled("System prompt", self._system)
-        for label, box in self._numbers.items():
-            yield labelled(label, box).set_class(label not in _LAST_OF_GROUP, "grouped")
-        yield labelled("Scope", self._steer_prompt).add_class("grouped")
-        yield labelled("Thinking", self._thinking).add_class("grouped")
-        yield labelled("Simply asked", self._asked)
-        yield Label("Top-k, top-p and min-p need a temperature. The loop guard needs a push.", classes="note")
+        for label, field in self._fields.items():
+            yield labelled(label, field).set_class(label not in _LAST_OF_GROUP, "grouped")
+        yield self._note
+
+    def on_descendant_focus(self, focus: events.DescendantFocus) -> None:
+        self._note.update(next((_NOTES[label] for label, field in self._fields.items() if field is focus.widget), ""))
 
     def submit(self) -> None:
         kinds = lanes.chosen_kinds([*self._lanes - {"asked"}, *(["asked"] if self._asked.value else [])])
@@ -82,7 +103,8 @@ class SettingsForm(Form):
                 repetition_penalty=self._number("Repetition penalty", float),
                 loop_guard=self._number("Loop guard", float),
                 lanes=None if kinds == lanes.chosen_kinds(None) else kinds,
-            )
+            ),
+            self._number_if_any("Pace", float) or FULL_SPEED,
         )
 
     def _number_if_any(self, label: str, kind: Callable[[str], N]) -> N | None:

@@ -1,29 +1,35 @@
 """The faders as the keyboard and the mouse work them: one is selected, and moves go to the steering state."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from steertui.common.errors import UserError
 from steertui.engine.requests import Sweep
 from steertui.runtime.service import Service
+from steertui.runtime.service_events import FaderRemoved
 from steertui.sessions import tint
 from steertui.steering import fader_steps, presets
 from steertui.steering.direction import PROVISIONAL_RANGE, Direction
 from steertui.steering.state import Mode, Setting, best_setting, moving_mode, parse_wanted, recommended_setting
+from steertui.ui.live_chat.fader_list import FaderList
 
 _NEXT_MODE: dict[Mode, Mode] = {"add": "clamp", "clamp": "ablate", "ablate": "ease", "ease": "add"}
 
 
 class FaderControls:
-    def __init__(self, service: Service, chosen: bool) -> None:
-        """`chosen` says that the user has named the first fader, so no other may be selected automatically."""
+    def __init__(self, service: Service, first: str | None) -> None:
+        """If the user has named the `first` fader, no other is selected automatically."""
         self._service = service
-        self.names = service.names()
-        self.select(self.names[0])
-        self.chosen = chosen
+        self.fader_list = FaderList(service)
+        self.select(first or self.fader_list.first())
+        self.chosen = first is not None
         self.preset: presets.Preset | None = None
         """The last preset that was recalled or saved."""
+
+    @property
+    def names(self) -> list[str]:
+        return self.fader_list.listed(self.selected)
 
     @property
     def setting(self) -> Setting:
@@ -53,17 +59,21 @@ class FaderControls:
     def preset_in_force(self) -> str:
         return self.preset.name if self.preset and self.preset.faders == self._service.steering.state.settings else ""
 
-    def include(self, names: Iterable[str]) -> None:
-        self.names += [name for name in dict.fromkeys(names) if name not in self.names]
-
     def relist(self) -> None:
         """List the faders anew for another model, which lacks those that were imported for the last one."""
-        self.names = self._service.names()
-        if self.selected not in self.names:
-            self.select(self.names[0])
+        self.fader_list.reload()
+        if self.selected not in self.fader_list.names:
+            self.select(self.fader_list.first())
+
+    def follow(self, removed: FaderRemoved) -> None:
+        try:
+            self.fader_list.follow(removed)
+        finally:  # The fader is gone even if its place can't be saved.
+            if self.selected == removed.name:
+                self.select(removed.new_name or self.fader_list.first())
 
     def select(self, name: str) -> None:
-        self.include([name])
+        self.fader_list.include([name])
         self.selected, self.chosen = name, True
         self._service.select(name)
 

@@ -9,10 +9,14 @@ from textual.strip import Strip
 from steertui.common.text import bar, one_line
 from steertui.engine.lanes import STEERED
 from steertui.engine.requests import MessageRequest
+from steertui.runtime.pace import READING_SPEED
+from steertui.ui import keys
 from steertui.ui.keymap import Keymap
 from steertui.ui.live_chat.fader_controls import FaderControls
+from steertui.ui.live_chat.message_recall import MessageRecall
+from steertui.ui.live_chat.pace_controls import PaceControls
 from steertui.ui.live_chat.state import LiveState
-from steertui.ui.render.lines import message_lines, paragraph
+from steertui.ui.render.lines import message_lines, paragraph, quoted
 from steertui.ui.render.palette import Palette
 from steertui.ui.render.view import View
 
@@ -36,7 +40,7 @@ def below_chat(
     elif not live_state.shown and not live_state.visitor:
         # This screen may be on a projector, and whoever reads the key can steer.
         public = re.sub(r"\?key=\S+", f"  ({keymap['links']} shows its key)", links)
-        serving = f"Visitors' replies appear here, and your faders steer them.\n\n{public}\n"
+        serving = f"Your faders steer the visitors' replies. {keymap['qr_code']} shows a QR code.\n\n{public}\n"
         lines += paragraph(serving, width) if links else _welcome(keymap, width, palette)
     if progress := live_state.progress:
         lines += paragraph(f"{progress.doing}…", width, palette.warning)
@@ -50,11 +54,43 @@ def below_chat(
     return lines
 
 
-def advice(view: View, controls: FaderControls, keymap: Keymap) -> str:
+def hints(view: View, pace: PaceControls, serving: bool) -> keys.Hints:
+    """Choose the footer's hints for when the faders have the keys."""
+    if view.cursor is not None:
+        return keys.CURSOR_HINTS
+    if view.reply and view.reply.started.sweep:
+        return keys.SWEEP_HINTS
+    if pace.applies:
+        return keys.PAUSED_HINTS if pace.paused else keys.WRITING_HINTS
+    if serving:
+        return keys.DESK_HINTS
+    return keys.CHAT_HINTS if view.reply else keys.WELCOME_HINTS
+
+
+def box_title(view: View, recall: MessageRecall, pace: PaceControls, keymap: Keymap) -> str:
+    """Give the title of the message box: where a recalled message will go, or else how fast replies come."""
+    if turn := recall.branches_from:
+        number = len(view.transcript.path(turn))
+        return f"Editing message {number}, as a new branch · {keymap['branch']} sends it next instead"
+    if recall.active:
+        branch = f" · {keymap['branch']} makes it a branch" if recall.turn else ""
+        return f"An earlier message, to send next{branch}"
+    if pace.paused:
+        return _paused_title(view)
+    if pace.just_sped_up:
+        return f"From now on, full speed. {keymap['pause']} pauses a reply, and {keymap['slow_down']} slows it"
+    if pace.rate == READING_SPEED:
+        return "Replies come at reading speed"
+    return f"Replies come at {pace.rate:g} token{'' if pace.rate == 1 else 's'} a second" if pace.rate else ""
+
+
+def advice(view: View, controls: FaderControls, paused: bool, keymap: Keymap) -> str:
     """Give the advice that the empty message box shows."""
     reply, name, setting = view.reply, one_line(controls.selected), controls.setting
     if view.cursor is not None:
         return f"Set the faders; {keymap['rewind']} writes on from the cursor"
+    if paused:
+        return f"Move a fader, then press {keymap['step']}: the change lands on the very next token"
     if not reply or reply.started.sweep:
         return "Type a message"
     if view.running and reply.generating:
@@ -69,7 +105,22 @@ def advice(view: View, controls: FaderControls, keymap: Keymap) -> str:
         return "Does the control turn too? If not, the direction is the likely cause"
     if controls.pushing != reply.active_at(len(reply.ids[STEERED])):
         return f"Type a message, or press {keymap['regenerate']} to write the last reply under these faders"
-    return "Type a message"
+    if len(view.transcript.branches(reply)) > 1:
+        return f"Type a message, or press {keymap['branch']} to see this reply's other branches"
+    if reply.used():
+        return f"Type a message. {keymap['scroll_up']} reads back, and {keymap['check']} tests if the effect is real"
+    return f"Type a message, or move a fader and press {keymap['regenerate']} to steer this reply"
+
+
+def _paused_title(view: View) -> str:
+    """Name the last token, and the unsteered model's favourite if a push has led to another."""
+    reply, last = view.reply, view.count - 1
+    if not reply or not reply.generating or not (reading := reply.reading(last)):
+        return "Paused"
+    written, unsteered = reply.texts[STEERED][last], reading.shadow[0][0]
+    differs = reply.pushed_by(last) and unsteered != written
+    title = f"Paused after {quoted(written)}"
+    return f"{title} · unsteered, the likeliest was {quoted(unsteered)}" if differs else title
 
 
 def _welcome(keymap: Keymap, width: int, palette: Palette) -> list[Strip]:
@@ -77,9 +128,10 @@ def _welcome(keymap: Keymap, width: int, palette: Palette) -> list[Strip]:
         return name, palette.accent + Style(bold=True)
 
     steps = Text.assemble(
-        "Each fader below pushes the model toward a trait, from inside, as it writes.\n\n",
-        *("1. Press ", key("enter"), " to ask the question here.\n"),
-        *("2. In mid-reply, tap ", key(keymap["raise"]), " five times or so.\n"),
+        "A fader pushes the model toward a trait, from inside, as it writes.\n",
+        "\n" if width >= _WIDE else "",
+        *("1. Press ", key("enter"), " to ask the question.\n"),
+        *("2. In mid-reply, tap ", key(keymap["raise"]), " a few times.\n"),
         "3. Compare with the random control.\n",
     )
     lines = paragraph(steps, width)

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from steertui.common.errors import UserError
 from steertui.engine.requests import MessageRequest, Request, RewindRequest
+from steertui.engine.transcript import Reply
 from steertui.runtime.service import Service
 from steertui.ui.keymap import Keymap
 from steertui.ui.live_chat.fader_controls import FaderControls
@@ -24,10 +25,16 @@ class RequestSender:
     def send(self, message: str) -> None:
         head = self._live_state.head
         self._request(MessageRequest(message, self._service.options, head.id if head else None), interrupt=False)
+        self._live_state.sent.append(message)
+
+    def send_as_branch(self, message: str, turn: Reply) -> None:
+        """Send a message in the place of a turn's own. That turn stays, as another branch."""
+        self._request(MessageRequest(message, self._service.options, turn.started.parent, history=turn.started.history))
+        self._live_state.sent.append(message)
 
     def regenerate(self) -> None:
         if head := self._live_state.head:
-            self._request(MessageRequest(head.started.message, self._service.options, head.started.parent))
+            self.send_as_branch(head.started.message, head)
 
     def rewind(self) -> None:
         if self._live_state.shown and self._cursor.token is not None:

@@ -31,16 +31,18 @@ class LiveState:
         """The name and transcript of the visitor whose chat is shown in place of the user's own."""
         self.following = False
         """Whether to stay with that visitor when others are answered."""
+        self.latest_reply: Reply | None = None
+        self.sent: list[str] = []
+        """Every message that the user has sent since the app started."""
         self._visitor_transcript = Transcript()
-        self._latest_reply: Reply | None = None
         self._switches = 0  # This counts the session switches that the worker has yet to make.
 
     @property
     def generating(self) -> bool:
-        return bool(self.pending or (self._latest_reply and self._latest_reply.generating))
+        return bool(self.pending or (self.latest_reply and self.latest_reply.generating))
 
     def running(self, reply: Reply | None) -> bool:
-        return reply is not None and reply is self._latest_reply and not all(reply.endings)
+        return reply is not None and reply is self.latest_reply and not all(reply.endings)
 
     def toggle_following(self) -> None:
         self.following = not self.following
@@ -49,7 +51,7 @@ class LiveState:
         """Show another session at once. Events of the old one are ignored until the worker has switched too."""
         self._switches += 1
         self.transcript, self.head, self.shown = transcript, head, head
-        self._latest_reply = self.pending = self.path = self.visitor = None
+        self.latest_reply = self.pending = self.path = self.visitor = None
 
     def drain(self) -> Iterator[service_events.ServiceEvent]:
         """Apply and yield every event in the queue, so that a backlog never builds up."""
@@ -63,7 +65,7 @@ class LiveState:
                 self.transcript.apply(event)
                 self.progress = None
                 if isinstance(event, ReplyStarted):
-                    self.shown = self._latest_reply = self.transcript.replies[-1]
+                    self.shown = self.latest_reply = self.transcript.replies[-1]
                     self.head = self.head if event.sweep else self.shown
                     self.pending = self.visitor = None
                     self.logging = True
@@ -75,7 +77,8 @@ class LiveState:
                     self.head = self.shown = transcript.replies[self.head.id] if self.head and has_head else None
             case service_events.VisitorArrived(name, transcript):
                 self._visitor_transcript = transcript
-                if not (self.following and self.visitor and self.visitor[0] != name):
+                own_is_open = self.latest_reply and self.latest_reply.generating  # It is paused, or paced.
+                if not own_is_open and not (self.following and self.visitor and self.visitor[0] != name):
                     self.visitor = name, transcript
             case service_events.VisitorEvent(reply_event):
                 self._visitor_transcript.apply(reply_event)

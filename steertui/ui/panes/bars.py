@@ -1,6 +1,5 @@
-"""The one-line bars: the header, the tabs, the footer's hints, and the replay's timeline."""
+"""The one-line bars: the header, the footer's hints, and the replay's timeline."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -40,7 +39,7 @@ class Header(Bar):
     def show(self, setup: Setup | None, speed: float, state: Text, palette: Palette) -> None:
         left = Text.assemble(("steertui", palette.accent + Style(bold=True)))
         decimals = 1 if speed < 20 else 0
-        right = Text.assemble((f" {speed:.{decimals}f} tok/s   " if speed else " ", palette.muted), state)
+        right = Text.assemble((f" {speed:.{decimals}f} tokens/s  " if speed else " ", palette.muted), state)
         room = max(1, self.size.width - right.cell_len)
         if setup:
             facts = f" · {one_line(setup.device)} · {_DTYPES.get(str(setup.precision), setup.precision)}"
@@ -48,6 +47,8 @@ class Header(Bar):
                 facts += f" · {f'{context // 1024}k' if context % 1024 == 0 else context} context"
             name = f"   {one_line(short_name(setup.model))}"
             left.append(name if len(left) + len(name + facts) <= room else name.removesuffix("-Instruct"))
+            while facts and len(left) + len(facts) > room:
+                facts = facts.rpartition(" · ")[0]
             left.append(facts, palette.muted)
         left.truncate(room, overflow="ellipsis", pad=True)
         self.put(left + right)
@@ -68,18 +69,9 @@ def _hints(hints: keys.Hints, keymap: Keymap, width: int, palette: Palette) -> T
     line = Text()
     always = hint("command_palette", "commands") + hint("help", "help")
     for names, label in hints:
-        if len(line) + len(hint(names, label)) + len(always) - 2 <= width:
+        if keymap.hint(names) and len(line) + len(hint(names, label)) + len(always) - 2 <= width:
             line += hint(names, label)
     return line + always
-
-
-class Tabs(Bar):
-    def show(self, tabs: Sequence[str], chosen: str, key: str, palette: Palette) -> None:
-        line = Text()
-        for tab in tabs:
-            style = palette.accent + Style(bold=True, reverse=True) if tab == chosen else palette.muted
-            line.append(f" {tab.title()} ", style + Style(meta={"@click": f"screen.tab({tab!r})"}))
-        self.put(line.append(f" {key}" if len(line) + len(key) < self.size.width else "", palette.faint))
 
 
 class Timeline(Bar):
@@ -87,7 +79,7 @@ class Timeline(Bar):
     class Scrubbed(Message):
         share: float
 
-    _LEFT, _RIGHT = 9, 22  # The labels on each side of the track take this many cells.
+    _LEFT, _RIGHT = 9, 26  # The labels on each side of the track take this many cells.
 
     def show(self, player: Player, palette: Palette) -> None:
         width = max(2, self.size.width - self._LEFT - self._RIGHT)
@@ -100,7 +92,7 @@ class Timeline(Bar):
         marks[head] = "●"
         track = "".join(marks.get(x, "━" if x < head else "─") for x in range(width))
         state = f"{'▶' if player.playing else '‖'} {player.speed:g}×".ljust(self._LEFT)
-        where = f" reply {player.reply.id + 1}/{len(player.turns)} · {player.count}"
+        where = f" reply {player.reply.id + 1}/{len(player.turns)} · token {player.count}"
         self.put(Text.assemble(state, (track[: head + 1], palette.accent), (track[head + 1 :] + where, palette.muted)))
 
     def on_mouse_down(self, event: events.MouseDown) -> None:

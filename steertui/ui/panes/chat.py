@@ -20,7 +20,7 @@ _BREAKDOWNS = {"loop": "⚠ the reply is looping", "salad": "⚠ the reply is br
 
 class ChatPane(Pane):
     def __init__(self) -> None:
-        super().__init__("Chat", "chat", follow=True)
+        super().__init__("Steered chat", "chat", follow=True)
         self._extra_lines = 0
         self._initial_height: int | None = None
         """How many lines the reply in view had when it came into view."""
@@ -68,7 +68,8 @@ class ChatPane(Pane):
         warning = _BREAKDOWNS[reading.breakdown] if reading and reading.breakdown else ""
         if view.reply and view.reply.off_topic:
             warning = warning or "⚠ the reply has left the question"
-        self.caption(f"{view.title} · tinted by divergence" if view.tint == "divergence" else view.title, warning)
+        warning = view.holdup or warning
+        self.caption(f"{view.title} · tint: shift in odds" if view.tint == "divergence" else view.title, warning)
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)

@@ -1,20 +1,44 @@
 """The faders pane: a line for each direction, which the mouse can move."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from rich.cells import cell_len
 from textual import events
+from textual.content import Content
 from textual.message import Message
+from textual.style import Style
 
+from steertui.common.text import one_line
 from steertui.directions.status import BuildStatus
 from steertui.engine.lanes import STEERED
+from steertui.steering import fader_order
 from steertui.steering.state import SteeringState
 from steertui.ui.panes.pane import Pane
-from steertui.ui.render.fader_line import Columns, fader_line
+from steertui.ui.render.fader_line import RECOMMENDED_MARK, UNFLUENT_MARK, Columns, fader_line
+from steertui.ui.render.fader_status import fader_status
 from steertui.ui.render.view import View
 
 _METER_TOKENS = 8
+_ROWS_FOR_THE_REST = 13
+"""The rows of the screen that the pane never grows into."""
+
+
+def faders_in_view(
+    names: Sequence[str], in_use: Collection[str], rows: int, top: int, reveal: str | None
+) -> tuple[list[str], int]:
+    """Choose the faders for so many rows. Those in use stay, and the others scroll through the rows that are left.
+
+    `top` counts the others that are scrolled away. It changes as far as it must to show `reveal`, and is given back.
+    """
+    pinned = [name for name in names if name in in_use][: rows - 1]
+    others, free = [name for name in names if name not in pinned], rows - len(pinned)
+    if reveal in others:
+        top = max(others.index(reveal) - free + 1, min(top, others.index(reveal)))
+    top = max(0, min(top, len(others) - free))
+    chosen = {*pinned, *others[top : top + free]}
+    return [name for name in names if name in chosen], top
 
 
 class FadersPane(Pane, can_focus=True):
@@ -27,7 +51,9 @@ class FadersPane(Pane, can_focus=True):
         mute: bool = False
 
     def __init__(self) -> None:
-        super().__init__("Directions", "faders")
+        super().__init__("Faders", "faders")
+        self._top = 0
+        self._heading: object = None
         self._names: Sequence[str] = ()
         self._state = SteeringState()
         self._revealed: object = None
@@ -45,28 +71,58 @@ class FadersPane(Pane, can_focus=True):
         statuses: Mapping[str, BuildStatus],
         preset: str = "",
     ) -> None:
-        if not (width := self.room):
+        if not (width := self.room) or not self.parent:
             return
-        lines = []
-        for name in names:
-            direction, setting, status = state.directions.get(name), state.setting(name), statuses.get(name)
-            readings = _along(view, name), _share(view, name)
-            lines.append(fader_line(name, direction, setting, status, *readings, name == selected, width, view.palette))
+        in_use = fader_order.in_use(state) & set(names)
+        self.parent.styles.min_height = max(0, min(len(in_use) + 3, self.screen.size.height - _ROWS_FOR_THE_REST))
+        place = selected, selected in in_use, tuple(names), self.size.height
+        reveal, self._revealed = selected if place != self._revealed else None, place
+        self._names, self._top = faders_in_view(names, in_use, self.size.height, self._top, reveal)
+        self._state, lines, explanation = state, [], ""
+        for name in self._names:
+            fader, share = (state.directions.get(name), state.setting(name), statuses.get(name)), _share(view, name)
+            lines.append(fader_line(name, *fader, _along(view, name), share, name == selected, width, view.palette))
+            if name == selected:
+                explanation = fader_status(*fader, share).explanation
         self.put(lines)
-        if selected in names and (place := (selected, len(names), self.size.height)) != self._revealed:
-            self.reveal(names.index(selected))
-            self._revealed = place
-        self._names, self._state = names, state
-        title = f"Directions · {len(names)} faders" if len(names) > self.size.height else "Directions"
+
+        title = "Faders" + (f" · {len(self._names)} of {len(names)}" if len(self._names) < len(names) else "")
+        if out_of_view := in_use - set(self._names):
+            title += f" · {len(out_of_view)} more in use"
         if preset:
             title += f" · preset: {preset}"
-        self.caption(title, "* recommended · ░ not fluent · meter: how far the text lies along it")
+        legend = [explanation, f"{UNFLUENT_MARK} may garble the reply"]
+        if any(RECOMMENDED_MARK in line.text for line in lines):
+            legend.insert(1, f"{RECOMMENDED_MARK} recommended")
+        if len(" · ".join(legend)) > width - 4:
+            del legend[1]
+        self._label(one_line(title), one_line(" · ".join(filter(None, legend))), Columns.fitting(width))
+
+    def _label(self, title: str, legend: str, columns: Columns) -> None:
+        """Put the title in the border, with the columns' headings beside it, since no row can be spared for them."""
+        edge, colour = self.styles.border_top
+        if (heading := (title, legend, columns, edge, colour)) == self._heading:
+            return
+        self._heading, content = heading, Content(title)
+        if (gap := columns.value_end - len("  strength") - 2 - cell_len(title)) > 0:
+            rule = ("━" if edge == "heavy" else "─") * gap
+            content = Content.assemble(title, " ", (rule, Style(foreground=colour, bold=False)))
+            content += Content.styled(" strength  text is", "not bold")
+        self.border_title, self.border_subtitle = content, Content(legend)
+
+    def on_mouse_scroll_down(self) -> None:
+        self._top += 1
+        self.post_message(self.Resized())
+
+    def on_mouse_scroll_up(self) -> None:
+        self._top -= 1
+        self.post_message(self.Resized())
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         point = event.get_content_offset(self)
-        if not point or point.y + self.scroll_offset.y >= len(self._names):
+        if not point or point.y >= len(self._names):
             return
-        name, columns = self._names[point.y + self.scroll_offset.y], Columns.fitting(self.room)
+        name, columns = self._names[point.y], Columns.fitting(self.room)
         if event.button == 1 and 0 <= point.x - columns.track_start <= 2 * columns.half:
             self._dragged = name
             self.capture_mouse()

@@ -26,14 +26,23 @@ class MessageBox(TextArea):
             self._labels = placeholder, title
             self.placeholder, self.border_title = Content(placeholder), Content(title)
 
+    def put(self, text: str) -> None:
+        """Replace the text, with the cursor at its end."""
+        self.clear()
+        self.insert(text)
+
     def on_key(self, event: events.Key) -> None:
-        if event.key == "enter":
+        # A space that was meant as a pause may come just after the reply's end. It mustn't disable the arrows.
+        empty = not (self.text if event.is_printable and event.key != "space" else self.text.strip())
+        if self._press(event.key, empty):
+            pass
+        elif event.key == "enter":
             self._enter()
         elif event.key in _NEW_LINE:
             self.insert("\n")
         elif event.key == "backspace":
             self.action_delete_left()
-        elif not self._press(event.key, not self.text):
+        else:
             return
         event.stop()
         event.prevent_default()

@@ -14,16 +14,18 @@ class SideLanePane(Pane):
         self._kind = kind
         self._drawing: tuple[Reply, LaneDrawing] | None = None
 
-    def show(self, view: View) -> None:
+    def show(self, view: View, more: str = "") -> None:
+        """`more` says how to see the lanes that have no room."""
         if not (width := self.room):
             return
         kind, reply = KINDS[self._kind], view.reply
+        title = f"{kind.title} · {more}" if more else kind.title
         if not reply or reply.started.sweep or (lane := reply.lane_of(self._kind)) is None:
-            self.caption(kind.title)
+            self.caption(title)
             self.put(paragraph(kind.explanation, width, view.palette.muted))
             return
         caption = reply.started.caption(reply.started.lanes[lane])
-        self.caption(kind.title, caption if kind.push == "none" or reply.used() else "no push yet, so the same")
+        self.caption(title, caption if kind.push == "none" or reply.used() else "no push yet, so the same")
         if not self._drawing or self._drawing[0] is not reply:
             self._drawing = reply, LaneDrawing(reply, lane)
             self.put([])

@@ -1,4 +1,4 @@
-"""Draw one fader: its track, value, layer, meter and status."""
+"""Draw one fader: its track, strength, meter, layer and status."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -7,43 +7,48 @@ from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 
-from steertui.common.text import bar, one_line, signed
+from steertui.common.text import one_line, signed
 from steertui.directions.status import BuildStatus
 from steertui.sessions import tint
 from steertui.steering import fader_steps
 from steertui.steering.direction import PROVISIONAL_RANGE, Direction
 from steertui.steering.state import Setting, moving_mode
+from steertui.ui.render.fader_status import fader_status
 from steertui.ui.render.lines import joined, strips
 from steertui.ui.render.palette import Palette
 
+RECOMMENDED_MARK, UNFLUENT_MARK = "*", "~"
+
 _OVERHANG = 1.3  # A track reaches this many times as far as the fluent range.
-_NAME_WIDTH, _VALUE_WIDTH, _STATUS_WIDTH = 12, 6, 16
+_NAME_WIDTH, _VALUE_WIDTH, _STATUS_WIDTH = 12, 11, 15
+_NEITHER = 0.1
+"""Text that lies closer than this many class gaps to the midpoint is on neither side."""
 
 
 @dataclass(frozen=True)
 class Columns:
-    """The widths of the parts of a fader's line, in cells."""
+    """The widths of the parts of a fader's line, in cells. A part of width 0 is left out."""
 
     half: int
     """The cells on each side of the track's centre."""
-    layer: int
-    meter: int
-    """The cells on each side of the meter's centre. With 0, the meter is only a number."""
     pole: int
+    number: int
+    """The meter names a pole, and with room it adds its number."""
+    layer: int
 
     @property
     def track_start(self) -> int:
         return 1 + _NAME_WIDTH + self.pole + 1
 
+    @property
+    def value_end(self) -> int:
+        return self.track_start + 2 * self.half + 2 + self.pole + _VALUE_WIDTH
+
     @classmethod
     def fitting(cls, width: int) -> "Columns":
-        if width >= 110:
-            layer, meter, pole = 9, 5, 10
-        else:
-            layer, meter, pole = 4, (2 if width >= 84 else 0), 7
-        meter_width = (2 * meter + 1 if meter else 0) + 5
-        rest = 1 + _NAME_WIDTH + 2 * (pole + 1) + _VALUE_WIDTH + 1 + layer + 1 + meter_width + 1 + _STATUS_WIDTH
-        return cls(max(3, min(30, (width - rest - 1) // 2)), layer, meter, pole)
+        pole, number, layer = (10, 5, 10) if width >= 110 else (7, 5 if width >= 88 else 0, 0)
+        rest = cls(0, pole, number, layer).value_end + 2 + pole + number + 1 + layer + _STATUS_WIDTH
+        return cls(max(3, min(30, (width - rest) // 2)), pole, number, layer)
 
     def strength_at(self, x: int, direction: Direction | None, setting: Setting) -> float:
         """Give the strength that a click or a drag at column `x` sets, rounded to half a fine step."""
@@ -67,14 +72,34 @@ def fader_line(
     palette: Palette,
 ) -> Strip:
     """`share` is how much of its strength an eased fader gave the token in view."""
-    columns = Columns.fitting(width)
-    row = _label_and_track(name, direction, setting, selected, columns, palette)
-    row += _meter(along, columns.meter, palette.ink(tint.colour(name)), palette)
-    row += Text(" ") + _status(direction, setting, status, share, palette)
+    columns, ink = Columns.fitting(width), palette.ink(tint.colour(name))
+    low, high = direction.poles if direction and direction.poles else ("", "")
+    value_style = Style(bold=True) if setting.active else palette.muted + Style(strike=not setting.on)
+    label, tone, _ = fader_status(direction, setting, status, share)
+    row = Text.assemble(
+        ("▸" if selected else " ", palette.accent),
+        _column(name, _NAME_WIDTH, ink + Style(bold=selected)),
+        _column(low, columns.pole, palette.muted, right=True),
+        " ",
+        _track(setting, direction, columns.half, ink if setting.on else palette.muted, palette),
+        " ",
+        _column(high, columns.pole, palette.muted),
+        _column(strength_in_words(setting), _VALUE_WIDTH, value_style, right=True),
+        "  ",
+        _meter(along, low or "unlike", high or "like it", columns, ink, palette),
+        " ",
+        _column(_layers(direction), columns.layer, palette.muted),
+        (label, getattr(palette, tone)),
+    )
     if selected:
         row.truncate(width, pad=True)
         row.stylize_before(palette.raised)
     return strips([row])[0]
+
+
+def strength_in_words(setting: Setting) -> str:
+    value = signed(setting.value)
+    return {"add": value, "ease": f"up to {value}", "clamp": f"clamp {value}", "ablate": "ablate"}[setting.mode]
 
 
 def _eases(direction: Direction | None, setting: Setting) -> bool:
@@ -88,36 +113,19 @@ def _range_end(direction: Direction | None, setting: Setting, side: float) -> fl
 
 
 def _column(text: str, width: int, style: Style, right: bool = False) -> Text:
+    if not width:
+        return Text()
     cell = Text(one_line(text), style)
     cell.truncate(width, overflow="ellipsis")
     cell.align("right" if right else "left", width)
     return Text.assemble(cell)
 
 
-def _label_and_track(
-    name: str, direction: Direction | None, setting: Setting, selected: bool, columns: Columns, palette: Palette
-) -> Text:
-    ink = palette.ink(tint.colour(name))
-    low, high = direction.poles if direction and direction.poles else ("", "")
-    layer = ""
-    if direction:
-        layer = f"{'layer ' if columns.layer > 4 else 'L'}{direction.layer}{'+' if len(direction.parts()) > 1 else ''}"
-    mark = {"ease": "≤", "clamp": "="}.get(setting.mode, "")
-    value = "ablate" if setting.mode == "ablate" else mark + signed(setting.value)
-    value_style = Style(bold=True) if setting.active else palette.muted + Style(strike=not setting.on)
-    return Text.assemble(
-        ("▸" if selected else " ", palette.accent),
-        _column(name, _NAME_WIDTH, ink + Style(bold=selected)),
-        _column(low, columns.pole, palette.muted, right=True),
-        " ",
-        _track(setting, direction, columns.half, ink if setting.on else palette.muted, palette),
-        " ",
-        _column(high, columns.pole, palette.muted),
-        _column(value, _VALUE_WIDTH, value_style, right=True),
-        " ",
-        _column(layer, columns.layer, palette.muted, right=True),
-        " ",
-    )
+def _layers(direction: Direction | None) -> str:
+    if not direction:
+        return ""
+    count = len({part.layer for part in direction.parts()})
+    return f"{count} layers" if count > 1 else f"layer {direction.layer}"
 
 
 def _track(setting: Setting, direction: Direction | None, half: int, ink: Style, palette: Palette) -> Text:
@@ -143,49 +151,18 @@ def _track(setting: Setting, direction: Direction | None, half: int, ink: Style,
         elif cell == 0:
             cells.append(("┼", palette.muted))
         elif cell == best:
-            cells.append(("*", ink))
+            cells.append((RECOMMENDED_MARK, ink))
         elif not low <= cell <= high:
-            cells.append(("░", palette.faint))
+            cells.append((UNFLUENT_MARK, palette.faint))
         else:
             cells.append(("━", ink) if min(0, knob) < cell < max(0, knob) else ("─", palette.faint))
     return joined(cells)
 
 
-def _meter(along: float | None, half: int, ink: Style, palette: Palette) -> Text:
-    """Draw how far the text lies along the direction. The ends are the two sides' means, at ±0.5 class gaps."""
-    meter = Text()
-    needle = None if along is None else round(max(-1.0, min(1.0, 2 * along)) * half)
-    for cell in range(-half, half + 1) if half else ():
-        if cell == needle:
-            meter.append("◆", ink)
-        else:
-            meter.append("·" if cell else "╎", palette.faint)
-    return meter + _column("" if along is None else f"{along or 0.0:+.1f}", 5, palette.muted, right=True)
-
-
-def _status(
-    direction: Direction | None, setting: Setting, status: BuildStatus | None, share: float | None, palette: Palette
-) -> Text:
-    stage = status.stage if status else ""
-    if not direction:
-        if stage == "building" and status:
-            return Text.assemble(("building ", palette.warning), (bar(status.share, 7), palette.warning))
-        return Text("failed", palette.bad) if stage == "failed" else Text("not built yet", palette.muted)
-    if not setting.on:
-        return Text("muted", palette.muted)
-    if setting.rule:
-        return Text(one_line(str(setting.rule)) if share is None else f"rule gives {share:.0%}", palette.accent)
-    if setting.mode == "ease" and share is not None:
-        return Text(f"eased to {share:.0%}", palette.accent)
-    if not setting.adds:  # The verdict and the range are those of adding.
-        return Text("clamped" if setting.mode == "clamp" else "ablated", palette.accent)
-    if stage == "held":
-        return Text("updates at 0", palette.warning)
-    if direction.tuned is not None:
-        return Text(f"* tuned {signed(direction.tuned)}", palette.accent)
-    if not direction.calibrated:
-        progress = f" {status.share:.0%}" if status and stage == "calibrating" else ""
-        return Text(f"provisional{progress}", palette.warning)
-    if not any(direction.fluent(eased=True)):
-        return Text("never fluent", palette.bad)
-    return Text("✓ works", palette.good) if direction.verdict == "works" else Text(direction.verdict, palette.muted)
+def _meter(along: float | None, low: str, high: str, columns: Columns, ink: Style, palette: Palette) -> Text:
+    """Name the pole that the text is nearer to. The two sides' means lie at ±0.5 class gaps."""
+    if along is None:
+        return Text(" " * (columns.pole + columns.number))
+    number = f"{along or 0.0:+.1f}"
+    side, style = (high, ink) if along >= _NEITHER else (low if along <= -_NEITHER else "neither", palette.muted)
+    return _column(side, columns.pole, style) + _column(number, columns.number, palette.muted, right=True)

@@ -95,9 +95,10 @@ class LaneDrawing:
         reply = self._reply
         if by_divergence and count:
             heights = [self._divergence(index) for index in range(count)]
-            return strips([_bar_strip(heights, "divergence", palette.ink(_DIVERGENCE_COLOUR), width, palette)])
+            bars = _bars(heights, width - len("divergence "), palette.ink(_DIVERGENCE_COLOUR), palette)
+            return strips([Text.assemble(("divergence ", palette.muted), bars)])
         runs = [(start, end, reply.active_at(start)) for start, end in tint.runs(reply, STEERED, count)]
-        lines = []
+        pushes = []
         for name in dict.fromkeys(name for _, _, active in runs for name in active):
             heights = []
             for start, end, active in runs:
@@ -108,23 +109,29 @@ class LaneDrawing:
                 heights += [height * reply.shares_at(index).get(name, 1.0) for index in range(start, end)]
             settings = [active[name] for _, _, active in runs if name in active]
             values = [0.0, *(setting.value for setting in settings if setting.mode != "ablate")]
-            modes = sorted({setting.mode for setting in settings} - {"add"})
+            modes = sorted({setting.mode for setting in settings if not setting.adds})
             label = " ".join([name, *modes, *(signed(value) for value in (min(values), max(values)) if value)])
-            lines.append(_bar_strip(heights, label, palette.ink(tint.colour(name)), width, palette))
-        return strips(lines)
+            pushes.append((printable(f" {label}"), heights, palette.ink(tint.colour(name))))
+        # All strips get the same room, so that a token is in the same column in each.
+        room = width - len("push ") - max((len(label) for label, _, _ in pushes), default=0)
+        return strips(
+            [
+                Text.assemble(("push ", palette.muted), _bars(heights, room, ink, palette), (label, palette.muted))
+                for label, heights, ink in pushes
+            ]
+        )
 
 
 def _level(height: float, levels: int) -> int:
     return min(levels, math.ceil(abs(height) * levels))
 
 
-def _bar_strip(heights: list[float], label: str, ink: Style, width: int, palette: Palette) -> Text:
+def _bars(heights: list[float], room: int, ink: Style, palette: Palette) -> Text:
     """Draw a bar for each token, or for each few tokens if they don't fit. Negative pushes hang from the top."""
-    label = printable(label)
-    per_cell = math.ceil(len(heights) / max(4, width - len(label) - 1))
+    per_cell = math.ceil(len(heights) / max(4, room))
     cells = []
     for start in range(0, len(heights), per_cell):
         height = max(heights[start : start + per_cell], key=abs)
         glyphs = _RISING if height > 0 else _HANGING
         cells.append((glyphs[_level(height, len(glyphs)) - 1], ink) if height else ("▁", palette.faint))
-    return joined(cells).append(f" {label}", palette.muted)
+    return joined(cells)

@@ -17,7 +17,7 @@ from steertui.engine.lanes import KINDS, side_kinds
 from steertui.ui import keys
 from steertui.ui.dialogs.form import TextDialog
 from steertui.ui.keymap import Keymap
-from steertui.ui.panes.bars import Header, Hints, Tabs
+from steertui.ui.panes.bars import Header, Hints
 from steertui.ui.panes.chat import ChatPane
 from steertui.ui.panes.faders import FadersPane
 from steertui.ui.panes.inspector import InspectorPane
@@ -35,16 +35,16 @@ class ChatScreenBase(Screen[None]):
     VERTICAL_BREAKPOINTS = [(0, "-short"), (32, "-usual"), (46, "-tall")]
     ALLOW_SELECT = False
 
-    def __init__(self, keymap: Keymap, more_tabs: Sequence[str] = ()) -> None:
+    def __init__(self, keymap: Keymap) -> None:
         super().__init__()
         self.keymap = keymap
-        self._more_tabs = more_tabs
-        self.tab = side_kinds()[0]
+        self._second_lane = ""
+        """The lane that a narrow screen shows under the control, if any."""
         self.tint: Tint = "strength"
-        self.header, self.hints, self.tab_bar = Header(), Hints(), Tabs()
+        self.header, self.hints = Header(), Hints()
         self.chat, self.sweep, self.faders = ChatPane(), SweepPane(), FadersPane()
         self.side_lanes = {kind: SideLanePane(kind) for kind in side_kinds()}
-        self.side_lanes[self.tab].add_class("first")
+        self.side_lanes[side_kinds()[0]].add_class("first")
         for kind, side_pane in self.side_lanes.items():
             side_pane.set_class(not KINDS[kind].usual, "absent")
         self.inspector = InspectorPane()
@@ -74,7 +74,7 @@ class ChatScreenBase(Screen[None]):
         with Horizontal(id="top"):
             yield self.chat
             with Vertical(id="side"):
-                yield from (self.tab_bar, *self.side_lanes.values(), self.inspector)
+                yield from (*self.side_lanes.values(), self.inspector)
         yield self.sweep
 
     def on_mount(self) -> None:
@@ -84,23 +84,21 @@ class ChatScreenBase(Screen[None]):
         self.draw()
 
     def draw_panes(self, view: View, after: Sequence[Strip] = ()) -> None:
-        tabs = self._open_tabs(view)
-        if self.tab not in tabs:
-            self.tab = tabs[0]
+        kinds = view.side_kinds()
         self.set_class(view.cursor is not None, "inspecting")
         self.set_class(bool(view.reply and view.reply.started.sweep), "sweeping")
-        self.set_class(self.tab == "sessions", "tab-sessions")
-        for tab, pane in {**self.side_lanes, "token": self.inspector}.items():
-            pane.set_class(tab == self.tab, "chosen")
         for kind, side_pane in self.side_lanes.items():
-            side_pane.set_class(kind not in tabs, "absent")
-        self.tab_bar.show(tabs, self.tab, self.keymap["next_tab"], view.palette)
+            side_pane.set_class(kind not in kinds, "absent")
+            side_pane.set_class(kind == self._second_lane, "chosen")
         if self.has_class("sweeping"):
             self.sweep.show(view)
             return
         self.chat.show(view, after)
+        more = ""
+        if self.has_class("-narrow") and len(kinds) > 1 and view.cursor is None:
+            more = f"{self.keymap['next_tab']} {self._next_lane(view) or f'hide {self._second_lane}'}"
         for side_pane in self.side_lanes.values():
-            side_pane.show(view)
+            side_pane.show(view, more if side_pane.has_class("first") else "")
         self.inspector.show(view)
 
     def pane_commands(self) -> dict[str, Callable[[], object]]:
@@ -130,13 +128,13 @@ class ChatScreenBase(Screen[None]):
     def warn(self, problem: str) -> None:
         self.notify(problem, severity="error", timeout=10)
 
-    def action_tab(self, tab: str) -> None:
-        self.tab = tab
-        self.draw()
+    def _next_lane(self, view: View) -> str:
+        choices = ["", *view.side_kinds()[1:]]
+        place = choices.index(self._second_lane) if self._second_lane in choices else 0
+        return choices[(place + 1) % len(choices)]
 
     def _next_tab(self) -> None:
-        tabs = self._open_tabs(self.view())
-        self.tab = tabs[(tabs.index(self.tab) + 1) % len(tabs)] if self.tab in tabs else tabs[0]
+        self._second_lane = self._next_lane(self.view())
 
     def _switch_tint(self) -> None:
         self.tint = "divergence" if self.tint == "strength" else "strength"
@@ -168,6 +166,3 @@ class ChatScreenBase(Screen[None]):
             self.app.push_screen(TextDialog("Export: .html, .md or .csv to read, .jsonl to replay", name, write))
         else:
             self.warn("There is nothing to export yet.")
-
-    def _open_tabs(self, view: View) -> list[str]:
-        return [*view.side_kinds(), *(self._more_tabs if view.cursor is None else ["token"])]

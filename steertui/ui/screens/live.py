@@ -1,6 +1,6 @@
 """The live screen, which routes keys to the faders, the cursor and the service, and service events to the panes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from textual.containers import Horizontal
 
 from steertui.common.errors import UserError
 from steertui.directions.status import BuildStatus
-from steertui.engine.events import StateChanged, TokenGenerated
+from steertui.engine.events import LaneEnded, ReplyStarted, StateChanged, TokenGenerated
 from steertui.engine.requests import MessageRequest
 from steertui.engine.transcript import Reply, Transcript
 from steertui.runtime import service_events
@@ -27,6 +27,8 @@ from steertui.ui.launch import Launch
 from steertui.ui.live_chat import guidance
 from steertui.ui.live_chat.fader_controls import FaderControls
 from steertui.ui.live_chat.frame_pacer import FramePacer
+from steertui.ui.live_chat.message_recall import MessageRecall
+from steertui.ui.live_chat.pace_controls import PaceControls
 from steertui.ui.live_chat.request_sender import RequestSender
 from steertui.ui.live_chat.state import LiveState
 from steertui.ui.live_chat.token_cursor import TokenCursor
@@ -42,19 +44,21 @@ _PACED_EVENTS = (TokenGenerated, service_events.VisitorEvent, StateChanged, serv
 
 
 class LiveScreen(ChatScreenBase):
-    COMMAND_PALETTE: tuple[keys.Command, ...] = (*keys.CHAT, *keys.PANES, *keys.FADERS)
+    COMMAND_PALETTE: tuple[keys.Command, ...] = (*keys.CHAT, keys.EDIT_MESSAGE, *keys.PACE, *keys.PANES, *keys.FADERS)
     BINDINGS = keys.bindings((*keys.CHAT, *keys.DESK))
     AUTO_FOCUS = "#prompt"
 
     def __init__(self, launch: Launch, keymap: Keymap) -> None:
-        super().__init__(keymap, more_tabs=["sessions"])
-        self.links = launch.links
+        super().__init__(keymap)
+        self.links, self._visitors_link = launch.links, launch.visitors_link
         if launch.links:
-            self.COMMAND_PALETTE = (*self.COMMAND_PALETTE, *keys.DESK)
+            self.COMMAND_PALETTE = (*self.COMMAND_PALETTE, *keys.DESK, keys.QR_CODE)
         self.live_state = LiveState(launch.load_options)
         self.service = Service(self.live_state.queue.put, launch.extra, launch.options)
         self.steering = self.service.steering
-        self.controls = FaderControls(self.service, chosen=bool(launch.extra))
+        self.controls = FaderControls(self.service, first=next(iter(launch.extra), None))
+        self.pace = PaceControls(self.service.pace, self.live_state, launch.pace)
+        self.recall = MessageRecall(self.live_state)
         self.cursor = TokenCursor(self.live_state)
         self.prompt = MessageBox(self._press, partial(self.attempt, self._enter))
         self.sessions = SessionsPane()
@@ -63,7 +67,7 @@ class LiveScreen(ChatScreenBase):
         self._dialogs = DialogRouter(self, self.service, self.live_state, self.controls, keymap, query, self.open)
         self._watcher = ControlWatcher(launch.control, self.steering, self.service.settable, self.service.warn)
         self._drawn_state = self.steering.state
-        self._drawn_queue = 0, False  # The header shows how many visitors wait, and whether their queue is paused.
+        self._drawn_queue = self._queue_state()
         self._pacer = FramePacer()
         self._needs_draw = False
         self._resuming = launch.browse
@@ -89,15 +93,23 @@ class LiveScreen(ChatScreenBase):
             "mute": controls.mute,
             "previous_preset": partial(controls.step_preset, -1),
             "next_preset": partial(controls.step_preset, 1),
+            "find_fader": dialogs.faders,
+            "pause": self.pace.toggle_pause,
+            "step": self.pace.step,
+            "slow_down": self.pace.slow_down,
+            "speed_up": self.pace.speed_up,
+            "edit_message": self._edit_message,
+            "older_message": partial(self._recall_another, 1),
+            "newer_message": partial(self._recall_another, -1),
             "stop": self._stop,
             "regenerate": sender.regenerate,
             "new_chat": self._new_chat,
-            "branch": cursor.next_branch,
+            "branch": lambda: self.recall.switch_destination() if self.recall.active else cursor.next_branch(),
             "sessions": self.on_sessions_pane_searched,
             "presets": dialogs.presets,
             "new_direction": dialogs.new_direction,
             "features": lambda: dialogs.features(cursor.token),
-            "settings": dialogs.settings,
+            "settings": partial(dialogs.settings, self.pace),
             "pick_model": dialogs.pick_model,
             "sweep": lambda: sender.sweep(self.prompt.text.strip()),
             "check": dialogs.confirm,
@@ -113,6 +125,7 @@ class LiveScreen(ChatScreenBase):
             "pause_queue": lambda: visitor_queue.pause(not visitor_queue.paused),
             "follow": self.live_state.toggle_following,
             "links": self._show_links,
+            "qr_code": partial(dialogs.qr_code, self._visitors_link),
         }
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -180,7 +193,14 @@ class LiveScreen(ChatScreenBase):
         reply = live_state.shown
         count = len(reply.tokens) if reply else 0
         running, lanes = live_state.running(reply), self.service.options.lanes
-        return View(live_state.transcript, reply, count, running, cursor, self.tint, self.palette, next_lanes=lanes)
+        view = View(live_state.transcript, reply, count, running, cursor, self.tint, self.palette, next_lanes=lanes)
+        return replace(view, holdup=self._holdup())
+
+    def _holdup(self) -> str:
+        if self.pace.paused:
+            return "‖ paused"
+        gives_way = self.pace.applies and self.pace.rate and self.service.visitor_queue.current
+        return f"visitors first · {self.keymap['pause_queue']} holds them" if gives_way else ""
 
     def draw(self) -> None:
         view, live_state, palette, keymap = self.view(), self.live_state, self.palette, self.keymap
@@ -189,18 +209,19 @@ class LiveScreen(ChatScreenBase):
         self.draw_panes(view, guidance.below_chat(live_state, unbuilt, self.links, keymap, width, palette))
         self._draw_faders()
         self._needs_draw = False
-        speed = view.reply.tokens_per_second() if view.reply else 0
-        self.header.show(live_state.setup, speed, self._status(), palette)
-        hints = keys.DESK_HINTS if self.links else keys.CHAT_HINTS
+        self.header.show(live_state.setup, view.tokens_per_second, self._status(), palette)
+        hints = guidance.hints(view, self.pace, bool(self.links))
         if self.focused is self.sessions:
             hints = (*keys.LIST_HINTS, ("stop", "back"))
-        elif view.cursor is not None:
-            hints = keys.CURSOR_HINTS
-        elif self.has_class("sweeping"):
-            hints = keys.SWEEP_HINTS
+        elif self.focused is self.prompt and self.prompt.text.strip():
+            hints = keys.EDITING_HINTS if self.recall.active else keys.TYPING_HINTS
+            hints = keys.RECALLED_HINTS if self._recalled_unchanged else hints
         self.hints.show(hints, keymap, palette)
-        advice = "Type a message" if self.links else guidance.advice(view, self.controls, keymap)
-        self.prompt.label(advice, f"Strength of {self.controls.selected}" if self.prompt.text.startswith("=") else "")
+        advice = "Type a message"
+        if self.pace.applies or not self.links:
+            advice = guidance.advice(view, self.controls, self.pace.paused, keymap)
+        title = guidance.box_title(view, self.recall, self.pace, keymap)
+        self.prompt.label(advice, f"Strength of {self.controls.selected}" if self._typing_strength else title)
 
     def draw_after(self, command: str) -> None:
         if command in _FADER_COMMANDS:
@@ -208,17 +229,22 @@ class LiveScreen(ChatScreenBase):
         else:
             self.draw()
 
+    def _queue_state(self) -> tuple[bool, int, bool]:
+        """Give whether a visitor is being answered, how many wait, and whether their queue is paused."""
+        visitor_queue = self.service.visitor_queue
+        return visitor_queue.current is not None, len(visitor_queue.waiting), visitor_queue.paused
+
     def _status(self) -> Text:
-        palette, visitor_queue = self.palette, self.service.visitor_queue
+        palette = self.palette
         log = Text("● logging", palette.good) if self.live_state.logging else Text("○ not logging", palette.bad)
-        waiting, paused = self._drawn_queue = len(visitor_queue.waiting), visitor_queue.paused
-        queue = ("paused" if paused else "serving") + (f" · {waiting} waiting" if waiting else "")
-        return Text.assemble((f"{queue}   " if self.links else "", palette.warning if paused else palette.muted), log)
+        _, waiting, paused = self._drawn_queue = self._queue_state()
+        queue = ("queue paused" if paused else "serving") + (f" · {waiting} waiting" if waiting else "")
+        return Text.assemble((f"{queue}  " if self.links else "", palette.warning if paused else palette.muted), log)
 
     def _draw_faders(self) -> None:
         """Draw only the faders, which is all that a fader's key needs at once. The other panes follow at their pace."""
         state, statuses, controls = self.steering.state, dict(self.service.statuses), self.controls
-        controls.include([*state.directions, *statuses])
+        controls.fader_list.include([*state.directions, *statuses])
         self.faders.show(self.view(), state, controls.names, controls.selected, statuses, controls.preset_in_force)
         self._drawn_state = state
         self._needs_draw = True
@@ -227,8 +253,7 @@ class LiveScreen(ChatScreenBase):
         new_events = list(self.live_state.drain())
         for event in new_events:
             self._react(event)
-        visitor_queue = self.service.visitor_queue
-        if new_events or self._drawn_queue != (len(visitor_queue.waiting), visitor_queue.paused):
+        if new_events or self._drawn_queue != self._queue_state():
             self._needs_draw = True
         urgent = not all(isinstance(event, _PACED_EVENTS) for event in new_events)
         if urgent or (self._needs_draw and self._pacer.due()):
@@ -240,6 +265,12 @@ class LiveScreen(ChatScreenBase):
         match event:
             case service_events.Failed(problem) | BuildStatus(problem=problem) if problem:
                 self.warn(problem)
+            case ReplyStarted():
+                self.pace.just_sped_up = False
+                if self.prompt.text.isspace():
+                    self.prompt.clear()
+            case LaneEnded():
+                self.pace.note_lane_ended()
             case BuildStatus(stage="ready"):
                 self.controls.select_one_that_works()
             case service_events.RequestRefused(request, problem):
@@ -247,6 +278,7 @@ class LiveScreen(ChatScreenBase):
                 draft = self.prompt.text
                 if isinstance(request, MessageRequest) and not request.sweep and request.message not in draft:
                     self.prompt.insert(request.message, (0, 0))
+                    self.recall.go_back_to(request.parent)
             case service_events.ModelLoaded():
                 self.controls.relist()
             case service_events.SessionLogged(path):
@@ -265,14 +297,37 @@ class LiveScreen(ChatScreenBase):
 
     # From the user
 
+    @property
+    def _recalled_unchanged(self) -> bool:
+        return self.recall.active and self.prompt.text == self.recall.text
+
+    @property
+    def _typing_strength(self) -> bool:
+        return self.prompt.text.startswith("=") and not self.recall.active
+
     def _press(self, key: str, empty: bool) -> bool:
         """Run the command of a key that would otherwise be typed, if it has one now."""
-        inspecting = self.cursor.token is not None
-        name = self.keymap.command(key, (*keys.CURSOR, *keys.FADERS) if inspecting else keys.FADERS)
-        if not name or not empty or (self.focused is self.prompt and self._does_nothing(name)):
+        name = self.keymap.command(key, self._commands_in_reach(empty))
+        if not name or (self.focused is self.prompt and self._does_nothing(name)):
             return False
         self.action_run(name)
         return True
+
+    def _commands_in_reach(self, empty: bool) -> Iterator[keys.Command]:
+        """Give the commands that take their keys from the message box now. The first to have a key gets it."""
+        if not empty:
+            if self._recalled_unchanged:  # The arrows move within a message of several lines first.
+                older, newer = keys.RECALLED
+                yield from (older, keys.EDIT_MESSAGE) if self.prompt.cursor_at_first_line else ()
+                yield from (newer,) if self.prompt.cursor_at_last_line else ()
+            return
+        if self.cursor.token is not None:
+            yield from keys.CURSOR
+        if self.pace.applies:
+            yield from (command for command in keys.PACE if command.name != "step" or self.pace.paused)
+        yield from (*keys.FADERS, keys.EDIT_MESSAGE)
+        if self._visitors_link:
+            yield keys.QR_CODE
 
     def _does_nothing(self, command: str) -> bool:
         """Say whether a command has nothing to do now, in which case its key begins a message."""
@@ -296,11 +351,15 @@ class LiveScreen(ChatScreenBase):
 
     def _enter(self) -> None:
         text = self.prompt.text
-        if text.startswith("="):
+        if self._typing_strength:
             self.controls.type(text[1:])
             self.prompt.clear()
         elif text.strip():
-            self._sender.send(text.strip())
+            if turn := self.recall.branches_from:
+                self._sender.send_as_branch(text.strip(), turn)
+            else:
+                self._sender.send(text.strip())
+            self.recall.end()
             self.prompt.clear()
         elif self.cursor.token is not None:
             self._sender.rewind()
@@ -330,13 +389,29 @@ class LiveScreen(ChatScreenBase):
         self.notify(f"Copied:\n{self.links}", timeout=30)
 
     def _type_strength(self) -> None:
-        if self.prompt.text:
+        if self.prompt.text or self.recall.active:
             raise UserError("Send or clear your message first: a strength is typed in the same box.")
         self.set_focus(self.prompt)
         self.prompt.insert("=")
 
+    def _edit_message(self) -> None:
+        if self._recalled_unchanged:
+            self._recall_another(1)
+            return
+        if self.prompt.text.strip():
+            raise UserError("Send or clear your message first: an earlier one comes into the same box.")
+        self.cursor.leave()
+        self.recall.begin()
+        self.set_focus(self.prompt)
+        self.prompt.put(self.recall.text)
+
+    def _recall_another(self, back: int) -> None:
+        self.recall.move(back)
+        self.prompt.put(self.recall.text)
+
     def _stop(self) -> None:
-        if self.prompt.text.startswith("="):
+        if self._typing_strength or self.recall.active:
+            self.recall.end()
             self.prompt.clear()
         elif self.cursor.token is None and (self.live_state.pending or self.live_state.running(self.live_state.shown)):
             self.service.stop()
@@ -350,11 +425,10 @@ class LiveScreen(ChatScreenBase):
         self.live_state.switch(Transcript(), None)
         self.service.switch()
         self.cursor.leave()
+        self.recall.end()
 
     def _inspect(self) -> None:
         self.cursor.toggle()
         inspecting = self.cursor.token is not None
         # A draft in the message box would take the cursor's keys.
         self.set_focus(self.faders if inspecting and self.prompt.text else self.prompt)
-        if inspecting:
-            self.tab = "token"

@@ -96,7 +96,7 @@ class ReplayScreen(ChatScreenBase):
         self.faders.show(view, state, [name for name in self._names if name in state.directions], None, {})
         name = one_line(self.session.title or self.session.path.stem)[:30]
         status = Text(f"replay · {name}", view.palette.accent)
-        self.header.show(reply.started.setup, reply.tokens_per_second(count), status, view.palette)
+        self.header.show(reply.started.setup, view.tokens_per_second, status, view.palette)
         self.timeline.show(self.player, view.palette)
         self.hints.show(keys.REPLAY_HINTS, self.keymap, view.palette)
 
@@ -115,7 +115,6 @@ class ReplayScreen(ChatScreenBase):
         self._inspecting = not self._inspecting
         if self._inspecting:
             self.player.playing = False
-        self.tab = "token" if self._inspecting else next(iter(self.side_lanes))
 
     def _resume(self) -> None:
         reply = self.player.reply
