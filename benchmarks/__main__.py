@@ -8,7 +8,7 @@ import tempfile
 USUAL = ("startup", "speed", "sessions", "tuning")
 ALL = (
     *(*USUAL, "app", "busy", "restart", "quitting", "scaling", "memory", "fidelity"),
-    *("exchange", "sae", "visitors", "penalty", "rounding", "judge", "prompts"),
+    *("exchange", "sae", "visitors", "penalty", "rounding", "judge", "prompts", "llama_lanes"),
 )
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

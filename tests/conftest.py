@@ -9,11 +9,12 @@ from hypothesis import HealthCheck, settings
 from steertui.cli.main import run
 from steertui.common.jobs import run_to_end
 from steertui.model import hardware
+from steertui.model.backends.llama import installation
 from steertui.model.encoder import load_encoder
 from steertui.model.setup import LoadOptions
 from steertui.runtime.conversation import Conversation
 from steertui.runtime.steerable_model import load_model
-from tests import support, tiny
+from tests import gguf_writer, support, tiny
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -77,6 +78,28 @@ def model_of(folder_of):
 
 
 @pytest.fixture(scope="session")
+def gguf_of(folder_of, tmp_path_factory):
+    if not installation.is_installed():
+        pytest.skip("needs the `llama` extra")
+
+    @functools.cache
+    def gguf(name="dense", **how):
+        return gguf_writer.convert(folder_of(name, **how), tmp_path_factory.mktemp("gguf") / f"{name}.gguf")
+
+    return gguf
+
+
+@pytest.fixture(scope="session")
+def gguf_model_of(gguf_of):
+    return functools.cache(lambda name="dense", device="cpu": load_model(LoadOptions(str(gguf_of(name)), device)))
+
+
+@pytest.fixture(params=tiny.FOR_GGUF)
+def any_gguf(request, gguf_model_of, device):
+    return gguf_model_of(request.param, device)
+
+
+@pytest.fixture(scope="session")
 def folder(folder_of):
     return folder_of("llama")
 
@@ -97,9 +120,14 @@ def any_model(request, model_of, device):
     return model_of(**EXACT[request.param], device=device)
 
 
-@pytest.fixture(params=[*EXACT, *ROUNDED], ids=[*EXACT, *ROUNDED])
+@pytest.fixture(params=[*EXACT, *ROUNDED, *(f"gguf {name}" for name in tiny.FOR_GGUF)])
 def any_path(request, model_of, device):
-    return model_of(**(EXACT | ROUNDED)[request.param], device=device)
+    if request.param.startswith("gguf"):
+        return request.getfixturevalue("gguf_model_of")(request.param.removeprefix("gguf "), device)
+    how = (EXACT | ROUNDED)[request.param]
+    if "quantize" in how and device != "cpu":
+        pytest.skip("only the CPU runs weights that steertui quantizes")
+    return model_of(**how, device=device)
 
 
 @pytest.fixture

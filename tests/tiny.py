@@ -70,6 +70,15 @@ ARCHITECTURES = {
     "gpt2": ("gpt2", {"n_embd": 32, "n_layer": 4, "n_head": 4}, None, False),
     "gpt_neox": ("gpt_neox", _SIZE, None, False),
 }
+# These are converted to GGUF files. Each is shaped as llama.cpp takes for granted.
+_CONVOLVING = {"layer_types": ["conv", "full_attention"] * 2, "block_auto_adjust_ff_dim": False}
+FOR_GGUF = {
+    "dense": ARCHITECTURES["llama"],
+    "experts": ("qwen3_moe", {**_GROUPED, **_EXPERTS, "head_dim": 8, "norm_topk_prob": True}, THINKING, False),
+    "hybrid": ("lfm2", {**_GROUPED, **_CONVOLVING}, CHATML, False),
+    "sliding": ("gemma3_text", {**_SLIDING, "query_pre_attn_scalar": 8}, NO_SYSTEM, True),
+    "recurrent": ("mamba", {"hidden_size": 32, "num_hidden_layers": 4, "state_size": 16}, CHATML, False),
+}
 
 
 def tokenizer(template, pieces):
@@ -107,7 +116,7 @@ def save_encoder(folder):
 def save(name, folder, seed=0, context=1024, endless=True, varied=None, saved="float32"):
     """With `endless`, the model never picks an end token, so that replies have a known length. `varied` is JSON
     that changes its configuration, and with it the norms get random weights too. `saved` is its files' precision."""
-    kind, shape, template, pieces = ARCHITECTURES[name]
+    kind, shape, template, pieces = (ARCHITECTURES | FOR_GGUF)[name]
     tokens, shape = tokenizer(template, pieces), shape | json.loads(varied or "{}")
     if name == "gemma4":
         shape = shape | {"vocab_size_per_layer_input": len(tokens)}

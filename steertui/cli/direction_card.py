@@ -12,6 +12,8 @@ from steertui.common.jobs import run_to_end
 from steertui.common.text import printable
 from steertui.directions import card_text, listing, prepare, report
 from steertui.directions.card import Card, card
+from steertui.model.catalog import resolve
+from steertui.model.gguf_names import is_gguf
 from steertui.model.setup import LoadOptions
 from steertui.sessions import tint
 
@@ -42,7 +44,7 @@ def show(stored: "StoredDirection", path: Path, options: LoadOptions, text: str,
 
 def _card(stored: "StoredDirection", path: Path, options: LoadOptions, text: str, progress: Progress) -> Card:
     setup = stored.provenance.setup
-    if not stored.provenance.origin:
+    if not (stored.provenance.origin or setup.gguf or is_gguf(resolve(options.model))):
         options = replace(options, dtype=setup.dtype, quantize=setup.quantize)
     model = load(options, progress)
     prepare.check_model(model, stored, path)

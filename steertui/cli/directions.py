@@ -207,11 +207,13 @@ def export(
     if to.exists() and any(map(to.samefile, (path, *store.fader_files(), *store.set_aside_files()))):
         raise UserError(f"{to} is a stored direction itself. Name another file.")
     source, direction = stored.provenance.setup.model, stored.direction()
-    model_folder = Path(source) if Path(source).is_dir() else hub.cached(source)
+    model_folder = (
+        Path(source) if Path(source).is_dir() else None if stored.provenance.setup.gguf else hub.cached(source)
+    )
     vector_files.export(stored, strength, to, folder.model_type(model_folder) if model_folder else "unknown")
     layers = ", ".join(map(str, sorted(part.layer for part in direction.parts())))
     provisional = "" if direction.calibrated or stored.provenance.origin else " (provisional)"
-    quantize = "none" if stored.provenance.origin else stored.provenance.setup.quantize
+    quantize = "none" if stored.provenance.origin else stored.provenance.setup.gguf or stored.provenance.setup.quantize
     name = direction.name if quantize == "none" else f"{direction.name}, as built in {quantize},"
     print(printable(f"Wrote {to}: {name} at strength {signed(strength)}, after layer {layers}{provisional}."))
     print("llama.cpp and repeng steer the prompt too, as --scope all does. By default steertui steers only the reply.")

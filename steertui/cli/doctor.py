@@ -56,12 +56,17 @@ def _describe(json: bool) -> None:
     from steertui.cli.headless import print_json
     from steertui.directions import concept_files, report
     from steertui.directions.listing import stored_directions
-    from steertui.model import hardware, hub, memory_plan
+    from steertui.model import gguf_files, hardware, hub, memory_plan
+    from steertui.model.backends.llama import installation
     from steertui.model.setup import LoadOptions
 
     machine = hardware.inspect()
     versions = {"steertui": __version__} | {name: version(name) for name in ("torch", "transformers", "textual")}
-    models = hub.cached_models()
+    models, ggufs = hub.cached_models(), {stored.model: stored.size for stored in gguf_files.stored_models()}
+    llama = "not installed (only GGUF models need it)"
+    if installation.is_installed():
+        where = "with a GPU" if installation.reaches_a_gpu() else "on the CPU"
+        llama = f"llama-cpp-python {version('llama-cpp-python')}, {where}"
     directions = [report.summary(stored, path) for path, stored in stored_directions(LoadOptions(""))[0].items()]
     if json:
         facts = {
@@ -74,12 +79,16 @@ def _describe(json: bool) -> None:
             "token_set": hub.has_token(),
             "home": str(paths.home()),
             "cached_models": models,
+            "llama_cpp": llama,
+            "gguf_models": ggufs,
             "concepts": list(concept_files.available()),
             "directions": directions,
         }
         print_json(facts)
         return
-    built = Counter(f"{entry['model']} ({Precision(entry['dtype'], entry['quantize'])})" for entry in directions)
+    built = Counter(
+        f"{entry['model']} ({Precision(entry['dtype'], entry['quantize'], entry['gguf'])})" for entry in directions
+    )
     rows = {
         "versions": [", ".join(f"{name} {number}" for name, number in versions.items())],
         "device": [f"{machine.device} ({machine.processor}, {machine.threads} threads)"],
@@ -88,6 +97,8 @@ def _describe(json: bool) -> None:
         "hub token": ["set" if hub.has_token() else "not set (only gated models need HF_TOKEN)"],
         "data folder": [str(paths.home())],
         "cached models": [f"{repo} ({size(length)})" for repo, length in models.items()],
+        "llama.cpp": [llama],
+        "GGUF models": [f"{name} ({size(length)})" for name, length in ggufs.items()],
         "concepts": [", ".join(concept_files.available())],
         "directions": [f"{count} for {model}" for model, count in built.items()],
     }

@@ -8,8 +8,8 @@ from steertui.cli.headless import Progress, load
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
 from steertui.common.text import counted, printable
-from steertui.model import hardware
-from steertui.model.catalog import short_name
+from steertui.model.catalog import resolve, short_name
+from steertui.model.gguf_names import is_gguf
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions, Setup
 from steertui.sessions.consistency import Finding
@@ -68,12 +68,20 @@ def verify_session(session: Session, requested: LoadOptions) -> int:
 
 def _load_like(logged: Setup, requested: LoadOptions, progress: Progress) -> Model:
     """Load the logged model, device, precision and kernels, where this machine has them and no flag says otherwise."""
-    device = requested.device
-    if device == "auto" and logged.device in hardware.devices():
-        device = logged.device
+    model, device = requested.model or logged.model, requested.device
+    if is_gguf(resolve(model)):  # Without a device, llama.cpp takes the GPU if it has one.
+        device = "cpu" if device == "auto" and logged.device == "cpu" else device
+        return load(replace(requested, model=model, device=device), progress)
+    if logged.gguf:
+        return load(requested, progress)
+    from steertui.model import hardware
+
     dtype = logged.dtype if requested.dtype == "auto" else requested.dtype
     quantize = logged.quantize if requested.quantize == "auto" else requested.quantize
-    model = requested.model or logged.model
+    if device == "auto" and quantize != "none":
+        device = "cpu"
+    elif device == "auto" and logged.device in hardware.devices():
+        device = logged.device
     options = LoadOptions(model, device, dtype, None, quantize, requested.context, force_transformers=not logged.fused)
     options = replace(options, round_inputs=logged.rounds_inputs)
     if not requested.model and not logged.revision.startswith("local-"):

@@ -81,6 +81,7 @@ def store_import(model: Model, imported: ImportedVector) -> Job[StoredDirection]
         provisional_layer=layers[len(layers) // 2],
         provisional_strength=PROVISIONAL_RANGE[1] * min(_LARGEST_SCALE, round_number(1 / size)),
         origin=imported.origin,
+        fingerprint=model.fingerprint,
     )
     span = tuple(layers) if len(layers) > 1 else ()
     by_layer = LayerVectors(vectors, gaps, midpoints, unknown, unknown, tuple(positive), tuple(negative), span)

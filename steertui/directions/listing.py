@@ -10,8 +10,8 @@ from steertui.directions import concept_files, store
 from steertui.directions.concept import Concept
 from steertui.directions.stored_direction import StoredDirection
 from steertui.inputs.yaml_file import read_yaml
-from steertui.model import folder, hub, revision
-from steertui.model.catalog import resolve
+from steertui.model import folder, gguf_files, gguf_names, hub, revision
+from steertui.model.catalog import entry_of, resolve
 from steertui.model.setup import LoadOptions
 
 ByPath: TypeAlias = dict[Path, StoredDirection]
@@ -21,6 +21,9 @@ def stored_directions(options: LoadOptions) -> tuple[ByPath, ByPath]:
     """Give the directions of a model, or of all if none is named: those on its faders, and those that are only kept."""
     name = resolve(options.model) if options.model else None
     current, template = _revision_and_template(name) if name else (None, None)
+    entry = (
+        entry_of(name) if name else None
+    )  # If it was never downloaded, its publisher's GGUF may have run in its place.
     on_faders = store.fader_files()
     in_use: ByPath = {}
     kept: ByPath = {}
@@ -33,8 +36,9 @@ def stored_directions(options: LoadOptions) -> tuple[ByPath, ByPath]:
             continue
         setup, imported = stored.provenance.setup, stored.provenance.origin
         same_precision = options.dtype in ("auto", setup.dtype) and options.quantize in ("auto", setup.quantize)
+        stands_in = bool(entry and entry.gguf and setup.model.startswith(f"{entry.gguf}:"))
         same_model = name in (None, setup.model) or setup.revision == current
-        if same_model and (same_precision or imported):
+        if (same_model and (same_precision or imported or setup.gguf)) or (stands_in and not current):
             still_holds = imported or (template in (None, setup.template) and _concept_is_unchanged(stored))
             group = in_use if path in on_faders and current in (None, setup.revision) and still_holds else kept
             group[path] = stored
@@ -45,7 +49,7 @@ def on_fader(name: str, options: LoadOptions) -> tuple[StoredDirection, Path]:
     """Find the direction that a fader has on the model as it is now, in the precision that the model would get."""
     in_use, kept = stored_directions(options)
     candidates = {path: stored for path, stored in in_use.items() if stored.provenance.name == name}
-    if len(candidates) > 1:
+    if len(candidates) > 1 and not gguf_names.is_gguf(resolve(options.model)):
         from steertui.model import hardware, usual_precision
 
         usual = usual_precision.recorded(resolve(options.model), hardware.inspect(options.device), options)
@@ -77,12 +81,15 @@ def _concept_is_unchanged(stored: StoredDirection) -> bool:
 
 def _revision_and_template(name: str) -> tuple[str | None, str | None]:
     """Give what loading this model would get, as far as it is on this machine. A hub revision fixes the template."""
+    if gguf_names.is_gguf(name):  # The file holds the template too.
+        parts = gguf_files.on_this_machine(name)
+        return revision.of_gguf(parts) if parts and all(map(Path.is_file, parts)) else None, None
     if not Path(name).is_absolute():
         cached = hub.cached(name)
         return cached.name if cached else None, None
     if not Path(name).is_dir() or folder.missing(Path(name)):
         return None, None
     from steertui.model.chat_format import ChatFormat
-    from steertui.model.load import tokenizer_of
+    from steertui.model.load_torch import tokenizer_of
 
     return revision.of_folder(Path(name), store.revisions), ChatFormat(tokenizer_of(name, Path(name))).digest

@@ -31,6 +31,7 @@ def summary(stored: StoredDirection, path: Path) -> dict[str, Any]:
         "revision": setup.revision,
         "dtype": setup.dtype,
         "quantize": setup.quantize,
+        "gguf": setup.gguf,
         "path": str(path),
         "layer": direction.layer,
         "layers": sorted(part.layer for part in direction.parts()),
@@ -57,7 +58,7 @@ def listing(summaries: Sequence[dict[str, Any]], with_paths: bool = False) -> st
         if entry["calibrated"]:
             fluent = _range_text(entry["range"]) if any(entry["range"]) else "none"
             verdict = entry["verdict"]
-        precision = str(Precision(entry["dtype"], entry["quantize"]))
+        precision = str(Precision(entry["dtype"], entry["quantize"], entry["gguf"]))
         path = entry["path"] if with_paths else ""
         place = (entry["name"], short_name(entry["model"]), precision, str(entry["layer"]))
         rows.append((*place, fluent, entry["recommended"] or "", verdict, path))

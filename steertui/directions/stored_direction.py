@@ -119,6 +119,8 @@ class Provenance(Struct, frozen=True):
     tuned: tuple[int, float] | None = None
     """The layer and strength that a tuning saved."""
     origin: Origin | None = None
+    fingerprint: tuple[float, ...] = ()
+    """The model's, by which its GGUF is recognised. Formats 1 and 2 have none."""
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def run_lanes(
             return [pushes.steered(state)] * len(started.lanes) + [{}]
         return [*lane_pushes.under(state, ended), *([] if started.sweep else [{}])]
 
-    reuse = prefix_cache if model.setup.fused and not started.sweep else None
+    reuse = prefix_cache if model.setup.shares_cache and not started.sweep else None
     for step in generate(
         model,
         rows,

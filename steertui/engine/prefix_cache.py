@@ -29,9 +29,9 @@ class PrefixCache:
         """Give the cached start of a prompt, and let go of the earlier reply's other rows. The prompt's last token is
         always left out, since its logits are needed."""
         length = len(os.path.commonprefix([self._tokens, list(prompt[:-1])]))
-        if self._source and length:
+        if self._source:
             earlier, row = self._source
-            if batch := earlier.prefix(row, length):
+            if (length := earlier.reusable(length)) and (batch := earlier.prefix(row, length)):
                 self.remember(batch, 0, self._tokens[:length])
                 return batch, length
         self.forget()

@@ -78,7 +78,7 @@ def make(spec: JudgeSpec, folder: Path, model: "Model", report: ProgressCallback
     if spec.function:
         return _function_judge(spec.function, folder)
     if spec.classifier:
-        return _classifier_judge(spec.classifier, model.setup.device, report)
+        return _classifier_judge(spec.classifier, _judge_device(model), report)
     if llm := spec.judge:
         return _llm_judge(llm, _remote_llm(llm, llm.url) if llm.url else _local_llm(llm, model, report))
     scorer = scorers.from_spec(spec)
@@ -152,6 +152,11 @@ def _llm_judge(spec: LlmSpec, ask: Callable[[str], str]) -> Judge:
     return judge
 
 
+def _judge_device(steered: "Model") -> str:
+    """PyTorch may not reach the GPU that llama.cpp runs on."""
+    return "cpu" if steered.setup.gguf else steered.setup.device
+
+
 def _local_llm(spec: LlmSpec, steered: "Model", report: ProgressCallback) -> Callable[[str], str]:
     from steertui.common.jobs import run_to_end
     from steertui.engine import completions
@@ -161,7 +166,7 @@ def _local_llm(spec: LlmSpec, steered: "Model", report: ProgressCallback) -> Cal
     from steertui.model.setup import LoadOptions
 
     same = resolve(spec.model) == steered.setup.model
-    model = steered if same else load(LoadOptions(spec.model, steered.setup.device), report)
+    model = steered if same else load(LoadOptions(spec.model, _judge_device(steered)), report)
     options = Options(max_tokens=_JUDGE_TOKENS)
 
     def ask(message: str) -> str:

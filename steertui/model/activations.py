@@ -32,7 +32,7 @@ def capture(model: Model, examples: Sequence[Example], chunk: int) -> Iterator[d
     shared = len(os.path.commonprefix([example.context for example in examples]))
     root = model.backend.batch()
     yield from _prefill(root, [examples[0].context[:shared]], chunk)
-    for group in _groups(examples, shared, chunk):
+    for group in _groups(examples, shared, chunk, model.max_rows):
         contexts = list(dict.fromkeys(examples[index].context[shared:] for index in group))
         batch = root.fork([0] * len(contexts))
         yield from _prefill(batch, contexts, chunk)
@@ -62,7 +62,7 @@ def _prefill(batch: Batch, rows: Sequence[Sequence[int]], chunk: int) -> Iterato
         yield {}
 
 
-def _groups(examples: Sequence[Example], shared: int, chunk: int) -> Iterator[list[int]]:
+def _groups(examples: Sequence[Example], shared: int, chunk: int, max_rows: int) -> Iterator[list[int]]:
     """Yield the indices of examples whose contexts have one length, in groups of about `chunk` tokens at most."""
     order = sorted(range(len(examples)), key=lambda index: (len(examples[index].context), examples[index].context))
     for length, indices in itertools.groupby(order, key=lambda index: len(examples[index].context)):
@@ -70,7 +70,7 @@ def _groups(examples: Sequence[Example], shared: int, chunk: int) -> Iterator[li
         longest = length - shared
         for index in indices:
             longest = max(longest, len(examples[index].span))
-            if group and (len(group) + 1) * longest > chunk:
+            if group and ((len(group) + 1) * longest > chunk or len(group) == max_rows):
                 yield group
                 group = []
             group.append(index)

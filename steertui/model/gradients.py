@@ -76,7 +76,9 @@ class Network:
 def network_of(model: Model) -> Network:
     """Give the model as a network that has a backward pass."""
     backend, setup = model.backend, model.setup
-    if isinstance(backend, TransformersBackend) and setup.device != "cpu" and setup.quantize == "none":
+    if setup.gguf:
+        raise UserError("llama.cpp gives no gradients. Build it on the original model, and bring it with --direction.")
+    if isinstance(backend, TransformersBackend) and setup.device != "cpu":
         return Network(backend.module, model.layer_count)
     machine = hardware.inspect("cpu")
     needed = sum(path.stat().st_size for path in folder.weights(model.folder))

@@ -9,7 +9,7 @@ from typing import Any
 
 import huggingface_hub as hub
 import psutil
-from huggingface_hub import errors
+from huggingface_hub import constants, errors
 
 from steertui.common.errors import UserError, unknown
 from steertui.model import folder as folders
@@ -38,12 +38,24 @@ def cached(repo: str, revision: str | None = None) -> Path | None:
 
 def cached_models() -> dict[str, int]:
     """Give each cached model's size on disk in bytes, by hub id."""
+    return {repo: size for repo, size in cached_repos().items() if cached(repo)}
+
+
+def cached_repos() -> dict[str, int]:
+    """Give the size on disk of each repository of which the cache has anything."""
     try:
         repos = hub.scan_cache_dir().repos
     except errors.CacheNotFound:
         return {}
-    models = sorted((repo.repo_id, repo.size_on_disk) for repo in repos if repo.repo_type == "model")
-    return {repo: size for repo, size in models if cached(repo)}
+    return dict(sorted((repo.repo_id, repo.size_on_disk) for repo in repos if repo.repo_type == "model"))
+
+
+def cached_files(repo: str) -> dict[str, Path]:
+    """Give the cached files of all revisions of a repository, by name. The earliest download of a name counts."""
+    snapshots = Path(constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}", "snapshots")
+    files = [(folder, path) for folder in snapshots.glob("*") for path in folder.rglob("*") if path.is_file()]
+    files.sort(key=lambda file: -file[1].lstat().st_mtime)
+    return {path.relative_to(folder).as_posix(): path for folder, path in files}
 
 
 def has_token() -> bool:
@@ -56,10 +68,13 @@ def plan(repo: str, revision: str | None = None) -> Download:
         names = [file.rfilename for file in info.siblings or [] if "/" not in file.rfilename]
         weights = folders.weight_names(names)
         if not weights or "config.json" not in names:
-            raise UserError(
-                f"{repo} holds no transformers model (config.json and model.safetensors). "
-                "For a GGUF or adapter repository, name the original model."
+            has_gguf = any(name.endswith(".gguf") for name in names)
+            advice = (
+                f"For its GGUF files, add a precision: {repo}:Q4_K_M"
+                if has_gguf
+                else "For an adapter, name the original model."
             )
+            raise UserError(f"{repo} holds no transformers model (config.json and model.safetensors). {advice}")
         wanted = [name for name in names if name.endswith(_SMALL_FILES)] + weights
         files = [hub.hf_hub_download(repo, name, revision=revision, dry_run=True) for name in wanted]
     sizes = {file.filename: file.file_size or 0 for file in files}
@@ -79,9 +94,7 @@ def file_names(repo: str) -> list[str]:
         with _explained(repo):
             return [file.rfilename for file in hub.model_info(repo, timeout=20).siblings or []]
     except UserError:
-        snapshots = Path(hub.constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}", "snapshots")
-        names = {path.relative_to(folder).as_posix() for folder in snapshots.glob("*") for path in folder.rglob("*")}
-        if names:
+        if names := cached_files(repo):
             return sorted(names)
         raise
 
@@ -91,10 +104,19 @@ def fetch(repo: str, names: Sequence[str], report: Callable[[float], None]) -> P
     paths = [cached_file(repo, name) for name in names]
     if all(paths) and paths[-1]:
         return paths[-1]
+    return fetch_planned(plan_files(repo, names), report)
+
+
+def plan_files(repo: str, names: Sequence[str]) -> Download:
     with _explained(repo):
-        sizes = {name: hub.hf_hub_download(repo, name, dry_run=True).file_size or 0 for name in names}
-    planned = Download(repo, None, sizes)
-    return _download_files(planned, names[-1], lambda done: report(min(1.0, done / max(1, planned.size))))
+        return Download(
+            repo, None, {name: hub.hf_hub_download(repo, name, dry_run=True).file_size or 0 for name in names}
+        )
+
+
+def fetch_planned(planned: Download, report: Callable[[float], None]) -> Path:
+    """Download the files, calling `report` with the share so far, and give the last one's path."""
+    return _download_files(planned, [*planned.files][-1], lambda done: report(min(1.0, done / max(1, planned.size))))
 
 
 def download(planned: Download, report: Callable[[int], None]) -> Path:
@@ -145,14 +167,14 @@ def _over_http(planned: Download) -> Iterator[None]:
     Xet reports progress from threads of its own, and only when it has written whole chunks. So the bar would stand
     still, and an error raised in the report could not end the download.
     """
-    was_disabled = hub.constants.HF_HUB_DISABLE_XET
-    too_large = max(planned.files.values(), default=0) > hub.constants.MAX_HTTP_DOWNLOAD_SIZE
+    was_disabled = constants.HF_HUB_DISABLE_XET
+    too_large = max(planned.files.values(), default=0) > constants.MAX_HTTP_DOWNLOAD_SIZE
     if "HF_HUB_DISABLE_XET" not in os.environ and not too_large:
-        hub.constants.HF_HUB_DISABLE_XET = True
+        constants.HF_HUB_DISABLE_XET = True
     try:
         yield
     finally:
-        hub.constants.HF_HUB_DISABLE_XET = was_disabled
+        constants.HF_HUB_DISABLE_XET = was_disabled
 
 
 @contextmanager
@@ -193,7 +215,7 @@ def _user_error(repo: str, error: Exception) -> UserError:
 
 def _not_found(repo: str) -> UserError:
     if "/" not in repo:
-        return UserError(f"{unknown('model', repo, ALIASES)} A hub id (owner/name) or a folder works too.")
+        return UserError(f"{unknown('model', repo, ALIASES)} A hub id (owner/name), a folder or a GGUF file works too.")
     return UserError(
         f"{repo} is neither a folder nor a model on the Hugging Face Hub. Check the spelling; "
         "a private model needs HF_TOKEN."

@@ -69,10 +69,11 @@ class MemoryPlan:
 
 
 def choose(machine: Machine, model_size: ModelSize, options: LoadOptions) -> MemoryPlan:
-    """Give the most exact plan that fits. If none does, give the smallest, with a context of 0."""
+    """Give the most exact plan that fits. If none does, give the smallest, with a context of 0.
+
+    A quantized plan for a GPU only says how far the model has to shrink there. `small_gpu.py` decides what runs it.
+    """
     plans = list(_candidates(machine, model_size, options))
-    # A Mac's CPU has the same memory as its GPU, needs less of it, and has kernels for quantized weights.
-    may_use_cpu = machine.device == "mps" and options.device.lower() == "auto"
     # A limit that the user sets need only fit in one row: lanes share the cache of the tokens that they all have.
     if options.context:
         targets = [(options.context, _ROWS), (options.context, 1)]
@@ -83,11 +84,9 @@ def choose(machine: Machine, model_size: ModelSize, options: LoadOptions) -> Mem
             room = (plan.free - plan.fixed) / plan.per_token / rows
             if room < min(tokens, model_size.max_context):
                 continue
-            if may_use_cpu and plan.precision.quantize != "none":
-                return choose(hardware.inspect("cpu"), model_size, options)
             affordable = model_size.max_context if room >= model_size.max_context else 2 ** int(math.log2(room))
             return replace(plan, context=min(options.context or affordable, model_size.max_context))
-    return choose(hardware.inspect("cpu"), model_size, options) if may_use_cpu else plans[-1]
+    return plans[-1]
 
 
 def require(machine: Machine, model_size: ModelSize, options: LoadOptions, name: str) -> MemoryPlan:

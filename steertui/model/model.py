@@ -9,6 +9,11 @@ from steertui.model.sampling_settings import GREEDY, SamplingSettings
 from steertui.model.setup import Setup
 
 
+def chunk_for(parameters: float, device: str) -> int:
+    """Give the tokens per forward pass of a prefill. This bounds how long a stop or a chat waits for the model."""
+    return max(48, min(512, int(1e11 / parameters))) if device == "cpu" else 1024
+
+
 @dataclass(frozen=True)
 class Model:
     backend: Backend
@@ -25,6 +30,10 @@ class Model:
     """Where its files are."""
     sampling: SamplingSettings = GREEDY
     """The settings that the model's makers publish. Only a reply that thinks takes them."""
+    fingerprint: tuple[float, ...] = ()
+    """See `fingerprint.py`. It is empty if the embeddings weren't found."""
+    max_rows: int = 1024
+    """The most rows that a batch should have."""
 
     def with_think_tags_only(self) -> "Model":
         """Give the model with the chat format and the end tokens of a reply that was logged without `markers`."""
@@ -37,10 +46,10 @@ class Model:
 
     @property
     def chunk(self) -> int:
-        """Give the tokens per forward pass of a prefill. This bounds how long a stop or a chat waits for the model."""
-        return max(48, min(512, int(1e11 / self.parameters))) if self.setup.device == "cpu" else 1024
+        return chunk_for(self.parameters, self.setup.device)
 
     @property
     def batch_rows(self) -> int:
         """Give the number of rows that a background job may generate at once."""
-        return max(8, min(64, int(7e9 / self.parameters) * 8)) if self.setup.device == "cpu" else 64
+        quick = max(8, min(64, int(7e9 / self.parameters) * 8)) if self.setup.device == "cpu" else 64
+        return min(quick, self.max_rows)

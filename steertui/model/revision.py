@@ -6,7 +6,7 @@ again. The data folder has a record for each set of weights, which lists the rev
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
@@ -31,7 +31,7 @@ def of_folder(folder: Path, in_use: Callable[[], Collection[str]] | None = None)
     """Give the revision. `in_use` lists those that directions are stored under. Without it, nothing is recorded."""
     folders.model_type(folder)  # This refuses a damaged config.json.
     as_saved = (folder / "config.json").read_bytes()
-    config, weights = json.loads(as_saved), _digest_of_weights(folder)
+    config, weights = json.loads(as_saved), _digest_of_weights(folders.weights(folder))
     records = dict(_records())
     known = records[weights].configs if weights in records else {}
     for comparable in (_essential, _with_defaults):
@@ -50,6 +50,11 @@ def of_folder(folder: Path, in_use: Callable[[], Collection[str]] | None = None)
             record = _Record(1, known | {revision: config})
             files.replace(paths.home() / "models" / f"{weights}.json", msgspec.json.encode(record))
     return revision
+
+
+def of_gguf(parts: Sequence[Path]) -> str:
+    """Give the revision of a GGUF model. It is the same wherever the file lies, and whatever it is called."""
+    return f"local-{_digest_of_weights(parts)[:24]}"
 
 
 def _records() -> Iterator[tuple[str, _Record]]:
@@ -78,9 +83,8 @@ def _tidy(config: object) -> bytes:
     return (json.dumps(config, indent=2, sort_keys=True) + "\n").encode()
 
 
-def _digest_of_weights(folder: Path) -> str:
+def _digest_of_weights(weights: Sequence[Path]) -> str:
     """Digest every byte of the weights. That takes about a second for each gigabyte, so the result is cached."""
-    weights = folders.weights(folder)
     cached = paths.cache() / "digests" / folders.stamp(weights)
     with suppress(OSError, UnicodeDecodeError):
         if digest := cached.read_text():

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
@@ -59,7 +60,14 @@ def published(folder: Path) -> SamplingSettings:
     if not path.is_file():
         return GREEDY
     try:
-        config = msgspec.convert(json.loads(path.read_bytes()), dict[str, object])
+        return from_config(msgspec.convert(json.loads(path.read_bytes()), dict[str, object]), path)
+    except ValueError as error:
+        return _unused(path, error)
+
+
+def from_config(config: Mapping[str, object], path: Path) -> SamplingSettings:
+    """Give the settings among the keys of a generation config, which came from `path`."""
+    try:
         given = {name: config[name] for name in NAMES if config.get(name) is not None}
         if config.get("do_sample") is False or not (config.get("do_sample") or given):
             return GREEDY
@@ -67,5 +75,9 @@ def published(folder: Path) -> SamplingSettings:
             del given["top_k"]
         return msgspec.convert({"temperature": 1.0} | given, SamplingSettings, strict=False)
     except (ValueError, UserError) as error:
-        notices.show(f"The sampling settings in {path} are not used: {error}")
-        return GREEDY
+        return _unused(path, error)
+
+
+def _unused(path: Path, error: Exception) -> SamplingSettings:
+    notices.show(f"The sampling settings in {path} are not used: {error}")
+    return GREEDY

@@ -30,9 +30,10 @@ class LoadOptions:
 class Precision:
     dtype: Dtype
     quantize: Quantize
+    gguf: str = ""
 
     def __str__(self) -> str:
-        return self.dtype if self.quantize == "none" else self.quantize
+        return self.gguf or (self.dtype if self.quantize == "none" else self.quantize)
 
 
 class Setup(Struct, frozen=True):
@@ -54,14 +55,21 @@ class Setup(Struct, frozen=True):
     """The limit in tokens. Session format 1 didn't record it."""
     kernel_version: int = 1
     """See KERNEL_VERSION. Session formats 1 and 2 didn't record it, and always used version 1."""
+    gguf: str = ""
+    """For a GGUF model, its file's precision, such as Q4_K_M. `dtype` is then that of its cache."""
 
     @property
     def precision(self) -> Precision:
-        return Precision(self.dtype, self.quantize)
+        return Precision(self.dtype, self.quantize, self.gguf)
 
     @property
     def fused(self) -> bool:
         return self.kernel.startswith("fused")
+
+    @property
+    def shares_cache(self) -> bool:
+        """Tell whether rows share the cache of the tokens that they have in common, so that a prefix can be reused."""
+        return self.fused or bool(self.gguf)
 
     @property
     def rounds_inputs(self) -> bool:

@@ -73,7 +73,8 @@ def verify(model: Model, transcript: Transcript, reply: Reply) -> Job[list[Findi
 def _tolerance(logged: Setup, here: Setup) -> float:
     if not differences(logged, here):
         return 0.0
-    if logged.quantize != "none" and logged.kernel != here.kernel:  # Some kernels round their inputs to 8 bits.
+    # Some kernels round their inputs to 8 bits.
+    if logged.gguf or here.gguf or (logged.quantize != "none" and logged.kernel != here.kernel):
         return _NEAR_TIE["bfloat16"]
     return max(_NEAR_TIE.get(setup.dtype, 0.0) for setup in (logged, here))
 

@@ -110,27 +110,27 @@ def test_a_quantized_weight_is_within_about_half_a_step(kind, levels, side):
     weights[5] = 0
     groups = weights.view(70, 3, GROUP)
     span = groups.amax(-1) - groups.amin(-1)
-    wrong = pack([weights[:9], weights[9:]], kind, "cpu", side=side).rows(torch.arange(70)) - weights
+    wrong = pack([weights[:9], weights[9:]], kind, side=side).rows(torch.arange(70)) - weights
     # The step and the lowest value have 8 bits of their own.
     assert (wrong.view_as(groups).abs().amax(-1) <= span * (0.5 / levels + 2**-8)).all()
 
 
 @pytest.mark.parametrize("kind", [INT8, INT4])
-@pytest.mark.parametrize("with_kernels", [True, False])
+@pytest.mark.parametrize("round_inputs", [True, False])
 @pytest.mark.parametrize(("tokens", "inputs"), [(1, 100), (4, 512), (70, 192)])
-def test_a_quantized_layer_multiplies_by_its_rounded_weights(kind, with_kernels, tokens, inputs):
-    _, side = byte_dots(True, with_kernels)
+def test_a_quantized_layer_multiplies_by_its_rounded_weights(kind, round_inputs, tokens, inputs):
+    _, side = byte_dots(True, round_inputs)
     torch.manual_seed(0)
     weights, bias, x = torch.randn(50, inputs), torch.randn(50), torch.randn(tokens, inputs)
-    matrix = pack([weights], kind, "cpu", bias, side)
+    matrix = pack([weights], kind, bias, side)
     layer = quantized_linear.QuantizedLinear(matrix, torch.float32)
     most = 0.01 if side == 4 else 1e-5  # There the inputs are rounded to 8 bits.
-    assert error(layer(x) if with_kernels else matrix.matmul(x), x @ layer.weight.T + bias) < most
+    assert error(layer(x), x @ layer.weight.T + bias) < most
 
 
 @pytest.mark.parametrize("name", ["llama", "gemma2", "gemma3", "phi3", "gpt2", "gpt_neox"])
-def test_int8_stays_near_float32_and_int4_is_further(model_of, device, name):
-    models = [model_of(name, device=device, quantize=it) for it in ("int8", "int4")]
+def test_int8_stays_near_float32_and_int4_is_further(model_of, name):
+    models = [model_of(name, quantize=it) for it in ("int8", "int4")]
     eight, four = (error(logits(it.backend.batch(), TOKENS.tolist()), reference(it.setup.model)) for it in models)
     assert 0 < eight < 0.1 and eight < four < 0.8
 
@@ -199,6 +199,6 @@ def test_the_arithmetic_without_rounded_inputs_can_still_be_chosen_to_verify_a_l
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_largest_weights_and_inputs_overflow_no_integer_sum(kind, sign):
     weights = torch.tensor([[0.0] + [1.0] * (GROUP - 1), [1.0] + [0.0] * (GROUP - 1)])
-    layer = quantized_linear.QuantizedLinear(pack([weights], kind, "cpu", side=byte_dots(True, True)[1]), torch.float32)
+    layer = quantized_linear.QuantizedLinear(pack([weights], kind, side=byte_dots(True, True)[1]), torch.float32)
     inputs = sign * torch.ones(4, GROUP)
     torch.testing.assert_close(layer(inputs), inputs @ layer.weight.T)

@@ -24,6 +24,7 @@ from tests import sae_files
 from tests.support import wait
 
 SHA = "a" * 40
+GGUFS = ("m-q4_k_m.gguf", "mmproj-Q8_0.gguf", "Q8_0/m-Q8_0-00001-of-00002.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf")
 # The client reads its settings when it is imported, so each run needs a process of its own.
 SCRIPT = """
 import json, sys
@@ -32,6 +33,11 @@ from steertui.model import hub
 
 def fetch(repo):
     try:
+        if "GGUF" in repo:
+            from steertui.model import gguf_files
+            cached = gguf_files.on_this_machine(repo)
+            parts = cached or gguf_files.download(repo, 1e6, lambda doing, share: None)
+            return {"cached" if cached else "fetched": [it.read_text() for it in parts]}
         if ":" in repo:
             from steertui.saes import layouts
             return layouts.load(repo).source
@@ -55,10 +61,12 @@ def endpoint(folder, tmp_path):
         it.relative_to(published / "gemma-scope-2-1b-it").as_posix(): it.read_bytes() for it in published.rglob("*.*")
     }
 
+    ggufs = {name: name.encode() for name in GGUFS} | {"m-F16.gguf": bytes(2_000_000)}
+
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):
             status, headers = 200, {"X-Repo-Commit": SHA}
-            served = saes if "/scope" in self.path else files
+            served = saes if "/scope" in self.path else ggufs if "GGUF" in self.path else files
             if "/lost/" in self.path:
                 status, headers, body = 404, {"X-Error-Code": "RepoNotFound"}, b""
             elif self.path.startswith("/api/"):
@@ -188,3 +196,10 @@ def test_a_model_is_refused_from_its_config_before_its_weights_download(tmp_path
     with pytest.raises(UserError, match=message):
         load(LoadOptions("a/b"))
     assert fetched == ["config.json"]
+
+
+def test_only_the_gguf_of_one_precision_is_fetched_and_it_then_loads_offline(endpoint, tmp_path):
+    usual, split, lacking, large = fetch(endpoint, tmp_path, "a/m-GGUF", "a/m-GGUF:q8_0", "a/m-GGUF:Q4", "a/m-GGUF:F16")
+    assert (usual, split) == ({"fetched": [GGUFS[0]]}, {"fetched": list(GGUFS[2:])})
+    assert "name one of: F16, Q4_K_M, Q8_0." in lacking and "takes 2" in large
+    assert fetch(endpoint, tmp_path, "a/m-GGUF:Q8_0", HF_HUB_OFFLINE="1") == [{"cached": list(GGUFS[2:])}]

@@ -93,7 +93,7 @@ def test_a_model_too_large_for_one_cuda_device_spreads_over_all(folder, model, m
 
 
 def test_a_tokenizer_that_needs_the_extra_names_the_command_that_installs_it(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("steertui.model.load.distributions", lambda name: [True] * (name == "protobuf"))
+    monkeypatch.setattr("steertui.model.load_torch.distributions", lambda name: [True] * (name == "protobuf"))
     shutil.copytree(folder, tmp_path / "old")
     (tmp_path / "old/tokenizer.json").rename(tmp_path / "old/tokenizer.model")
     with pytest.raises(UserError, match=r"`tokenizers` extra. Run: .*python.* -m pip install sentencepiece tiktoken$"):

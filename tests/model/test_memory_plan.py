@@ -70,12 +70,6 @@ def test_several_gpus_are_used_before_precision_is_given_up():
     assert (str(found.precision), len(found.spread), found.fused) == ("bfloat16", 2, False)
 
 
-def test_a_mac_runs_quantized_weights_on_its_cpu_unless_told_otherwise(monkeypatch):
-    monkeypatch.setattr(hardware, "inspect", lambda asked: machine(asked, 10e9))
-    mac = machine("mps", 10e9, True)
-    assert [memory_plan.choose(mac, QWEN8B, LoadOptions("", it)).device for it in ("auto", "mps")] == ["cpu", "mps"]
-
-
 @pytest.mark.parametrize(
     "choice", [LoadOptions("", dtype="bfloat16"), LoadOptions("", quantize="none"), LoadOptions("", context=40000)]
 )
@@ -90,14 +84,6 @@ def test_the_weights_and_four_full_rows_stay_within_the_free_memory(free, device
     bits = {"bfloat16": 16, "int8": 8.5, "int4": 4.5}[str(found.precision)]
     assert not found.fits or QWEN8B.parameters * bits / 8 + 4 * found.context * QWEN8B.cached * 2 < free
     assert found.fits or free < (7e9 if device == "cpu" else 8e9)
-
-
-def test_a_mac_whose_gpu_would_need_too_much_uses_its_cpu(monkeypatch):
-    monkeypatch.setattr(hardware, "inspect", lambda asked: machine(asked, 7e9))
-    mac = machine("mps", 7e9, True)
-    assert not memory_plan.choose(mac, QWEN8B, LoadOptions("", "mps")).fits
-    found = memory_plan.require(mac, QWEN8B, LoadOptions(""), "it")
-    assert (found.device, str(found.precision)) == ("cpu", "int4")
 
 
 def test_experts_are_never_counted_as_quantized():

@@ -41,6 +41,9 @@ class Batch(Protocol):
     def fork(self, rows: Sequence[int]) -> "Batch":
         """Make a new batch whose rows are copies of these ones."""
 
+    def reusable(self, length: int) -> int:
+        """Give the most tokens, up to `length`, that a later prompt can take over through `prefix`."""
+
     def prefix(self, row: int, length: int, padding: Sequence[int] = (0,)) -> "Batch | None":
         """Make a batch of one row's first tokens, if going on from it gives the very bits that starting anew does.
 

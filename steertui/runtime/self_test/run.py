@@ -14,7 +14,7 @@ from steertui import __version__
 from steertui.common import paths, signals
 from steertui.common.errors import UserError, explain
 from steertui.common.jobs import ProgressCallback
-from steertui.model import hub
+from steertui.model import gguf_files, gguf_names, hub
 from steertui.model.catalog import resolve, short_name
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
@@ -36,7 +36,10 @@ def run_self_test(load_options: LoadOptions, progress: ProgressCallback) -> Repo
         folders = {data_folder: "<data folder>", temporary: "<temporary folder>"}
         hide = partial(anonymous, folders=folders | ({Path(name): short_name(name)} if is_folder else {}))
         try:
-            downloads = not is_folder and not hub.cached(name, load_options.revision)
+            if gguf_names.is_gguf(name):
+                downloads = not gguf_files.on_this_machine(name)
+            else:
+                downloads = not is_folder and not hub.cached(name, load_options.revision)
             model = load_model(load_options, progress)
         except Exception as error:  # This too may be pasted into a bug report.
             raise UserError(hide(explain(error))) from None

@@ -194,6 +194,9 @@ class PagedBatch:
     def fork(self, rows: Sequence[int]) -> "PagedBatch":
         return self._copy([(row, self._lengths[row], self._filler[row]) for row in rows] if self._lengths else [])
 
+    def reusable(self, length: int) -> int:
+        return length
+
     def prefix(self, row: int, length: int, padding: Sequence[int] = (0,)) -> "PagedBatch":
         return self._copy([(row, length, filler) for filler in padding])
 

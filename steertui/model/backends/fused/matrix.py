@@ -13,8 +13,7 @@ TILE = 32
 GROUP = 64
 """How many quantized weights share a step and a lowest value."""
 
-_WEIGHTS_AT_ONCE = {"cpu": 1 << 19}  # This is few enough to stay in the CPU's cache.
-_DEQUANTIZED_AT_ONCE = 1 << 25
+_WEIGHTS_AT_ONCE = 1 << 19  # This is few enough to stay in the CPU's cache.
 _FLOATS = (torch.float32, torch.bfloat16, torch.float16)
 FLOAT32, BFLOAT16, FLOAT16, INT8, INT4 = KINDS = range(5)
 
@@ -27,10 +26,8 @@ def padded(count: int, unit: int = GROUP) -> int:
     return -(-count // unit) * unit
 
 
-def blank(shape: Sequence[int], dtype: torch.dtype, device: torch.device | str = "cpu") -> Tensor:
-    """Make a tensor of zeros. On the CPU it comes from NumPy, which asks for huge pages, and starts on a cache line."""
-    if torch.device(device).type != "cpu":
-        return torch.zeros(shape, dtype=dtype, device=device)
+def blank(shape: Sequence[int], dtype: torch.dtype) -> Tensor:
+    """Make a tensor of zeros. It comes from NumPy, which asks for huge pages, and starts on a cache line."""
     size = int(np.prod(shape)) * dtype.itemsize
     memory = np.zeros(size + 64, np.uint8)
     return torch.from_numpy(memory[-memory.ctypes.data % 64 :][:size]).view(dtype).view(*shape)
@@ -64,36 +61,18 @@ class Matrix:
             values = torch.addcmul(lowest, values.reshape(len(index), -1, GROUP), step).flatten(1)
         return values[:, : self.inputs].float()
 
-    def matmul(self, source: Tensor) -> Tensor:
-        """Multiply in plain PyTorch, dequantizing a part at a time. This serves devices that have no kernels."""
-        assert self.ranges is not None and self.values.shape[-1] == 1
-        source = pad(source, (0, padded(self.inputs) - self.inputs))
-        groups = self.ranges.shape[1]
-        stride = max(1, _DEQUANTIZED_AT_ONCE // (groups * GROUP * TILE))
-        products = []
-        for values, ranges in zip(self.values.split(stride), self.ranges.split(stride), strict=True):
-            levels = values.view(len(values), groups, -1, TILE)
-            levels = torch.cat((levels & 15, levels >> 4), dim=2) if self.kind == INT4 else levels
-            step, lowest = ranges.to(source.dtype).split(1, dim=2)
-            weights = torch.addcmul(lowest, levels.to(source.dtype), step)  # [tiles, groups, GROUP, TILE]
-            products.append(source @ weights.permute(1, 2, 0, 3).reshape(groups * GROUP, -1))
-        result = torch.cat(products, dim=1)
-        return (result if self.bias is None else result + self.bias)[:, : self.outputs]
 
-
-def pack(
-    parts: Sequence[Tensor], kind: int, device: torch.device | str, bias: Tensor | None = None, side: int = 1
-) -> Matrix:
+def pack(parts: Sequence[Tensor], kind: int, bias: Tensor | None = None, side: int = 1) -> Matrix:
     """Stack `parts` [outputs, inputs] into a matrix. They are read piecewise, so they may be mapped from a file."""
     outputs, inputs = sum(map(len, parts)), parts[0].shape[1]
     tiles, depth = padded(outputs, TILE) // TILE, padded(inputs)
     dtype, side = (torch.uint8, side) if kind >= INT8 else (_FLOATS[kind], 1)
-    values = blank((tiles, (depth // 2 if kind == INT4 else depth) // side, TILE, side), dtype, device)
-    ranges = blank((tiles, depth // GROUP, 2, TILE), torch.bfloat16, device) if kind >= INT8 else None
-    stride = max(1, _WEIGHTS_AT_ONCE.get(values.device.type, 1 << 24) // (depth * TILE))
+    values = blank((tiles, (depth // 2 if kind == INT4 else depth) // side, TILE, side), dtype)
+    ranges = blank((tiles, depth // GROUP, 2, TILE), torch.bfloat16) if kind >= INT8 else None
+    stride = max(1, _WEIGHTS_AT_ONCE // (depth * TILE))
     for first in range(0, tiles, stride):
         tile_range = slice(first, first + stride)
-        block = _slice(parts, first * TILE, (first + stride) * TILE).to(device)
+        block = _slice(parts, first * TILE, (first + stride) * TILE)
         if len(block) % TILE or inputs != depth:
             block = pad(block, (0, depth - inputs, 0, padded(len(block), TILE) - len(block)))
         if ranges is not None:
@@ -104,7 +83,7 @@ def pack(
             block, target = block.view(torch.int32), values.view(torch.int32)
         target[tile_range, ..., 0] = block.view(-1, TILE, block.shape[1]).mT
     if bias is not None:
-        bias = pad(bias.to(device, torch.float32), (0, tiles * TILE - outputs))
+        bias = pad(bias.float(), (0, tiles * TILE - outputs))
     return Matrix(kind, outputs, inputs, values, ranges, bias)
 
 

@@ -86,7 +86,7 @@ def read(
             kind = INT4 if precision.quantize == "int4" and not table else INT8
         bias_names = [name.replace(".weight", ".bias") for name in names]
         biases = [vector(name) for name in bias_names if name in stored]
-        return pack(parts, kind, "cpu", torch.cat(biases) if biases else None, side)
+        return pack(parts, kind, torch.cat(biases) if biases else None, side)
 
     def block(number: int) -> Block:
         report((number + 1) / (layer_count + 1))

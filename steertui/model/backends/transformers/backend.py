@@ -27,7 +27,7 @@ class TransformersBackend:
         """`saved_dtype` is the 16-bit precision of the model's files, if they have only one."""
         dtype, quantize = getattr(torch, plan.precision.dtype), plan.precision.quantize
         # On the CPU and in their saved precision, weights stay in their files until they are read.
-        load_device = "cpu" if quantize != "none" or plan.spread else plan.device
+        load_device = "cpu" if plan.spread else plan.device
         load_dtype = "auto" if quantize != "none" else dtype
         if quantize == "none" and plan.device == "cpu" and dtype == torch.float32 and saved_dtype:
             load_dtype = getattr(torch, saved_dtype)
@@ -43,7 +43,7 @@ class TransformersBackend:
             from steertui.model.backends.transformers import quantized_linear
 
             cache = MatrixCache(folders.weights(folder), plan.precision)
-            self.kernel = quantized_linear.install(module, plan, cache, round_inputs)
+            self.kernel = quantized_linear.install(module, plan.precision, cache, round_inputs)
         elif plan.device == "cpu":
             from steertui.model.backends.transformers import mapped_weights
 
@@ -107,6 +107,9 @@ class TransformersBatch:
         forked._cache.reorder_cache(index)  # type: ignore[arg-type]
         forked._padding = None if self._padding is None else self._padding[index]
         return forked
+
+    def reusable(self, length: int) -> int:
+        return 0
 
     def prefix(self, row: int, length: int, padding: Sequence[int] = (0,)) -> None:
         """Give None: these kernels round by the shape of a pass, so a reply would depend on how earlier ones ran."""

@@ -1,0 +1,1 @@
+"""The code of the process that runs llama.cpp. No other process imports it, or llama-cpp-python."""
