@@ -1,6 +1,5 @@
 """Generate many replies, each under a push of its own, as rows of the token loop."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +8,7 @@ from msgspec import Struct, structs
 from steertui.common.jobs import Job, subjob
 from steertui.engine.options import Options
 from steertui.engine.sampling import log_softmax
+from steertui.engine.shadow import surprise_at
 from steertui.engine.token_loop import Row, Step, generate
 from steertui.model.model import Model
 from steertui.scoring.fluency import STRETCH, breakdown_anywhere, stretch_breakdown
@@ -106,8 +106,7 @@ class _Draft:
         self._tokens.append(token)
         self._pieces.append(self._model.chat.piece(token))
         if self.shadow_row is not None:
-            nats = -float(log_softmax(step.output.logits[self.shadow_row])[token])
-            self._surprise.append(round(nats, 3) if math.isfinite(nats) else 99.0)
+            self._surprise.append(surprise_at(log_softmax(step.output.logits[self.shadow_row]), token))
         if request.eased:
             direction, levels = request.eased[0], {}
             if step.index:

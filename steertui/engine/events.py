@@ -7,6 +7,7 @@ from msgspec import Meta, Raw, Struct, json, structs
 
 from steertui.engine.lanes import Lane
 from steertui.engine.options import Options
+from steertui.model.messages import Tool, ToolChat
 from steertui.model.sampling_settings import SamplingName
 from steertui.model.setup import Setup
 from steertui.model.thinking import Markers
@@ -16,6 +17,7 @@ from steertui.steering.state import Setting, SteeringState
 
 Count: TypeAlias = Annotated[int, Meta(ge=0, lt=2**31)]
 Size: TypeAlias = Annotated[int, Meta(ge=1, lt=2**31)]
+Alternatives: TypeAlias = Annotated[int, Meta(ge=0, le=20)]
 Ending: TypeAlias = Literal["end", "limit", "context", "stopped", "cut", "error"]
 
 
@@ -64,6 +66,19 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     """The settings in `options` that were filled in, since the user had not given them."""
     asked: Asked | None = None
     """This is None if no lane asks, or if there was nothing to ask for."""
+    tool_chat: ToolChat | None = None
+    """What the template was given, in a chat with tools. `history` and `message` then hold the same in plain words."""
+    ids_given: bool = False
+    """Whether `prompt_ids` came as they are, through the API. `message` is then their text."""
+    logprobs: Alternatives | None = None
+    """If the tokens' log-probabilities are logged, how many of the likeliest tokens come with each."""
+    scores_prompt: bool = False
+    """Whether those of the prompt's tokens are logged too."""
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:
+        """The tools that the model was offered."""
+        return self.tool_chat.tools if self.tool_chat else ()
 
     def prompts(self) -> list[tuple[int, ...]]:
         """Give each lane's prompt."""
@@ -137,6 +152,19 @@ def unpacked(reading: Raw) -> Reading | None:
     return _READINGS.decode(reading)
 
 
+class Logprob(Struct, frozen=True, array_like=True, gc=False):
+    """A token's log-probability in its own lane, before any penalty or temperature."""
+
+    value: float
+    top: tuple[tuple[Count, float], ...]
+    """The likeliest tokens in its place, with theirs."""
+
+
+class PromptScored(Struct, frozen=True, tag="prompt"):
+    logprobs: tuple[tuple[Logprob, ...], ...]
+    """By lane, that of each of the prompt's tokens but the first."""
+
+
 class TokenGenerated(Struct, frozen=True, tag="token", gc=False, omit_defaults=True):
     index: Count
     ms: Count
@@ -148,6 +176,8 @@ class TokenGenerated(Struct, frozen=True, tag="token", gc=False, omit_defaults=T
     """It stays packed until shown: as objects, readings would be most of a long session's memory and opening time."""
     shares: dict[str, float] | None = None
     """The share of its strength that each eased fader, and each with a rule, pushed this token with."""
+    logprobs: tuple[Logprob | None, ...] | None = None
+    """Each lane's, if the reply asks for them."""
 
 
 class LaneEnded(Struct, frozen=True, tag="end"):
@@ -155,4 +185,4 @@ class LaneEnded(Struct, frozen=True, tag="end"):
     reason: Ending
 
 
-Event: TypeAlias = Direction | ReplyStarted | StateChanged | TokenGenerated | LaneEnded
+Event: TypeAlias = Direction | ReplyStarted | StateChanged | PromptScored | TokenGenerated | LaneEnded

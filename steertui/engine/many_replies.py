@@ -8,10 +8,10 @@ from steertui.engine import shadow
 from steertui.engine.events import Ending, ReplyStarted
 from steertui.engine.lane_rows import LanePushes
 from steertui.engine.lanes import STEERED
+from steertui.engine.prompts import text_stream
 from steertui.engine.sampling import log_softmax
 from steertui.engine.token_loop import Row, Step, generate
 from steertui.engine.transcript import Reply
-from steertui.model.chat_format import TextStream
 from steertui.model.model import Model
 from steertui.steering import easing
 from steertui.steering.pushes import Push
@@ -87,7 +87,7 @@ class _Draft:
         return done
 
     def finished(self, model: Model) -> Reply:
-        texts = [list(map(TextStream(model.chat).add, ids)) for ids in self.ids]
+        texts = [list(map(text_stream(model.chat, self.started).add, ids)) for ids in self.ids]
         return Reply(self.started, self.ids, texts, [self.endings[lane] for lane in range(len(self.ids))])
 
 

@@ -1,5 +1,6 @@
 """Turn a request into the start of a reply: its prompt, its lanes, and what fits in the context."""
 
+import dataclasses
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -12,6 +13,7 @@ from steertui.engine.events import Asked, Fork, ReplyStarted
 from steertui.engine.prompts import prompt_of
 from steertui.engine.requests import MessageRequest, Request, RewindRequest
 from steertui.engine.transcript import Transcript
+from steertui.model.chat_format import PromptError
 from steertui.model.model import Model
 from steertui.model.sampling_settings import GREEDY
 from steertui.steering.state import SteeringState
@@ -19,7 +21,7 @@ from steertui.steering.state import SteeringState
 _MAX_CHARACTERS_PER_TOKEN = 32
 
 
-class TooLongError(UserError):
+class TooLongError(PromptError):
     """The prompt doesn't fit in the model's context."""
 
 
@@ -29,13 +31,13 @@ def plan(model: Model, transcript: Transcript, request: Request, state: Steering
         raise UserError("The reply that this goes on from is not in the open session.")
     if isinstance(request, RewindRequest):
         return _branch(model, transcript, request)
-    for name, setting in state.active().items():
-        if request.sweep and request.sweep.name != name and setting.varies:
-            raise UserError(f"A sweep's pushes are steady, and that of {name} varies. Mute it, or have it only add.")
-        if request.options.positions and setting.varies:
-            raise UserError(f"A push at chosen positions is steady, and {name} is at {setting}. Give it a number.")
+    _check_steady(request, state)
     options = request.options
+    if options.raw or not (request.tool_chat and model.chat.tool_format):
+        request = dataclasses.replace(request, tool_chat=None)
     reply_lanes = lanes.of_sweep(request.sweep.strengths) if request.sweep else lanes.of_reply(options.lanes)
+    if request.prompt_ids or request.tool_chat:  # These may not end in a message that a request could follow.
+        reply_lanes = tuple(lane for lane in reply_lanes if not lane.definition.asks)
     plain_request = (
         asking.request_for(state, request.moves) if any(lane.definition.asks for lane in reply_lanes) else ""
     )
@@ -63,7 +65,36 @@ def plan(model: Model, transcript: Transcript, request: Request, state: Steering
         markers=model.chat.markers(options.thinking),
         not_given=options.sampling_not_given(),
         asked=Asked(plain_request, longest) if plain_request else None,
+        tool_chat=request.tool_chat,
+        ids_given=bool(request.prompt_ids),
+        logprobs=request.logprobs,
+        scores_prompt=request.scores_prompt,
     )
+
+
+def check_length(model: Model, prompt: Sequence[int]) -> None:
+    if len(prompt) >= model.context:
+        raise _too_long(model, f"{len(prompt):,} tokens")
+
+
+def _too_long(model: Model, size: str) -> TooLongError:
+    return TooLongError(
+        f"The prompt is too long for the context: it has {size}, and the model reads {model.context:,} tokens at most, "
+        "reply included. Shorten it."
+    )
+
+
+def _check_steady(request: MessageRequest, state: SteeringState) -> None:
+    """Refuse a fader that varies from token to token, where the request has no reply for it to vary along."""
+    for name, setting in state.active().items():
+        if request.sweep and request.sweep.name != name and setting.varies:
+            raise UserError(f"A sweep's pushes are steady, and that of {name} varies. Mute it, or have it only add.")
+        if request.options.positions and setting.varies:
+            raise UserError(f"A push at chosen positions is steady, and {name} is at {setting}. Give it a number.")
+        if request.scores_prompt and setting.varies:
+            raise PromptError(
+                "A prompt is scored under a steady push, and a fader eases or has a rule. Give it a number.", "echo"
+            )
 
 
 def _branch(model: Model, transcript: Transcript, request: RewindRequest) -> ReplyStarted:
@@ -81,6 +112,8 @@ def _branch(model: Model, transcript: Transcript, request: RewindRequest) -> Rep
         time=datetime.now(UTC),
         setup=model.setup,
         fork=Fork(request.reply, request.token, stride),
+        logprobs=None,
+        scores_prompt=False,
     )
 
 
@@ -89,15 +122,17 @@ def _prompt_that_fits(
 ) -> tuple[tuple[int, ...], Sequence[tuple[str, str]], int]:
     """Give the prompt, the earlier turns in it, and how many of the first turns had to go to leave room for a reply."""
     options = request.options
+    if request.prompt_ids:
+        check_length(model, request.prompt_ids)
+        return request.prompt_ids, (), 0
     if not request.message.strip():
         raise UserError("The message is empty.")
     try:
         byte_count = len((request.message + options.system + options.prefill).encode())
     except UnicodeEncodeError:
         raise UserError("The message is not valid Unicode text.") from None
-    too_long = f"and the model reads {model.context:,} tokens at most, reply included. Shorten it."
     if byte_count > model.context * _MAX_CHARACTERS_PER_TOKEN:
-        raise TooLongError(f"The prompt is too long for the context: it has {byte_count:,} bytes, {too_long}")
+        raise _too_long(model, f"{byte_count:,} bytes")
 
     parent = None if request.parent is None else transcript.replies[request.parent]
     history = transcript.history(parent) if parent else request.history
@@ -105,10 +140,9 @@ def _prompt_that_fits(
     left_out = parent.started.left_out if parent else 0
     message = asking.with_request(request.message, plain_request)
     while True:
-        prompt = prompt_of(model.chat, options, message, history[left_out:])
+        prompt = prompt_of(model.chat, options, message, history[left_out:], tool_chat=request.tool_chat)
         if len(prompt) <= max_length or left_out >= len(history) or request.history:
             break
         left_out += 1
-    if len(prompt) >= model.context:
-        raise TooLongError(f"The prompt is too long for the context: it has {len(prompt):,} tokens, {too_long}")
+    check_length(model, prompt)
     return prompt, history[left_out:], left_out

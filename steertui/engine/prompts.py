@@ -1,10 +1,12 @@
-"""Turn a message and a reply's options into its prompt."""
+"""Turn a message and a reply's options into its prompt, and the reply's tokens into text."""
 
 from collections.abc import Sequence
 from datetime import datetime
 
+from steertui.engine.events import ReplyStarted
 from steertui.engine.options import Options
-from steertui.model.chat_format import ChatFormat
+from steertui.model.chat_format import ChatFormat, TextStream
+from steertui.model.messages import ToolChat
 
 
 def prompt_of(
@@ -13,5 +15,14 @@ def prompt_of(
     message: str,
     history: Sequence[tuple[str, str]] = (),
     now: datetime | None = None,
+    tool_chat: ToolChat | None = None,
 ) -> tuple[int, ...]:
-    return chat.prompt(message, options.system, history, options.thinking, now, options.raw, options.prefill)
+    return chat.prompt(message, options.system, history, options.thinking, now, options.raw, options.prefill, tool_chat)
+
+
+def text_stream(chat: ChatFormat, started: ReplyStarted) -> TextStream:
+    """Give what decodes one lane of a reply."""
+    options, tool_format = started.options, chat.tool_format if started.tools else None
+    # Formats 1 and 2, which name no version, started every reply as a text of its own.
+    continues = bool(started.steertui and (options.raw or options.prefill or not chat.has_template))
+    return TextStream(chat, (*tool_format.openers, *tool_format.other_markers) if tool_format else (), continues)

@@ -3,9 +3,11 @@
 import time
 from collections.abc import Callable, Iterator
 
-from steertui.engine.events import Event, LaneEnded, StateChanged, TokenGenerated, packed
+from steertui.engine import logprobs
+from steertui.engine.events import Event, LaneEnded, ReplyStarted, StateChanged, TokenGenerated, packed
 from steertui.engine.lane_rows import run_lanes
 from steertui.engine.prefix_cache import Prefix, PrefixCache
+from steertui.engine.prompts import text_stream
 from steertui.engine.shadow import take_reading
 from steertui.engine.token_loop import Step
 from steertui.engine.transcript import Transcript
@@ -41,8 +43,9 @@ def generate_reply(
         nonlocal logged, shares
         if index < reply.first:
             return reply.pushing_at(index)
-        # A sweep keeps its first state, and side lanes keep the steered lane's last.
-        frozen = logged is not None and (reply.started.sweep or not reply.generating)
+        # A sweep keeps its first state, and side lanes keep the steered lane's last. A prompt that was scored has
+        # fixed the first token's.
+        frozen = logged is not None and (reply.started.sweep or not reply.generating or index == 0)
         if not frozen and (state := read_state(index)) != logged:
             for name, direction in state.directions.items():
                 if transcript.directions.get(name) != direction:
@@ -52,7 +55,12 @@ def generate_reply(
         shares = {} if reply.started.sweep else easer.shares(reply.state_at(index), index)
         return easing.applied(reply.state_at(index), shares)
 
-    streams = [_stream(model, ids) for ids in reply.ids]
+    if reply.started.scores_prompt:
+        emit((yield from logprobs.score_prompt(model, reply.started, state_at(0), prefix_cache)))
+        prefix = None if reply.started.options.pushes_prompt else prefix_cache.recall(reply.started.prompt_ids)
+        yield 1.0
+
+    streams = [_stream(model, reply.started, ids) for ids in reply.ids]
     steps = run_lanes(model, reply.started, state_at, [tuple(ids) for ids in reply.ids], prefix, prefix_cache)
     while not all(reply.endings):
         step = next(steps)
@@ -61,18 +69,19 @@ def generate_reply(
             continue
         if step.tokens:
             ids = tuple(step.tokens.get(lane) for lane in range(len(streams)))
-            by_lane = zip(streams, ids, strict=True)
-            texts = tuple("" if token is None else stream.add(token) for stream, token in by_lane)
+            pairs = zip(streams, ids, strict=True)
+            texts = tuple("" if token is None else stream.add(token) for stream, token in pairs)
             ms = int((time.monotonic() - began) * 1000)
-            emit(TokenGenerated(step.index, ms, ids, texts, packed(take_reading(model, reply, step)), shares or None))
+            reading, by_lane = packed(take_reading(model, reply, step)), logprobs.of_step(reply.started, step)
+            emit(TokenGenerated(step.index, ms, ids, texts, reading, shares or None, by_lane))
         for lane, reason in step.ended.items():
             emit(LaneEnded(lane, reason))
         reply.ease_by(easer, step.index)
         yield None
 
 
-def _stream(model: Model, kept: list[int]) -> TextStream:
-    stream = TextStream(model.chat)
+def _stream(model: Model, started: ReplyStarted, kept: list[int]) -> TextStream:
+    stream = text_stream(model.chat, started)
     for token in kept:
         stream.add(token)
     return stream

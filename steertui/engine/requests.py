@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from steertui.engine.options import DEFAULTS, Options
+from steertui.model.messages import ToolChat
 from steertui.steering.state import Setting
 
 
@@ -25,6 +26,13 @@ class MessageRequest:
     sweep: Sweep | None = None
     history: tuple[tuple[str, str], ...] = ()
     """Messages and replies that a first turn is said to follow. They must all fit."""
+    tool_chat: ToolChat | None = None
+    """The same chat with its tools, for a template that has them."""
+    prompt_ids: tuple[int, ...] = ()
+    """A prompt to take as it is. `message` is then its text."""
+    logprobs: int | None = None
+    scores_prompt: bool = False
+    """`ReplyStarted` explains these two."""
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from steertui.engine import cuts
 from steertui.engine.options import Options
 from steertui.model.backends.interface import Floats
 
+OVERFLOW = "The model's output overflowed to NaN. Lower the strength, or try --dtype float32."
+
 
 class Sampler:
     def __init__(self, options: Options, prompts: Sequence[Sequence[int]]) -> None:
@@ -69,6 +71,12 @@ def log_softmax(logits: Floats) -> Floats:
     shifted = logits - logits.max(-1, keepdims=True)
     result: Floats = shifted - np.log(np.exp(shifted).sum(-1, keepdims=True))
     return result
+
+
+def likeliest(log_probabilities: Floats, count: int) -> list[int]:
+    """Give that many of one row's likeliest tokens, from the likeliest down."""
+    top: list[int] = np.argpartition(log_probabilities, -count)[-count:].tolist() if count else []
+    return sorted(top, key=lambda token: (-log_probabilities[token], token))
 
 
 @np.errstate(all="ignore")

@@ -7,7 +7,7 @@ import numpy as np
 
 from steertui.engine.events import Reading
 from steertui.engine.lanes import STEERED
-from steertui.engine.sampling import log_softmax
+from steertui.engine.sampling import likeliest, log_softmax
 from steertui.engine.token_loop import Step
 from steertui.engine.transcript import Reply
 from steertui.model.backends.interface import Floats
@@ -43,6 +43,7 @@ def take_reading(model: Model, reply: Reply, step: Step, alternatives: int = ALT
 
 
 def surprise_at(log_probabilities: Floats, token: int) -> float:
+    """Give a token's surprise in nats. It is 99 at most, which also stands for one that has overflowed."""
     return round(min(99.0, -float(log_probabilities[token])), 3)
 
 
@@ -53,8 +54,7 @@ def levels_at(step: Step, row: int, directions: Mapping[str, Direction]) -> dict
 
 
 def _likeliest(model: Model, log_probabilities: Floats, count: int) -> tuple[tuple[str, float], ...]:
-    top = np.argpartition(log_probabilities, -count)[-count:].tolist()
-    top.sort(key=lambda token: (-log_probabilities[token], token))
+    top = likeliest(log_probabilities, count)
     return tuple((model.chat.piece(token), round(math.exp(log_probabilities[token]), 4)) for token in top)
 
 

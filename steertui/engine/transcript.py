@@ -6,7 +6,17 @@ from dataclasses import dataclass, field
 from msgspec import Raw, Struct
 
 from steertui.engine import events
-from steertui.engine.events import Ending, Event, LaneEnded, Reading, ReplyStarted, StateChanged, TokenGenerated
+from steertui.engine.events import (
+    Ending,
+    Event,
+    LaneEnded,
+    Logprob,
+    PromptScored,
+    Reading,
+    ReplyStarted,
+    StateChanged,
+    TokenGenerated,
+)
 from steertui.engine.lanes import STEERED, well_formed
 from steertui.model.thinking import Parts, parts
 from steertui.steering import easing
@@ -15,11 +25,12 @@ from steertui.steering.state import Setting, SteeringState
 
 
 class TokenInfo(Struct, frozen=True, gc=False):
-    """What all lanes share of one token."""
+    """What is known of one step, beside each lane's token."""
 
     ms: int
     reading: Raw
     shares: dict[str, float] | None = None
+    logprobs: tuple[Logprob | None, ...] | None = None
 
 
 @dataclass(eq=False)
@@ -34,6 +45,8 @@ class Reply:
     """Each state, with the first token that was generated under it."""
     off_topic: bool = False
     """Whether the judge has found that a push took the reply off its message's topic. This isn't logged."""
+    prompt_logprobs: tuple[tuple[Logprob, ...], ...] | None = None
+    """By lane, once the prompt has been scored."""
     _readings: dict[int, Reading | None] = field(default_factory=dict)
 
     @property
@@ -157,6 +170,11 @@ class Transcript:
             if event.index != len(reply.tokens):
                 raise ValueError(f"a state for token {event.index} stands before token {len(reply.tokens)}")
             reply.schedule.append((event.index, SteeringState(event.settings, self.directions)))
+        elif isinstance(event, PromptScored):
+            reply = self._last_reply()
+            if [*map(len, event.logprobs)] != [len(reply.started.prompt_ids) - 1] * len(reply.ids):
+                raise ValueError("the log-probabilities are not given for each lane and each token of the prompt")
+            reply.prompt_logprobs = event.logprobs
         else:
             self._end_lane(self._last_reply(), event)
 
@@ -224,7 +242,7 @@ class Transcript:
         if not all(0 <= share <= 1 for share in (token.shares or {}).values()):
             raise ValueError("an eased fader's share is not from 0 to 1")
         events.unpacked(token.reading)  # This finds a damaged reading now, while its line is known.
-        reply.tokens.append(TokenInfo(token.ms, token.reading, token.shares))
+        reply.tokens.append(TokenInfo(token.ms, token.reading, token.shares, token.logprobs))
         for lane, token_id in enumerate(token.ids):
             if token_id is not None:
                 if len(reply.ids[lane]) != token.index:

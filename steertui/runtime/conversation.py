@@ -17,6 +17,7 @@ from steertui.engine.planning import plan
 from steertui.engine.prefix_cache import PrefixCache
 from steertui.engine.reply import generate_reply
 from steertui.engine.requests import MessageRequest, Request
+from steertui.engine.sampling import OVERFLOW
 from steertui.engine.transcript import Reply, Transcript
 from steertui.model.model import Model
 from steertui.sessions.format import summarise
@@ -104,7 +105,7 @@ class Conversation:
         if all(reply.endings) or (reply.endings[STEERED] == "error" and not reply.generating):
             self.end("cut")
             if "error" in reply.endings:
-                raise UserError("The model's output overflowed to NaN. Lower the strength, or try --dtype float32.")
+                raise UserError(OVERFLOW)
         return share
 
     def end(self, reason: Ending) -> None:

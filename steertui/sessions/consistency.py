@@ -9,11 +9,17 @@ import numpy as np
 
 from steertui.engine.asking import with_request
 from steertui.engine.events import Ending, ReplyStarted
-from steertui.engine.prompts import prompt_of
+from steertui.engine.prompts import prompt_of, text_stream
 from steertui.engine.transcript import Reply, Transcript
-from steertui.model.chat_format import ChatFormat, TextStream
+from steertui.model.chat_format import ChatFormat
+from steertui.model.messages import as_plain_chat
 from steertui.model.model import Model
 from steertui.steering import easing
+
+_KEPT_BY_A_BRANCH = (
+    *("message", "options", "parent", "history", "left_out", "prompt_ids"),
+    *("starts_thinking", "markers", "asked", "tool_chat", "ids_given"),
+)
 
 
 @dataclass(frozen=True)
@@ -56,11 +62,14 @@ def wrong_prompt(model: Model, transcript: Transcript, reply: Reply) -> str:
     started, parent = reply.started, transcript.parent(reply)
     if started.fork:
         trunk = transcript.replies[started.fork.reply].started
-        kept = ("message", "options", "parent", "history", "left_out", "prompt_ids", "starts_thinking", "markers")
-        changed = [name for name in (*kept, "asked") if getattr(started, name) != getattr(trunk, name)]
+        changed = [name for name in _KEPT_BY_A_BRANCH if getattr(started, name) != getattr(trunk, name)]
         return f"it is a branch of reply {trunk.id}, but has another `{changed[0]}`" if changed else ""
     if parent and started.history:
         return "it has earlier messages of its own, which only a first turn can"
+    if started.tool_chat and as_plain_chat(started.tool_chat.messages) != (started.history, started.message):
+        return "the logged message or earlier turns are not those of the logged chat with tools"
+    if parent and (started.tool_chat or started.ids_given):
+        return "it has a whole prompt of its own, which only a first turn can"
     history = transcript.history(parent) if parent else started.history
     if started.left_out > (len(history) if parent else 0):
         return "it leaves out more turns than there are"
@@ -90,6 +99,10 @@ def _possible_prompts(
     chat: ChatFormat, started: ReplyStarted, message: str, history: Sequence[tuple[str, str]]
 ) -> Iterator[tuple[int, ...]]:
     options = started.options
+    if started.ids_given:
+        if message == chat.prompt_text(started.prompt_ids) and not (history or options.system or options.prefill):
+            yield started.prompt_ids
+        return
     if not chat.has_template and not started.steertui:
         # Formats 1 and 2 gave a model without a template these labels.
         lines = [f"System: {options.system}"] if options.system else []
@@ -101,7 +114,7 @@ def _possible_prompts(
     local = started.time.astimezone()
     zones = [started.time + timedelta(minutes=15 * quarter) for quarter in range(-12 * 4, 14 * 4 + 1)]
     for now in (local, local - timedelta(seconds=1), *zones):
-        yield prompt_of(chat, options, message, history, now)
+        yield prompt_of(chat, options, message, history, now, started.tool_chat)
 
 
 def wrong_share(reply: Reply) -> Finding | None:
@@ -118,7 +131,7 @@ def wrong_share(reply: Reply) -> Finding | None:
 def wrong_texts(model: Model, reply: Reply) -> Iterator[Finding]:
     """Find logged text that is not the text of its tokens. The tokens are verified, but a replay shows the text."""
     for lane, (ids, texts) in enumerate(zip(reply.ids, reply.texts, strict=True)):
-        stream = TextStream(model.chat)
+        stream = text_stream(model.chat, reply.started)
         for index, (token, text) in enumerate(zip(ids, texts, strict=True)):
             if (real := stream.add(token)) != text:
                 problem = f"the log shows {text!r}, but its token ({token}) reads {real!r}"

@@ -21,4 +21,4 @@ def requests(transcript: Transcript) -> Iterator[MessageRequest]:
         strengths = tuple(lane.strength or 0.0 for lane in started.lanes if lane.kind == "steered")
         sweep = Sweep(started.sweep, strengths) if started.sweep else None
         options = started.requested_options()
-        yield MessageRequest(started.message, options, started.parent, moves, sweep, started.history)
+        yield MessageRequest(started.message, options, started.parent, moves, sweep, started.history, started.tool_chat)

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from steertui.common.jobs import Job
-from steertui.engine.events import Reading
+from steertui.engine import logprobs
+from steertui.engine.events import Logprob, Reading
 from steertui.engine.lane_rows import run_lanes
 from steertui.engine.lanes import STEERED
 from steertui.engine.sampling import could_be_chosen
@@ -63,7 +65,8 @@ def verify(model: Model, transcript: Transcript, reply: Reply) -> Job[list[Findi
         return [Finding(reply.id, problem)]
     if wrong := consistency.wrong_share(reply):
         return [wrong]
-    findings = yield from _recompute(model, reply)
+    findings = yield from _rescore_prompt(model, reply)
+    findings += yield from _recompute(model, reply)
     if all(finding.near_tie for finding in findings):
         findings += consistency.wrong_texts(model, reply)
         findings += consistency.wrong_endings(model, reply)
@@ -77,6 +80,18 @@ def _tolerance(logged: Setup, here: Setup) -> float:
     if logged.gguf or here.gguf or (logged.quantize != "none" and logged.kernel != here.kernel):
         return _NEAR_TIE["bfloat16"]
     return max(_NEAR_TIE.get(setup.dtype, 0.0) for setup in (logged, here))
+
+
+def _rescore_prompt(model: Model, reply: Reply) -> Job[list[Finding]]:
+    if reply.prompt_logprobs is None:
+        return []
+    tolerance = _tolerance(reply.started.setup, model.setup)
+    scored = yield from logprobs.score_prompt(model, reply.started, reply.pushing_at(0))
+    for lane, logged, computed in zip(reply.started.lanes, reply.prompt_logprobs, scored.logprobs, strict=True):
+        for position, pair in enumerate(zip(logged, computed, strict=True), 1):
+            if problem := _wrong_logprob(*pair, tolerance):
+                return [Finding(reply.id, f"at position {position} of the {lane} lane's prompt, {problem}")]
+    return []
 
 
 def _recompute(model: Model, reply: Reply) -> Job[list[Finding]]:
@@ -95,6 +110,7 @@ def _recompute(model: Model, reply: Reply) -> Job[list[Finding]]:
             computed = take_reading(model, reply, step, _COMPARED) if index < len(reply.ids[STEERED]) else None
             if problem := _wrong_reading(reply.reading(index), computed, tolerance):
                 wrong_readings.append(Finding(reply.id, problem, "steered", index))
+            wrong_readings += _wrong_logprobs(reply, step, tolerance)
             index += 1
         yield index / len(reply.tokens)
     for lane, ids in enumerate(reply.ids):
@@ -118,6 +134,27 @@ def _wrong_tokens(model: Model, reply: Reply, step: Step, tolerance: float) -> I
             scores, options = step.penalised[lane], reply.started.options
             near_tie = tolerance > 0 and could_be_chosen(token, scores, options, step.index, tolerance)
             yield Finding(reply.id, problem, str(reply.started.lanes[lane]), step.index, margin, near_tie)
+
+
+def _wrong_logprobs(reply: Reply, step: Step, tolerance: float) -> Iterator[Finding]:
+    logged, computed = reply.tokens[step.index].logprobs or (), logprobs.of_step(reply.started, step) or ()
+    for lane, ids, *pair in zip_longest(reply.started.lanes, reply.ids, logged, computed):
+        if ids and step.index < len(ids) and (problem := _wrong_logprob(pair[0], pair[1], tolerance)):
+            yield Finding(reply.id, problem, str(lane), step.index)
+
+
+def _wrong_logprob(logged: Logprob | None, computed: Logprob | None, tolerance: float) -> str:
+    if logged is None or computed is None:
+        return "" if logged is computed else "the log is wrong about whether it has a log-probability"
+    # On another set-up, tokens that nearly tie can come in another order. So there only each rank's value counts.
+    logged_tokens, tokens = ([token for token, _ in logprob.top] for logprob in (logged, computed))
+    if len(logged_tokens) != len(tokens) or (not tolerance and logged_tokens != tokens):
+        return "the log lists other likeliest tokens than the model's"
+    by_rank = [(then, now) for (_, then), (_, now) in zip(logged.top, computed.top, strict=True)]
+    for then, now in [(logged.value, computed.value), *by_rank]:
+        if not _Figure("", then, now, 6).agrees(tolerance):
+            return f"the log gives a log-probability as {then:g}, but it is {now:g}"
+    return ""
 
 
 def _wrong_reading(logged: Reading | None, computed: Reading | None, tolerance: float) -> str:

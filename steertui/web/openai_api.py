@@ -1,8 +1,8 @@
-"""Serve the OpenAI-compatible API: /v1/models and /v1/chat/completions."""
+"""Serve the OpenAI-compatible API: /v1/models, /v1/chat/completions and /v1/completions."""
 
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -12,9 +12,14 @@ from fastapi.responses import JSONResponse, Response, StreamingResponse
 from steertui.common.errors import unknown
 from steertui.model.catalog import ALIASES, short_name
 from steertui.runtime.service import Service
-from steertui.runtime.visitors.requests import Ended, Rejected, TextAdded, Update, Waiting
+from steertui.runtime.visitors.requests import Ended, PromptEnded, Rejected, TextAdded, Update, Waiting
 from steertui.web import openai_request, queue_bridge
 from steertui.web.guard import RefusalError, read_json, require_key
+from steertui.web.openai_choices import ChatChoices, Choices, CompletionChoices, Json
+from steertui.web.openai_request import ApiRequest
+
+_CONTROL = ":control"
+"""After a model's name, this asks for the random control's reply. Many clients can set nothing but the name."""
 
 
 def routes(service: Service, key: str) -> APIRouter:
@@ -37,65 +42,102 @@ def routes(service: Service, key: str) -> APIRouter:
         return JSONResponse(served(name))
 
     @router.post("/chat/completions")
+    async def chat(request: Request) -> Response:
+        return await answer(request, openai_request.parse_chat, ChatChoices)
+
+    @router.post("/completions")
     async def complete(request: Request) -> Response:
+        return await answer(request, openai_request.parse_completion, CompletionChoices)
+
+    async def answer(
+        request: Request, parse: Callable[[Json], ApiRequest], choices_for: Callable[[ApiRequest], Choices]
+    ) -> Response:
         body = await read_json(request, dict[str, Any])
         if body.get("strengths") is not None:
             require_key(request, key)
-        chat = openai_request.parse(body)
-        model_id = served(chat.model)["id"]
-        envelope = {"id": f"chatcmpl-{secrets.token_hex(12)}", "created": int(time.time()), "model": model_id}
-        if unknown_names := (chat.settings or {}).keys() - set(service.names()):
+        parsed = parse(body)
+        choices, wants_control = choices_for(parsed), parsed.model.endswith(_CONTROL)
+        if wants_control:
+            require_key(request, key)
+        model_id = served(parsed.model.removesuffix(_CONTROL))["id"] + (_CONTROL if wants_control else "")
+        if unknown_names := (parsed.fields["settings"] or {}).keys() - set(service.names()):
             problem = unknown("direction", min(unknown_names), service.names())
             raise RefusalError(400, str(problem), "invalid_value", "strengths")
         visitor = service.visitor_queue.visitor("API", request.client.host if request.client else "")
-        extras = {"history": chat.history, "options": chat.options, "settings": chat.settings, "stops": chat.stops}
-        updates = queue_bridge.join(service, request, visitor, chat.message, **extras)
+        lane = "control" if wants_control else "steered"
+        updates = queue_bridge.join(service, request, visitor, parsed.message, lane=lane, **parsed.fields)
         # The status is sent only once the reply has begun, so that a prompt which is too long gets an error status.
         while isinstance(first := await anext(updates), Waiting):
             pass
         if isinstance(first, Rejected):
-            raise _refusal(first)
-        if chat.stream:
-            return StreamingResponse(_events(envelope, updates, chat.with_usage), media_type="text/event-stream")
-        *pieces, last = [update async for update in updates]
-        if not isinstance(last, Ended):
-            raise _refusal(last)
-        content = "".join(piece.text for piece in pieces if isinstance(piece, TextAdded))
-        message = {"role": "assistant", "content": content, "refusal": None}
-        choice = {"index": 0, "message": message, "logprobs": None, "finish_reason": last.reason}
-        return JSONResponse(envelope | {"object": "chat.completion", "choices": [choice], "usage": _usage(last)})
+            raise _refusal(first, choices)
+        envelope = {
+            "id": f"{choices.id_prefix}-{secrets.token_hex(12)}",
+            "created": int(time.time()),
+            "model": model_id,
+        }
+        if parsed.stream:
+            events = _events(envelope, updates, choices, parsed.with_usage)
+            return StreamingResponse(events, media_type="text/event-stream")
+        return JSONResponse(envelope | await _whole(updates, choices))
 
     return router
 
 
-def _refusal(update: Update) -> RefusalError:
-    assert isinstance(update, Rejected)
-    if update.too_long:
-        return RefusalError(400, update.problem, "context_length_exceeded", "messages")
-    return RefusalError(500, update.problem)
+def _refusal(rejected: Rejected, choices: Choices) -> RefusalError:
+    if rejected.parameter is None:
+        return RefusalError(500, rejected.problem)
+    code = "context_length_exceeded" if rejected.too_long else "invalid_value"
+    return RefusalError(400, rejected.problem, code, rejected.parameter or choices.prompt_parameter)
 
 
-def _usage(ended: Ended) -> dict[str, int]:
-    prompt, reply = ended.prompt_tokens, ended.reply_tokens
+def _usage(endings: Sequence[Ended]) -> dict[str, int]:
+    prompt, reply = sum(ended.prompt_tokens for ended in endings), sum(ended.reply_tokens for ended in endings)
     return {"prompt_tokens": prompt, "completion_tokens": reply, "total_tokens": prompt + reply}
 
 
-async def _events(envelope: dict[str, Any], updates: AsyncIterator[Update], with_usage: bool) -> AsyncIterator[bytes]:
-    envelope = envelope | {"object": "chat.completion.chunk"} | ({"usage": None} if with_usage else {})
+async def _whole(updates: AsyncIterator[Update], choices: Choices) -> Json:
+    endings: list[Ended] = []
+    pieces: list[TextAdded] = []
+    answered = []
+    async for update in updates:
+        match update:
+            case TextAdded():
+                pieces.append(update)
+            case PromptEnded(ended) | (Ended() as ended):
+                logprobs = tuple(token for piece in pieces for token in piece.logprobs)
+                fields = choices.whole(TextAdded("".join(piece.text for piece in pieces), logprobs), ended)
+                answered.append({"index": len(endings), **fields, "finish_reason": ended.reason})
+                endings.append(ended)
+                pieces.clear()
+            case Rejected():
+                raise _refusal(update, choices)
+    return {"object": choices.whole_object, "choices": answered, "usage": _usage(endings)}
+
+
+async def _events(
+    envelope: Json, updates: AsyncIterator[Update], choices: Choices, with_usage: bool
+) -> AsyncIterator[bytes]:
+    envelope = envelope | {"object": choices.chunk_object} | ({"usage": None} if with_usage else {})
+    endings: list[Ended] = []
 
     def event(data: object) -> bytes:
         return b"data: " + msgspec.json.encode(data) + b"\n\n"
 
-    def chunk(delta: dict[str, str], reason: str | None = None) -> bytes:
-        return event(envelope | {"choices": [{"index": 0, "delta": delta, "logprobs": None, "finish_reason": reason}]})
+    def chunk(fields: Json, reason: str | None = None) -> bytes:
+        return event(envelope | {"choices": [{"index": len(endings), **fields, "finish_reason": reason}]})
 
-    yield chunk({"role": "assistant", "content": ""})
+    yield b"".join(map(chunk, choices.opening_chunks()))
     async for update in updates:
-        if isinstance(update, TextAdded):
-            yield chunk({"content": update.text})
-        elif isinstance(update, Ended):
-            usage_event = event(envelope | {"choices": [], "usage": _usage(update)}) if with_usage else b""
-            yield chunk({}, update.reason) + usage_event
-        else:
-            yield event(_refusal(update).body)
+        match update:
+            case TextAdded(text, logprobs) if text or logprobs:
+                yield chunk(choices.text_chunk(update))
+            case PromptEnded(ended) | (Ended() as ended):
+                *others, last = choices.closing_chunks(ended)
+                yield b"".join(map(chunk, others)) + chunk(last, ended.reason)
+                endings.append(ended)
+                if with_usage and isinstance(update, Ended):
+                    yield event(envelope | {"choices": [], "usage": _usage(endings)})
+            case Rejected():
+                yield event(_refusal(update, choices).body)
     yield b"data: [DONE]\n\n"

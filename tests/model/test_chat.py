@@ -1,9 +1,15 @@
+from contextlib import closing
+
+import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from steertui.engine.sampling import Sampler
 from steertui.model.chat_format import ChatFormat, TextStream
+from steertui.model.token_bytes import token_bytes
 from tests import tiny
+from tests.support import Chat, ask, findings
 
 FORMATS = [ChatFormat(tiny.tokenizer(tiny.CHATML, pieces)) for pieces in (False, True)]
 
@@ -58,3 +64,23 @@ def test_a_model_without_a_template_gets_the_text_as_typed(cli, folder_of, model
 def test_a_reply_that_is_cut_anywhere_is_a_start_of_its_text(chat, text, kept):
     ids = chat.encode(text)
     assert chat.decode(ids).startswith(chat.reply_text(ids[:kept]))
+
+
+@pytest.mark.parametrize("chat", FORMATS, ids=["bytes", "pieces"])
+@given(text=st.text(max_size=12).map(lambda text: f"the {text}".replace("▁", "")))
+def test_the_bytes_of_a_texts_tokens_are_its_bytes(chat, text):
+    assume(chat.decode(chat.encode(text)) == text)
+    assert b"".join(token_bytes(chat, token) for token in chat.encode(text)).lstrip(b" ") == text.encode()
+
+
+@pytest.mark.parametrize("options", [{"raw": True}, {"prefill": "I"}])
+def test_a_reply_that_continues_a_text_keeps_its_leading_space(model_of, monkeypatch, options):
+    model = model_of("phi3")
+    day = model.chat.encode("the day")[-1]
+    monkeypatch.setattr(
+        Sampler, "draw", lambda sampler, scores, index: scores + 1000 * (np.arange(scores.shape[1]) == day)
+    )
+    with closing(Chat(model)) as chat:
+        assert chat.write(ask(max_tokens=2, **options)).text() == " day day"
+        assert chat.write(ask(max_tokens=2)).text() == "day day"
+    assert findings(model, chat.transcript) == [[], []]

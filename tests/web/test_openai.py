@@ -1,27 +1,16 @@
 """With the real client. Its types are generated from the API's published schema, and here it enforces them."""
 
-import httpx2
+import numpy as np
 import openai
 import pytest
 
 from steertui.engine.lanes import STEERED
+from steertui.steering import pushes
+from tests import tiny
 from tests.support import PLAIN
+from tests.web.openai_fixtures import HELLO, client, create, script  # noqa: F401
 
-HELLO = [{"role": "user", "content": "Hello"}]
-
-
-@pytest.fixture
-def client(served):
-    http = httpx2.Client(trust_env=False)
-    with openai.OpenAI(
-        base_url=f"{served.url}/v1", api_key="none", max_retries=0, http_client=http, _strict_response_validation=True
-    ) as it:
-        yield it
-
-
-@pytest.fixture
-def create(client, folder):
-    return lambda messages=HELLO, **how: client.chat.completions.create(model=folder.name, messages=messages, **how)
+# ruff: noqa: F811 (a test names the fixtures that are imported here)
 
 
 def text(completion):
@@ -76,6 +65,57 @@ def test_history_a_system_prompt_and_parts_make_the_prompt(served, create, model
     assert started.history == (("Hello", "Hi."),)
 
 
+def test_a_last_message_by_the_assistant_is_continued(served, create, model, cli):
+    answer = create([*HELLO, {"role": "assistant", "content": "I am<|end|>"}])
+    session = served.sessions()["Hello"]
+    reply = session.transcript.replies[0]
+    assert model.chat.decode(reply.started.prompt_ids, special=True).endswith("<|start|>assistant\nI am< |end|>")
+    assert text(answer) == reply.text() and cli("replay", session.path, "--verify").status == 0
+    assert text(create([*HELLO, {"role": "assistant", "content": ""}])) == text(create()) != text(answer)
+
+
+def test_a_name_stands_before_a_users_text_and_before_others_that_it_tells_apart(served, create):
+    def said(role, name):
+        return {"role": role, "name": name, "content": "Hi"}
+
+    create([said("user", "Ann"), said("assistant", "Bot"), said("user", "Bo")])
+    create([said("user", "Ann"), said("assistant", "Bot"), said("assistant", "Cat"), said("user", "Di")])
+    histories = {last: session.transcript.replies[0].started.history for last, session in served.sessions().items()}
+    assert histories == {"Bo: Hi": (("Ann: Hi", "Hi"),), "Di: Hi": (("Ann: Hi", "Bot: Hi\n\nCat: Hi"),)}
+
+
+def test_logprobs_are_those_of_transformers_under_the_push_streamed_or_not(served, create, folder, cli):
+    served.change(faders={"joy": {"value": 9}})
+    how = {"logprobs": True, "top_logprobs": 3, "temperature": 1.5, "seed": 3}
+    (choice,) = create(**how).choices
+    session = served.sessions()["Hello"]
+    reply, listed = session.transcript.replies[0], choice.logprobs.content
+    prompt, ids = reply.started.prompt_ids, reply.ids[STEERED]
+    push, pushed = pushes.steered(reply.state_at(1)), range(len(prompt), len(prompt) + 20)
+    logits = tiny.hooked_logits(tiny.network(folder), 4, (*prompt, *ids), push, pushed)
+    expected = logits[len(prompt) - 1 : -1].log_softmax(-1)
+    np.testing.assert_allclose([token.logprob for token in listed], expected[range(20), ids], atol=1e-3)
+    top = [[other.logprob for other in token.top_logprobs] for token in listed]
+    np.testing.assert_allclose(top, expected.topk(3).values, atol=1e-3)
+    whole_bytes = bytes(byte for token in listed for byte in token.bytes or ())
+    assert whole_bytes.decode(errors="replace").rstrip("\ufffd") == choice.message.content
+    chunks = [chunk.choices[0] for chunk in create(stream=True, **how)]
+    assert [token for chunk in chunks if chunk.logprobs for token in chunk.logprobs.content] == listed
+    assert cli("replay", session.path, "--verify").status == 0
+    assert create().choices[0].logprobs is None
+    assert [token.top_logprobs for token in create(logprobs=True).choices[0].logprobs.content] == [[]] * 20
+
+
+@pytest.mark.parametrize(
+    ("reply", "stop", "content"),
+    [("<think>sad</think>the day<|end|>", None, "the day"), ("the day is sad", " is", "the day")],
+)
+def test_logprobs_cover_the_content_and_no_more(create, script, reply, stop, content):
+    script(reply)
+    (choice,) = create(logprobs=True, stop=stop, max_tokens=40).choices
+    assert choice.message.content == "".join(token.token for token in choice.logprobs.content) == content
+
+
 def test_a_stop_string_ends_the_reply_before_it(create):
     whole = text(create())
     stop = whole[9:13]
@@ -123,8 +163,8 @@ def test_parameters_that_ask_for_nothing_are_let_through(create):
     [
         ({"n": 2}, "n"),
         ({"top_p": 1.5}, "top_p"),
-        ({"logprobs": True}, "logprobs"),
-        ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
+        ({"top_logprobs": 2}, "top_logprobs"),
+        ({"logprobs": True, "top_logprobs": 21}, "top_logprobs"),
         ({"response_format": {"type": "json_object"}}, "response_format"),
         ({"extra_body": {"top_k": 0.5}}, "top_k"),
         ({"extra_body": {"typical_p": 0.5}}, "typical_p"),
@@ -132,8 +172,9 @@ def test_parameters_that_ask_for_nothing_are_let_through(create):
         ({"max_tokens": 0}, "max_tokens"),
         ({"stop": list("abcde")}, "stop"),
         ({"messages": []}, "messages"),
-        ({"messages": [*HELLO, {"role": "assistant", "content": "Hi"}]}, "messages"),
-        ({"messages": [{"role": "tool", "content": "1"}]}, "messages[0].role"),
+        ({"messages": [{"role": "assistant", "content": "Hi"}]}, "messages"),
+        ({"messages": [{"role": "function", "content": "1"}]}, "messages[0].role"),
+        ({"messages": [{"role": "user", "content": "Hi", "name": 5}]}, "messages[0].name"),
         ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "messages[0].content[0]"),
         ({"messages": [{"role": "user", "content": "zq" * 2000}], "stream": True}, "messages"),
     ],
@@ -142,6 +183,19 @@ def test_what_cant_be_honoured_is_refused_by_name(create, how, param):
     with pytest.raises(openai.BadRequestError) as refused:
         create(**how)
     assert (refused.value.param, refused.value.type) == (param, "invalid_request_error")
+
+
+def test_tools_are_a_plain_chat_to_a_model_without_them(served, create):
+    tools = [{"type": "function", "function": {"name": "add"}}]
+    assert create(tools=tools).choices == create().choices
+    call = {"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}
+    result = {"role": "tool", "tool_call_id": "1", "content": "2"}
+    create([*HELLO, {"role": "assistant", "content": None, "tool_calls": [call]}, result], tools=tools)
+    started = served.sessions()["Result of add: 2"].transcript.replies[0].started
+    assert (started.history, started.tool_chat) == ((("Hello", 'add({"a": 1})'),), None)
+    with pytest.raises(openai.BadRequestError) as refused:
+        create(tools=tools, tool_choice="required")
+    assert refused.value.param == "tool_choice"
 
 
 def test_a_direction_that_cant_be_built_fails_its_request_and_frees_the_queue(served, create, monkeypatch):

@@ -5,17 +5,19 @@ from functools import cache
 
 from steertui.common import notices
 from steertui.common.errors import UserError, explain
-from steertui.engine.lanes import STEERED
 from steertui.engine.options import Options
 from steertui.engine.planning import TooLongError
 from steertui.engine.prefix_cache import PrefixCache
 from steertui.engine.requests import MessageRequest
-from steertui.engine.transcript import Reply, Transcript
+from steertui.engine.transcript import Transcript
+from steertui.model.chat_format import PromptError
 from steertui.runtime.conversation import Conversation
 from steertui.runtime.runtime import Runtime
 from steertui.runtime.service_events import Failed, Listener, SessionLogged, VisitorArrived, VisitorEvent
+from steertui.runtime.visitors.answer import Answer
 from steertui.runtime.visitors.queue import RequestQueue
-from steertui.runtime.visitors.requests import Ended, Rejected, TextAdded, VisitorRequest, sendable_text
+from steertui.runtime.visitors.requests import Ended, PromptEnded, Rejected, TextAdded, VisitorRequest
+from steertui.runtime.visitors.turns import turns_of
 from steertui.sessions import reader
 from steertui.steering.state import Steering
 
@@ -25,7 +27,9 @@ class VisitorHandler:
         self._runtime, self._queue, self._options, self._emit = runtime, queue, options, emit
         self._conversation: Conversation | None = None
         self._cache_owner, self._prefix_cache = "", PrefixCache()
-        self._characters_sent = 0
+        self._sending: Answer | None = None
+        self._turns: list[MessageRequest] = []
+        """The current request's turns that have yet to start."""
         self._notify_once = cache(notices.show)
 
     @property
@@ -50,15 +54,17 @@ class VisitorHandler:
                 self.close_session()
         except Exception as error:  # The cause may name a file or a fader, so only the presenter gets it.
             self._emit(Failed(f"{request.visitor if request else 'A side lane'}: {explain(error)}"))
-            too_long = isinstance(error, TooLongError)
-            if request and not too_long:
-                request.visitor.path = None  # If its session is the cause, the next message starts another.
-            self.close(Rejected(str(error) if too_long else "The reply failed. Please send it again.", too_long))
+            if isinstance(error, PromptError):
+                self.close(Rejected(str(error), isinstance(error, TooLongError), error.parameter))
+            else:
+                if request:
+                    request.visitor.path = None  # If its session is the cause, the next message starts another.
+                self.close(Rejected("The reply failed. Please send it again."))
         return True
 
     def close_session(self) -> None:
         """Cut any side lanes, and close the session."""
-        conversation, self._conversation = self._conversation, None
+        conversation, self._conversation, self._sending = self._conversation, None, None
         if conversation:
             path = conversation.path
             conversation.close()
@@ -78,14 +84,14 @@ class VisitorHandler:
             self.close(Rejected("The reply was stopped."))
         elif name := manager.blocking_fader(request.settings):
             manager.step(name)
-        elif not conversation:
+        elif not (conversation and self._sending):
             self._start(request)
         else:
             conversation.step()
-            self._send_new_text(request, conversation, conversation.transcript.replies[-1])
+            self._send(request, conversation, self._sending)
 
     def _start(self, request: VisitorRequest) -> None:
-        visitor, steering, chat = request.visitor, self._runtime.steering, self._runtime.model.chat
+        visitor, steering = request.visitor, self._runtime.steering
         if request.settings is not None:
             steering = Steering(steering.state.zeroed().with_settings(request.settings))
             if lacking := steering.state.unbuilt():
@@ -96,6 +102,7 @@ class VisitorHandler:
         if earlier.replies and earlier.replies[0].started.setup.revision != self._runtime.model.setup.revision:
             earlier, visitor.path = Transcript(), None
         parent = len(earlier.replies) - 1 if earlier.replies else None
+        self._turns = turns_of(self._runtime.model, request, self._options(), parent)
         self._emit(VisitorArrived(str(visitor), earlier))
         self._conversation = Conversation(
             self._runtime.model,
@@ -105,29 +112,25 @@ class VisitorHandler:
             self._prefix_cache,
             self._notify_once,
         )
-        changes = {
-            name: chat.escape_special(value) if name == "system" else value for name, value in request.options.items()
-        }
-        history = tuple(
-            (chat.escape_special(asked), chat.escape_special(replied)) for asked, replied in request.history
-        )
-        turn = MessageRequest(
-            chat.escape_special(request.message), self._options().changed(**changes), parent, history=history
-        )
-        visitor.reply = self._conversation.start(turn)
-        visitor.path = self._conversation.path
+        self._start_turn(request, self._conversation)
+
+    def _start_turn(self, request: VisitorRequest, conversation: Conversation) -> None:
+        visitor = request.visitor
+        visitor.reply = conversation.start(self._turns.pop(0))
+        visitor.path = conversation.path
         visitor.turns += 1
-        self._characters_sent = 0
+        self._sending = Answer(self._runtime.model.chat, request, visitor.reply)
         request.notify(TextAdded(""))
 
-    def _send_new_text(self, request: VisitorRequest, conversation: Conversation, reply: Reply) -> None:
-        answer = reply.thinking_and_answer(growing=reply.generating)[1]
-        text, stopped = sendable_text(answer, request.stops, final=not reply.generating)
-        if len(text) > self._characters_sent:
-            request.notify(TextAdded(text[self._characters_sent :]))
-            self._characters_sent = len(text)
-        if stopped:
+    def _send(self, request: VisitorRequest, conversation: Conversation, answer: Answer) -> None:
+        for update in answer.updates():
+            request.notify(update)
+        if not answer.ended:
+            return
+        if conversation.transcript.replies[-1].generating:
             conversation.end("stopped")
-        if not reply.generating:
-            counts = len(reply.started.prompt_ids), len(reply.ids[STEERED])
-            self.close(Ended("stop" if stopped or reply.endings[STEERED] == "end" else "length", *counts))
+        if self._turns:
+            request.notify(PromptEnded(answer.ended))
+            self._start_turn(request, conversation)
+        else:
+            self.close(answer.ended)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from steertui.engine.transcript import Reply
+from steertui.model.messages import ToolCall, ToolChat
 from steertui.steering.state import Setting
 
 
@@ -16,24 +17,45 @@ class Waiting:
 
 
 @dataclass(frozen=True)
+class TokenLogprob:
+    token: bytes
+    logprob: float | None
+    """A prompt's first token has none."""
+    top: tuple[tuple[bytes, float], ...]
+    offset: int
+    """Where a completion's token starts, in characters from the start of its prompt."""
+
+
+@dataclass(frozen=True)
 class TextAdded:
     text: str
+    logprobs: tuple[TokenLogprob, ...] = ()
 
 
 @dataclass(frozen=True)
 class Ended:
-    reason: Literal["stop", "length"]
+    reason: Literal["stop", "length", "tool_calls"]
     prompt_tokens: int
     reply_tokens: int
+    calls: tuple[ToolCall, ...] = ()
+
+
+@dataclass(frozen=True)
+class PromptEnded:
+    """One of a request's several prompts has its answer, and the next one follows."""
+
+    ended: Ended
 
 
 @dataclass(frozen=True)
 class Rejected:
     problem: str
     too_long: bool = False
+    parameter: str | None = None
+    """If the request itself is at fault, the API's parameter that is. An empty one stands for the prompt."""
 
 
-Update: TypeAlias = Waiting | TextAdded | Ended | Rejected
+Update: TypeAlias = Waiting | TextAdded | PromptEnded | Ended | Rejected
 
 
 @dataclass(eq=False)
@@ -66,6 +88,18 @@ class VisitorRequest:
     """The request's own faders. With None it follows the desk's."""
     stops: Sequence[str] = ()
     gone: bool = False
+    tool_chat: ToolChat | None = None
+    """The chat with its tools, if it has any, or calls of them. `history` and `message` say the same in plain words."""
+    must_call: bool = False
+    prompts: Sequence[str | tuple[int, ...]] = ()
+    """Texts or tokens to continue, each by itself. With them, `message` is only what the desk lists."""
+    echo: bool = False
+    generates: bool = True
+    """Whether anything is wanted after the prompts."""
+    logprobs: int | None = None
+    """If log-probabilities are wanted, how many of the likeliest tokens come with each."""
+    lane: str = "steered"
+    """The kind of lane whose reply is sent."""
 
 
 def sendable_text(text: str, stops: Sequence[str], final: bool) -> tuple[str, bool]:

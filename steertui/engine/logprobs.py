@@ -1,0 +1,72 @@
+"""Give the log-probabilities that an API request asks for: of each lane's own tokens, and of its prompt's."""
+
+import math
+from collections.abc import Sequence
+
+from steertui.common.errors import UserError
+from steertui.common.jobs import Job
+from steertui.engine.events import Logprob, PromptScored, ReplyStarted
+from steertui.engine.lane_rows import LanePushes
+from steertui.engine.prefill import twins_of
+from steertui.engine.prefix_cache import PrefixCache
+from steertui.engine.sampling import OVERFLOW, likeliest, log_softmax
+from steertui.engine.token_loop import Step
+from steertui.model.backends.interface import Floats
+from steertui.model.model import Model
+from steertui.steering.pushes import for_batch
+from steertui.steering.state import SteeringState
+
+_IMPOSSIBLE = -9999.0
+"""JSON has no infinity. This is what OpenAI's API gives for a token that is very unlikely."""
+_MOST_LOGITS = 2**25
+"""How many logits one pass may give, which bounds its memory."""
+
+
+def of_step(started: ReplyStarted, step: Step) -> tuple[Logprob | None, ...] | None:
+    """Give the log-probability of each lane's token, if the reply asks for them. A lane that has ended has none."""
+    if started.logprobs is None:
+        return None
+    return tuple(
+        _logprob(step.output.logits[lane], step.tokens[lane], started.logprobs) if lane in step.tokens else None
+        for lane in range(len(started.lanes))
+    )
+
+
+def score_prompt(
+    model: Model, started: ReplyStarted, state: SteeringState, prefix_cache: PrefixCache | None = None
+) -> Job[PromptScored]:
+    """Have each lane read the prompt with its push at every token, whatever the scope. A scope says where a reply
+    starts, and here all of the text is scored. `prefix_cache` gets a row that wasn't pushed, if there is one."""
+    prompt, pushes = started.prompt_ids, LanePushes(started).under(state, ended=())
+    twins = twins_of([prompt] * len(pushes), pushes)
+    distinct = sorted(set(twins))
+    by_layer = for_batch([[pushes[lane] for lane in distinct]], model.hidden_size)
+    scored: dict[int, list[Logprob]] = {lane: [] for lane in distinct}
+    batch, last = model.backend.batch([0] * len(distinct)), len(prompt) - 1
+    stride = max(1, min(started.chunk, _MOST_LOGITS // model.backend.vocabulary) // len(distinct))
+    for start in range(0, last, stride):
+        yield start / last
+        end = min(start + stride, last)
+        logits = batch.logits_at_each([prompt[start:end]] * len(distinct), by_layer)  # [rows, positions, vocabulary]
+        for lane, row in zip(distinct, logits, strict=True):
+            scored[lane] += _logprobs(row, prompt[start + 1 : end + 1], started.logprobs or 0)
+    unpushed = [row for row, lane in enumerate(distinct) if not pushes[lane]]
+    if prefix_cache and unpushed:
+        prefix_cache.remember(batch, unpushed[0], prompt[:last])
+    return PromptScored(tuple(tuple(scored[twin]) for twin in twins))
+
+
+def _logprobs(logits: Floats, tokens: Sequence[int], alternatives: int) -> list[Logprob]:
+    return [_logprob(before, token, alternatives) for before, token in zip(logits, tokens, strict=True)]
+
+
+def _logprob(logits: Floats, token: int, alternatives: int) -> Logprob:
+    log_probabilities = log_softmax(logits)
+    if math.isnan(log_probabilities[token]):
+        raise UserError(OVERFLOW)
+
+    def rounded(of: int) -> float:
+        return round(max(_IMPOSSIBLE, float(log_probabilities[of])), 6)
+
+    top = likeliest(log_probabilities, alternatives)
+    return Logprob(rounded(token), tuple((other, rounded(other)) for other in top))
