@@ -1,8 +1,9 @@
-"""Send thirty visitors at once, in rounds, to the real `steertui serve`. Every third drops out."""
+"""Send thirty visitors at once, in rounds, to the real `steertui serve`. Every third presses Stop."""
 
 import asyncio
 import json
 import random
+import secrets
 import subprocess
 import sys
 import time
@@ -28,8 +29,8 @@ class Request:
 
 
 async def _send(http: httpx2.AsyncClient, request: Request, leaves: str) -> None:
-    began, pieces = time.perf_counter(), 0
-    async with http.stream("POST", "/chat", json={"message": request.message}) as response:
+    began, pieces, chat = time.perf_counter(), 0, {"chat": secrets.token_urlsafe(18)}
+    async with http.stream("POST", "/chat", json=chat | {"message": request.message}) as response:
         request.seconds = time.perf_counter() - began
         if response.status_code != 200:
             request.outcome = (
@@ -43,11 +44,9 @@ async def _send(http: httpx2.AsyncClient, request: Request, leaves: str) -> None
                 pieces += 1
             if "end" in update or "problem" in update:
                 request.outcome = "answered" if "end" in update else update["problem"]
-            elif leaves == "in the queue" and "place" in update:
-                await asyncio.sleep(1)
-                request.outcome = f"left {leaves}"
-                return
-            elif leaves and pieces > 5:
+            elif leaves and (pieces > 5 or (leaves == "in the queue" and "place" in update)):
+                await asyncio.sleep(0 if pieces else 1)
+                await http.post("/chat/stop", json=chat)
                 request.outcome = f"left {leaves}"
                 return
 

@@ -1,5 +1,7 @@
 """`steertui serve` runs the web server without the app."""
 
+import io
+import sys
 from contextlib import closing, suppress
 from queue import SimpleQueue
 
@@ -17,7 +19,7 @@ def serve(
     generation: flags.GenerationFlags = flags.USUAL,
     loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
-    """Serve a chat page for visitors, a desk to steer it from, and an OpenAI-compatible API."""
+    """Serve a chat page for visitors, a desk to steer it from, a stage to project, and an OpenAI-compatible API."""
     from steertui.cli.headless import Progress
     from steertui.directions.status import BuildStatus
     from steertui.runtime.service import Service
@@ -43,9 +45,25 @@ def serve(
                     case ModelLoaded():
                         progress.clear()
                         print(server.links(), flush=True)
+                        show_qr_code(server.public_link)
                         progress.say("Keep the desk's link to yourself. Ctrl+C stops the server.")
                     case Failed(problem) | BuildStatus(problem=problem) if problem:
                         progress.say(problem)
         finally:
             progress.clear()
             service.close(timeout=0.5)
+
+
+def show_qr_code(link: str | None) -> None:
+    if not link:
+        print("Only this computer can open these. Phones need a network and --host 0.0.0.0.", file=sys.stderr)
+        return
+    import segno
+    from rich.console import Console
+
+    drawing = io.StringIO()
+    segno.make_qr(link).terminal(drawing, compact=True)
+    # The blocks are the code's light squares, so the colours are set: a light theme would invert it.
+    console = Console(stderr=True, highlight=False)
+    console.out(f"\nVisitors can scan this for {link}")
+    console.out(drawing.getvalue(), style="#ffffff on #000000")

@@ -27,7 +27,7 @@ section { border: 1px solid #8885; border-radius: .5rem; padding: .8rem }
 span[title] { border-bottom: 1px dotted; cursor: pointer }
 /* A touch screen shows no title. This bar does, and it lies inside the window wherever the text is. */
 span[title]:hover::after {
-  content: "Pushed by " attr(title); position: fixed; inset: auto 0 0; padding: .6rem 1rem; pointer-events: none;
+  content: "Faders: " attr(title); position: fixed; inset: auto 0 0; padding: .6rem 1rem; pointer-events: none;
   background: CanvasText; color: Canvas; font: 1rem/1.4 system-ui, sans-serif; text-align: center; white-space: normal;
 }
 """

@@ -1,9 +1,8 @@
 """Serve the presenter's desk. A desk keeps no state: each open one is sent what has changed in the service."""
 
-import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated
 
@@ -12,32 +11,40 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import Response, StreamingResponse
 
 from steertui.common.errors import UserError, unknown
-from steertui.engine import lanes
-from steertui.engine.transcript import Reply, describe
 from steertui.model.catalog import short_name
 from steertui.runtime.service import Service
-from steertui.sessions import tint
-from steertui.steering import fader_steps, presets
-from steertui.steering.direction import PROVISIONAL_RANGE
-from steertui.steering.state import Setting, moving_mode
+from steertui.runtime.visitors.queue import RequestQueue
+from steertui.steering import presets
+from steertui.steering.state import Setting
+from steertui.web import fader_view, live_stream
 from steertui.web.guard import RefusalError, read_json, require_key
+from steertui.web.live_stream import Changes, Frame
+from steertui.web.reply_view import ReplyView
+from steertui.web.stage import Stage
 
-_FRAME_SECONDS = 0.05
 _RESCAN_SECONDS = 0.5
 """The time between looks at the files that say which faders and presets there are."""
+
+
+class _Stop(msgspec.Struct, forbid_unknown_fields=True):
+    """What the presenter had in view: a visitor's reply, or without one, their message in the queue."""
+
+    visitor: int
+    reply: int | None = None
 
 
 class _Change(msgspec.Struct, forbid_unknown_fields=True):
     faders: dict[str, Setting] = {}
     zero: bool = False
-    stop: bool = False
+    stop: list[_Stop] = []
     system: Annotated[str, msgspec.Meta(max_length=20_000)] | None = None
     paused: bool | None = None
+    stage_shows_chats: bool | None = None
     recall: str | None = None  # The name of a preset to apply.
     keep: str | None = None  # The name under which to save the faders as a preset.
 
 
-def routes(service: Service, key: str) -> APIRouter:
+def routes(service: Service, key: str, stage: Stage) -> APIRouter:
     async def check_key(request: Request) -> None:
         require_key(request, key)
 
@@ -58,8 +65,10 @@ def routes(service: Service, key: str) -> APIRouter:
             service.options = msgspec.structs.replace(service.options, system=change.system.strip())
         if change.paused is not None:
             service.visitor_queue.pause(change.paused)
-        if change.stop:
-            service.visitor_queue.stop()
+        if change.stage_shows_chats is not None:
+            stage.shows_chats = change.stage_shows_chats
+        for seen in change.stop:
+            _stop(service.visitor_queue, seen)
         if change.keep is not None:
             with _refuse_user_errors():
                 service.save_preset(change.keep)
@@ -67,14 +76,7 @@ def routes(service: Service, key: str) -> APIRouter:
 
     @router.get("/watch")
     async def watch(follow: int | None = None) -> StreamingResponse:
-        async def lines() -> AsyncIterator[bytes]:
-            view = _View(service, follow)
-            while True:
-                if changes := dict(view.changes()):
-                    yield msgspec.json.encode(changes) + b"\n"
-                await asyncio.sleep(_FRAME_SECONDS)
-
-        return StreamingResponse(lines(), media_type="application/x-ndjson")
+        return live_stream.respond(_frames(service, stage, follow))
 
     return router
 
@@ -87,94 +89,45 @@ def _refuse_user_errors() -> Iterator[None]:
         raise RefusalError(400, str(error)) from None
 
 
-class _View:
-    """Remembers what one desk has been sent, and works out what to send it next."""
+def _stop(queue: RequestQueue, seen: _Stop) -> None:
+    """Stop what the presenter saw. If the queue has moved on since, that is over, and nothing else is stopped."""
+    for request in queue.places():
+        reply = request.visitor.reply
+        if seen == _Stop(request.visitor.number, reply.id if reply and reply.generating else None):
+            queue.stop(request)
 
-    def __init__(self, service: Service, follow: int | None) -> None:
-        self._service, self._follow = service, follow
-        self._sent: dict[str, object] = {}
-        self._reply: Reply | None = None
-        self._tokens_sent: list[int] = []
-        self._names: list[str] = []
-        self._presets: list[presets.Preset] = []
-        self._scanned_at = -math.inf
 
-    def changes(self) -> Iterator[tuple[str, object]]:
-        service, setup = self._service, self._service.setup
-        if time.monotonic() - self._scanned_at > _RESCAN_SECONDS:
-            self._names, self._scanned_at = service.names(), time.monotonic()
+def _frames(service: Service, stage: Stage, follow: int | None) -> Iterator[Frame]:
+    changes, reply_view = Changes(), ReplyView()
+    names, saved, scanned_at = list[str](), list[presets.Preset](), -math.inf
+    while True:
+        if time.monotonic() - scanned_at > _RESCAN_SECONDS:
+            names, scanned_at = service.names(), time.monotonic()
             with suppress(UserError):  # Saving or recalling one says what is wrong.
-                self._presets = presets.read()
-        followed = [visitor for visitor in service.visitor_queue.recent if self._follow in (None, visitor.number)]
-        visitors = {reply: visitor for visitor in followed if (reply := visitor.reply)}
-        newest = max(visitors, key=lambda reply: reply.started.time, default=None)
-        if newest and newest is not self._reply:
-            self._reply = newest
-            self._tokens_sent = [0] * len(newest.ids)
-            yield "reply", {"who": str(visitors[newest]), "message": newest.started.message}
+                saved = presets.read()
+        setup, state, queue = service.setup, service.steering.state, service.visitor_queue
         model = f"{short_name(setup.model)} · {setup.device} · {setup.precision}" if setup else "No model is loaded"
-        settings = service.steering.state.settings
-        fields = {
-            "lanes": self._lanes(),
+        labels = {
+            name: fader_view.status_label(state.directions.get(name), service.statuses.get(name)) for name in names
+        }
+        fields: Frame = {
             "model": model,
-            "faders": [self._fader(name) for name in self._names],
-            "presets": [(preset.name, str(preset), preset.faders == settings) for preset in self._presets],
+            "faders": [fader_view.describe(name, state) | {"status": label} for name, label in labels.items()],
+            "presets": [(preset.name, str(preset), preset.faders == state.settings) for preset in saved],
             "system": service.options.system,
-            "paused": service.visitor_queue.paused,
-            "visitors": self._visitors(),
+            "paused": queue.paused,
+            "visitors": _visitors(queue),
+            "stage": {"link": stage.link, "shows_chats": stage.shows_chats},
             "problem": service.problem,
-            "endings": [describe(ending) if ending else "…" for ending in self._reply.endings] if self._reply else [],
         }
-        yield from ((name, value) for name, value in fields.items() if value != self._sent.get(name))
-        self._sent = dict(fields)
-        tokens = [self._new_tokens(self._reply, lane) for lane in range(len(self._reply.ids))] if self._reply else []
-        if any(tokens):
-            yield "tokens", tokens
+        followed = (visitor for visitor in queue.recent if follow in (None, visitor.number))
+        yield changes.among(fields) | reply_view.changes(followed, service.options)
 
-    def _lanes(self) -> list[tuple[str, str]]:
-        """Give each lane's title and caption: those of the reply in view, or else those that the next one will have."""
-        started = self._reply.started if self._reply else None
-        shown = started.lanes if started else lanes.of_reply(self._service.options.lanes)
-        return [
-            (lane.definition.title, started.caption(lane) if started else lane.definition.caption) for lane in shown
-        ]
 
-    def _new_tokens(self, reply: Reply, lane: int) -> list[object]:
-        """Give the tokens not yet sent. That needs no lock: the worker only appends, and a token's text comes last."""
-        first, end = self._tokens_sent[lane], len(reply.texts[lane])
-        self._tokens_sent[lane] = end
-        return [(reply.texts[lane][index], tint.tint(reply, lane, index)) for index in range(first, end)]
-
-    def _fader(self, name: str) -> dict[str, object]:
-        state, status = self._service.steering.state, self._service.statuses.get(name)
-        direction = state.directions.get(name)
-        mode = moving_mode(direction, state.setting(name))
-        low, high = direction.scale(eased=mode == "ease") if direction else PROVISIONAL_RANGE
-        label: str
-        if not direction:
-            label = status.stage if status and status.stage != "waiting" else "not built yet"
-        elif status and status.stage == "held":
-            label = "updates at 0"
-        elif not any(direction.fluent(eased=True)):
-            label = "never fluent"
-        else:
-            label = direction.verdict if direction.calibrated else "provisional"
-        basics = {"name": name, "colour": tint.colour(name), "status": label, "setting": state.setting(name)}
-        return basics | {
-            "range": direction.fluent(eased=mode == "ease") if direction else PROVISIONAL_RANGE,
-            "moving": mode,
-            "scale": (low, high),
-            "step": fader_steps.fine_step(min(-low, high)),
-            "poles": direction and direction.poles,
-        }
-
-    def _visitors(self) -> list[object]:
-        queue = self._service.visitor_queue
-        doing = {request.visitor: f"waiting ({place})" for place, request in enumerate(queue.waiting, 1)}
-        if current := queue.current:
-            doing[current.visitor] = "writing"
-        rows: list[object] = []
-        for visitor in reversed(queue.recent):
-            row = {"number": visitor.number, "who": str(visitor), "message": visitor.message[:120]}
-            rows.append(row | {"doing": doing.get(visitor, "")})
-        return rows
+def _visitors(queue: RequestQueue) -> list[Frame]:
+    """List the visitors in the order in which they are answered, and then the others, latest first."""
+    places = {request.visitor: place for request, place in queue.places().items()}
+    return [
+        {"number": visitor.number, "who": str(visitor), "message": visitor.message[:120], "place": places.get(visitor)}
+        for visitor in dict.fromkeys([*places, *reversed(queue.recent)])
+    ]

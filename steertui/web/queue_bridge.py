@@ -23,9 +23,16 @@ def require_model(service: Service) -> Setup:
     return setup
 
 
+def enqueue(service: Service, visitor_request: VisitorRequest) -> None:
+    require_model(service)
+    try:
+        service.visitor_queue.join(visitor_request)
+    except BusyError as error:
+        raise RefusalError(429, str(error), "rate_limit_exceeded") from None
+
+
 def join(service: Service, request: Request, visitor: Visitor, message: str, **extras: Any) -> AsyncIterator[Update]:
     """Join the queue, and give updates up to an `Ended` or a `Rejected`. A client that disconnects leaves at once."""
-    require_model(service)
     loop, queue = asyncio.get_running_loop(), asyncio.Queue[Update]()
 
     def notify(update: Update) -> None:
@@ -45,10 +52,7 @@ def join(service: Service, request: Request, visitor: Visitor, message: str, **e
         yield update
 
     visitor_request = VisitorRequest(visitor, message, notify, **extras)
-    try:
-        service.visitor_queue.join(visitor_request)
-    except BusyError as error:
-        raise RefusalError(429, str(error), "rate_limit_exceeded") from None
+    enqueue(service, visitor_request)
     watcher = asyncio.create_task(watch())
     _WATCHERS.add(watcher)
     watcher.add_done_callback(_WATCHERS.discard)

@@ -4,6 +4,7 @@ import secrets
 import socket
 import threading
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psutil
 import uvicorn
@@ -15,17 +16,26 @@ from starlette.exceptions import HTTPException
 
 from steertui.common.errors import UserError
 from steertui.runtime.service import Service
+from steertui.sessions import markdown_html
 from steertui.web import desk, openai_api, visitor_chat
-from steertui.web.guard import Guard, RefusalError, has_key
+from steertui.web.guard import Guard, RefusalError, has_key, is_loopback
+from steertui.web.stage import Stage
 
 _STATIC = Path(__file__).with_name("static")
 _MOST_CONNECTIONS = 500
 
 
-def _application(service: Service, key: str) -> FastAPI:
+def _application(service: Service, key: str, stage: Stage) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    for router in (visitor_chat.routes(service), desk.routes(service, key), openai_api.routes(service, key)):
-        app.include_router(router)
+    app.include_router(visitor_chat.routes(service))
+    app.include_router(desk.routes(service, key, stage))
+    app.include_router(stage.routes(service))
+    app.include_router(openai_api.routes(service, key))
+
+    @app.get("/static/markdown.css")
+    async def markdown_styles() -> Response:
+        return FileResponse(markdown_html.STYLESHEET)
+
     app.mount("/static", StaticFiles(directory=_STATIC))
 
     @app.get("/")
@@ -34,9 +44,11 @@ def _application(service: Service, key: str) -> FastAPI:
 
     @app.get("/admin")
     async def desk_page(request: Request) -> Response:
-        # A desk that is reloaded has the key in its tab, and not in its address. The page itself holds no secret.
-        status = 200 if has_key(request, key, request.query_params.get("key")) else 401
-        return FileResponse(_STATIC.with_name("desk.html"), status)
+        return _keyed_page(request, "desk.html", key)
+
+    @app.get("/stage")
+    async def stage_page(request: Request) -> Response:
+        return _keyed_page(request, "stage.html", stage.key)
 
     async def refuse(request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):
@@ -46,6 +58,12 @@ def _application(service: Service, key: str) -> FastAPI:
     for kind in (RefusalError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, refuse)
     return app
+
+
+def _keyed_page(request: Request, name: str, key: str) -> Response:
+    # A page that is reloaded has the key in its tab, and not in its address. The page itself holds no secret.
+    status = 200 if has_key(request, key, request.query_params.get("key")) else 401
+    return FileResponse(_STATIC.with_name(name), status)
 
 
 class Server:
@@ -58,6 +76,7 @@ class Server:
         except (OSError, TypeError) as error:
             raise UserError(f"Can't listen on {host}, port {port}: {error}. Try another --port or --host.") from None
         self._host, self.key = host, secrets.token_urlsafe(18)
+        self.stage = Stage(lambda: self.public_link)
         self._running: tuple[uvicorn.Server, threading.Thread] | None = None
 
     @property
@@ -71,15 +90,22 @@ class Server:
         port = self._socket.getsockname()[1]
         return [f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}" for host in hosts]
 
+    @property
+    def public_link(self) -> str | None:
+        """The visitors' link, or None if only this computer can open it."""
+        first = self.addresses[0]
+        return None if is_loopback(urlsplit(first).hostname or "") else f"{first}/"
+
     def links(self) -> str:
         first, *others = self.addresses
         lines = [f"Visitors  {first}/", f"Desk      {first}/admin?key={self.key}", f"API       {first}/v1"]
+        lines.append(f"Stage     {first}{self.stage.link}")
         if others:
             lines.append(f"Also at   {', '.join(others)}")
         return "\n".join(lines)
 
     def start(self, service: Service) -> None:
-        app = Guard(_application(service, self.key), self._host)
+        app = Guard(_application(service, self.key, self.stage), self._host)
         # Logging is off, since a log would tear the screen and hold the key.
         config = uvicorn.Config(
             app,

@@ -12,24 +12,52 @@ from steertui.sessions import reader, writer
 from steertui.steering.control_watcher import ControlWatcher
 from steertui.web.server import Server
 from tests.support import wait
+from tests.web.browser import open_page  # noqa: F401
+from tests.web.network import other_host, relay  # noqa: F401
 
 
 class Served:
-    def __init__(self, service, server, stack):
-        self.service, self.key, self.url, self._stack = service, server.key, server.addresses[0], stack
-        self.http = stack.enter_context(httpx2.Client(base_url=self.url, trust_env=False, timeout=30))
+    """A server with a tiny model, and a client of it."""
+
+    def __init__(self, folder, stack):
+        self._folder, self._stack = folder, stack
+        self._running = stack.enter_context(ExitStack())
+        self.start()
+
+    def start(self, host="127.0.0.1", port=0):
+        """Start with nothing in memory, as a new process would."""
+        self.stop()
+        self.service = service = Service(lambda service_event: None, {}, Options(max_tokens=20))
+        self.server = server = self._running.enter_context(closing(Server(host, port)))
+        self._running.callback(service.close, 5)
+        watcher = ControlWatcher(None, service.steering, service.settable, service.warn)
+        self._running.enter_context(closing(watcher)).start()
+        server.start(service)
+        service.open(LoadOptions(str(self._folder), "cpu"))
+        wait(lambda: service.setup)
+        self.key, self.url = server.key, server.addresses[0]
         self.keyed = {"authorization": f"Bearer {server.key}"}
+        self.http = self._stack.enter_context(httpx2.Client(base_url=self.url, trust_env=False, timeout=30))
+
+    def stop(self):
+        self._running.close()
+
+    def restart(self):
+        self.start(self.http.base_url.host, self.http.base_url.port)
 
     def change(self, **body):
         assert self.http.post("/admin/change", json=body, headers=self.keyed).status_code == 204
 
     def stream(self, method, path, **how):
-        """The response, and its lines."""
+        """The response, and its lines without the heartbeats."""
         response = self._stack.enter_context(self.http.stream(method, path, **how))
-        return response, map(json.loads, response.iter_lines())
+        return response, filter(None, map(json.loads, response.iter_lines()))
 
-    def send(self, message="Hello", chat=None):
-        return self.stream("POST", "/chat", json={"message": message, "chat": chat})
+    def send(self, message="Hello", chat=None, **more):
+        return self.stream("POST", "/chat", json={"message": message, "chat": chat, **more})
+
+    def read(self, chat):
+        return self.stream("POST", "/chat/read", json={"chat": chat})
 
     def say(self, message="Hello", chat=None):
         """The chat's secret, and the whole reply."""
@@ -52,12 +80,5 @@ class Served:
 @pytest.fixture
 def served(folder, monkeypatch):
     monkeypatch.setattr(DirectionManager, "next_idle_job", lambda manager, selected: None)
-    service = Service(lambda service_event: None, {}, Options(max_tokens=20))
     with ExitStack() as stack:
-        server = stack.enter_context(closing(Server("127.0.0.1", 0)))
-        stack.callback(service.close, 5)
-        stack.enter_context(closing(ControlWatcher(None, service.steering, service.settable, service.warn))).start()
-        server.start(service)
-        service.open(LoadOptions(str(folder), "cpu"))
-        wait(lambda: service.setup)
-        yield Served(service, server, stack)
+        yield Served(folder, stack)

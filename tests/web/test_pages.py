@@ -1,39 +1,24 @@
-import shutil
+"""The pages together, in a browser."""
 
+# ruff: noqa: F811 (tests in other folders import the fixture from here)
+
+from pathlib import Path
+
+import psutil
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from steertui.engine.lanes import STEERED
+from steertui.sessions.markdown_html import render
+from tests.model.test_thinking import dictate  # noqa: F401
 from tests.support import PLAIN, values_of, wait
+from tests.web.browser import CHROMIUM, PHONE, finished, open_page, send, shows_reply  # noqa: F401
 
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="it needs Chromium on the PATH")
 MARKUP = "<img src=x onerror=\"document.title='ran'\"> <b>bold</b>"
-
-
-@pytest.fixture
-def open_page(served):
-    """Any error on a page, and any request to another host, fails the test."""
-    wrong = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-
-        def opened(path, width=1280, height=800):
-            page = browser.new_page(viewport={"width": width, "height": height}, has_touch=True)
-            page.on("pageerror", wrong.append)
-            page.on("console", lambda it: wrong.append(it.text) if "Content Security" in it.text else None)
-            page.on("request", lambda it: None if it.url.startswith(served.url) else wrong.append(it.url))
-            page.goto(served.url + path)
-            return page
-
-        yield opened
-        browser.close()
-    assert wrong == []
-
-
-def send(page, message):
-    page.get_by_label("Message").fill(message)
-    page.get_by_label("Message").press("Enter")
+MARKDOWN = (
+    "# Title\n\nA **strong** word.\n\n- one\n- two\n\n```py\nx = 1 < 2\n```\n\n"
+    f"{MARKUP} <script>document.title='ran'</script> ![i](http://a.invalid/i.png) [j](javascript:document.title='ran')"
+)
 
 
 def test_the_desk_turns_a_visitors_reply_in_mid_sentence_and_the_session_verifies(served, open_page, gate, cli):
@@ -44,13 +29,15 @@ def test_the_desk_turns_a_visitors_reply_in_mid_sentence_and_the_session_verifie
     desk.get_by_role("slider", name="joy").press("End")
     expect(other.locator("output").first).to_have_text("+2.75")
     gate.hold_at(None)
-    expect(visitor.get_by_role("status")).to_contain_text("length limit", timeout=30_000)
+    finished(visitor)
     session = served.sessions()["Hello"]
     reply = session.transcript.replies[0]
     assert reply.ids[STEERED][:6] == reply.ids[PLAIN][:6] and reply.ids[STEERED] != reply.ids[PLAIN]
-    assert visitor.locator(".bot").text_content() == reply.text()
-    expect(desk.locator(".lane").first.locator(".pushed")).to_have_count(14)
-    assert desk.locator(".lane").all_text_contents() == [reply.text(lane) for lane in range(3)]
+    shows_reply(visitor, visitor.locator(".bot"), render(reply.text()))
+    for lane in range(3):
+        shows_reply(desk, desk.locator(".lane").nth(lane), render(reply.text(lane)))
+    untinted = desk.locator(".lane").first.locator("span:not([data-tint])")
+    assert "".join(untinted.all_text_contents()) == reply.text(count=6)
     assert cli("replay", session.path, "--verify").status == 0
     other.get_by_role("button", name="Zero all").click()
     expect(desk.locator("output").first).to_have_text("0")
@@ -58,9 +45,10 @@ def test_the_desk_turns_a_visitors_reply_in_mid_sentence_and_the_session_verifie
 
 def test_on_a_phone_the_desk_takes_touch_and_a_paused_visitor_sees_their_place(served, open_page):
     visitor, desk = open_page("/", 360, 740), open_page(f"/admin?key={served.key}", 360, 740)
-    desk.get_by_role("slider", name="pirate").tap(position={"x": 20, "y": 15})
+    desk.get_by_role("slider", name="pirate").locator("..").tap(position={"x": 20, "y": 15})
     wait(lambda: served.service.steering.state.setting("pirate").value < -1)
     desk.get_by_label("System prompt").fill("Be brief.")
+    desk.get_by_role("button", name="Apply").tap()
     desk.get_by_role("button", name="Pause queue").tap()
     expect(desk.get_by_role("button", name="Resume queue")).to_be_visible()
     send(visitor, "x" * 2001)
@@ -69,9 +57,9 @@ def test_on_a_phone_the_desk_takes_touch_and_a_paused_visitor_sees_their_place(s
     send(visitor, MARKUP + "y" * 200)
     expect(visitor.get_by_role("status")).to_have_text("You are next.")
     desk.get_by_role("button", name="Resume queue").tap()
-    desk.get_by_role("button", name="Visitor 1").tap()
-    expect(desk.locator("#message")).to_contain_text(MARKUP, timeout=30_000)
-    expect(visitor.get_by_role("status")).to_contain_text("length limit", timeout=30_000)
+    desk.locator("#visitor-1 .follow").tap()
+    expect(desk.locator("#message")).to_contain_text(MARKUP)
+    finished(visitor)
     visitor.reload()
     expect(visitor.locator(".you")).to_contain_text(MARKUP)
     for page in (visitor, desk):
@@ -102,5 +90,72 @@ def test_the_desks_key_leaves_the_address_bar_and_a_reload_still_works(served, o
     desk.get_by_role("slider", name="joy").press("End")
     wait(lambda: served.service.steering.state.settings)
     stranger = open_page("/admin")
-    expect(stranger.get_by_role("alert")).to_contain_text("needs the desk's key")
+    expect(stranger.locator("#connection")).to_contain_text("needs the desk's key")
     expect(stranger.get_by_role("slider")).to_have_count(0)
+
+
+def test_markdown_is_rendered_on_every_page_with_its_tints_and_none_of_it_runs(served, open_page, model, dictate, cli):
+    dictate(model, f"{MARKDOWN}</s>")
+    served.service.options = served.service.options.changed(max_tokens=300)
+    served.change(faders={"joy": {"value": 1}})
+    visitor, desk, stage = map(open_page, ("/", f"/admin?key={served.key}", served.server.stage.link))
+    send(visitor, "Hello")
+    expect(visitor.locator(".bot")).to_contain_text("[j]")
+    assert cli("replay", served.sessions()["Hello"].path, "--export", "out.html").status == 0
+    export = open_page("/out.html", origin=Path.cwd().as_uri())
+    for page in (visitor, desk, stage, export):
+        reply = page.locator(".markdown").first
+        expect(reply).to_contain_text(f"{MARKUP} <script>document.title='ran'</script> !i (http://a.invalid/i.png) [j]")
+        assert reply.locator("h4, strong, li, pre").all_text_contents() == [
+            "Title",
+            "strong",
+            "one",
+            "two",
+            "x = 1 < 2",
+        ]
+        assert reply.locator("a, b, img, script").count() == 0 and page.title() != "ran"
+        tints = reply.locator("strong span").evaluate_all("all => all.map(it => getComputedStyle(it).backgroundColor)")
+        assert {tint[:16] for tint in tints} == (set() if page is visitor else {"rgba(242, 183, 5"})
+
+
+@pytest.mark.parametrize("size", [PHONE, (1280, 500)])
+def test_the_exports_tooltips_lie_inside_the_window_wherever_the_tint_is(served, open_page, cli, size):
+    served.change(faders={name: {"value": 1.25, "mode": "ease"} for name in ("joy", "pirate", "golden_gate")})
+    served.say()
+    cli("replay", served.sessions()["Hello"].path, "--export", "out.html")
+    page = open_page("/out.html", *size, origin=Path.cwd().as_uri())
+    for span in (page.locator("span[title]").first, page.locator("span[title]").last):
+        span.tap()
+        tip = span.evaluate("""it => {
+            const { content, position, left, right, top, bottom } = getComputedStyle(it, "::after");
+            return { content, position, gaps: [left, right, top, bottom].map(parseFloat) };
+        }""")
+        assert "golden_gate ease +1.25, joy ease +1.25, pirate ease +1.25" in tip["content"]
+        assert tip["position"] == "fixed" and min(tip["gaps"]) >= 0
+    assert page.locator("html").evaluate("it => it.scrollWidth") <= size[0]
+
+
+def test_a_visitor_at_another_address_outlasts_a_reload_a_dead_link_and_a_restart(other_host, served, open_page, gate):
+    served.start(other_host.our_address)
+    stage = open_page(served.server.stage.link)
+    expect(stage.locator("#link")).to_have_text(f"{served.url}/")
+    visitor = open_page("/", *PHONE, chromium=other_host.chromium)
+    gate.hold_at(6)
+    send(visitor, "From afar")
+    expect(stage.locator("#message")).to_have_text("From afar")
+    assert other_host.address in [it.raddr.ip for it in psutil.Process().net_connections() if it.raddr]
+    visitor.reload()
+    expect(visitor.locator(".bot")).not_to_be_empty()
+    other_host.set_link("down")
+    expect(visitor.get_by_role("status")).to_contain_text("connection is lost")
+    gate.hold_at(None)
+    html = render(served.sessions()["From afar"].transcript.replies[0].text())
+    other_host.set_link("up")
+    shows_reply(visitor, visitor.locator(".bot"), html)
+    served.restart()
+    visitor.reload()
+    shows_reply(visitor, visitor.locator(".bot"), html)
+    for path in ("/stage", "/admin"):
+        visitor.goto(served.url + path)
+        expect(visitor.locator("#connection")).to_contain_text("This page needs")
+        assert "From afar" not in visitor.content()

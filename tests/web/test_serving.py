@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from steertui.engine.lanes import STEERED
 from steertui.runtime.visitors import queue
 from steertui.runtime.visitors.requests import sendable_text
-from steertui.web import visitor_chat
+from steertui.sessions.markdown_html import render
+from steertui.web import chats
 from steertui.web.guard import Guard
 from steertui.web.server import Server
 from tests.support import PLAIN, wait
@@ -45,7 +46,17 @@ def test_a_visitor_is_sent_nothing_of_the_faders_even_when_a_reply_fails(served,
     lines = list(served.send()[1])
     monkeypatch.setattr("steertui.runtime.conversation.Conversation.step", lambda it: 1 / 0)
     lines += served.send()[1]
-    assert {key for it in lines for key in it} == {"chat", "place", "text", "end", "problem"}
+    assert "tint" not in json.dumps(lines)
+    assert {key for it in lines for key in it} <= {
+        "chat",
+        "earlier",
+        "message",
+        "place",
+        "text",
+        "blocks",
+        "end",
+        "problem",
+    }
     assert (
         lines[-1] == {"problem": "The reply failed. Please send it again."} and "ZeroDivision" in served.service.problem
     )
@@ -60,17 +71,19 @@ def test_a_visitor_cant_write_the_templates_own_tokens(served, model):
     assert session.transcript.replies[0].started.prompt_ids.count(3) == model.chat.prompt("Hi").count(3)
 
 
-def test_those_who_wait_see_their_place_and_one_who_leaves_frees_the_model_at_once(served, gate):
+def test_those_who_wait_see_their_place_and_one_who_stops_frees_the_model_at_once(served, gate):
     gate.hold_at(3)
-    first, lines = served.send("First")
+    _, lines = served.send("First")
+    first = next(lines)["chat"]
     until_line(lines, lambda it: "text" in it)
-    (second, _), (_, third) = served.send("Second"), served.send("Third")
+    (_, second), (_, third) = served.send("Second"), served.send("Third")
     assert until_line(third, lambda it: "place" in it) == {"place": 2}
-    second.close()
+    served.http.post("/chat/stop", json={"chat": next(second)["chat"]})
+    assert list(second)[-1] == {"problem": "The message was taken out of the queue."}
     assert next(third) == {"place": 1}
     wait(lambda: len(served.service.visitor_queue.current.visitor.reply.tokens) == 3)
-    first.close()
-    assert next(third) == {"text": ""}
+    served.http.post("/chat/stop", json={"chat": first})
+    assert "text" in next(third)
     gate.hold_at(None)
     assert list(third)[-1] == {"end": "length"}
     replies = {name: it.transcript.replies[0] for name, it in served.sessions().items()}
@@ -81,17 +94,20 @@ def test_those_who_wait_see_their_place_and_one_who_leaves_frees_the_model_at_on
     )
 
 
-def test_the_desk_stops_a_reply(served, gate):
+def test_the_desk_stops_the_reply_that_it_names_and_no_other(served, gate):
+    chat, _ = served.say()
     gate.hold_at(3)
-    _, lines = served.send()
+    _, lines = served.send("More", chat)
     until_line(lines, lambda it: "text" in it)
-    served.change(stop=True)
+    served.change(stop=[{"visitor": 1, "reply": 0}, {"visitor": 2, "reply": 1}, {"visitor": 1}])
+    assert not served.service.visitor_queue.current.gone
+    served.change(stop=[{"visitor": 1, "reply": 1}])
     assert list(lines)[-1] == {"problem": "The reply was stopped."}
 
 
 def test_limits_are_refused_at_once(served, monkeypatch):
     monkeypatch.setattr(queue, "MAX_WAITING", 2)
-    monkeypatch.setattr(visitor_chat, "MAX_TURNS", 1)
+    monkeypatch.setattr(chats, "MAX_TURNS", 1)
     used, _ = served.say()
     served.change(paused=True)
     _, waiting = served.send()
@@ -106,7 +122,7 @@ def test_limits_are_refused_at_once(served, monkeypatch):
         ("Hi", None),
         ("Hi", None),
     ]
-    assert [served.send(*it)[0].status_code for it in asks] == [413, 413, 413, 429, 404, 400, 200, 429]
+    assert [served.send(*it)[0].status_code for it in asks] == [413, 413, 413, 429, 400, 400, 200, 429]
     assert served.http.post("/chat", content=iter([b" " * 100_000] * 3)).status_code == 413
     assert served.service.visitor_queue.current is None
     served.change(paused=False)
@@ -114,7 +130,7 @@ def test_limits_are_refused_at_once(served, monkeypatch):
 
 
 @pytest.mark.parametrize("body", [b"", b"[]", b'{"message": 1}', b'{"message": "\\ud800"}', b"\xff", b"[" * 100_000])
-@pytest.mark.parametrize("path", ["/chat", "/v1/chat/completions", "/admin/change"])
+@pytest.mark.parametrize("path", ["/chat", "/chat/read", "/chat/stop", "/v1/chat/completions", "/admin/change"])
 def test_a_malformed_body_gets_a_400(served, path, body):
     response = served.http.post(path, content=body, headers=served.keyed)
     assert response.status_code == 400 and response.json()["error"]["message"]
@@ -180,8 +196,24 @@ def test_a_desk_that_follows_one_visitor_gets_their_three_lanes(served):
         next(served.stream("GET", f"/admin/watch{it}", headers=served.keyed)[1]) for it in ("?follow=1", "")
     )
     assert (followed["reply"]["message"], latest["reply"]["message"]) == ("One", "Two")
-    assert [[text for text, _ in lane] for lane in followed["tokens"]] == reply.texts
-    assert followed["tokens"][STEERED][1][1][0] == "#f2b705" and followed["tokens"][PLAIN][1][1] is None
+    lanes = ["".join(answer[1]) for _, answer in followed["blocks"]]
+    assert [re.sub("</?span.*?>", "", it) for it in lanes] == [render(reply.text(lane)) for lane in range(3)]
+    assert 'data-tint="#f2b705' in lanes[STEERED] and "data-tint" not in lanes[PLAIN]
+
+
+def test_one_who_waits_stays_on_the_desks_list_however_many_come_and_go(served, monkeypatch):
+    monkeypatch.setattr(queue, "MAX_LISTED", 3)
+    served.change(paused=True)
+    served.send("Patient")
+    for number in range(2, 7):
+        served.send("Hasty")
+        served.change(stop=[{"visitor": number}])
+    rows = next(served.stream("GET", "/admin/watch", headers=served.keyed)[1])["visitors"]
+    assert [(it["number"], it["message"], it["place"]) for it in rows] == [
+        (1, "Patient", 1),
+        (6, "Hasty", None),
+        (5, "Hasty", None),
+    ]
 
 
 @given(st.lists(st.text("ab ", max_size=3), max_size=12), st.lists(st.text("ab", min_size=1, max_size=3), max_size=3))
@@ -208,7 +240,8 @@ def test_the_command_prints_its_links_refuses_a_taken_port_and_stops_on_ctrl_c(f
             assert json.loads(answer.text.splitlines()[-1]) == {"end": "length"}
             assert "Try another --port" in cli("serve", "--model", folder, "--port", httpx2.URL(page).port).err
             process.send_signal(signal.SIGINT)
-            assert "Traceback" not in process.communicate(timeout=30)[1] and process.returncode == 0
+            said = process.communicate(timeout=30)[1]
+            assert "Only this computer" in said and "Traceback" not in said and process.returncode == 0
         finally:
             process.kill()
 

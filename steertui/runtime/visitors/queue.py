@@ -26,23 +26,20 @@ class RequestQueue:
         self.current: VisitorRequest | None = None
         self.recent: tuple[Visitor, ...] = ()
         self.paused = False
+        self.closed = False
 
     def visitor(self, kind: Literal["visitor", "API"], owner: str) -> Visitor:
         return Visitor(next(self._numbers), kind, owner)
 
     def join(self, request: VisitorRequest) -> None:
         with self._lock:
-            pending = filter(None, (self.current, *self.waiting))
-            if any(other.visitor is request.visitor and not other.gone for other in pending):
+            if any(other.visitor is request.visitor for other in self._places()):
                 raise BusyError("Your last message is still being answered.")
             if len(self.waiting) >= MAX_WAITING:
                 raise BusyError(f"{MAX_WAITING} people are waiting already. Try again in a minute.")
             request.visitor.message = request.message
             self.waiting += (request,)
-            listed = (*(visitor for visitor in self.recent if visitor is not request.visitor), request.visitor)
-            for visitor in listed[:-MAX_LISTED]:
-                visitor.reply, visitor.message = None, ""
-            self.recent = listed[-MAX_LISTED:]
+            self._list(request.visitor)
             request.notify(Waiting(len(self.waiting)))
         self._wake()
 
@@ -52,10 +49,20 @@ class RequestQueue:
             self._remove(request)
         self._wake()
 
-    def stop(self) -> None:
-        """End the reply that is being generated."""
-        if request := self.current:
-            self.leave(request)
+    def places(self) -> dict[VisitorRequest, int]:
+        """Give each request's place at one instant, in order. The one that is being answered has 0."""
+        with self._lock:
+            return self._places()
+
+    def stop(self, request: VisitorRequest | None = None) -> None:
+        """End a request's reply, or take it out of the queue and tell its sender. The default is the current one."""
+        with self._lock:
+            if request := request or self.current:
+                request.gone = True
+                if request in self.waiting:
+                    self._remove(request)
+                    request.notify(Rejected("The message was taken out of the queue."))
+        self._wake()
 
     def pause(self, paused: bool) -> None:
         """Stop taking requests, or start again. The reply that is being generated goes on."""
@@ -75,9 +82,23 @@ class RequestQueue:
 
     def close(self) -> None:
         with self._lock:
-            waiting, self.waiting = self.waiting, ()
+            waiting, self.waiting, self.closed = self.waiting, (), True
         for request in waiting:
             request.notify(Rejected("The chat has closed."))
+
+    def _places(self) -> dict[VisitorRequest, int]:
+        requests = enumerate((self.current, *self.waiting))
+        return {request: place for place, request in requests if request and not request.gone}
+
+    def _list(self, newest: Visitor) -> None:
+        """Put a visitor last among the recent ones. If that makes too many, drop the oldest who waits for nothing."""
+        listed = [*(visitor for visitor in self.recent if visitor is not newest), newest]
+        if len(listed) > MAX_LISTED:
+            busy = {request.visitor for request in self._places()}
+            oldest = next(visitor for visitor in listed if visitor not in busy)
+            oldest.reply, oldest.message = None, ""
+            listed.remove(oldest)
+        self.recent = tuple(listed)
 
     def _remove(self, request: VisitorRequest) -> None:
         if request in self.waiting:

@@ -1,197 +1,159 @@
-import { Refusal, following, lines, request } from "./stream.js";
+import { arrange, find, fromTemplate, make } from "./dom.js";
+import { Faders } from "./faders.js";
+import * as lanes from "./lanes.js";
+import { Refusal, request } from "./stream.js";
+import { keyed, useKey, watch, watchAnew } from "./watch.js";
 
-const OVERHANG = 1.3;
-const LIMIT = 100;
-// The key leaves the address bar, which a projector would show. This tab keeps it, so that a reload still works.
-const linked = new URLSearchParams(location.search).get("key");
-if (linked) sessionStorage.setItem("key", linked);
-history.replaceState(null, "", location.pathname);
-const headers = { authorization: `Bearer ${sessionStorage.getItem("key")}` };
-const find = (id) => document.getElementById(id);
-const lanes = [];
-const rows = new Map();
-let state = {};
+const WHERE = "The command “steertui serve” prints it, and in the app f12 copies it.";
+const CONNECTION = {
+  live: "",
+  lost: "No connection to the server. What you see is out of date, and the controls are off. Trying again… If you restart steertui, this desk will need its new link.",
+  "no key": `This page needs the desk's key. Open the desk's link, or paste it here. ${WHERE}`,
+  "wrong key": `This desk's key doesn't fit: each start of steertui makes a new one. Open the desk's new link, or paste it here. ${WHERE}`,
+};
+const faders = new Faders((name, setting) => change({ faders: { [name]: setting } }));
+const system = find("system");
+let systemInUse = "";
+let inView = null;
 let follow = null;
-let watching = null;
+let focusedWhenLost = null;
 
 // Changes go one at a time, so that they land in order. Those that pile up meanwhile become one.
 let unsent = null;
 let sending = false;
+let settling = null;
 
-async function change({ faders = {}, ...rest }) {
+async function change({ faders: moved = {}, stop = [], ...rest }) {
   // Zeroing and a preset set every fader, so they void what came before them.
   const voided = rest.zero || rest.recall ? { zero: false, recall: null, faders: {} } : {};
-  unsent = { ...unsent, ...voided, ...rest, faders: { ...(voided.faders ?? unsent?.faders), ...faders } };
+  const before = { faders: {}, stop: [], ...unsent, ...voided };
+  unsent = { ...before, ...rest, faders: { ...before.faders, ...moved }, stop: [...before.stop, ...stop] };
   if (sending) return;
   sending = true;
+  show.problem("");
   while (unsent) {
     const body = unsent;
     unsent = null;
-    await request("/admin/change", { body, headers }).catch(complain);
+    await request("/admin/change", { body, headers: keyed() }).catch((error) => {
+      if (error instanceof Refusal) return show.problem(error.message);
+      unsent = null; // It must not land long after it was made.
+      show.problem("The server didn't confirm your last change. Check it, and make it again if it is missing.");
+    });
   }
   sending = false;
   // By then the server's word on these changes has come. Until then a fader stays where the hand left it.
-  clearTimeout(change.settling);
-  change.settling = setTimeout(() => {
-    if (sending) return;
-    for (const row of rows.values()) row.touched = false;
-    show.faders(state.faders);
-  }, 250);
+  clearTimeout(settling);
+  settling = setTimeout(() => sending || faders.settle(), 400);
 }
 
-function complain(error) {
-  find("problem").textContent = error instanceof Refusal ? error.message : "The connection is lost. Trying again…";
+function showSystemState() {
+  const edited = system.value.trim() !== systemInUse;
+  find("apply").hidden = find("discard").hidden = !edited;
+  find("system-state").textContent = edited ? "not in use until you apply it" : "each new reply uses it";
+  system.classList.toggle("edited", edited);
 }
 
-function makeRow(name) {
-  const element = find("fader").content.firstElementChild.cloneNode(true);
-  const [slider, mode, zero] = ["input", "select", "button"].map((it) => element.querySelector(it));
-  const row = { element, slider, mode, moving: "add", touched: false };
-  const set = (setting) => {
-    row.touched = true;
-    place(row, setting);
-    change({ faders: { [name]: setting } });
+function visitorRow({ number, who, place = null, message = "" }) {
+  const row = find(`visitor-${number}`) ?? Object.assign(fromTemplate("visitor"), { id: `visitor-${number}` });
+  const [choose, remove] = row.children;
+  row.querySelector("b").textContent = who;
+  row.querySelector("small").textContent = place === null ? "" : (["being answered", "next"][place] ?? `number ${place} in the queue`);
+  row.querySelector("span").textContent = message;
+  choose.ariaPressed = number === follow;
+  choose.onclick = () => {
+    follow = number;
+    find("stop").disabled = true;
+    watchAnew();
   };
-  element.querySelector("b").textContent = slider.ariaLabel = name;
-  mode.ariaLabel = `Mode of ${name}`;
-  zero.ariaLabel = `Zero ${name}`;
-  slider.oninput = () => set({ value: slider.valueAsNumber, on: true, mode: mode.value === "clamp" || mode.value === "ease" ? mode.value : row.moving });
-  mode.onchange = () => set({ value: row.setting.value, on: true, mode: mode.value });
-  zero.onclick = () => set({ value: 0, on: true, mode: "add" });
-  slider.onkeydown = (event) => {
-    if (event.key === "0") zero.click();
-    if (event.key !== "ArrowUp" && event.key !== "ArrowDown") return;
-    event.preventDefault();
-    element[event.key === "ArrowUp" ? "previousElementSibling" : "nextElementSibling"]?.querySelector("input").focus();
-  };
-  find("faders").append(element);
-  rows.set(name, row);
+  Object.assign(remove, { hidden: !place, ariaLabel: `Remove ${who} from the queue` });
+  remove.onclick = () => change({ stop: [{ visitor: number }] });
   return row;
 }
 
-function place(row, setting) {
-  const { value, on, mode } = (row.setting = setting);
-  const number = `${value > 0 ? "+" : ""}${Number(value.toPrecision(4))}`;
-  row.slider.value = mode === "ablate" ? 0 : value;
-  row.mode.value = mode;
-  row.element.querySelector("output").value = !on ? "muted" : mode === "ablate" ? "" : number;
-  row.element.classList.toggle("active", on && (value !== 0 || mode === "clamp" || mode === "ablate"));
-}
-
 const show = {
-  lanes(kinds) {
-    while (lanes.length > kinds.length) lanes.pop().closest("article").remove();
-    while (lanes.length < kinds.length) {
-      const article = find("live").appendChild(find("lane").content.firstElementChild.cloneNode(true));
-      lanes.push(article.querySelector(".lane"));
-    }
-    kinds.forEach(([title, caption], number) => {
-      const heading = lanes[number].closest("article").querySelector("h2");
-      heading.querySelector("span").textContent = title;
-      heading.querySelector("small").textContent = caption;
-    });
-    find("live").style.setProperty("--side-lanes", lanes.length - 1);
+  connection(state) {
+    const live = state === "live";
+    if (!live) focusedWhenLost ??= document.activeElement;
+    document.body.classList.toggle("stale", !live);
+    for (const controls of document.querySelectorAll("fieldset")) controls.disabled = !live;
+    find("connection").hidden = live;
+    const alert = find("connection").firstElementChild;
+    if (alert.textContent !== CONNECTION[state]) alert.textContent = CONNECTION[state];
+    find("reconnect").hidden = !state.endsWith("key");
+    if (state.endsWith("key")) follow = null; // After a restart, that number is someone else's.
+    if (live && document.activeElement === document.body) focusedWhenLost?.focus({ preventScroll: true });
+    if (live) focusedWhenLost = null;
   },
   model: (text) => (find("model").textContent = text),
   problem: (text) => (find("problem").textContent = text),
+  faders: (all) => faders.show(all),
   paused(paused) {
-    find("pause").ariaPressed = paused;
-    find("pause").textContent = paused ? "Resume queue" : "Pause queue";
+    Object.assign(find("pause"), { ariaPressed: paused, textContent: paused ? "Resume queue" : "Pause queue" });
+    find("pause").onclick = () => change({ paused: !paused });
+  },
+  stage({ link, shows_chats: shown }) {
+    find("stage").href = link;
+    Object.assign(find("curtain"), { ariaPressed: !shown, textContent: shown ? "Hide chats" : "Show chats" });
+    find("curtain").onclick = () => change({ stage_shows_chats: !shown });
   },
   system(text) {
-    if (document.activeElement !== find("system") || !document.hasFocus()) find("system").value = text;
-  },
-  faders(faders) {
-    for (const { name, colour, status, setting, moving, range, scale, step, poles } of faders) {
-      const row = rows.get(name) ?? makeRow(name);
-      if (row.touched) continue;
-      row.moving = moving;
-      // Both ends are whole steps from 0, so that the slider can land on it.
-      const reach = (end) => Math.min(LIMIT, Math.ceil((Math.abs(end) * OVERHANG) / step) * step).toFixed(4);
-      const [min, max] = [-reach(scale[0]), +reach(scale[1])];
-      Object.assign(row.slider, { min, max, step });
-      for (const [what, at] of Object.entries({ zero: 0, low: range[0], high: range[1] }))
-        row.element.style.setProperty(`--${what}`, (at - min) / (max - min));
-      row.element.style.setProperty("--colour", colour);
-      for (const [what, text] of Object.entries({ status, low: poles?.[0], high: poles?.[1] }))
-        row.element.querySelector(`.${what}`).textContent = text ?? "";
-      place(row, setting);
-    }
+    if (system.value.trim() === systemInUse && text !== systemInUse) system.value = text;
+    systemInUse = text;
+    showSystemState();
   },
   presets(presets) {
     const list = find("presets").firstElementChild;
-    while (list.children.length > presets.length) list.lastElementChild.remove();
-    presets.forEach(([name, faders, inForce], at) => {
-      const button = list.children[at] ?? list.appendChild(document.createElement("button"));
-      Object.assign(button, { textContent: name, title: faders, ariaPressed: inForce, onclick: () => setAll({ recall: name }) });
-    });
-  },
-  visitors(visitors) {
-    // Buttons are kept, so that a press isn't lost to an update.
-    const list = find("visitors");
-    const every = [{ number: null, who: "Whoever is being answered" }, ...visitors.toSorted((a, b) => b.number - a.number)];
-    const buttons = every.map(({ number, who, doing, message }) => {
-      const button = find(`visitor-${number}`) ?? Object.assign(document.createElement("button"), { id: `visitor-${number}` });
-      button.textContent = [who, doing, message].filter(Boolean).join(" · ");
-      button.ariaPressed = number === follow;
-      button.onclick = () => {
-        follow = number;
-        show.reply({ who: "", message: "No reply yet." });
-        watching.abort();
-      };
-      return button;
-    });
-    for (const old of [...list.children]) if (!buttons.includes(old)) old.remove();
-    buttons.forEach((button, at) => list.children[at] === button || list.insertBefore(button, list.children[at]));
-  },
-  reply({ who, message }) {
-    find("who").textContent = who;
-    find("message").textContent = message;
-    for (const lane of lanes) lane.replaceChildren();
-  },
-  endings: (endings) => document.querySelectorAll(".ending").forEach((it, lane) => (it.textContent = endings[lane] ?? "")),
-  tokens(byLane) {
-    lanes.forEach((lane, number) =>
-      following(lane, () => {
-        for (const [text, tint] of byLane[number]) {
-          const span = Object.assign(document.createElement("span"), { textContent: text, className: tint ? "pushed" : "" });
-          if (tint) span.style.background = `color-mix(in srgb, ${tint[0]} ${100 * tint[1]}%, transparent)`;
-          lane.append(span);
-        }
+    const buttons = presets.map(([name, settings, inForce], at) =>
+      Object.assign(list.children[at] ?? make("button", { type: "button" }), {
+        textContent: name,
+        title: settings,
+        ariaPressed: inForce,
+        onclick: () => setAll({ recall: name }),
       }),
     );
+    arrange(list, buttons);
   },
+  visitors(visitors) {
+    arrange(find("visitors"), [{ number: null, who: "Whoever is being answered" }, ...visitors].map(visitorRow));
+  },
+  reply(reply) {
+    inView = { visitor: reply.visitor, reply: reply.id };
+    lanes.begin({ message: follow ? "This visitor has had no reply yet." : "No reply yet.", ...reply });
+  },
+  writing: (writing) => (find("stop").disabled = !writing),
+  endings: lanes.endings,
+  blocks: lanes.blocks,
 };
 
 function setAll(how) {
-  for (const row of rows.values()) row.touched = false;
+  faders.settle();
   change(how);
 }
 
+// The next reply may come into view between the press and the release, or between the two presses of a double click.
+let pressedOn = null;
+find("stop").onpointerdown = () => (pressedOn = inView);
+find("stop").onclick = ({ detail: presses }) => presses > 1 || change({ stop: [presses ? pressedOn : inView] });
 find("zero").onclick = () => setAll({ zero: true });
-find("keep").onclick = () => {
-  show.problem("");
+find("keep").onsubmit = (event) => {
+  event.preventDefault();
   change({ keep: find("preset").value });
   find("preset").value = "";
 };
-find("preset").onkeydown = (event) => event.key !== "Enter" || find("keep").click();
-find("stop").onclick = () => change({ stop: true });
-find("pause").onclick = () => change({ paused: !state.paused });
-find("system").oninput = () => change({ system: find("system").value });
-find("system").onblur = () => sending || show.system(state.system);
+system.oninput = showSystemState;
+system.onkeydown = (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) find("apply").click();
+};
+find("apply").onclick = () => change({ system: system.value });
+find("discard").onclick = () => {
+  system.value = systemInUse;
+  showSystemState();
+};
+find("reconnect").onsubmit = (event) => {
+  event.preventDefault();
+  const pasted = find("link").value.trim();
+  useKey(/admin\?key=([\w-]+)/.exec(pasted)?.[1] ?? pasted);
+  find("link").value = "";
+};
 
-for (;;) {
-  watching = new AbortController();
-  try {
-    const response = await request(`/admin/watch${follow ? `?follow=${follow}` : ""}`, { headers, signal: watching.signal });
-    for await (const changes of lines(response)) {
-      state = { ...state, ...changes };
-      for (const [what, value] of Object.entries(changes)) show[what](value);
-    }
-    throw new Error("The server has stopped.");
-  } catch (error) {
-    if (error.name === "AbortError") continue;
-    complain(error);
-    await new Promise((resume) => setTimeout(resume, 1000));
-  }
-}
+watch(() => `/admin/watch${follow ? `?follow=${follow}` : ""}`, show);

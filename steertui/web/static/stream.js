@@ -1,5 +1,15 @@
+/** The server sends a line at least once a second, so a silence this long means that the network has stalled. */
+const SILENCE_MS = 4000;
+
+export class Refusal extends Error {
+  constructor(status, message = "The server is busy.") {
+    super(message);
+    this.status = status;
+  }
+}
+
 /** Make a request, and throw the server's own words if it refuses. */
-export async function request(address, { body, headers, signal } = {}) {
+export async function request(address, { body, headers, signal = AbortSignal.timeout(SILENCE_MS) } = {}) {
   const response = await fetch(address, {
     method: body ? "POST" : "GET",
     headers: { "content-type": "application/json", ...headers },
@@ -8,24 +18,31 @@ export async function request(address, { body, headers, signal } = {}) {
   });
   if (response.ok) return response;
   const refusal = await response.json().catch(() => null);
-  throw new Refusal(refusal?.error?.message ?? "The server is busy. Try again in a moment.");
+  throw new Refusal(response.status, refusal?.error?.message);
 }
 
-export class Refusal extends Error {}
-
-/** The JSON lines of a response, as they arrive. */
-export async function* lines(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", read; !(read = await reader.read()).done; ) {
-    const whole = (rest + read.value).split("\n");
-    rest = whole.pop();
-    yield* whole.map((line) => JSON.parse(line));
+/** Make a request, and give its JSON lines as they arrive. It fails if they stop coming, or if `signal` aborts. */
+export async function* lines(address, { signal, ...options }) {
+  const connection = new AbortController();
+  const close = () => connection.abort();
+  let silence = setTimeout(close, SILENCE_MS);
+  signal.addEventListener("abort", close);
+  try {
+    const response = await request(address, { ...options, signal: connection.signal });
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let rest = "", read; !(read = await reader.read()).done && !signal.aborted; ) {
+      clearTimeout(silence);
+      silence = setTimeout(close, SILENCE_MS);
+      const whole = (rest + read.value).split("\n");
+      rest = whole.pop();
+      yield* whole.map((line) => JSON.parse(line));
+    }
+  } finally {
+    clearTimeout(silence);
+    signal.removeEventListener("abort", close);
+    close();
   }
 }
 
-/** Change an element's content, and keep its end in sight unless the reader has scrolled away. */
-export function following(element, change) {
-  const atEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
-  change();
-  if (atEnd) element.scrollTop = element.scrollHeight;
-}
+/** Wait before trying a lost connection again. */
+export const backOff = () => new Promise((resume) => setTimeout(resume, 1000));

@@ -1,0 +1,139 @@
+// The desk's faders. The server's word moves one, except while a hand's own move is on its way there.
+import { arrange, find, fromTemplate } from "./dom.js";
+import { draw, ends, signed } from "./fader_scale.js";
+
+/** How far a finger goes sideways before it drags a fader. Until then it may be scrolling the page. */
+const DRAG_PIXELS = 10;
+
+export class Faders {
+  #rows = new Map();
+  #latest = [];
+  #moved;
+
+  /** `moved` is called with a fader's name and its new setting. */
+  constructor(moved) {
+    this.#moved = moved;
+  }
+
+  show(faders) {
+    this.#latest = faders;
+    this.#rows = new Map(faders.map(({ name }) => [name, this.#rows.get(name) ?? new Row(name, this.#moved)]));
+    for (const fader of faders) this.#rows.get(fader.name).show(fader);
+    arrange(find("faders"), [...this.#rows.values()].map((row) => row.element));
+  }
+
+  /** Show the server's settings again, wherever a hand left the faders. */
+  settle() {
+    for (const row of this.#rows.values()) row.touched = false;
+    this.show(this.#latest);
+  }
+}
+
+class Row {
+  element = fromTemplate("fader");
+  touched = false;
+  #slider = this.element.querySelector("input");
+  #mode = this.element.querySelector("select");
+  #zero = this.element.querySelector("button");
+  #fader;
+  #setting;
+  #moved;
+
+  constructor(name, moved) {
+    this.#moved = moved;
+    this.#slider.ariaLabel = name;
+    this.#mode.ariaLabel = `Mode of ${name}`;
+    this.#zero.ariaLabel = `Zero ${name}`;
+    this.#slider.oninput = () => this.#move(this.#slider.valueAsNumber);
+    this.#mode.onchange = () => this.#set({ value: this.#setting.value, on: true, mode: this.#mode.value });
+    this.#zero.onclick = () => this.#set({ value: 0, on: true, mode: "add" });
+    this.element.onkeydown = (event) => this.#press(event);
+    // Safari gives the focus to neither a slider nor a button that is clicked.
+    this.element.onclick = (event) => event.target.closest("select") || this.#focus();
+    this.#listenToPointer(this.element.querySelector(".track"));
+  }
+
+  show(fader) {
+    if (this.touched) return;
+    this.#fader = fader;
+    const [min, max] = ends(fader);
+    Object.assign(this.#slider, { min, max, step: fader.step });
+    draw(this.element, fader, { zero: 0, low: fader.range[0], high: fader.range[1] });
+    this.element.querySelector(".status").textContent = [fader.rule, fader.status].filter(Boolean).join(" · ");
+    this.#place(fader.setting);
+  }
+
+  #place(setting) {
+    const { value, on, mode } = (this.#setting = setting);
+    this.#slider.value = mode === "ablate" ? 0 : value;
+    this.#mode.value = mode;
+    this.element.querySelector("output").value = !on ? "muted" : mode === "ablate" ? "" : signed(value);
+    this.element.classList.toggle("active", on && (value !== 0 || mode === "clamp" || mode === "ablate"));
+  }
+
+  #set(setting) {
+    if (this.#slider.matches(":disabled")) return;
+    this.touched = true;
+    this.#place(setting);
+    this.#moved(this.#fader.name, setting);
+  }
+
+  #move(value) {
+    const { mode, rule } = this.#setting;
+    this.#set({ value, on: true, mode: mode === "clamp" || mode === "ease" ? mode : this.#fader.moving, rule });
+  }
+
+  #moveToMark(mark) {
+    this.#move(Number((mark * this.#fader.step).toFixed(4)));
+  }
+
+  #focus() {
+    this.#slider.focus({ preventScroll: true });
+  }
+
+  /** The keys act on this fader whichever of its controls has the focus. A menu would take the arrows for itself. */
+  #press(event) {
+    if (event.altKey || event.ctrlKey || event.metaKey) return;
+    const neighbour = { ArrowUp: "previousElementSibling", ArrowDown: "nextElementSibling" }[event.key];
+    const sign = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (neighbour) this.element[neighbour]?.querySelector("input").focus();
+    else if (sign) this.#step(sign);
+    else if (event.key === "0") this.#zero.click();
+    else return;
+    event.preventDefault();
+  }
+
+  /** Go to the next mark from the fader's real value, which may lie past the end of the track. */
+  #step(sign) {
+    const value = this.#setting.mode === "ablate" ? 0 : this.#setting.value;
+    const end = ends(this.#fader)[sign > 0 ? 1 : 0];
+    if (sign * value < sign * end) this.#moveToMark(sign * (Math.floor((sign * value) / this.#fader.step + 1e-4) + 1));
+  }
+
+  /** A browser's own slider jumps to any finger that lands on it. So the track takes the pointer instead. */
+  #listenToPointer(track) {
+    let [start, dragging] = [null, false];
+    const moveTo = ({ clientX }) => {
+      const [{ left, width }, [min, max]] = [this.#slider.getBoundingClientRect(), ends(this.#fader)];
+      const thumb = parseFloat(getComputedStyle(this.#slider).fontSize);
+      const share = Math.max(0, Math.min(1, (clientX - left - thumb / 2) / (width - thumb)));
+      this.#moveToMark(Math.round((min + share * (max - min)) / this.#fader.step));
+      this.#focus();
+    };
+    track.onpointerdown = (event) => {
+      if (event.button) return;
+      [start, dragging] = [event, event.pointerType === "mouse"];
+      track.setPointerCapture(event.pointerId);
+      if (dragging) moveTo(event);
+    };
+    track.onpointermove = (event) => {
+      if (event.pointerId !== start?.pointerId) return;
+      const [across, down] = [Math.abs(event.clientX - start.clientX), Math.abs(event.clientY - start.clientY)];
+      dragging ||= across > Math.max(DRAG_PIXELS, 2 * down);
+      if (dragging) moveTo(event);
+    };
+    track.onlostpointercapture = () => (start = null);
+    track.onmousedown = (event) => event.preventDefault(); // It would take the focus from the slider.
+    track.onclick = (event) => dragging || !event.detail || moveTo(event); // A tap, which a scroll never ends in.
+  }
+}

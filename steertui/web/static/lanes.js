@@ -1,0 +1,32 @@
+// Show a reply's lanes side by side, on the desk and on the stage.
+import { find, fromTemplate, keepingEnd, replaceBlocks } from "./dom.js";
+
+let articles = [];
+
+/** Begin a reply, with empty lanes. */
+export function begin({ who = "", message = "", lanes }) {
+  find("who").textContent = who;
+  find("message").textContent = message;
+  articles = lanes.map(([title, caption]) => {
+    const article = fromTemplate("lane");
+    article.querySelector("h2 span").textContent = title;
+    article.querySelector("h2 small").textContent = caption;
+    return article;
+  });
+  find("lanes").replaceChildren(...articles);
+  find("lanes").style.setProperty("--side-lanes", lanes.length - 1);
+}
+
+/** Say how each lane has ended. One that is still open has null. */
+export function endings(byLane) {
+  articles.forEach((article, lane) => (article.querySelector(".ending").textContent = byLane[lane] ?? "writing…"));
+}
+
+/** Show what has changed in each lane's thinking and in its answer. */
+export function blocks(byLane) {
+  articles.forEach((article, number) => {
+    const lane = article.querySelector(".lane");
+    keepingEnd(lane, () => byLane[number].forEach((change, part) => change && replaceBlocks(lane.children[part], change)));
+    for (const span of lane.querySelectorAll("[data-tint]:not([style])")) span.style.background = span.dataset.tint;
+  });
+}

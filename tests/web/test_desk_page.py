@@ -1,0 +1,186 @@
+"""The desk tells the truth."""
+
+import pytest
+from playwright.sync_api import expect
+
+from steertui.directions.manager import DirectionManager
+from steertui.engine.lanes import STEERED
+from tests.support import values_of, wait
+from tests.web.browser import PHONE
+
+
+@pytest.fixture(autouse=True)
+def fixed_tracks(monkeypatch):
+    """No fader gets built, which would change its track and its step at some moment of a test."""
+    monkeypatch.setattr(DirectionManager, "blocking_fader", lambda *_: None)
+
+
+@pytest.fixture
+def desk(served, open_page):
+    return live(open_page(f"/admin?key={served.key}"))
+
+
+def live(desk):
+    expect(desk.get_by_role("slider", name="joy")).to_be_enabled()
+    return desk
+
+
+def strengths(served):
+    return values_of(served.service.steering.state.settings)
+
+
+def catch_up(desk):
+    """Changes land in order, so once this one has, so have all that the desk made before it."""
+    desk.get_by_role("button", name="Pause queue").click()
+    desk.get_by_role("button", name="Resume queue").click()
+    expect(desk.get_by_role("button", name="Pause queue")).to_be_visible()
+
+
+def test_with_a_stalled_network_the_desk_and_the_stage_say_so_and_then_recover(served, open_page, relay):
+    desk = live(open_page(f"/admin?key={served.key}", origin=relay.url))
+    stage, idle = open_page(served.server.stage.link, origin=relay.url), open_page(f"/admin?key={served.key}")
+    expect(stage.get_by_role("heading", name="Ask the model")).to_be_visible()
+    watches = []
+    live(idle).on("request", watches.append)
+    joy = desk.get_by_role("slider", name="joy")
+    joy.focus()
+    relay.flowing.clear()
+    for page in (desk, stage):
+        expect(page.locator("#connection")).to_contain_text("No connection")
+    expect(joy).to_be_disabled()
+    expect(desk.get_by_role("button", name="Zero all")).to_be_disabled()
+    served.change(faders={"joy": {"value": 1.5}})
+    relay.flowing.set()
+    expect(desk.locator("output").first).to_have_text("+1.5")
+    for page in (desk, stage):
+        expect(page.locator("#connection")).to_be_hidden()
+    expect(joy).to_be_focused()
+    assert watches == []  # A desk that has had nothing but heartbeats for as long never doubted its connection.
+
+
+def test_a_move_that_doesnt_arrive_is_taken_back_and_reported(served, desk):
+    desk.route("**/admin/change", lambda route: route.abort())
+    desk.get_by_role("slider", name="joy").press("End")
+    expect(desk.get_by_role("alert")).to_contain_text("didn't confirm")
+    expect(desk.locator("output").first).to_have_text("0")
+
+
+def test_after_a_restart_the_desk_asks_for_its_new_link_and_takes_it(served, desk):
+    desk.get_by_label("System prompt").fill("A draft")
+    served.stop()
+    expect(desk.locator("#connection")).to_contain_text("will need its new link")
+    served.restart()
+    expect(desk.locator("#connection")).to_contain_text("Open the desk's new link, or paste it here")
+    desk.get_by_label("The desk's link").fill(served.server.links().replace("\n", " "))
+    desk.get_by_role("button", name="Reconnect").click()
+    live(desk).get_by_role("slider", name="joy").press("End")
+    wait(lambda: strengths(served))
+    expect(desk.get_by_label("System prompt")).to_have_value("A draft")
+
+
+def test_stop_ends_only_the_reply_in_view(served, desk, gate):
+    served.say("Done")
+    gate.hold_at(3)
+    served.send("Second"), served.send("Third")
+    stop, queue = desk.get_by_role("button", name="Stop reply"), served.service.visitor_queue
+    desk.locator("#visitor-1 .follow").click()
+    expect(desk.locator("#message")).to_have_text("Done")
+    expect(stop).to_be_disabled()
+    desk.get_by_role("button", name="Whoever is being answered").click()
+    expect(stop).to_be_enabled()
+    # The second reply ends while the button is down, and the third comes into view.
+    stop.hover()
+    desk.mouse.down()
+    queue.stop()
+    expect(desk.locator("#message")).to_have_text("Third")
+    desk.mouse.up()
+    catch_up(desk)
+    assert not queue.current.gone
+    stop.click()
+    assert served.sessions()["Third"].transcript.replies[0].endings[STEERED] == "stopped"
+
+
+def test_a_system_prompt_goes_live_only_when_it_is_applied(served, desk):
+    box = desk.get_by_label("System prompt")
+    box.press_sequentially("Be br")
+    catch_up(desk)
+    assert served.service.options.system == ""
+    served.change(system="From another desk", faders={"joy": {"value": 1}})
+    expect(desk.locator("output").first).to_have_text("+1")
+    expect(box).to_have_value("Be br")
+    expect(desk.get_by_text("not in use until you apply it")).to_be_visible()
+    desk.get_by_role("button", name="Discard").click()
+    expect(box).to_have_value("From another desk")
+    box.fill("Be brief.")
+    box.press("Control+Enter")
+    expect(desk.get_by_text("each new reply uses it")).to_be_visible()
+    assert served.service.options.system == "Be brief."
+
+
+def test_a_finger_that_scrolls_moves_no_fader_and_one_that_drags_does(served, open_page):
+    desk = live(open_page(f"/admin?key={served.key}", *PHONE))
+    screen = desk.context.new_cdp_session(desk)
+
+    def swipe(name, across, down):
+        box = desk.get_by_role("slider", name=name).bounding_box()
+        x, y = box["x"] + box["width"] / 4, box["y"] + box["height"] / 2
+        for step in range(11):
+            point = {"x": x + across * step / 10, "y": y + down * step / 10}
+            screen.send(
+                "Input.dispatchTouchEvent", {"type": "touchMove" if step else "touchStart", "touchPoints": [point]}
+            )
+        screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+    swipe("joy", 250, 8)
+    expect(desk.locator("output").first).to_have_text("+2.75")
+    swipe("pirate", 40, -200)
+    desk.wait_for_function("() => scrollY > 100")
+    catch_up(desk)
+    assert strengths(served) == {"joy": 2.75}
+
+
+def test_a_mouse_drags_a_fader_until_it_is_let_go(served, desk):
+    box = desk.get_by_role("slider", name="pirate").bounding_box()
+    desk.mouse.move(box["x"] + box["width"] / 2, box["y"] + 10)
+    desk.mouse.down()
+    desk.mouse.move(0, box["y"] + 100)
+    desk.mouse.up()
+    desk.mouse.move(box["x"] + box["width"] / 2, box["y"] + 10)
+    desk.keyboard.press("ArrowRight")
+    catch_up(desk)
+    assert strengths(served) == {"pirate": -2.5}
+
+
+def test_the_queue_shows_in_its_real_order_and_a_message_can_be_removed(served, desk, gate):
+    (one, _), (two, _), _ = served.say("a"), served.say("b"), served.say("c")
+    gate.hold_at(3)
+    served.send("d", two)
+    _, removed = served.send("e")
+    served.send("f", one), served.send("g")
+    rows = desk.locator(".visitor .follow")
+    waiting = ["Visitor 4 nexte", "Visitor 1 number 2 in the queuef", "Visitor 5 number 3 in the queueg"]
+    expect(rows).to_have_text(["Whoever is being answered", "Visitor 2 being answeredd", *waiting, "Visitor 3 c"])
+    desk.get_by_role("button", name="Remove Visitor 4").click()
+    expect(rows.nth(2)).to_have_text("Visitor 1 nextf")
+    assert list(removed)[-1] == {"problem": "The message was taken out of the queue."}
+
+
+@pytest.mark.parametrize("control", ["input", "select", "button", "b"])
+def test_the_arrow_keys_act_on_the_fader_that_has_the_focus(served, desk, control):
+    target = desk.locator(".fader", has_text="pirate").locator(control)
+    target.click() if control == "b" else target.focus()
+    for key in ("ArrowRight", "ArrowRight", "ArrowDown", "ArrowLeft"):
+        desk.keyboard.press(key)
+    expect(desk.get_by_role("slider", name="poetic")).to_be_focused()
+    catch_up(desk)
+    settings = served.service.steering.state.settings
+    assert {name: str(it) for name, it in settings.items()} == {"pirate": "+0.5", "poetic": "-0.25"}
+
+
+def test_an_arrow_key_steps_from_a_value_past_the_track_and_keeps_the_rule(served, desk, cli):
+    assert cli("control", "set", "joy=9 fade 0-20").status == 0
+    expect(desk.locator("output").first).to_have_text("+9")
+    for key in ("ArrowRight", "ArrowLeft"):
+        desk.get_by_role("slider", name="joy").press(key)
+    catch_up(desk)
+    assert str(served.service.steering.state.setting("joy")) == "+8.75 fade 0-20"

@@ -1,0 +1,95 @@
+"""The stage shows the room a reply, and gives it no way to steer or to read more."""
+
+import io
+import json
+from contextlib import closing
+
+import numpy as np
+import segno
+from PIL import Image
+from playwright.sync_api import expect
+
+from steertui.cli.serve import show_qr_code
+from steertui.sessions.markdown_html import render
+from steertui.web.server import Server
+from tests.web.browser import shows_reply
+
+LINK = "http://192.168.1.7:8765/"
+
+
+def dark_squares(link):
+    """The link's QR code, with the quiet zone of four squares that scanners need."""
+    return np.pad(np.array(segno.make_qr(link).matrix, bool), 4)
+
+
+def test_each_key_opens_only_its_own_page(served):
+    stage_keyed = {"authorization": f"Bearer {served.server.stage.key}"}
+    for headers in ({}, {"authorization": "Bearer null"}, served.keyed):
+        assert [served.http.get(it, headers=headers).status_code for it in ("/stage", "/stage/watch")] == [401] * 2
+    assert served.http.get("/admin/watch", headers=stage_keyed).status_code == 401
+    assert served.http.post("/admin/change", json={"paused": True}, headers=stage_keyed).status_code == 401
+    assert served.http.get(served.server.stage.link).status_code == 200
+    assert f"Stage     {served.url}{served.server.stage.link}" in served.server.links().splitlines()
+
+
+def test_the_stage_is_sent_nothing_but_the_latest_visitors_reply(served, folder):
+    def sent():
+        headers = {"authorization": f"Bearer {served.server.stage.key}"}
+        return json.dumps(next(served.stream("GET", "/stage/watch", headers=headers)[1]))
+
+    served.change(system="Instructions")
+    served.say("Earlier"), served.say("Latest")
+    body = {"model": folder.name, "messages": [{"role": "user", "content": "From a program"}]}
+    assert served.http.post("/v1/chat/completions", json=body).status_code == 200
+    served.change(paused=True)
+    served.send("Waiting")
+    assert "Latest" in (frame := sent())
+    assert [it for it in (served.key, "Instructions", "Earlier", "From a program", "Waiting") if it in frame] == []
+    served.change(stage_shows_chats=False)
+    assert "Latest" not in (frame := sent()) and "blocks" not in frame
+
+
+def test_the_stage_opens_from_the_desk_with_large_lanes_the_faders_in_use_and_no_key_or_control(served, open_page):
+    desk = open_page(f"/admin?key={served.key}", 1920, 1080)
+    with desk.context.expect_page() as opened:
+        desk.get_by_role("link", name="Open the stage").click()
+    stage = opened.value
+    served.change(faders={"joy": {"value": 9}, "pirate": {"value": 1, "on": False}})
+    served.say("Hello")
+    reply = served.sessions()["Hello"].transcript.replies[0]
+    expect(stage.locator("article h2 span")).to_have_text(["Steered", "Random control"])
+    for number, lane in enumerate(stage.locator(".lane").all()):
+        shows_reply(stage, lane, render(reply.text(number)))
+        assert lane.evaluate("it => parseFloat(getComputedStyle(it).fontSize)") >= 32
+    steered, control = (it.bounding_box() for it in stage.locator("article").all())
+    assert steered["y"] == control["y"] and steered["x"] + steered["width"] < control["x"]
+    expect(stage.locator(".fader p:first-child")).to_have_text(["joy +9"])
+    assert stage.url == f"{served.url}/stage" and stage.locator("a, button, input, select, textarea").count() == 0
+    assert served.key not in stage.content() + stage.evaluate("JSON.stringify([sessionStorage, localStorage])")
+    assert stage.evaluate("opener") is None
+    expect(stage.locator("#link")).to_contain_text("--host 0.0.0.0")
+    desk.get_by_role("button", name="Hide chats").click()
+    expect(stage.locator("#message")).to_be_empty()
+    desk.get_by_role("button", name="Show chats").click()
+    shows_reply(stage, stage.locator(".lane").first, render(reply.text()))
+    served.restart()
+    expect(stage.get_by_role("alert")).to_contain_text("Open the stage from the desk")
+
+
+def test_the_stage_draws_the_qr_code_of_the_visitors_link(served, open_page, monkeypatch):
+    monkeypatch.setattr(Server, "addresses", [LINK.rstrip("/")])
+    stage = open_page(served.server.stage.link)
+    expect(stage.locator("#link")).to_have_text(LINK)
+    wanted = dark_squares(LINK)
+    picture = Image.open(io.BytesIO(stage.get_by_role("img").screenshot())).convert("L")
+    assert np.array_equal(np.array(picture.resize(wanted.shape, Image.Resampling.NEAREST)) < 128, wanted)
+
+
+def test_the_command_draws_the_qr_code_unless_no_phone_could_use_it(capsys):
+    show_qr_code(LINK)
+    _, caption, *rows = capsys.readouterr().err.rstrip("\n").split("\n")
+    drawn = [[character not in light for character in row] for row in rows for light in ("█▀", "█▄")]
+    assert LINK in caption and np.array_equal(drawn[:-1], dark_squares(LINK))
+    with closing(Server("127.0.0.1", 0)) as server:
+        show_qr_code(server.public_link)
+    assert "--host 0.0.0.0" in (said := capsys.readouterr().err) and "█" not in said
