@@ -92,8 +92,9 @@ def _check_steady(request: MessageRequest, state: SteeringState) -> None:
         if request.options.positions and setting.varies:
             raise UserError(f"A push at chosen positions is steady, and {name} is at {setting}. Give it a number.")
         if request.scores_prompt and setting.varies:
+            advice = "Give it a plain number, as `steertui control set NAME=2` does."
             raise PromptError(
-                "A prompt is scored under a steady push, and a fader eases or has a rule. Give it a number.", "echo"
+                f"A prompt is scored under a steady push, and a fader eases or has a rule. {advice}", "echo"
             )
 
 
