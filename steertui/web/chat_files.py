@@ -11,13 +11,12 @@ from typing import Annotated
 import msgspec
 
 from steertui.common import files, paths
-from steertui.common.errors import UserError
 from steertui.engine.events import Count
 from steertui.engine.transcript import Reply
 from steertui.sessions import reader, writer
+from steertui.steering import versioned_json
 
 FORMAT = 1
-_MAX_BYTES = 1_000_000
 
 
 class LoggedTurn(msgspec.Struct, frozen=True):
@@ -31,12 +30,9 @@ class LoggedTurn(msgspec.Struct, frozen=True):
         return writer.folder() / self.session
 
 
-class _Version(msgspec.Struct):
+class _File(msgspec.Struct):
     format: int
-
-
-class _File(_Version):
-    turns: list[LoggedTurn]
+    turns: tuple[LoggedTurn, ...] = ()
 
 
 def path(secret: str) -> Path:
@@ -44,21 +40,12 @@ def path(secret: str) -> Path:
 
 
 def save(secret: str, turns: Sequence[LoggedTurn]) -> None:
-    files.replace(path(secret), msgspec.json.encode(_File(FORMAT, list(turns))) + b"\n")
+    files.replace(path(secret), msgspec.json.encode(_File(FORMAT, tuple(turns))) + b"\n")
 
 
 def read(secret: str) -> Iterator[tuple[LoggedTurn, Reply]]:
     """Give the turns of a chat whose sessions are still there, each with its reply."""
-    file = path(secret)
-    if not file.exists():
-        return
-    text = files.read_text(file, _MAX_BYTES)
-    try:
-        if not 1 <= (version := msgspec.json.decode(text, type=_Version).format) <= FORMAT:
-            raise UserError(f"{file} has format {version}, and this steertui reads up to {FORMAT}. Upgrade steertui.")
-        turns = msgspec.json.decode(text, type=_File).turns
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise UserError(f"{file} is damaged ({error}).") from None
+    turns = versioned_json.read(path(secret), _File(FORMAT), FORMAT).turns
     sessions = {log: reader.read(log).transcript.replies for log in {turn.path for turn in turns} if log.exists()}
     for turn in turns:
         if turn.reply < len(replies := sessions.get(turn.path, [])):

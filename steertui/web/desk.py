@@ -14,7 +14,7 @@ from steertui.common.errors import UserError, unknown
 from steertui.model.catalog import short_name
 from steertui.runtime.service import Service
 from steertui.runtime.visitors.queue import RequestQueue
-from steertui.steering import presets
+from steertui.steering import fader_order, presets
 from steertui.steering.state import Setting
 from steertui.web import fader_view, live_stream
 from steertui.web.guard import RefusalError, read_json, require_key
@@ -102,14 +102,12 @@ def _frames(service: Service, stage: Stage, follow: int | None) -> Iterator[Fram
     names, saved, scanned_at = list[str](), list[presets.Preset](), -math.inf
     while True:
         if time.monotonic() - scanned_at > _RESCAN_SECONDS:
-            names, scanned_at = service.names(), time.monotonic()
+            names, scanned_at = _fader_names(service), time.monotonic()
             with suppress(UserError):  # Saving or recalling one says what is wrong.
                 saved = presets.read()
         setup, state, queue = service.setup, service.steering.state, service.visitor_queue
         model = f"{short_name(setup.model)} · {setup.device} · {setup.precision}" if setup else "No model is loaded"
-        labels = {
-            name: fader_view.status_label(state.directions.get(name), service.statuses.get(name)) for name in names
-        }
+        labels = {name: fader_view.status_label(name, state, service.statuses.get(name)) for name in names}
         fields: Frame = {
             "model": model,
             "faders": [fader_view.describe(name, state) | {"status": label} for name, label in labels.items()],
@@ -122,6 +120,15 @@ def _frames(service: Service, stage: Stage, follow: int | None) -> Iterator[Fram
         }
         followed = (visitor for visitor in queue.recent if follow in (None, visitor.number))
         yield changes.among(fields) | reply_view.changes(followed, service.options)
+
+
+def _fader_names(service: Service) -> list[str]:
+    """Give the faders in the app's order. Those that it hides come last, since one may be in use."""
+    try:
+        order = fader_order.read()
+    except UserError:  # The app says what is wrong with the file.
+        return service.names()
+    return sorted(order.sorted(service.names()), key=lambda name: name in order.hidden)
 
 
 def _visitors(queue: RequestQueue) -> list[Frame]:

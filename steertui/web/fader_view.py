@@ -3,7 +3,7 @@
 from steertui.directions.status import BuildStatus
 from steertui.sessions import tint
 from steertui.steering import fader_steps
-from steertui.steering.direction import PROVISIONAL_RANGE, Direction
+from steertui.steering.direction import PROVISIONAL_RANGE
 from steertui.steering.state import SteeringState, moving_mode
 from steertui.web.live_stream import Frame
 
@@ -27,14 +27,14 @@ def describe(name: str, state: SteeringState) -> Frame:
     }
 
 
-def status_label(direction: Direction | None, status: BuildStatus | None) -> str:
-    stage = status.stage if status else "waiting"
+def status_label(name: str, state: SteeringState, status: BuildStatus | None) -> str:
+    direction, stage = state.directions.get(name), status.stage if status else "waiting"
     if not direction:
         if status and stage == "building":
             return f"being built, {status.share:.0%}"
         return "couldn't be built" if stage == "failed" else "gets built when you move it"
-    if stage == "held":
+    if stage == "held" and state.setting(name).moved:
         return "set to 0 to get a better version"
     if not direction.calibrated:
         return "provisional: its range is a guess"
-    return _VERDICTS[direction.verdict] if any(direction.fluent(eased=True)) else "garbles replies at any strength"
+    return _VERDICTS[direction.verdict] if any(direction.fluent(eased=True)) else "always garbles replies"

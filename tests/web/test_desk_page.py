@@ -4,8 +4,10 @@ import pytest
 from playwright.sync_api import expect
 
 from steertui.directions.manager import DirectionManager
+from steertui.directions.status import BuildStatus
 from steertui.engine.lanes import STEERED
-from tests.support import values_of, wait
+from steertui.steering import fader_order
+from tests.support import direction, values_of, wait
 from tests.web.browser import PHONE
 
 
@@ -184,3 +186,23 @@ def test_an_arrow_key_steps_from_a_value_past_the_track_and_keeps_the_rule(serve
         desk.get_by_role("slider", name="joy").press(key)
     catch_up(desk)
     assert str(served.service.steering.state.setting("joy")) == "+8.75 fade 0-20"
+
+
+def test_the_faders_follow_the_apps_order_and_the_focus_stays_on_its_own(served, desk):
+    desk.get_by_role("slider", name="poetic").focus()
+    fader_order.update(lambda _: fader_order.FaderOrder(order=("poetic", "joy"), hidden=("joy",)))
+    expect(desk.locator(".fader b").first).to_have_text("poetic")
+    expect(desk.locator(".fader b").last).to_have_text("joy")
+    desk.keyboard.press("ArrowRight")
+    catch_up(desk)
+    assert strengths(served) == {"poetic": 0.25}
+
+
+def test_a_fader_says_how_to_get_its_better_version_only_while_it_is_in_use(served, desk):
+    status = desk.locator(".fader", has_text="joy").locator(".status")
+    expect(status).to_have_text("gets built when you move it")
+    served.service.steering.update(lambda state: state.with_direction(direction("joy")))
+    served.service.statuses["joy"] = BuildStatus("joy", "held")
+    expect(status).to_have_text("provisional: its range is a guess")
+    served.change(faders={"joy": {"value": 1}})
+    expect(status).to_have_text("set to 0 to get a better version")
