@@ -40,10 +40,8 @@ def catch_up(desk):
 
 def test_with_a_stalled_network_the_desk_and_the_stage_say_so_and_then_recover(served, open_page, relay):
     desk = live(open_page(f"/admin?key={served.key}", origin=relay.url))
-    stage, idle = open_page(served.server.stage.link, origin=relay.url), open_page(f"/admin?key={served.key}")
+    stage = open_page(served.server.stage.link, origin=relay.url)
     expect(stage.get_by_role("heading", name="Ask the model")).to_be_visible()
-    watches = []
-    live(idle).on("request", watches.append)
     joy = desk.get_by_role("slider", name="joy")
     joy.focus()
     relay.flowing.clear()
@@ -57,7 +55,11 @@ def test_with_a_stalled_network_the_desk_and_the_stage_say_so_and_then_recover(s
     for page in (desk, stage):
         expect(page.locator("#connection")).to_be_hidden()
     expect(joy).to_be_focused()
-    assert watches == []  # A desk that has had nothing but heartbeats for as long never doubted its connection.
+
+
+def test_a_desk_for_which_nothing_changes_is_sent_a_heartbeat(served):
+    with served.http.stream("GET", "/admin/watch", headers=served.keyed) as response:
+        assert "{}" in response.iter_lines()
 
 
 def test_a_move_that_doesnt_arrive_is_taken_back_and_reported(served, desk):
