@@ -5,6 +5,8 @@ import importlib
 import os
 import tempfile
 
+from steertui.common import environment
+
 USUAL = ("startup", "speed", "sessions", "tuning")
 ALL = (
     *(*USUAL, "app", "busy", "restart", "quitting", "scaling", "memory", "fidelity"),
@@ -17,6 +19,7 @@ parser.add_argument("--model", default="smol")
 arguments = parser.parse_args()
 if unknown_names := set(arguments.names) - set(ALL):
     parser.error(f"no benchmark is called {min(unknown_names)}")
+environment.prepare()
 for name in arguments.names or USUAL:
     print(f"\n## {name}\n", flush=True)
     with tempfile.TemporaryDirectory() as home:

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from steertui.cli.main import run
+from steertui.common import environment
 from steertui.common.jobs import run_to_end
 from steertui.model import hardware
 from steertui.model.backends.llama import installation
@@ -16,6 +17,7 @@ from steertui.runtime.conversation import Conversation
 from steertui.runtime.steerable_model import load_model
 from tests import gguf_writer, support, tiny
 
+environment.prepare()  # As the commands do. Otherwise transformers would fetch kernels for a GPU.
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
