@@ -102,7 +102,10 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     def next_turn_options(self, current: Options) -> Options:
         """Give the next turn's options. In formats 1 and 2, a temperature of 0 and a penalty of 1.15 were the
         defaults, and nobody's choice."""
-        options = structs.replace(self.requested_options(), prefill="", positions=())
+        # The app has no setting that would show these, or turn them off.
+        options = self.requested_options().changed(
+            prefill="", positions=(), frequency_penalty=0.0, presence_penalty=0.0
+        )
         if not self.steertui and options.temperature == 0:
             options = structs.replace(options, temperature=None)
         if not self.steertui and options.repetition_penalty == 1.15:

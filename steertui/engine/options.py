@@ -38,6 +38,9 @@ class Options(Struct, frozen=True):
     """A text that every lane's reply is started with. It counts as part of the prompt."""
     positions: tuple[int, ...] = ()
     """The prompt's tokens to push, in place of a scope. The reply is then not pushed. -1 is the last one."""
+    frequency_penalty: float = 0.0
+    presence_penalty: float = 0.0
+    """As in OpenAI's API, a token's logit loses the first for each time that the reply has it, and the second once."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.max_tokens <= 1_000_000:
@@ -53,6 +56,9 @@ class Options(Struct, frozen=True):
         for name, penalty in (("repetition penalty", self.repetition_penalty), ("loop guard", self.loop_guard)):
             if not 0.1 <= penalty <= 10:
                 raise UserError(f"The {name} must be from 0.1 to 10 (1 is none), not {penalty}.")
+        for name, penalty in self.additive_penalties().items():
+            if not -2 <= penalty <= 2:
+                raise UserError(f"The {name} must be from -2 to 2 (0 is none), not {penalty}.")
 
     def changed(self, **changes: Any) -> "Options":
         """Apply what a user has asked for. A value of None changes nothing.
@@ -98,8 +104,14 @@ class Options(Struct, frozen=True):
     def sampling_not_given(self) -> tuple[SamplingName, ...]:
         return tuple(name for name in sampling_settings.NAMES if getattr(self, name) is None)
 
+    def additive_penalties(self) -> dict[str, float]:
+        """Give those of the frequency and the presence penalty that are not off."""
+        both = {"frequency penalty": self.frequency_penalty, "presence penalty": self.presence_penalty}
+        return {name: penalty for name, penalty in both.items() if penalty}
+
     def penalties(self) -> str:
-        return f"repetition penalty {self.repetition_penalty:g}, loop guard {self.loop_guard:g}"
+        by_name = {"repetition penalty": self.repetition_penalty, "loop guard": self.loop_guard}
+        return ", ".join(f"{name} {penalty:g}" for name, penalty in (by_name | self.additive_penalties()).items())
 
 
 def parse_positions(typed: str | Sequence[int]) -> tuple[int, ...]:

@@ -22,11 +22,16 @@ class Sampler:
     def penalise(self, logits: Floats, pushed: Sequence[bool]) -> Floats:
         """Give the scores after the penalties. `pushed` says which rows the loop guard acts in."""
         options, scores = self._options, logits  # [rows, vocabulary]
+        replies = self._seen[:, self._prompt_length :]
         if options.repetition_penalty != 1:
             scores = _penalised(scores, self._seen, [options.repetition_penalty])
         if options.loop_guard != 1 and any(pushed):
             by_row = [options.loop_guard if is_pushed else 1.0 for is_pushed in pushed]
-            scores = _penalised(scores, self._seen[:, self._prompt_length :], by_row)
+            scores = _penalised(scores, replies, by_row)
+        if options.additive_penalties():
+            counts = np.array([np.bincount(reply, minlength=scores.shape[1]) for reply in replies], np.float32)
+            frequency, presence = np.float32(options.frequency_penalty), np.float32(options.presence_penalty)
+            scores = scores - counts * frequency - np.sign(counts) * presence
         return scores
 
     def draw(self, scores: Floats, index: int) -> Floats:

@@ -27,6 +27,8 @@ _PASSED_ON: dict[str, Any] = {
     "top_p": Annotated[float, Meta(ge=0, le=1)],
     "min_p": Annotated[float, Meta(ge=0, le=1)],
     "repetition_penalty": Annotated[float, Meta(ge=0.1, le=10)],
+    "frequency_penalty": Annotated[float, Meta(ge=-2, le=2)],
+    "presence_penalty": Annotated[float, Meta(ge=-2, le=2)],
 }
 _SHARED: dict[str, Any] = _PASSED_ON | {
     "model": str,
@@ -57,8 +59,6 @@ _OF_A_COMPLETION: dict[str, Any] = _SHARED | {
 # Front ends send these whether or not they are in use. At these values they ask for nothing.
 _NEUTRAL: dict[str, object] = {
     "n": 1,
-    "frequency_penalty": 0,
-    "presence_penalty": 0,
     "best_of": 1,
     "suffix": "",
     "store": False,

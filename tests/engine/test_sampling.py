@@ -103,6 +103,18 @@ def test_a_session_with_cuts_verifies_on_another_set_up_but_not_with_other_cuts(
     assert cli("replay", path, "--verify", "--dtype", "bfloat16").status == 1
 
 
+@given(reply=st.lists(st.integers(0, 5), max_size=12), frequency=st.floats(-2, 2), presence=st.floats(-2, 2))
+def test_the_frequency_and_presence_penalties_count_each_rows_own_reply(reply, frequency, presence):
+    sampler = Sampler(Options(frequency_penalty=frequency, presence_penalty=presence), [(1, 2, 2)] * 2)
+    replies = [reply, [5] * len(reply)]
+    sampler.add_tokens(replies)
+    logits = np.arange(12, dtype=np.float32).reshape(2, 6)
+    lost = [[own.count(token) * frequency + (token in own) * presence for token in range(6)] for own in replies]
+    scores = sampler.penalise(logits, [True, False])
+    np.testing.assert_allclose(scores, logits - lost, atol=1e-5)
+    assert scores.dtype == np.float32
+
+
 def test_every_lane_is_cut_alike(model):
     assert write(model, ask(temperature=2, top_k=1), a=3).ids == write(model, a=3).ids
     steered, control, plain = write(model, ask(temperature=2, top_p=0.8)).ids

@@ -7,7 +7,7 @@ import pytest
 from steertui.engine.lanes import STEERED
 from steertui.steering import pushes
 from tests import tiny
-from tests.support import PLAIN
+from tests.support import PLAIN, records, rewrite
 from tests.web.openai_fixtures import HELLO, client, create, script  # noqa: F401
 
 # ruff: noqa: F811 (a test names the fixtures that are imported here)
@@ -138,6 +138,21 @@ def test_a_cut_that_keeps_one_token_gives_the_greedy_reply(create):
     assert text(create(temperature=2, seed=1, extra_body={"top_k": -1})) == drawn
 
 
+@pytest.mark.parametrize("name", ["frequency_penalty", "presence_penalty"])
+def test_a_penalty_acts_in_every_lane_and_is_logged_and_verified(served, create, cli, tmp_path, name):
+    penalised = text(create(**{name: -2}))
+    session = served.sessions()["Hello"]
+    reply = session.transcript.replies[0]
+    assert reply.ids == [reply.ids[STEERED]] * 3 and penalised != text(create())
+    assert cli("replay", session.path, "--verify", "--export", "out.md").status == 0
+    assert f"{name.replace('_', ' ')} -2" in (tmp_path / "out.md").read_text()
+    assert getattr(reply.started.next_turn_options(reply.started.options), name) == 0
+    lines = records(session.path)
+    del lines[1]["options"][name]
+    rewrite(tmp_path / "altered.jsonl", lines)
+    assert cli("replay", tmp_path / "altered.jsonl", "--verify").status == 1
+
+
 def test_own_strengths_need_the_key_and_touch_no_other_request(served, create):
     plain = text(create())
     with pytest.raises(openai.AuthenticationError):
@@ -163,6 +178,7 @@ def test_parameters_that_ask_for_nothing_are_let_through(create):
     [
         ({"n": 2}, "n"),
         ({"top_p": 1.5}, "top_p"),
+        ({"presence_penalty": 2.5}, "presence_penalty"),
         ({"top_logprobs": 2}, "top_logprobs"),
         ({"logprobs": True, "top_logprobs": 21}, "top_logprobs"),
         ({"response_format": {"type": "json_object"}}, "response_format"),
