@@ -55,7 +55,7 @@ def _options_key(options: Options) -> msgspec.Raw:
     sampling = options.sampling()
     fields = msgspec.structs.asdict(options.with_sampling(sampling))
     # A run chooses its own lanes, and a goal has none of the rest.
-    for name in ("lanes", "raw", "prefill", "positions"):
+    for name in ("lanes", "raw", "prefill", "positions", "frequency_penalty", "presence_penalty"):
         del fields[name]
     for name in CUTS:
         if name not in sampling.cuts():

@@ -47,6 +47,10 @@ class GgufTokenizer:
         text = b"".join(self._pieces[token] for token in ids if token not in skipped).decode(errors="replace")
         return text.removeprefix(" ") if self._adds_space else text
 
+    def convert_ids_to_tokens(self, ids: Sequence[int]) -> list[str]:
+        """Spell each token with one Latin-1 character for each of its bytes."""
+        return [self._pieces[token].decode("latin-1") for token in ids]
+
     def get_chat_template(self) -> str:
         return self.chat_template or ""
 
