@@ -1,10 +1,16 @@
-# Every target sets up .venv first, from the versions pinned in constraints.txt.
+# Every target sets up .venv first, from the versions pinned in constraints.txt. Only test, monkey, lint and bench add
+# the development tools.
 MODEL ?= smol
 LAYERS ?= all
-PYTHON ?= $(shell for python in python3 python3.11 python3.12 python3.13 python3.14; do \
-	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+# The pinned torch and numba both have wheels for these versions, in the usual build with a GIL.
+VERSIONS := 3.13 3.12 3.11 3.14
+SUITS := import ensurepip, sys, sysconfig; \
+	sys.exit("%d.%d" % sys.version_info[:2] not in "$(VERSIONS)".split() or sysconfig.get_config_var("Py_GIL_DISABLED") or 0)
+PYTHON ?= $(shell for python in python3 $(VERSIONS:%=python%); do $$python -c '$(SUITS)' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install --constraint constraints.txt --editable
 READY := .venv/ready
+DEVELOP := .venv/ready-to-develop
 
 .PHONY: run demo test monkey lint bench quality styles english_only golden_gate code_ecosystems told_to_lie \
 	sycophancy actadd peers
@@ -15,19 +21,19 @@ run: $(READY)
 demo: $(READY)
 	$(BIN)/steertui replay demo
 
-test: $(READY)
+test: $(DEVELOP)
 	$(BIN)/pytest
 
-monkey: $(READY)
+monkey: $(DEVELOP)
 	STEPS=10000 $(BIN)/pytest -s tests/ui/test_monkey.py
 
-lint: $(READY)
+lint: $(DEVELOP)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(READY)
+bench: $(DEVELOP)
 	$(BIN)/python -m benchmarks --model $(MODEL)
 
 quality: $(READY)
@@ -64,8 +70,16 @@ sycophancy: $(READY)
 actadd: $(READY)
 	$(BIN)/python -m experiments.actadd
 
-$(READY): pyproject.toml constraints.txt
-	@test -n "$(PYTHON)" || { echo "steertui needs Python 3.11 or newer. Name one with: make PYTHON=/path/to/python"; exit 2; }
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]'
+$(BIN)/pip:
+	@"$(PYTHON)" -c '$(SUITS)' 2>/dev/null || { echo "steertui needs a Python of one of these versions, with its venv module: \
+	$(sort $(VERSIONS)). Install one, or name it with: make PYTHON=/path/to/python"; exit 2; }
+	"$(PYTHON)" -m venv .venv
+
+$(READY): pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) .
+	touch $@
+
+# This compiles llama.cpp, without its library for images.
+$(DEVELOP): $(READY)
+	CMAKE_ARGS="-DLLAVA_BUILD=OFF $$CMAKE_ARGS" $(INSTALL) '.[dev,llama]'
 	touch $@

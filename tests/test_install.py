@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -19,9 +20,11 @@ from benchmarks.terminal import command
 from steertui.common import paths
 from steertui.directions import concept_files
 from steertui.model import hub
+from steertui.model.backends.llama import installation
 from steertui.model.catalog import resolve
 
 ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 SHIPPED = """
 import json, steertui
 from steertui.common import paths
@@ -76,12 +79,49 @@ def test_the_wheel_steers_a_cached_model_and_serves_its_pages_offline(programs, 
 
 
 def test_whatever_the_package_imports_is_a_dependency():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    listed = PROJECT["dependencies"]
     declared = {re.split("[<>=]", it)[0].replace("-", "_") for it in listed}
     nodes = [node for path in ROOT.glob("steertui/**/*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
     modules = {it.module for it in nodes if isinstance(it, ast.ImportFrom)}
     modules |= {name.name for it in nodes if isinstance(it, ast.Import) for name in it.names}
-    # Triton comes with PyTorch's CUDA build, and Starlette with FastAPI.
-    outside = {it.partition(".")[0] for it in modules} - {*sys.stdlib_module_names, "steertui", "triton", "starlette"}
+    # Starlette comes with FastAPI, and llama.cpp with its extra.
+    outside = {it.partition(".")[0] for it in modules} - {
+        *sys.stdlib_module_names,
+        "steertui",
+        "llama_cpp",
+        "starlette",
+    }
     makers = packages_distributions()
     assert [it for it in outside if not declared & {name.lower().replace("-", "_") for name in makers[it]}] == []
+
+
+def test_the_install_command_for_gguf_models_asks_for_what_the_extra_does():
+    assert PROJECT["optional-dependencies"]["llama"] == [installation.REQUIREMENT]
+
+
+def planned_commands(tmp_path, target, pythons):
+    """Give what make would run in a fresh clone, on a machine whose Pythons claim these versions."""
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / name, tmp_path)
+    (programs := tmp_path / "programs").mkdir(exist_ok=True)
+    for name, minor in pythons.items():
+        (programs / name).write_text(
+            f'#!/bin/sh\nexec {sys.executable} -c "import sys; sys.version_info = (3, {minor}); $2"'
+        )
+        (programs / name).chmod(0o755)
+    command = [shutil.which("make"), "--dry-run", target]
+    return subprocess.run(command, cwd=tmp_path, env={"PATH": str(programs)}, capture_output=True, text=True).stdout
+
+
+@pytest.mark.parametrize(
+    ("pythons", "picked"),
+    [
+        ({"python3": 12, "python3.13": 13}, "python3"),
+        ({"python3": 15, "python3.12": 12}, "python3.12"),
+        ({"python3": 9}, ""),
+    ],
+)
+def test_make_run_picks_a_python_that_has_wheels_and_installs_no_development_tools(tmp_path, pythons, picked):
+    planned = planned_commands(tmp_path, "run", pythons)
+    assert f'"{picked}" -m venv' in planned and "--editable .\n" in planned and "[dev" not in planned
+    assert "[dev,llama]" in planned_commands(tmp_path, "test", pythons)

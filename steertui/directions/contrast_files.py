@@ -131,9 +131,11 @@ def _pair(row: Mapping[str, str]) -> Tree:
             try:
                 value = json.loads(text)
             except (ValueError, RecursionError):
-                raise UserError(f"A `history` is a list of [message, reply] pairs, not {text[:60]!r}.") from None
+                value = text
             if isinstance(value, list | dict):
                 pair[key] = value
+            elif value is not None:
+                raise UserError(f"A `history` is a list of [message, reply] pairs, not {text[:60]!r}.")
     return pair
 
 

@@ -81,19 +81,16 @@ def _mean_over(model: Model, batch: Batch, spans: Sequence[tuple[int, ...]]) -> 
     longest = max(map(len, spans))
     padded = [span + span[-1:] * (longest - len(span)) for span in spans]
     sums = np.zeros((len(spans), model.layer_count, model.hidden_size))
-    counts = np.zeros(len(spans))
+    counts, shortest = np.zeros(len(spans)), np.full(len(spans), np.inf)
     for start in range(0, longest, model.chunk):
         tokens = [row[start : start + model.chunk] for row in padded]
         layers = batch.forward(tokens, capture=range(model.layer_count), logits=False).layers
         for row, span in enumerate(spans):
-            usual = _usual_tokens(layers[model.layer_count // 2][row, : max(0, len(span) - start)])
+            # Some models give an enormous activation to a raw text's first word too.
+            lengths = np.linalg.norm(layers[model.layer_count // 2][row, : max(0, len(span) - start)], axis=-1)
+            shortest[row] = lengths.min(initial=shortest[row])
+            usual = np.flatnonzero(~(lengths > _ENORMOUS * shortest[row]))
             counts[row] += len(usual)
             for layer, hidden in layers.items():
                 sums[row, layer] += hidden[row, usual].sum(0, dtype=np.float64)
     return np.asarray(sums / counts[:, None, None], np.float32)  # [rows, layers, hidden size]
-
-
-def _usual_tokens(hidden: Floats) -> list[int]:
-    """Give the positions without an enormous activation. Some models give one to a raw text's first word too."""
-    lengths = np.linalg.norm(hidden, axis=-1)
-    return np.flatnonzero(~(lengths > _ENORMOUS * lengths.min(initial=np.inf))).tolist()

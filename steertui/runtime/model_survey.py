@@ -1,7 +1,10 @@
 """Find out which models this machine can run."""
 
+import psutil
+
 from steertui.common.text import size
-from steertui.model import hardware, hub, memory_plan
+from steertui.model import gguf_files, hardware, hub, memory_plan
+from steertui.model.backends.llama import placement
 from steertui.model.catalog import CATALOG, CatalogEntry
 from steertui.model.setup import LoadOptions
 from steertui.runtime.service_events import ModelOffer, ModelsSurveyed
@@ -24,5 +27,10 @@ def survey(load_options: LoadOptions) -> ModelsSurveyed:
             recommended=entry == best,
         )
 
+    def offer_stored(stored: gguf_files.StoredModel) -> ModelOffer:
+        memory = placement.memory_for(stored.size)
+        fits = memory < psutil.virtual_memory().available + (machine.free if machine.device == "cuda" else 0)
+        return ModelOffer(stored.model, stored.name, 0, memory, fits, "none", False, False, stored.source)
+
     description = f"{machine.device} ({machine.processor}), {size(machine.free)} free"
-    return ModelsSurveyed(description, tuple(map(offer, CATALOG)))
+    return ModelsSurveyed(description, (*map(offer_stored, gguf_files.stored_models()), *map(offer, CATALOG)))

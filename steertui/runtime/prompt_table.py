@@ -26,10 +26,13 @@ Record = dict[str, object]
 FORMAT = 1
 
 
-class _Batch(msgspec.Struct):
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+class _Batch(_Versioned):
     """One line of the journal."""
 
-    format: int
     records: list[Record]
 
 
@@ -129,6 +132,10 @@ def _finished_records(journal: Path) -> list[Record]:
     length = 0
     with suppress(msgspec.DecodeError):
         for line in journal.read_bytes().split(b"\n")[:-1]:
+            if (found := msgspec.json.decode(line, type=_Versioned).format) > FORMAT:
+                raise UserError(
+                    f"{journal} has format {found}, and this steertui reads up to {FORMAT}. Upgrade steertui."
+                )
             finished += msgspec.json.decode(line, type=_Batch).records
             length += len(line) + 1
     os.truncate(journal, length)

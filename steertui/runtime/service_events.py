@@ -29,6 +29,8 @@ class ModelOffer:
     quantize: Quantize
     gated: bool
     recommended: bool
+    source: str = ""
+    """For a GGUF model that is on this machine already, the program or cache that has it."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 from steertui import api
+from steertui.common.errors import UserError
 from steertui.engine import many_replies
+from steertui.runtime import prompt_table
 
 PROMPTS = [f"Tell me about {'a happy ' * (n % 4)}day {n}." for n in range(7)]
 
@@ -85,3 +87,10 @@ def test_the_table_keeps_the_other_columns_as_text_and_an_earlier_file(cli, comm
 def test_bad_flags_are_refused_before_a_model_loads(cli, flags, problem):
     result = cli("generate", "--model", "nothing/here", *flags)
     assert result.status == 2 and problem in result.err
+
+
+def test_a_journal_of_a_later_format_is_refused_and_kept(tmp_path):
+    (journal := tmp_path / "journal.jsonl").write_bytes(content := b'{"format":2,"rows":[]}\n')
+    with pytest.raises(UserError, match="Upgrade steertui"):
+        prompt_table._finished_records(journal)
+    assert journal.read_bytes() == content

@@ -73,6 +73,12 @@ def test_one_line_of_chats_is_one_pair_with_its_earlier_turns_and_system_prompt(
     assert (pair.system, pair.history, pair.prompt, pair.negative) == ("Be brief.", (("Hi", "Hello"),), "Tea?", "No")
 
 
+@pytest.mark.parametrize("history", ["3", "true", "earlier"])
+def test_a_history_that_is_no_list_of_turns_is_refused(history):
+    with pytest.raises(UserError, match="is a list of"):
+        read(saved([{"history": history, "prompt": "Tea?", "positive": "Yes", "negative": "No"}], "rows.json"))
+
+
 def test_each_side_keeps_a_prompt_of_its_own():
     row = {
         "positive": {"prompt": "Be kind.", "response": "Well."},

@@ -1,5 +1,6 @@
-"""The dialog that picks a model from the catalog, or takes a hub id or a folder."""
+"""The dialog that picks a model from the catalog or the stored GGUF models, or takes a hub id, a folder or a file."""
 
+from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
@@ -8,9 +9,11 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Label, OptionList
 from textual.widgets.option_list import Option
 
-from steertui.common.text import printable, size
+from steertui.common.text import one_line, printable, size
 from steertui.model.catalog import CATALOG, short_name
 from steertui.runtime.service_events import ModelOffer, ModelsSurveyed
+
+_NAME_WIDTH, _SIZE_WIDTH = 26, 9
 
 
 class ModelPicker(ModalScreen[str]):
@@ -38,19 +41,22 @@ class ModelPicker(ModalScreen[str]):
             if self._problem:
                 yield Label(printable(self._problem), classes="problem", markup=False)
             yield self._machine
-            yield Label(f"{'':<36}{'download':>9}{'memory':>9}", classes="note")
+            yield Label(f"{'':<{10 + _NAME_WIDTH}}{'download':>9}{'memory':>9}", classes="note")
             yield self._list
-            yield Input(placeholder="or type a hub id or a folder", compact=True)
+            yield Input(placeholder="or type a hub id, a folder or a .gguf file", compact=True)
 
     def on_mount(self) -> None:
         self._list.highlighted = self._list.get_option_index("smol")
 
     def show(self, surveyed: ModelsSurveyed) -> None:
         self._machine.update(printable(surveyed.machine))
-        for number, offer in enumerate(surveyed.offers):
-            self._list.replace_option_prompt_at_index(number, _row(offer))
-            if offer.recommended and not self._moved:
-                self._list.highlighted = number
+        wanted = self._highlighted() if self._moved else None
+        wanted = wanted or next((offer.model for offer in surveyed.offers if offer.recommended), self._highlighted())
+        self._list.set_options(Option(_row(offer), offer.model) for offer in surveyed.offers)
+        self._list.highlighted = self._list.get_option_index(wanted)
+
+    def _highlighted(self) -> str:
+        return self._list.get_option_at_index(self._list.highlighted or 0).id or ""
 
     def action_move(self, rows: int) -> None:
         self._moved = True
@@ -60,18 +66,24 @@ class ModelPicker(ModalScreen[str]):
         self.dismiss(selected.option_id)
 
     def on_input_submitted(self, submitted: Input.Submitted) -> None:
-        self.dismiss(submitted.value.strip() or CATALOG[self._list.highlighted or 0].alias)
+        self.dismiss(submitted.value.strip() or self._highlighted())
 
 
 def _row(offer: ModelOffer) -> Content:
     download = size(offer.download) if offer.download else "cached"
+    if offer.source:  # It needs no download, and its name may be long.
+        name = Text(one_line(offer.name))
+        name.truncate(_NAME_WIDTH + _SIZE_WIDTH, overflow="ellipsis", pad=True)
+        start = f"{offer.source:<10}{name}"
+    else:
+        start = f"{offer.model:<10}{short_name(offer.name):<{_NAME_WIDTH}}{download:>{_SIZE_WIDTH}}"
     if offer.recommended:
         note, style = "★ recommended", "bold"
     elif offer.fits:
-        note, style = ("gated" if offer.gated else ""), ""
+        note, style = ("gated" if offer.gated else "GGUF" if offer.source else ""), ""
     else:
         note, style = "too large", "dim"
     if offer.fits and offer.quantize != "none":
         note = f"{offer.quantize} {note}"
-    text = f"{offer.model:<10}{short_name(offer.name):<26}{download:>9}{size(offer.memory):>9}  {note}"
+    text = f"{start}{size(offer.memory):>{_SIZE_WIDTH}}  {note}"
     return Content.styled(text, style)

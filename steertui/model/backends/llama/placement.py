@@ -27,6 +27,11 @@ class Placement:
         return self.gpus[0].name.partition(":")[0] if self.gpus else "cpu"
 
 
+def memory_for(weights: int) -> float:
+    """Estimate the bytes that a model needs with a short conversation."""
+    return weights * (1 + _RESERVE_SHARE) + _RESERVE
+
+
 def place(name: str, weights: int, layers: int, asked: str, present: Sequence[Device], memory: int) -> Placement:
     """Put as many layers on the GPUs as fit, and the rest on the CPU, which has `memory` bytes free."""
     gpus = _gpus(asked.lower(), present)
