@@ -69,7 +69,8 @@ async def calibrate_first_faders(live: LiveScreen) -> None:
 
 
 async def record() -> list[tuple[float, list[Strip]]]:
-    app, frames = SteerApp(Launch(LoadOptions("smol"), DEFAULTS.changed(max_tokens=140)), theme="dark"), []
+    launch = Launch(LoadOptions("smol"), DEFAULTS.changed(max_tokens=120), pace=12)
+    app, frames = SteerApp(launch, theme="dark"), []
 
     async def press(*keys: str, pause: float) -> None:
         for key in keys:
@@ -88,7 +89,9 @@ async def record() -> list[tuple[float, list[Strip]]]:
         await press(*MESSAGE, pause=0.025)
         await press("enter", pause=0)
         await until(lambda: live.live_state.head and len(live.live_state.head.tokens) >= 18)
-        await press("asterisk", pause=0.3)
+        await press("space", "asterisk", pause=1.2)
+        await press(*["enter"] * 5, pause=0.6)
+        await press("space", pause=0)
         await until(lambda: live.live_state.head and all(live.live_state.head.endings))
         await asyncio.sleep(5)
         camera.stop()

@@ -46,8 +46,8 @@ FADERS = (
 PACE = (
     Command("pause", "space", "Pause the reply, or go on", gives_way=True),
     Command("step", "enter", "In a pause, write one more token", gives_way=True),
-    Command("slow_down", "minus", "Write replies more slowly", gives_way=True),
-    Command("speed_up", "plus", "Write replies faster, up to full speed", gives_way=True),
+    Command("slow_down", "minus", "Slow the pace of replies", gives_way=True),
+    Command("speed_up", "plus", "Quicken the pace, up to full speed", gives_way=True),
 )
 EDIT_MESSAGE = Command("edit_message", "ctrl+e", "Recall a message, to edit it and send it again", gives_way=True)
 RECALLED = (
@@ -158,7 +158,7 @@ PAUSED_HINTS: Hints = (
     ("step", "one token"), ("pause", "go on"), _STRENGTH, _DIRECTION, _ZERO, ("stop", "stop"), ("inspect", "inspect"),
 )  # fmt: skip
 TYPING_HINTS: Hints = (("enter", "send"), ("ctrl+j", "new line"), ("tab", "to the faders"))
-EDITING_HINTS: Hints = (("enter", "send"), ("ctrl+j", "new line"), ("stop", "cancel"))
+EDITING_HINTS: Hints = (("enter", "confirm"), ("stop", "cancel"))
 RECALLED_HINTS: Hints = (("enter", "send"), ("older_message newer_message", "other messages"), ("stop", "cancel"))
 CURSOR_HINTS: Hints = (
     ("previous_token next_token", "token"), ("cursor_lower cursor_raise", "strength"), ("rewind", "write on"),

@@ -4,11 +4,12 @@ from steertui.common.errors import UserError
 from steertui.common.text import printable
 from steertui.engine.transcript import Reply
 from steertui.ui.live_chat.state import LiveState
+from steertui.ui.live_chat.token_cursor import TokenCursor
 
 
 class MessageRecall:
-    def __init__(self, live_state: LiveState) -> None:
-        self._live_state = live_state
+    def __init__(self, live_state: LiveState, cursor: TokenCursor) -> None:
+        self._live_state, self._cursor = live_state, cursor
         self._entries: list[Reply | str] = []
         """While a message is recalled: the chat's turns, then the user's other messages, each newest first."""
         self._place = 0
@@ -62,8 +63,10 @@ class MessageRecall:
             self.move(self._entries.index(turns[0]))
 
     def end(self) -> None:
-        self._entries = []
-        self._show()
+        if self._entries:
+            self._entries = []
+            self._show()
 
     def _show(self) -> None:
+        self._cursor.leave()
         self._live_state.shown = self.branches_from or self._live_state.head

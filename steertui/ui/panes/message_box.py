@@ -26,11 +26,6 @@ class MessageBox(TextArea):
             self._labels = placeholder, title
             self.placeholder, self.border_title = Content(placeholder), Content(title)
 
-    def put(self, text: str) -> None:
-        """Replace the text, with the cursor at its end."""
-        self.clear()
-        self.insert(text)
-
     def on_key(self, event: events.Key) -> None:
         # A space that was meant as a pause may come just after the reply's end. It mustn't disable the arrows.
         empty = not (self.text if event.is_printable and event.key != "space" else self.text.strip())

@@ -153,7 +153,7 @@ def _track(setting: Setting, direction: Direction | None, half: int, ink: Style,
         elif cell == best:
             cells.append((RECOMMENDED_MARK, ink))
         elif not low <= cell <= high:
-            cells.append((UNFLUENT_MARK, palette.faint))
+            cells.append((UNFLUENT_MARK, palette.muted))
         else:
             cells.append(("━", ink) if min(0, knob) < cell < max(0, knob) else ("─", palette.faint))
     return joined(cells)

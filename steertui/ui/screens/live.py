@@ -10,7 +10,6 @@ from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
-from steertui.common.errors import UserError
 from steertui.directions.status import BuildStatus
 from steertui.engine.events import LaneEnded, ReplyStarted, StateChanged, TokenGenerated
 from steertui.engine.requests import MessageRequest
@@ -37,6 +36,7 @@ from steertui.ui.panes.message_box import MessageBox
 from steertui.ui.panes.sessions import SessionsPane
 from steertui.ui.render.view import View
 from steertui.ui.screens.base import FRAME_SECONDS, ChatScreenBase
+from steertui.ui.screens.composer import Composer
 
 _FADER_COMMANDS = {command.name for command in keys.FADERS}
 # These events come in streams, so they wait for the frame pacer. Any other event is drawn at once.
@@ -58,11 +58,12 @@ class LiveScreen(ChatScreenBase):
         self.steering = self.service.steering
         self.controls = FaderControls(self.service, first=next(iter(launch.extra), None))
         self.pace = PaceControls(self.service.pace, self.live_state, launch.pace)
-        self.recall = MessageRecall(self.live_state)
         self.cursor = TokenCursor(self.live_state)
+        self.recall = MessageRecall(self.live_state, self.cursor)
         self.prompt = MessageBox(self._press, partial(self.attempt, self._enter))
         self.sessions = SessionsPane()
         self._sender = RequestSender(self.service, self.live_state, self.controls, self.cursor, keymap)
+        self._composer = Composer(self.prompt, self.recall, self._sender, self.controls)
         query = service_events.FeatureQuery(launch.sae, str(launch.labels or ""))
         self._dialogs = DialogRouter(self, self.service, self.live_state, self.controls, keymap, query, self.open)
         self._watcher = ControlWatcher(launch.control, self.steering, self.service.settable, self.service.warn)
@@ -85,7 +86,7 @@ class LiveScreen(ChatScreenBase):
             **dict.fromkeys(("raise", "cursor_raise"), partial(controls.nudge, 1, coarse=False)),
             "lower_more": partial(controls.nudge, -1, coarse=True),
             "raise_more": partial(controls.nudge, 1, coarse=True),
-            "type_strength": self._type_strength,
+            "type_strength": self._composer.begin_strength,
             "tuned": controls.set_best,
             "zero": partial(controls.put, Setting()),
             "zero_all": partial(self.steering.set_all, {}),
@@ -98,9 +99,9 @@ class LiveScreen(ChatScreenBase):
             "step": self.pace.step,
             "slow_down": self.pace.slow_down,
             "speed_up": self.pace.speed_up,
-            "edit_message": self._edit_message,
-            "older_message": partial(self._recall_another, 1),
-            "newer_message": partial(self._recall_another, -1),
+            "edit_message": self._composer.recall_message,
+            "older_message": self._composer.recall_message,
+            "newer_message": partial(self._composer.recall_message, -1),
             "stop": self._stop,
             "regenerate": sender.regenerate,
             "new_chat": self._new_chat,
@@ -214,14 +215,13 @@ class LiveScreen(ChatScreenBase):
         if self.focused is self.sessions:
             hints = (*keys.LIST_HINTS, ("stop", "back"))
         elif self.focused is self.prompt and self.prompt.text.strip():
-            hints = keys.EDITING_HINTS if self.recall.active else keys.TYPING_HINTS
-            hints = keys.RECALLED_HINTS if self._recalled_unchanged else hints
+            hints = self._composer.hints
         self.hints.show(hints, keymap, palette)
         advice = "Type a message"
         if self.pace.applies or not self.links:
             advice = guidance.advice(view, self.controls, self.pace.paused, keymap)
         title = guidance.box_title(view, self.recall, self.pace, keymap)
-        self.prompt.label(advice, f"Strength of {self.controls.selected}" if self._typing_strength else title)
+        self.prompt.label(advice, f"Strength of {self.controls.selected}" if self._composer.holds_strength else title)
 
     def draw_after(self, command: str) -> None:
         if command in _FADER_COMMANDS:
@@ -275,10 +275,8 @@ class LiveScreen(ChatScreenBase):
                 self.controls.select_one_that_works()
             case service_events.RequestRefused(request, problem):
                 self.warn(problem)
-                draft = self.prompt.text
-                if isinstance(request, MessageRequest) and not request.sweep and request.message not in draft:
-                    self.prompt.insert(request.message, (0, 0))
-                    self.recall.go_back_to(request.parent)
+                if isinstance(request, MessageRequest):
+                    self._composer.give_back(request)
             case service_events.ModelLoaded():
                 self.controls.relist()
             case service_events.SessionLogged(path):
@@ -297,14 +295,6 @@ class LiveScreen(ChatScreenBase):
 
     # From the user
 
-    @property
-    def _recalled_unchanged(self) -> bool:
-        return self.recall.active and self.prompt.text == self.recall.text
-
-    @property
-    def _typing_strength(self) -> bool:
-        return self.prompt.text.startswith("=") and not self.recall.active
-
     def _press(self, key: str, empty: bool) -> bool:
         """Run the command of a key that would otherwise be typed, if it has one now."""
         name = self.keymap.command(key, self._commands_in_reach(empty))
@@ -316,10 +306,7 @@ class LiveScreen(ChatScreenBase):
     def _commands_in_reach(self, empty: bool) -> Iterator[keys.Command]:
         """Give the commands that take their keys from the message box now. The first to have a key gets it."""
         if not empty:
-            if self._recalled_unchanged:  # The arrows move within a message of several lines first.
-                older, newer = keys.RECALLED
-                yield from (older, keys.EDIT_MESSAGE) if self.prompt.cursor_at_first_line else ()
-                yield from (newer,) if self.prompt.cursor_at_last_line else ()
+            yield from self._composer.commands_in_reach()
             return
         if self.cursor.token is not None:
             yield from keys.CURSOR
@@ -350,17 +337,8 @@ class LiveScreen(ChatScreenBase):
             self.prompt.insert(event.character)
 
     def _enter(self) -> None:
-        text = self.prompt.text
-        if self._typing_strength:
-            self.controls.type(text[1:])
-            self.prompt.clear()
-        elif text.strip():
-            if turn := self.recall.branches_from:
-                self._sender.send_as_branch(text.strip(), turn)
-            else:
-                self._sender.send(text.strip())
-            self.recall.end()
-            self.prompt.clear()
+        if self.prompt.text.strip():
+            self._composer.submit()
         elif self.cursor.token is not None:
             self._sender.rewind()
         elif not (self.live_state.shown or self.live_state.pending or self.links):
@@ -388,31 +366,9 @@ class LiveScreen(ChatScreenBase):
         self.app.copy_to_clipboard(self.links)
         self.notify(f"Copied:\n{self.links}", timeout=30)
 
-    def _type_strength(self) -> None:
-        if self.prompt.text or self.recall.active:
-            raise UserError("Send or clear your message first: a strength is typed in the same box.")
-        self.set_focus(self.prompt)
-        self.prompt.insert("=")
-
-    def _edit_message(self) -> None:
-        if self._recalled_unchanged:
-            self._recall_another(1)
-            return
-        if self.prompt.text.strip():
-            raise UserError("Send or clear your message first: an earlier one comes into the same box.")
-        self.cursor.leave()
-        self.recall.begin()
-        self.set_focus(self.prompt)
-        self.prompt.put(self.recall.text)
-
-    def _recall_another(self, back: int) -> None:
-        self.recall.move(back)
-        self.prompt.put(self.recall.text)
-
     def _stop(self) -> None:
-        if self._typing_strength or self.recall.active:
-            self.recall.end()
-            self.prompt.clear()
+        if self._composer.holds_strength or self.recall.active:
+            self._composer.clear()
         elif self.cursor.token is None and (self.live_state.pending or self.live_state.running(self.live_state.shown)):
             self.service.stop()
         elif self.cursor.token is None and self.live_state.visitor and self.view().running:
