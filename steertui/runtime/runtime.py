@@ -82,4 +82,9 @@ class Runtime:
         self.conversation.close()
         self.conversation = Conversation(self.model, self.steering, self._on_event)
         if resume:  # If this fails, the empty session above stays.
-            self.conversation = Conversation(self.model, self.steering, self._on_event, resume)
+            resumed = Conversation(self.model, self.steering, self._on_event, resume)
+            # A log with vectors of two lengths would no longer open. A float32 has 4 bytes.
+            if any(len(old.vector) != 4 * self.model.hidden_size for old in resumed.transcript.directions.values()):
+                resumed.close()
+                raise UserError("That session was written by a model of another size, so a new chat starts instead.")
+            self.conversation = resumed

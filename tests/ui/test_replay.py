@@ -58,6 +58,16 @@ async def test_a_session_resumes_as_a_live_chat_in_the_same_file(running, path, 
     assert cli("replay", path, "--verify").status == 0
 
 
+async def test_a_session_stays_whole_if_its_models_folder_now_holds_one_of_another_size(running, model, monkeypatch):
+    monkeypatch.setattr("steertui.runtime.steerable_model.load", lambda *_: model)
+    async with running(browse=True, session=reader.read(index.find("demo"))) as (app, pilot):
+        await pilot.press("end", "r")
+        await shows(app, "another size")
+        await pilot.press("H", "enter")
+        await until(lambda: app.live.live_state.path and app.live.live_state.head.tokens)
+    assert [it.summary.prompt for it in index.entries() if not it.shipped].count("H") == 1
+
+
 async def test_the_list_searches_renames_and_deletes_only_after_a_yes(running, path):
     async with running(browse=True) as (app, pilot):
         await shows(app, "favourite season")
