@@ -44,7 +44,8 @@ def chat(
     from steertui.web.server import Server
 
     with closing(Server(host, port)) as server:
-        return open_app(replace(launch, links=server.links(), visitors_link=f"{server.addresses[0]}/"), server)
+        link, public = f"{server.addresses[0]}/", bool(server.public_link)
+        return open_app(replace(launch, links=server.links(), visitors_link=link, public=public), server)
 
 
 def open_app(launch: "Launch", server: "Server | None" = None) -> int:

@@ -25,5 +25,7 @@ class Launch:
     links: str = ""
     """Where the visitor's page and the desk are, if they are served."""
     visitors_link: str = ""
+    public: bool = False
+    """Whether other devices can open the visitors' link."""
     pace: float | None = FULL_SPEED
     """The most tokens a second. With None, only a newcomer's first reply is slowed."""

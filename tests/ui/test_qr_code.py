@@ -21,9 +21,11 @@ def dark_modules(app):
 async def test_the_whole_code_is_black_on_white_at_80_by_24(running, monkeypatch, theme):
     if theme == "NO_COLOR":
         monkeypatch.setenv(theme, "1")
-    launch = {"links": "Desk  http://a/admin?key=secret", "visitors_link": LONGEST}
+    launch = {"links": f"Visitors  {LONGEST}\nDesk  /admin?key=secret", "visitors_link": LONGEST, "public": True}
     async with running((80, 24), loaded=False, **launch) as (app, pilot):
         app.theme = app.theme if theme == "NO_COLOR" else theme
+        await shows(app, "Visitors")
+        assert "secret" not in screen_text(app)
         await pilot.press("number_sign")
         await shows(app, "Scan the code")
         assert dark_modules(app)[:-1] == [list(row) for row in segno.make_qr(LONGEST).matrix_iter(border=4)]

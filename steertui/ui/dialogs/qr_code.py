@@ -1,9 +1,7 @@
 """The dialog that shows the visitors' link as a QR code. It holds no key, so it may go on a projector."""
 
-import ipaddress
 import itertools
 from collections.abc import Sequence
-from urllib.parse import urlsplit
 
 import segno
 from textual.app import ComposeResult
@@ -33,9 +31,9 @@ class _Code(Static):
 class QrCodeDialog(ModalScreen[None]):
     BINDINGS = [Binding("escape,q,enter", "dismiss")]
 
-    def __init__(self, link: str) -> None:
+    def __init__(self, link: str, public: bool) -> None:
         super().__init__(classes="dialog", id="qr")
-        self._link = link
+        self._link, self._public = link, public
 
     def compose(self) -> ComposeResult:
         with Vertical() as box, Horizontal():
@@ -44,14 +42,6 @@ class QrCodeDialog(ModalScreen[None]):
             with Vertical():
                 yield Label("Scan the code, or open", classes="note")
                 yield Label(self._link, classes="heading", markup=False)
-                if _is_local(self._link):
+                if not self._public:
                     advice = "Only this computer can open it. For phones, start with --host 0.0.0.0."
                     yield Label(f"\n{advice}", classes="problem")
-
-
-def _is_local(link: str) -> bool:
-    host = urlsplit(link).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -106,10 +106,10 @@ class DialogRouter:
         self._faders = FadersDialog(self._service, self._controls)
         self._screen.app.push_screen(self._faders)
 
-    def qr_code(self, link: str) -> None:
+    def qr_code(self, link: str, public: bool) -> None:
         from steertui.ui.dialogs.qr_code import QrCodeDialog
 
-        self._screen.app.push_screen(QrCodeDialog(link))
+        self._screen.app.push_screen(QrCodeDialog(link, public))
 
     def new_direction(self) -> None:
         from steertui.ui.dialogs.new_direction import NewDirectionForm

@@ -1,7 +1,5 @@
 """What the live screen says to guide the user: how to begin, what it is waiting for, and what to try next."""
 
-import re
-
 from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
@@ -38,10 +36,7 @@ def below_chat(
     if isinstance(live_state.pending, MessageRequest) and not live_state.setup:
         lines += [*message_lines("you", live_state.pending.message, width, palette), Strip([])]
     elif not live_state.shown and not live_state.visitor:
-        # This screen may be on a projector, and whoever reads the key can steer.
-        public = re.sub(r"\?key=\S+", f"  ({keymap['links']} shows its key)", links)
-        serving = f"Your faders steer the visitors' replies. {keymap['qr_code']} shows a QR code.\n\n{public}\n"
-        lines += paragraph(serving, width) if links else _welcome(keymap, width, palette)
+        lines += _invitation(links, keymap, width) if links else _welcome(keymap, width, palette)
     if progress := live_state.progress:
         lines += paragraph(f"{progress.doing}…", width, palette.warning)
         if progress.share is not None:
@@ -121,6 +116,14 @@ def _paused_title(view: View) -> str:
     differs = reply.pushed_by(last) and unsteered != written
     title = f"Paused after {quoted(written)}"
     return f"{title} · unsteered, the likeliest was {quoted(unsteered)}" if differs else title
+
+
+def _invitation(links: str, keymap: Keymap, width: int) -> list[Strip]:
+    """This screen may be on a projector, so it has only the first link, the visitors', which holds no key."""
+    visitors = links.partition("\n")[0]
+    keys_for_more = f"{keymap['qr_code']} shows it as a QR code, and {keymap['links']} shows the other links."
+    text = f"Visitors' replies appear here, and your faders steer them.\n\n{visitors}\n\n{keys_for_more}"
+    return [*paragraph(text, width), Strip([])]
 
 
 def _welcome(keymap: Keymap, width: int, palette: Palette) -> list[Strip]:

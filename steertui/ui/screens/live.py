@@ -50,7 +50,7 @@ class LiveScreen(ChatScreenBase):
 
     def __init__(self, launch: Launch, keymap: Keymap) -> None:
         super().__init__(keymap)
-        self.links, self._visitors_link = launch.links, launch.visitors_link
+        self._launch, self.links = launch, launch.links
         if launch.links:
             self.COMMAND_PALETTE = (*self.COMMAND_PALETTE, *keys.DESK, keys.QR_CODE)
         self.live_state = LiveState(launch.load_options)
@@ -126,7 +126,7 @@ class LiveScreen(ChatScreenBase):
             "pause_queue": lambda: visitor_queue.pause(not visitor_queue.paused),
             "follow": self.live_state.toggle_following,
             "links": self._show_links,
-            "qr_code": partial(dialogs.qr_code, self._visitors_link),
+            "qr_code": partial(dialogs.qr_code, self._launch.visitors_link, self._launch.public),
         }
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -313,7 +313,7 @@ class LiveScreen(ChatScreenBase):
         if self.pace.applies:
             yield from (command for command in keys.PACE if command.name != "step" or self.pace.paused)
         yield from (*keys.FADERS, keys.EDIT_MESSAGE)
-        if self._visitors_link:
+        if self.links:
             yield keys.QR_CODE
 
     def _does_nothing(self, command: str) -> bool:
@@ -372,7 +372,9 @@ class LiveScreen(ChatScreenBase):
         elif self.cursor.token is None and (self.live_state.pending or self.live_state.running(self.live_state.shown)):
             self.service.stop()
         elif self.cursor.token is None and self.live_state.visitor and self.view().running:
-            self.service.visitor_queue.stop()
+            request = self.service.visitor_queue.current
+            if request and str(request.visitor) == self.live_state.visitor[0]:  # The screen may be a frame behind.
+                self.service.visitor_queue.stop(request)
         else:
             self.cursor.leave()
         self.set_focus(self.prompt)
