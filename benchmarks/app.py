@@ -66,13 +66,13 @@ def _compare(where: str, stretches: Sequence[tuple[Reply, int]]) -> None:
     boundaries = [[reply.tokens[at + WINDOW * window].ms for window in range(3)] for reply, at in stretches]
     ratios = [(end - middle) / (middle - start) for start, middle, end in boundaries]
     speed = statistics.median(1000 * WINDOW / (end - middle) for _, middle, end in boundaries)
-    print(f"{where}: {spread(ratios, 'of')} the {speed:.1f} tok/s without drawing", flush=True)
+    print(f"{where}: {spread(ratios, 'of')} the {speed:.1f} tokens/s without drawing", flush=True)
 
 
 def run(model: str) -> None:
     with _app(model, LONG, by_turns=False) as terminal:
         terminal.type(f"{PROMPTS[6]}\r")
-        terminal.until("tok/s")
+        terminal.until("tokens/s")
         rng, delays = random.Random(0), []
         for press in range(KEYS):
             terminal.wait(rng.uniform(0.1, 0.3))

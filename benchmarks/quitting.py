@@ -32,7 +32,7 @@ def _states(model: str) -> Iterator[tuple[str, str, list[str], float, str]]:
     for seconds in (0, 0.5, 1.5):
         yield "app: building", app, ["building"], seconds, "STEERTUI_HOME"
         yield "app: calibrating", app, [r"provisional \d"], seconds, ""
-        yield "app: writing", app, [_LOADED, "\r", "tok/s"], seconds, ""
+        yield "app: writing", app, [_LOADED, "\r", "tokens/s"], seconds, ""
         paste = f"\x1b[200~{'word ' * 3000}\x1b[201~"
         yield "app: reading a long prompt", app, [_LOADED, paste, "word", "\r", "Reading"], seconds, ""
         yield "app: is it real?", app, ["provisional", "\x1b[18~", "real"], seconds, ""
