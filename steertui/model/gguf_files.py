@@ -44,7 +44,7 @@ def download(name: str, free_memory: float, report: ProgressCallback) -> list[Pa
     report(f"Looking up {repo}", None)
     names = hub.file_names(repo)
     if not (models := gguf_names.models_among(names)):
-        raise UserError(f"{repo} has no GGUF file. Leave out `:{precision}`, or name a repository that has one.")
+        raise UserError(f"{repo} has no GGUF file. Name a repository that has one, or leave out the precision.")
     if not (first := gguf_names.choose(names, precision)):
         choices = ", ".join(sorted({*map(gguf_names.precision_of, models)}))
         raise UserError(f"{repo} has no {precision or 'Q4_K_M or Q8_0'}. After a colon, name one of: {choices}.")

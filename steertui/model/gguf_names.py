@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from steertui.common.errors import UserError
+from steertui.model.folder import weight_names
 
 _PART = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
 _PRECISION = re.compile(r"(?<=[-._/])((?:UD-)?(?:[IT]?Q\d\w*|B?F16|FP16|F32|MXFP4\w*))(?=[-./])", re.IGNORECASE)
@@ -51,7 +52,8 @@ def choose(names: Iterable[str], wanted: str) -> str | None:
 
 def only_model_in(folder: Path) -> Path | None:
     """Give the GGUF model of a folder that has no other model. Several are refused."""
-    models = [] if (folder / "config.json").exists() else models_among(path.name for path in folder.glob("*"))
+    names = [path.name for path in folder.glob("*")]
+    models = [] if weight_names(names) else models_among(names)
     if len(models) > 1:
         raise UserError(f"{folder} has several GGUF models. Name one of them: {', '.join(models)}.")
     return folder / models[0] if models else None

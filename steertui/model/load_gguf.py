@@ -50,7 +50,9 @@ def load_gguf(name: str, options: LoadOptions, report: ProgressCallback) -> Mode
     header = process.call("header", paths)
     metadata, threads = header.metadata, _threads()
     architecture = _architecture(label, metadata)
-    layers = int(metadata.get(f"{architecture}.block_count", 1))
+    if not header.weight_bytes:
+        raise UserError(f"{label} has a model's description or vocabulary, but no weights.")
+    layers = int(metadata[f"{architecture}.block_count"])
     placement = place(label, header.weight_bytes, layers, options.device, gpus, memory)
     doing = f"Loading {label}"
     report(doing, None)
@@ -116,7 +118,7 @@ def _architecture(label: str, metadata: Mapping[str, object]) -> str:
         raise UserError(f"{label} is an embedding model, which writes no text. Pick a chat model.")
     if metadata.get("split.no"):
         raise UserError(f"{label} is a later part of a split model. Name the first, and keep the parts' own names.")
-    if f"{architecture}.block_count" not in metadata:
+    if not isinstance(metadata.get(f"{architecture}.block_count"), int):
         raise UserError(f"{label} is a GGUF file, but it holds no language model.")
     return architecture
 

@@ -98,6 +98,7 @@ def test_a_split_model_loads_from_any_part_or_its_folder_and_says_which_part_it_
     (folder := tmp_path / "split").mkdir()
     gguf_writer.convert(folder_of("dense"), folder / "toy.gguf", tensors_per_part=15)
     *_, last = parts = sorted(folder.iterdir())
+    put(folder / "config.json", b"{}")  # Repositories of GGUF files often have one.
     assert len(parts) == 3 and resolve(str(last)) == resolve(str(folder)) == str(parts[0])
     assert logits_of(load_model(LoadOptions(str(last), "cpu"))).equal(logits_of(gguf_model_of()))
     assert "later part of a split model" in refusal(last.rename(tmp_path / "renamed.gguf"))
@@ -128,6 +129,11 @@ def header_only(path, architecture, **keys):
 )
 def test_a_gguf_that_is_no_chat_model_is_refused(gguf_of, tmp_path, architecture, keys, expected):
     assert expected in refusal(header_only(tmp_path / "it.gguf", architecture, **keys))
+
+
+def test_a_gguf_without_weights_is_refused(gguf_of, folder_of, tmp_path):
+    path = gguf_writer.convert(folder_of("dense"), tmp_path / "it.gguf", change=lambda writer: writer.tensors[0].clear())
+    assert "but no weights" in refusal(path)
 
 
 def test_a_cut_or_foreign_file_is_refused(gguf_of, tmp_path):
