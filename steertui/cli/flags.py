@@ -21,30 +21,34 @@ if TYPE_CHECKING:
     from cyclopts.completion import CompletionContext
 
 
-def _complete_path(typed: str, folders_only: bool) -> list[str]:
+def _complete_path(typed: str, suffix: str) -> list[str]:
     folder, slash, start = typed.rpartition("/")
     matches = paths.from_user(folder + slash).glob(f"{glob.escape(start) or '[!.]'}*")
-    names = [f"{path.name}/" if path.is_dir() else path.name for path in matches if path.is_dir() or not folders_only]
+    names = [
+        f"{path.name}/" if path.is_dir() else path.name
+        for path in matches
+        if path.is_dir() or path.name.endswith(suffix)
+    ]
     return [folder + slash + name for name in names]
 
 
-def names_or_paths(names: Callable[[], Iterable[str]], folders_only: bool = False) -> Parameter:
-    """Make the shell completion for a value that is one of some names, or a path."""
+def names_or_paths(names: Callable[[], Iterable[str]], suffix: str = "") -> Parameter:
+    """Make the shell completion for a value that is one of some names, a folder, or a file that ends in `suffix`."""
 
     def complete(context: "CompletionContext") -> list[str]:
-        choices = _complete_path(context.incomplete, folders_only)
+        choices = _complete_path(context.incomplete, suffix)
         if len(choices) == 1 and choices[0].endswith("/"):  # With one choice alone, a shell would end the word.
-            choices += _complete_path(choices[0], folders_only)
+            choices += _complete_path(choices[0], suffix)
         return [*names(), *choices]
 
     return Parameter(completer=complete)
 
 
-A_MODEL = names_or_paths(lambda: ALIASES, folders_only=True)
+A_MODEL = names_or_paths(lambda: ALIASES, suffix=".gguf")
 A_CONCEPT = names_or_paths(concept_files.available)
 A_FADER = Parameter(completer=lambda _: sorted(concept_files.fader_names()))
 
-_MODEL = Parameter(help="An alias (tiny, smol, qwen8b, ...), a hub id or a folder.")
+_MODEL = Parameter(help="An alias (tiny, smol, qwen8b, ...), a hub id, a folder or a GGUF model.")
 Model: TypeAlias = Annotated[str, _MODEL, A_MODEL]
 AnyModel: TypeAlias = Annotated[str | None, _MODEL, A_MODEL]
 Assignment: TypeAlias = Annotated[

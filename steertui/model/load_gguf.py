@@ -25,7 +25,7 @@ from steertui.model.chat_format import ChatFormat
 from steertui.model.model import Model, chunk_for
 from steertui.model.setup import KERNEL_VERSION, LoadOptions, Setup
 
-_LANES, _FEWEST_TOKENS, _FEWEST_ROWS = 4, 512, 16
+_LANES, _GOOD_CONTEXT, _FEWEST_TOKENS, _FEWEST_ROWS = 4, 2048, 512, 16
 _SAMPLING_KEYS = {"temperature": "temp", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p"}
 
 
@@ -53,7 +53,8 @@ def load_gguf(name: str, options: LoadOptions, report: ProgressCallback) -> Mode
     if not header.weight_bytes:
         raise UserError(f"{label} has a model's description or vocabulary, but no weights.")
     layers = int(metadata[f"{architecture}.block_count"])
-    placement = place(label, header.weight_bytes, layers, options.device, gpus, memory)
+    cache = layers * _layer_cache_bytes(metadata, architecture) * max(_LANES * _GOOD_CONTEXT, options.context or 0)
+    placement = place(label, header.weight_bytes, cache, layers, options.device, gpus, memory)
     doing = f"Loading {label}"
     report(doing, None)
     try:
@@ -121,6 +122,14 @@ def _architecture(label: str, metadata: Mapping[str, object]) -> str:
     if not isinstance(metadata.get(f"{architecture}.block_count"), int):
         raise UserError(f"{label} is a GGUF file, but it holds no language model.")
     return architecture
+
+
+def _layer_cache_bytes(metadata: Mapping[str, str | int | float], architecture: str) -> int:
+    """Estimate a layer's keys and values for one token. Where layers differ, common numbers stand in for theirs."""
+    heads = int(metadata.get(f"{architecture}.attention.head_count", 0))
+    usual_width = int(metadata.get(f"{architecture}.embedding_length", 0)) // heads if heads else 128
+    width = int(metadata.get(f"{architecture}.attention.key_length", usual_width))
+    return 2 * 2 * width * int(metadata.get(f"{architecture}.attention.head_count_kv", min(heads, 8) or 8))
 
 
 def _threads() -> int:

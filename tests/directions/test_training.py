@@ -93,5 +93,5 @@ def test_a_trained_fader_is_stored_matched_in_the_control_and_verified(cli, fold
 def test_without_the_memory_to_train_the_means_make_the_fader(cli, folder, trained_file, lenient, monkeypatch):
     machine = hardware.inspect("cpu")
     monkeypatch.setattr(gradients, "hardware", type("full", (), {"inspect": lambda _: replace(machine, free=10)}))
-    result = cli("directions", "build", "--model", folder, "--concept", trained_file, "--json")
+    result = cli("directions", "build", "--model", folder, "--device", "cpu", "--concept", trained_file, "--json")
     assert "can't be trained here" in result.err and len(result.json["layers"]) == 1

@@ -132,7 +132,9 @@ def test_a_gguf_that_is_no_chat_model_is_refused(gguf_of, tmp_path, architecture
 
 
 def test_a_gguf_without_weights_is_refused(gguf_of, folder_of, tmp_path):
-    path = gguf_writer.convert(folder_of("dense"), tmp_path / "it.gguf", change=lambda writer: writer.tensors[0].clear())
+    path = gguf_writer.convert(
+        folder_of("dense"), tmp_path / "it.gguf", change=lambda writer: writer.tensors[0].clear()
+    )
     assert "but no weights" in refusal(path)
 
 

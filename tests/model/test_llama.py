@@ -200,12 +200,17 @@ def gpu(name="cuda:0", free=8, integrated=False):
     ],
 )
 def test_as_many_layers_as_fit_go_to_the_best_gpus(asked, present, weights, expected):
-    placed = place("it", weights * GB, 39, asked, present, 16 * GB)
+    placed = place("it", weights * GB, weights * GB / 5, 39, asked, present, 16 * GB)
     assert (placed.device, len(placed.gpus), placed.gpu_layers) == expected and placed.free > 0
+
+
+@given(free=st.floats(0.1, 30), weights=st.floats(0.1, 12), cache=st.floats(0.01, 3))
+def test_a_small_gpu_takes_fewer_layers_rather_than_leave_no_room_for_the_cache(free, weights, cache):
+    assert place("it", weights * GB, cache * GB, 39, "auto", [gpu(free=free)], 32 * GB).free >= 0.999 * cache * GB
 
 
 def test_a_device_that_is_not_there_and_a_model_that_fits_nowhere_are_refused():
     with pytest.raises(UserError, match=r"Choose from: auto, cpu\..*CMAKE_ARGS=-DGGML_VULKAN=ON"):
-        place("it", GB, 39, "vulkan", [], 16 * GB)
+        place("it", GB, 0, 39, "vulkan", [], 16 * GB)
     with pytest.raises(UserError, match="pick a smaller file"):
-        place("it", 20 * GB, 39, "auto", [gpu("mps:0", 11, integrated=True)], 16 * GB)
+        place("it", 20 * GB, 0, 39, "auto", [gpu("mps:0", 11, integrated=True)], 16 * GB)

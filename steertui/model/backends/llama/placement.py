@@ -8,8 +8,8 @@ from steertui.common.text import size
 from steertui.model.backends.llama.installation import BUILD_FLAGS, command
 from steertui.model.backends.llama.messages import Device
 
-_RESERVE, _RESERVE_SHARE = 0.5e9, 0.2
-"""The room to leave beside the weights for the cache and the passes: these bytes, and this share of the weights."""
+_RESERVE = 0.5e9
+"""The bytes to leave on each device for the passes."""
 
 
 @dataclass(frozen=True)
@@ -28,16 +28,21 @@ class Placement:
 
 
 def memory_for(weights: int) -> float:
-    """Estimate the bytes that a model needs with a short conversation."""
-    return weights * (1 + _RESERVE_SHARE) + _RESERVE
+    """Estimate the bytes that a model needs with a short conversation, from the proportions of common models."""
+    return 1.2 * weights + _RESERVE
 
 
-def place(name: str, weights: int, layers: int, asked: str, present: Sequence[Device], memory: int) -> Placement:
-    """Put as many layers on the GPUs as fit, and the rest on the CPU, which has `memory` bytes free."""
+def place(
+    name: str, weights: int, cache: int, layers: int, asked: str, present: Sequence[Device], memory: int
+) -> Placement:
+    """Put as many layers on the GPUs as fit with their part of the `cache`, and the rest on the CPU.
+
+    `weights`, `cache` and the CPU's free `memory` are in bytes.
+    """
     gpus = _gpus(asked.lower(), present)
     shared = any(gpu.integrated for gpu in gpus)
     room = sum(min(gpu.free, memory) if gpu.integrated else gpu.free for gpu in gpus) - _RESERVE * len(gpus)
-    gpu_layers = int(max(0.0, min(1.0, room / (weights * (1 + _RESERVE_SHARE)))) * (layers + 1))
+    gpu_layers = int(max(0.0, min(1.0, room / (weights + cache))) * (layers + 1))
     share = gpu_layers / (layers + 1)
     on_cpu = weights * (1 if shared else 1 - share)
     if share < 1 and on_cpu + _RESERVE > memory:

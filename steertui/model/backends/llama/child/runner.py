@@ -60,7 +60,7 @@ class Runner:
             if (kept := wanted[output_places]).any():
                 shape = len(kept), self._vocabulary
                 values = np.ctypeslib.as_array(llama_cpp.llama_get_logits(self.caches.context), shape)
-                logits[output_places[0][kept], output_places[1][kept] - width] = values[kept]
+                logits[output_places[0][kept], output_places[1][kept] - width] = values if kept.all() else values[kept]
         self.caches.close(job.result)
         return Output(logits, {layer: hidden[layer] for layer in job.capture})
 
