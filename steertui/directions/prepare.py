@@ -1,7 +1,6 @@
 """Take a concept to a stored, calibrated direction, reusing whatever an earlier start has done."""
 
 import hashlib
-import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -26,7 +25,6 @@ from steertui.directions.training import train
 from steertui.directions.trial import Trial
 from steertui.engine.completions import Completion
 from steertui.inputs.yaml_file import read_yaml
-from steertui.model import fingerprint
 from steertui.model.catalog import short_name
 from steertui.model.model import Model
 from steertui.steering.direction import PROVISIONAL_RANGE, Part, parse_layers
@@ -76,7 +74,7 @@ def from_file(model: Model, name: str, path: Path) -> StoredDirection:
 def check_model(model: Model, stored: StoredDirection, path: Path) -> None:
     """Refuse a direction that was made for another model. `path` is its file, for the message."""
     source, here = stored.provenance.setup, model.setup
-    same_model = source.revision == here.revision or _is_converted(model, stored.provenance)
+    same_model = source.revision == here.revision or stored.provenance.is_convertible_to(here, model.fingerprint)
     if not same_model or stored.by_layer.vectors.shape != (model.layer_count, model.hidden_size):
         raise UserError(
             f"{path} is a direction for another model: {short_name(source.model)} (revision {source.revision[:12]}), "
@@ -87,17 +85,6 @@ def check_model(model: Model, stored: StoredDirection, path: Path) -> None:
             f"{path.stem} comes from {short_name(source.model)} in {source.precision}, where its range and verdict "
             "were found."
         )
-
-
-def _is_converted(model: Model, provenance: Provenance) -> bool:
-    """Tell whether a direction's model and this one are a model and its GGUF, or two GGUFs of one model."""
-    if not (provenance.setup.gguf or model.setup.gguf):
-        return False
-    if provenance.fingerprint and model.fingerprint:
-        return fingerprint.match(provenance.fingerprint, model.fingerprint)
-    names = (re.sub(r"[\W_]", "", short_name(setup.model).lower()) for setup in (provenance.setup, model.setup))
-    shorter, longer = sorted(names, key=len)
-    return shorter in longer
 
 
 def for_goal(model: Model, concept: Concept) -> Job[StoredDirection]:

@@ -141,8 +141,8 @@ def put_on_fader(stored: StoredDirection) -> None:
         variant.replace(path)
 
 
-def report_unused(setup: Setup) -> None:
-    """Notify the user of what they imported, pinned or tuned for this model's name, but can't use with this setup."""
+def report_unused(setup: Setup, fingerprint: tuple[float, ...]) -> None:
+    """Notify the user of what they imported, pinned or tuned for this model in another state or format."""
     own_folders = (folder_for(setup), imports_folder(setup))
     chosen = {
         path: direction for path in fader_files() for direction in _readable([path]) if direction.has_user_choices
@@ -153,6 +153,17 @@ def report_unused(setup: Setup) -> None:
         notices.show(
             f"You imported, pinned or tuned {', '.join(sorted(unused))} when {short_name(setup.model)} had other "
             "weights, settings or precision, so it is not in use. `steertui directions list` shows where it is kept."
+        )
+    convertible = {
+        path.stem: path
+        for path, direction in chosen.items()
+        if path.stem not in in_use | unused and direction.provenance.is_convertible_to(setup, fingerprint)
+    }
+    if convertible:
+        name, path = min(convertible.items())
+        notices.show(
+            f"You imported, pinned or tuned {', '.join(sorted(convertible))} on this model in another format. To bring "
+            f"one here: --direction {name}={shlex.quote(str(path))}"
         )
 
 

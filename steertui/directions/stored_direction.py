@@ -1,12 +1,15 @@
 """All that is known about one concept on one model."""
 
+import re
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from steertui.model import fingerprint as fingerprints
 from steertui.model.backends.interface import Floats
+from steertui.model.catalog import short_name
 from steertui.model.setup import Setup
 from steertui.saes.feature import Feature
 from steertui.scoring.statistics import Estimate
@@ -121,6 +124,16 @@ class Provenance(Struct, frozen=True):
     origin: Origin | None = None
     fingerprint: tuple[float, ...] = ()
     """The model's, by which its GGUF is recognised. Formats 1 and 2 have none."""
+
+    def is_convertible_to(self, setup: Setup, fingerprint: tuple[float, ...]) -> bool:
+        """Tell whether its model and another are a model and its GGUF, or two GGUFs of one model."""
+        if not (self.setup.gguf or setup.gguf):
+            return False
+        if self.fingerprint and fingerprint:
+            return fingerprints.match(self.fingerprint, fingerprint)
+        names = (re.sub(r"[\W_]", "", short_name(name).lower()) for name in (self.setup.model, setup.model))
+        shorter, longer = sorted(names, key=len)
+        return shorter in longer
 
 
 @dataclass(frozen=True)

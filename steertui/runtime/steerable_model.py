@@ -17,7 +17,7 @@ def load_model(options: LoadOptions, report: ProgressCallback = lambda doing, sh
     _check_steerable(model)
     if not model.chat.has_template:
         notices.show(f"{short_name(model.setup.model)} has no chat template, so it continues your text as typed.")
-    store.report_unused(model.setup)
+    store.report_unused(model.setup, model.fingerprint)
     return model
 
 

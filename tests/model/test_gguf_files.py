@@ -1,6 +1,7 @@
 """Find GGUF models where people keep them, refuse what is none, and run the commands on one."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import gguf
 import numpy as np
 import pytest
 
+from steertui import api
 from steertui.common.errors import UserError
 from steertui.model import gguf_files, gguf_names, gguf_stores, hub
 from steertui.model.backends.llama import installation
@@ -221,3 +223,11 @@ def test_a_direction_moves_between_a_model_and_its_gguf_but_to_no_other(
     moved, refused = (cli(*generate, "--model", models[not from_gguf]) for models in (own, other))
     assert moved.status == 0 and "where its range and verdict were found" in moved.err
     assert refused.status == 2 and "a direction for another model" in refused.err
+
+
+def test_a_gguf_says_how_to_bring_what_was_imported_on_its_source(cli, gguf_of, folder_of):
+    api.load(folder_of("dense")).add_direction("mine", np.ones(32), layer=1)
+    generate = ("generate", "Hello", "--max-tokens", "2", "--model")
+    assert "mine" not in cli(*generate, gguf_of(seed=1)).err
+    flag = re.search("To bring one here: (.*)", cli(*generate, gguf_of()).err)[1].split()
+    assert cli(*generate, gguf_of(), *flag, "--set", "mine=1").status == 0
