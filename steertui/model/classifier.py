@@ -25,6 +25,7 @@ def load_classifier(
         planned = hub.plan(name)
         doing = f"Downloading {name}: {size(planned.size)}"
         folder = hub.download(planned, lambda done: report(doing, done / max(1, planned.size)))
+    local_code.silence_transformers()
     try:
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)
         auto_class = transformers.AutoModelForSequenceClassification

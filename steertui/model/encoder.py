@@ -50,9 +50,10 @@ def _fetching(name: str) -> futures.Future[tuple[Path, Any]]:
         try:
             import transformers
 
-            from steertui.model import hub
+            from steertui.model import hub, local_code
             from steertui.model.folder import SAFELY
 
+            local_code.silence_transformers()
             folder = Path(name) if Path(name).is_dir() else hub.cached(name)
             if not folder:
                 planned = hub.plan(name)

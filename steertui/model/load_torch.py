@@ -1,6 +1,5 @@
 """Load a model in transformers' format: find it, check that it fits, download it, and make it ready to run."""
 
-import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -48,10 +47,7 @@ def load_torch(
     report: ProgressCallback,
     revisions_in_use: Callable[[], Collection[str]] | None,
 ) -> Model:
-    # Its warnings and progress bars would tear the screen.
-    transformers.logging.set_verbosity(logging.CRITICAL)
-    transformers.logging.disable_progress_bar()
-
+    local_code.silence_transformers()
     machine = hardware.inspect(load_options.device)
     small_gpu.use_gguf_if_decided(name, machine, load_options)
     local = Path(name).is_absolute() and Path(name).is_dir()

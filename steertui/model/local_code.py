@@ -4,6 +4,7 @@
 can also make transformers fetch and run kernels: by naming one for attention, or by how its weights are quantized.
 """
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,12 @@ from steertui.model.folder import SAFELY
 
 # transformers can unpack these quantization methods into plain weights while it loads them.
 _UNPACKABLE = ("mxfp4", "fp8")
+
+
+def silence_transformers() -> None:
+    """Turn off its warnings and progress bars, which would tear the screen."""
+    transformers.logging.set_verbosity(logging.CRITICAL)
+    transformers.logging.disable_progress_bar()
 
 
 def config_of(folder: Path) -> Any:

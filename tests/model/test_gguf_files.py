@@ -231,3 +231,9 @@ def test_a_gguf_says_how_to_bring_what_was_imported_on_its_source(cli, gguf_of, 
     assert "mine" not in cli(*generate, gguf_of(seed=1)).err
     flag = re.search("To bring one here: (.*)", cli(*generate, gguf_of()).err)[1].split()
     assert cli(*generate, gguf_of(), *flag, "--set", "mine=1").status == 0
+
+
+def test_the_sentence_encoder_loads_without_a_bar_beside_a_gguf(gguf_of, concept_file):
+    build = ["directions", "build", "--concept", concept_file, "--model", gguf_of()]
+    done = subprocess.run([sys.executable, "-m", "steertui", *build], capture_output=True, text=True)
+    assert done.returncode == 0 and "Loading weights" not in done.stderr
