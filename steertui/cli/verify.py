@@ -42,6 +42,7 @@ def verify_session(session: Session, requested: LoadOptions) -> int:
         findings.append(Finding(len(transcript.replies) - 1, "the summary that lists show is not that of the replies"))
     progress.clear()
     tokens = sum(len(ids) - reply.first for reply in transcript.replies for ids in reply.ids)
+    scores = sum(len(lane) for reply in transcript.replies for lane in reply.prompt_logprobs or ())
     ties = [finding for finding in findings if finding.near_tie]
     mismatches = [finding for finding in findings if not finding.near_tie]
     if mismatches:
@@ -51,7 +52,9 @@ def verify_session(session: Session, requested: LoadOptions) -> int:
         lines = [f"Verified up to rounding: {matching:,} of {tokens:,} tokens match, and no mismatch is real."]
     else:
         reply_count = counted(len(transcript.replies), "reply", "replies")
-        lines = [f"Verified: all {tokens:,} tokens match, in every lane of {reply_count}."]
+        checked = [f"{tokens:,} tokens"] if tokens or not scores else []
+        checked += [f"{scores:,} scores of prompt tokens"] if scores else []
+        lines = [f"Verified: all {' and '.join(checked)} match, in every lane of {reply_count}."]
     if ties:
         lines.append(f"{counted(len(ties), 'near-tie')}, which rounding alone can flip:")
         lines += [f"  {tie}" for tie in ties[:_TIES_SHOWN]]

@@ -144,11 +144,12 @@ def table(transcript: Transcript) -> str:
 
 
 def _heading(reply: Reply) -> str:
+    """Replies count from 1 here, as in the player."""
     started = reply.started
     if started.fork:
-        return f"Reply {reply.id}: a branch of reply {started.fork.reply} from token {started.fork.token}"
-    after = "" if started.parent is None else f", after reply {started.parent}"
-    return f"Reply {reply.id}{': a sweep' if started.sweep else ''}{after}"
+        return f"Reply {reply.id + 1}: a branch of reply {started.fork.reply + 1} from token {started.fork.token}"
+    after = "" if started.parent is None else f", after reply {started.parent + 1}"
+    return f"Reply {reply.id + 1}{': a sweep' if started.sweep else ''}{after}"
 
 
 def _facts(reply: Reply) -> Iterator[str]:

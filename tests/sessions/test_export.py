@@ -5,6 +5,9 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
+from steertui.engine.requests import RewindRequest
+from steertui.sessions import reader
+from steertui.sessions.export import markdown
 from tests.support import Chat, ask, records, rewrite
 
 NASTY = ["=cmd()", "<script>alert(1)</script>", "\n````\n# title ![x](http://a/b)", "\x1b[2J", " @SUM(A1)", "-1+1"]
@@ -45,6 +48,16 @@ def test_the_page_has_all_lanes_and_tints_and_no_markup_from_the_text(exported):
     assert [attrs["title"] for tag, attrs in tags if tag == "span"] == ["a +1.5"] * 2
     assert "".join(text).count("=cmd()<script>alert(1)</script>") == 4
     assert "".join(text).count("# title ![x](http://a/b)␛[2J @SUM(A1)-1+1") == 4
+
+
+def test_headings_count_replies_from_1(model):
+    with closing(Chat(model)) as chat:
+        chat.write(ask(max_tokens=3))
+        chat.write(ask(parent=0, max_tokens=3))
+        chat.write(RewindRequest(1, 2))
+        lines = markdown(reader.read(chat.path).transcript).splitlines()
+    headings = [line for line in lines if line.startswith("## Reply")]
+    assert headings == ["## Reply 1", "## Reply 2, after reply 1", "## Reply 3: a branch of reply 2 from token 2"]
 
 
 def test_the_csv_has_a_row_per_token_and_no_formula(exported):
