@@ -17,6 +17,8 @@ from steertui.web.openai_errors import converted, invalid, unsupported
 
 MAX_TOKENS = 4096
 MAX_PROMPTS = 128
+COMPLETION_TOKENS = 16
+"""OpenAI's default for a completion's `max_tokens`."""
 
 _Stop = Annotated[str, Meta(max_length=200)]
 _Positive = Annotated[int, Meta(ge=1)]
@@ -35,7 +37,6 @@ _SHARED: dict[str, Any] = _PASSED_ON | {
     "stream": bool,
     "stream_options": dict[str, bool | None],
     "seed": int,
-    "user": str,
     "strengths": dict[str, float | str],
 }
 _OF_A_CHAT: dict[str, Any] = _SHARED | {
@@ -56,12 +57,23 @@ _OF_A_COMPLETION: dict[str, Any] = _SHARED | {
     "logprobs": Alternatives,
     "echo": bool,
 }
+# These are for OpenAI's records, billing and caches. At any value they ask nothing of the reply.
+_IGNORED = (
+    "user",
+    "safety_identifier",
+    "metadata",
+    "store",
+    "service_tier",
+    "prediction",
+    "prompt_cache_key",
+    "prompt_cache_options",
+    "prompt_cache_retention",
+)
 # Front ends send these whether or not they are in use. At these values they ask for nothing.
 _NEUTRAL: dict[str, object] = {
     "n": 1,
     "best_of": 1,
     "suffix": "",
-    "store": False,
     "logit_bias": {},
     "response_format": {"type": "text"},
     "modalities": ["text"],
@@ -107,6 +119,7 @@ def parse_chat(body: dict[str, Any]) -> ApiRequest:
 
 def parse_completion(body: dict[str, Any]) -> ApiRequest:
     given = _checked(body, _OF_A_COMPLETION, "prompt")
+    given.setdefault("max_tokens", COMPLETION_TOKENS)
     prompt = given["prompt"]
     is_one = isinstance(prompt, str) or isinstance(prompt[0], int)
     prompts = (
@@ -117,7 +130,7 @@ def parse_completion(body: dict[str, Any]) -> ApiRequest:
     fields = {
         "prompts": prompts,
         "echo": given.get("echo", False),
-        "generates": given.get("max_tokens") != 0,
+        "generates": given["max_tokens"] != 0,
         "logprobs": given.get("logprobs"),
     }
     return _request(given, prompt if isinstance(prompt, str) else counted(len(prompts), "prompt"), fields, {})
@@ -126,7 +139,7 @@ def parse_completion(body: dict[str, Any]) -> ApiRequest:
 def _checked(body: dict[str, Any], supported: dict[str, Any], required: str) -> dict[str, Any]:
     given = {}
     for name, value in body.items():
-        if value is None or value == _NEUTRAL.get(name):
+        if value is None or name in _IGNORED or value == _NEUTRAL.get(name):
             continue
         if name not in supported:
             raise unsupported(name)

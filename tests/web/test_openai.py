@@ -108,12 +108,23 @@ def test_logprobs_are_those_of_transformers_under_the_push_streamed_or_not(serve
 
 @pytest.mark.parametrize(
     ("reply", "stop", "content"),
-    [("<think>sad</think>the day<|end|>", None, "the day"), ("the day is sad", " is", "the day")],
+    [
+        ("<think>sad</think>the day<|end|>", None, "the day"),
+        ("<think>sad</think> the day<|end|>", None, "the day"),
+        ("the day is sad", " is", "the day"),
+        ("the day is sad", "ay", "the d"),
+        ("the day is sad", "y is", "the da"),
+        ("the day is sad<|end|>", "y was", "the day is sad"),
+        ("é the 季 day", "季", "é the "),
+    ],
 )
 def test_logprobs_cover_the_content_and_no_more(create, script, reply, stop, content):
     script(reply)
     (choice,) = create(logprobs=True, stop=stop, max_tokens=40).choices
-    assert choice.message.content == "".join(token.token for token in choice.logprobs.content) == content
+    listed = choice.logprobs.content
+    assert choice.message.content == b"".join(bytes(token.bytes) for token in listed).decode() == content
+    chunks = [chunk.choices[0] for chunk in create(logprobs=True, stop=stop, max_tokens=40, stream=True)]
+    assert [token for chunk in chunks if chunk.logprobs for token in chunk.logprobs.content] == listed
 
 
 def test_a_stop_string_ends_the_reply_before_it(create):
@@ -171,6 +182,8 @@ def test_parameters_that_ask_for_nothing_are_let_through(create):
     assert text(create(n=1, top_p=1, frequency_penalty=0, logprobs=False, stop=None, tools=[], user="u")) == text(
         create()
     )
+    records = {"metadata": {"a": "b"}, "store": True, "service_tier": "auto", "safety_identifier": "u"}
+    assert text(create(prompt_cache_key="k", **records)) == text(create())
 
 
 @pytest.mark.parametrize(

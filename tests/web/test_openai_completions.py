@@ -73,10 +73,21 @@ def test_an_echoed_prompt_is_scored_as_transformers_does_and_pushed_at_every_tok
         complete(model=f"{folder.name}:control")
 
 
+def test_without_max_tokens_a_completion_has_16(complete):
+    assert complete().usage.completion_tokens == 16
+
+
+@pytest.mark.parametrize(("max_tokens", "tokens"), [(0, ""), (2, "6 tokens and ")])
+def test_verifying_counts_the_scores_of_a_prompt(served, complete, cli, max_tokens, tokens):
+    complete(TOKENS[:5], echo=True, logprobs=1, max_tokens=max_tokens)
+    said = cli("replay", only_session(served).path, "--verify").out
+    assert said == f"Verified: all {tokens}12 scores of prompt tokens match, in every lane of 1 reply.\n"
+
+
 def test_scoring_the_prompt_does_not_change_what_follows_it(served, complete):
     served.change(faders={"joy": {"value": 9}})
     alone, echoed = (complete(logprobs=1, echo=echo).choices[0] for echo in (False, True))
-    assert echoed.text == PROMPT + alone.text and echoed.logprobs.token_logprobs[-20:] == alone.logprobs.token_logprobs
+    assert echoed.text == PROMPT + alone.text and echoed.logprobs.token_logprobs[-16:] == alone.logprobs.token_logprobs
 
 
 def test_a_fader_that_eases_is_refused_since_it_would_leave_a_score_unsteered(served, complete):

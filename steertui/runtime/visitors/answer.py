@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 from steertui.engine.events import Logprob
@@ -25,7 +26,7 @@ class Answer:
         prompt = request.prompts[reply.id] if request.prompts else ""
         self._prompt_text = prompt if isinstance(prompt, str) else reply.started.message
         self._echo_due = request.echo
-        self._characters_sent = 0
+        self._characters_sent = self._bytes_listed = 0
         self._next_token = self._next_token_offset = 0
         self.ended: Ended | None = None
         """This is set once the sender has all of the text, which may be before the reply has ended."""
@@ -54,7 +55,7 @@ class Answer:
         content, calls = self._without_calls(self._opening + answer, text, final)
         new, self._characters_sent = content[self._characters_sent :], len(content)
         end = span.start + len(content) - len(self._opening)
-        logprobs = self._token_logprobs(span.start, end, final and not (stopped or calls) and end == len(text))
+        logprobs = self._token_logprobs(text, span.start, end, final, final and not (stopped or calls))
         if final:
             counts = len(reply.started.prompt_ids), len(reply.ids[lane])
             whole = stopped or ending == "end"
@@ -72,19 +73,30 @@ class Answer:
         words = "" if tool_format.may_be_bare_call(answer) else sendable_text(answer, tool_format.openers, final)[0]
         return words.rstrip(), calls
 
-    def _token_logprobs(self, start: int, end: int, with_rest: bool) -> Iterator[TokenLogprob]:
+    def _token_logprobs(self, text: str, start: int, end: int, final: bool, uncut: bool) -> Iterator[TokenLogprob]:
         """Go on to the tokens that begin before `end` in the lane's text, and give those that reach past `start`.
 
-        `with_rest` adds the last tokens, which have no text. A chat leaves out the one that ends it.
+        A reply that is `uncut` also has its last tokens, which have no text. A chat leaves out the one that ends it,
+        and trims its first and last token to the content.
         """
         reply, lane = self._reply, self._lane
+        with_rest, size = uncut and end == len(text), len(text[start:end].encode())
         count = len(reply.ids[lane]) - (reply.endings[lane] == "end" and not self._request.prompts)
         while self._next_token < count and (with_rest or max(start, self._next_token_offset) < end):
             index, offset = self._next_token, self._next_token_offset
-            self._next_token, self._next_token_offset = index + 1, offset + len(reply.texts[lane][index])
-            by_lane = reply.tokens[index].logprobs
-            if by_lane and (offset >= start or self._next_token_offset > start):
-                yield self._entry(reply.ids[lane][index], by_lane[lane], len(self._prompt_text) + offset)
+            piece, by_lane = reply.texts[lane][index], reply.tokens[index].logprobs
+            if by_lane and (offset >= start or offset + len(piece) > start):
+                entry = self._entry(reply.ids[lane][index], by_lane[lane], len(self._prompt_text) + offset)
+                if not self._request.prompts:
+                    token, room = entry.token, size - self._bytes_listed
+                    if not self._bytes_listed and (shown := piece[max(0, start - offset) :]):
+                        token = token[max(0, token.find(shown.encode())) :]
+                    if len(token) > room and not final:
+                        return  # The rest of it may yet prove to be a stop string or a call.
+                    entry = replace(entry, token=token if with_rest else token[: max(0, room)])
+                    self._bytes_listed += len(token)
+                yield entry
+            self._next_token, self._next_token_offset = index + 1, offset + len(piece)
 
     def _prompt_logprobs(self) -> Iterator[TokenLogprob]:
         if self._reply.prompt_logprobs is not None:
