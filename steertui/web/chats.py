@@ -9,9 +9,10 @@ from steertui.engine.transcript import Reply
 from steertui.runtime.service import Service
 from steertui.runtime.visitors.requests import Ended, Rejected, TextAdded, Update, VisitorRequest, Waiting
 from steertui.sessions import markdown_html
-from steertui.web import chat_files, queue_bridge
+from steertui.web import chat_files
 from steertui.web.chat_files import LoggedTurn
 from steertui.web.guard import RefusalError
+from steertui.web.room import Room
 
 MAX_TURNS = 50
 _MOST_IN_MEMORY = 2000
@@ -45,8 +46,8 @@ class Turn:
 
 
 class Chat:
-    def __init__(self, service: Service, secret: str, stored: list[tuple[LoggedTurn, Reply]]) -> None:
-        self._service, self._secret = service, secret
+    def __init__(self, service: Service, room: Room, secret: str, stored: list[tuple[LoggedTurn, Reply]]) -> None:
+        self._service, self._room, self._secret = service, room, secret
         self._visitor = service.visitor_queue.visitor("visitor", secret)
         self._request: VisitorRequest | None = None
         self.turns: list[Turn] = []
@@ -68,8 +69,8 @@ class Chat:
         if self._visitor.turns >= MAX_TURNS:
             raise RefusalError(413, f"A chat has {MAX_TURNS} turns at most. Start a new one.")
         turn = Turn(message_id, message)
-        request = VisitorRequest(self._visitor, message, partial(self._update, turn))
-        queue_bridge.enqueue(self._service, request)
+        request = VisitorRequest(self._visitor, message, partial(self._update, turn), id=message_id)
+        self._room.enqueue(request)
         self.turns, self._request = [*(earlier for earlier in self.turns if not earlier.dropped), turn], request
 
     def stop(self) -> None:
@@ -103,8 +104,8 @@ class Chat:
 class Chats:
     """The chats by their secrets. One that isn't in memory is read from its file."""
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, service: Service, room: Room) -> None:
+        self._service, self._room = service, room
         self._chats: dict[str, Chat] = {}
 
     def find(self, secret: str) -> Chat | None:
@@ -115,11 +116,11 @@ class Chats:
                 self._service.warn(str(error))
                 raise RefusalError(409, "This chat can't be opened. Start a new one.") from None
             if stored:
-                self._remember(secret, Chat(self._service, secret, stored))
+                self._remember(secret, Chat(self._service, self._room, secret, stored))
         return self._chats.get(secret)
 
     def send(self, secret: str, message_id: str, message: str) -> Chat:
-        chat = self.find(secret) or Chat(self._service, secret, [])
+        chat = self.find(secret) or Chat(self._service, self._room, secret, [])
         chat.send(message_id, message)
         self._remember(secret, chat)
         return chat

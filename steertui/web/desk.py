@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from fastapi import APIRouter, Depends, Request
@@ -20,6 +20,7 @@ from steertui.web import fader_view, live_stream
 from steertui.web.guard import RefusalError, read_json, require_key
 from steertui.web.live_stream import Changes, Frame
 from steertui.web.reply_view import ReplyView
+from steertui.web.room import Room
 from steertui.web.stage import Stage
 
 _RESCAN_SECONDS = 0.5
@@ -39,12 +40,14 @@ class _Change(msgspec.Struct, forbid_unknown_fields=True):
     stop: list[_Stop] = []
     system: Annotated[str, msgspec.Meta(max_length=20_000)] | None = None
     paused: bool | None = None
+    pace: float | None = None
     stage_shows_chats: bool | None = None
+    reset: Literal["restore", "dismiss"] | None = None  # What to do about the settings that a restart has reset.
     recall: str | None = None  # The name of a preset to apply.
     keep: str | None = None  # The name under which to save the faders as a preset.
 
 
-def routes(service: Service, key: str, stage: Stage) -> APIRouter:
+def routes(service: Service, key: str, stage: Stage, room: Room) -> APIRouter:
     async def check_key(request: Request) -> None:
         require_key(request, key)
 
@@ -55,6 +58,13 @@ def routes(service: Service, key: str, stage: Stage) -> APIRouter:
         change = await read_json(request, _Change)
         if unknown_names := change.faders.keys() - set(service.names()):
             raise RefusalError(400, str(unknown("direction", min(unknown_names), service.names())))
+        if change.pace is not None:
+            with _refuse_user_errors():
+                service.visitor_queue.pace.set_rate(change.pace)
+        if change.reset == "restore":
+            room.restore()
+        elif change.reset == "dismiss":
+            room.dismiss()
         if change.recall is not None:
             with _refuse_user_errors():
                 service.apply_preset(presets.find(change.recall))
@@ -67,6 +77,7 @@ def routes(service: Service, key: str, stage: Stage) -> APIRouter:
             service.visitor_queue.pause(change.paused)
         if change.stage_shows_chats is not None:
             stage.shows_chats = change.stage_shows_chats
+            room.save()
         for seen in change.stop:
             _stop(service.visitor_queue, seen)
         if change.keep is not None:
@@ -76,7 +87,7 @@ def routes(service: Service, key: str, stage: Stage) -> APIRouter:
 
     @router.get("/watch")
     async def watch(follow: int | None = None) -> StreamingResponse:
-        return live_stream.respond(_frames(service, stage, follow))
+        return live_stream.respond(_frames(service, stage, room, follow))
 
     return router
 
@@ -97,12 +108,12 @@ def _stop(queue: RequestQueue, seen: _Stop) -> None:
             queue.stop(request)
 
 
-def _frames(service: Service, stage: Stage, follow: int | None) -> Iterator[Frame]:
+def _frames(service: Service, stage: Stage, room: Room, follow: int | None) -> Iterator[Frame]:
     changes, reply_view = Changes(), ReplyView()
-    names, saved, scanned_at = list[str](), list[presets.Preset](), -math.inf
+    names, settable, saved, scanned_at = list[str](), set[str](), list[presets.Preset](), -math.inf
     while True:
         if time.monotonic() - scanned_at > _RESCAN_SECONDS:
-            names, scanned_at = _fader_names(service), time.monotonic()
+            names, settable, scanned_at = _fader_names(service), service.settable(), time.monotonic()
             with suppress(UserError):  # Saving or recalling one says what is wrong.
                 saved = presets.read()
         setup, state, queue = service.setup, service.steering.state, service.visitor_queue
@@ -111,9 +122,14 @@ def _frames(service: Service, stage: Stage, follow: int | None) -> Iterator[Fram
         fields: Frame = {
             "model": model,
             "faders": [fader_view.describe(name, state) | {"status": label} for name, label in labels.items()],
-            "presets": [(preset.name, str(preset), preset.faders == state.settings) for preset in saved],
+            "presets": [
+                (preset.name, str(preset), preset.faders == state.settings, sorted(preset.faders.keys() - settable))
+                for preset in saved
+            ],
             "system": service.options.system,
             "paused": queue.paused,
+            "pace": queue.pace.rate,
+            "reset": room.what_was_reset(),
             "visitors": _visitors(queue),
             "stage": {"link": stage.link, "shows_chats": stage.shows_chats},
             "problem": service.problem,
@@ -135,6 +151,7 @@ def _visitors(queue: RequestQueue) -> list[Frame]:
     """List the visitors in the order in which they are answered, and then the others, latest first."""
     places = {request.visitor: place for request, place in queue.places().items()}
     return [
-        {"number": visitor.number, "who": str(visitor), "message": visitor.message[:120], "place": places.get(visitor)}
+        {"number": visitor.number, "who": str(visitor), "message": visitor.message[:120]}
+        | ({"place": places[visitor]} if visitor in places else {"place": None, "outcome": visitor.outcome})
         for visitor in dict.fromkeys([*places, *reversed(queue.recent)])
     ]

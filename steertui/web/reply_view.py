@@ -30,16 +30,27 @@ class ReplyView:
         if reply is not self._reply:
             self._reply, self._changes = reply, Changes()
             self._lanes = [_LaneView(reply, number) for number in shown] if reply else []
+        titles = [lane.definition.title for lane in shown.values()]
+        captions = [_caption(reply, lane) for lane in shown.values()]
         if not reply:
-            titles = [(lane.definition.title, lane.definition.caption) for lane in shown.values()]
-            return self._changes.among({"reply": {"lanes": titles}, "writing": False})
-        titles = [(lane.definition.title, reply.started.caption(lane)) for lane in shown.values()]
+            return self._changes.among({"reply": {"lanes": titles}, "captions": captions, "writing": False})
         visitor = owners[reply]
         about = {"id": reply.id, "visitor": visitor.number, "who": str(visitor), "message": reply.started.message}
         endings = [describe(ending) if (ending := reply.endings[number]) else None for number in shown]
-        fields = {"reply": about | {"lanes": titles}, "writing": reply.generating, "endings": endings}
+        fields = {
+            "reply": about | {"lanes": titles},
+            "captions": captions,
+            "writing": reply.generating,
+            "endings": endings,
+        }
         blocks = [lane.new_blocks() for lane in self._lanes]
         return self._changes.among(fields) | ({"blocks": blocks} if any(map(any, blocks)) else {})
+
+
+def _caption(reply: Reply | None, lane: lanes.Lane) -> str:
+    if not reply:
+        return lane.definition.caption
+    return "no push yet, so the same" if lane.kind == "control" and not reply.used() else reply.started.caption(lane)
 
 
 class _LaneView:

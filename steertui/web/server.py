@@ -19,16 +19,17 @@ from steertui.runtime.service import Service
 from steertui.sessions import markdown_html
 from steertui.web import desk, openai_api, visitor_chat
 from steertui.web.guard import Guard, RefusalError, has_key, is_loopback
+from steertui.web.room import Room
 from steertui.web.stage import Stage
 
 _STATIC = Path(__file__).with_name("static")
 _MOST_CONNECTIONS = 500
 
 
-def _application(service: Service, key: str, stage: Stage) -> FastAPI:
+def _application(service: Service, key: str, stage: Stage, room: Room) -> FastAPI:
     app = FastAPI(openapi_url=None)
-    app.include_router(visitor_chat.routes(service))
-    app.include_router(desk.routes(service, key, stage))
+    app.include_router(visitor_chat.routes(service, room))
+    app.include_router(desk.routes(service, key, stage, room))
     app.include_router(stage.routes(service))
     app.include_router(openai_api.routes(service, key))
 
@@ -77,7 +78,7 @@ class Server:
             raise UserError(f"Can't listen on {host}, port {port}: {error}. Try another --port or --host.") from None
         self._host, self.key = host, secrets.token_urlsafe(18)
         self.stage = Stage(lambda: self.public_link)
-        self._running: tuple[uvicorn.Server, threading.Thread] | None = None
+        self._running: tuple[uvicorn.Server, threading.Thread, Room] | None = None
 
     @property
     def addresses(self) -> list[str]:
@@ -105,7 +106,8 @@ class Server:
         return "\n".join(lines)
 
     def start(self, service: Service) -> None:
-        app = Guard(_application(service, self.key, self.stage), self._host)
+        room = Room(service, self.stage, self._socket.getsockname()[1])
+        app = Guard(_application(service, self.key, self.stage, room), self._host)
         # Logging is off, since a log would tear the screen and hold the key.
         config = uvicorn.Config(
             app,
@@ -120,12 +122,13 @@ class Server:
         )
         server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([self._socket],), name="steertui-web", daemon=True)
-        self._running = server, thread
+        self._running = server, thread, room
         thread.start()
 
     def close(self) -> None:
         if self._running:
-            server, thread = self._running
+            server, thread, room = self._running
             server.should_exit = True
             thread.join(0.6)
+            room.close()
         self._socket.close()

@@ -14,6 +14,7 @@ from steertui.web import live_stream
 from steertui.web.chats import Chats, Turn
 from steertui.web.guard import RefusalError, read_json
 from steertui.web.live_stream import Changes, Frame
+from steertui.web.room import Room
 
 MAX_CHARACTERS = 2000
 
@@ -37,8 +38,8 @@ class _ChatName(msgspec.Struct, forbid_unknown_fields=True):
     chat: _Secret
 
 
-def routes(service: Service) -> APIRouter:
-    router, chats = APIRouter(prefix="/chat"), Chats(service)
+def routes(service: Service, room: Room) -> APIRouter:
+    router, chats = APIRouter(prefix="/chat"), Chats(service, room)
 
     @router.post("")
     async def send(request: Request) -> StreamingResponse:

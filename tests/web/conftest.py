@@ -24,10 +24,10 @@ class Served:
         self._running = stack.enter_context(ExitStack())
         self.start()
 
-    def start(self, host="127.0.0.1", port=0):
+    def start(self, host="127.0.0.1", port=0, system=""):
         """Start with nothing in memory, as a new process would."""
         self.stop()
-        self.service = service = Service(lambda service_event: None, {}, Options(max_tokens=20))
+        self.service = service = Service(lambda service_event: None, {}, Options(system, max_tokens=20))
         self.server = server = self._running.enter_context(closing(Server(host, port)))
         self._running.callback(service.close, 5)
         watcher = ControlWatcher(None, service.steering, service.settable, service.warn)
@@ -42,8 +42,8 @@ class Served:
     def stop(self):
         self._running.close()
 
-    def restart(self):
-        self.start(self.http.base_url.host, self.http.base_url.port)
+    def restart(self, system=""):
+        self.start(self.http.base_url.host, self.http.base_url.port, system)
 
     def change(self, **body):
         assert self.http.post("/admin/change", json=body, headers=self.keyed).status_code == 204

@@ -74,6 +74,8 @@ def test_after_a_restart_the_chat_comes_back_and_a_waiting_message_is_answered(s
     send(visitor, "Second")
     expect(visitor.get_by_role("status")).to_have_text("You are next.")
     served.restart()
+    wait(lambda: served.service.visitor_queue.waiting)
+    served.change(paused=False)
     shows_the_logged_chat(served, visitor, "First", "Second")
     served.restart()
     new_tab = visitor.context.new_page()

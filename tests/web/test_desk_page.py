@@ -6,7 +6,8 @@ from playwright.sync_api import expect
 from steertui.directions.manager import DirectionManager
 from steertui.directions.status import BuildStatus
 from steertui.engine.lanes import STEERED
-from steertui.steering import fader_order
+from steertui.steering import fader_order, presets
+from steertui.steering.state import Setting
 from tests.support import direction, values_of, wait
 from tests.web.browser import PHONE
 
@@ -82,6 +83,31 @@ def test_after_a_restart_the_desk_asks_for_its_new_link_and_takes_it(served, des
     expect(desk.get_by_label("System prompt")).to_have_value("A draft")
 
 
+def test_after_a_restart_the_desk_names_what_was_reset_and_restores_it(served, open_page):
+    served.change(system="Be <b>brief</b>.", faders={"joy": {"value": 1.5}}, pace=6, paused=True)
+    served.restart()
+    desk = live(open_page(f"/admin?key={served.key}"))
+    expect(desk.locator("#reset p")).to_have_text(
+        "The restart has reset the system prompt “Be <b>brief</b>.”, the faders (joy +1.5), "
+        "the pace of 6 tokens a second, and the queue's pause."
+    )
+    desk.get_by_role("button", name="Restore").click()
+    expect(desk.locator("#reset")).to_be_hidden()
+    expect(desk.get_by_label("System prompt")).to_have_value("Be <b>brief</b>.")
+    expect(desk.locator("output").first).to_have_text("+1.5")
+    expect(desk.get_by_role("button", name="Resume queue")).to_be_visible()
+    expect(desk.get_by_label("Pace")).to_have_value("6")
+    desk.get_by_label("Pace").select_option("3")
+    wait(lambda: served.service.visitor_queue.pace.rate == 3)
+
+
+def test_a_preset_whose_fader_is_gone_says_so_and_cant_be_pressed(desk):
+    presets.save("Old", {"gone": Setting(1)}, "")
+    presets.save("Glad", {"joy": Setting(1)}, "")
+    expect(desk.get_by_role("button", name="Old (no fader gone)")).to_be_disabled()
+    expect(desk.get_by_role("button", name="Glad", exact=True)).to_be_enabled()
+
+
 def test_stop_ends_only_the_reply_in_view(served, desk, gate):
     served.say("Done")
     gate.hold_at(3)
@@ -90,7 +116,7 @@ def test_stop_ends_only_the_reply_in_view(served, desk, gate):
     desk.locator("#visitor-1 .follow").click()
     expect(desk.locator("#message")).to_have_text("Done")
     expect(stop).to_be_disabled()
-    desk.get_by_role("button", name="Whoever is being answered").click()
+    desk.get_by_role("button", name="See everyone again").click()
     expect(stop).to_be_enabled()
     # The second reply ends while the button is down, and the third comes into view.
     stop.hover()
@@ -163,9 +189,12 @@ def test_the_queue_shows_in_its_real_order_and_a_message_can_be_removed(served, 
     served.send("f", one), served.send("g")
     rows = desk.locator(".visitor .follow")
     waiting = ["Visitor 4 nexte", "Visitor 1 number 2 in the queuef", "Visitor 5 number 3 in the queueg"]
-    expect(rows).to_have_text(["Whoever is being answered", "Visitor 2 being answeredd", *waiting, "Visitor 3 c"])
+    expect(rows).to_have_text(["Visitor 2 being answeredd", *waiting, "Visitor 3 answeredc"])
     desk.get_by_role("button", name="Remove Visitor 4").click()
-    expect(rows.nth(2)).to_have_text("Visitor 1 nextf")
+    expect(rows.nth(1)).to_have_text("Visitor 1 nextf")
+    desk.get_by_role("button", name="Stop reply").click()
+    earlier = ["Visitor 4 left the queuee", "Visitor 2 stoppedd", "Visitor 3 answeredc"]
+    expect(desk.locator("#earlier .follow")).to_have_text(earlier)
     assert list(removed)[-1] == {"problem": "The message was taken out of the queue."}
 
 

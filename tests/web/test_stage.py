@@ -60,20 +60,32 @@ def test_the_stage_opens_from_the_desk_with_large_lanes_the_faders_in_use_and_no
     expect(stage.locator("article h2 span")).to_have_text(["Steered", "Random control"])
     for number, lane in enumerate(stage.locator(".lane").all()):
         shows_reply(stage, lane, render(reply.text(number)))
-        assert lane.evaluate("it => parseFloat(getComputedStyle(it).fontSize)") >= 32
+        assert lane.evaluate("it => parseFloat(getComputedStyle(it).fontSize)") >= 48
     steered, control = (it.bounding_box() for it in stage.locator("article").all())
     assert steered["y"] == control["y"] and steered["x"] + steered["width"] < control["x"]
     expect(stage.locator(".fader p:first-child")).to_have_text(["joy +9"])
     assert stage.url == f"{served.url}/stage" and stage.locator("a, button, input, select, textarea").count() == 0
     assert served.key not in stage.content() + stage.evaluate("JSON.stringify([sessionStorage, localStorage])")
     assert stage.evaluate("opener") is None
-    expect(stage.locator("#link")).to_contain_text("--host 0.0.0.0")
+    expect(stage.get_by_text("--host 0.0.0.0")).to_be_visible()
+    assert stage.get_by_text("--host 0.0.0.0").evaluate("it => it.getClientRects().length") == 1
     desk.get_by_role("button", name="Hide chats").click()
     expect(stage.locator("#message")).to_be_empty()
     desk.get_by_role("button", name="Show chats").click()
     shows_reply(stage, stage.locator(".lane").first, render(reply.text()))
     served.restart()
     expect(stage.get_by_role("alert")).to_contain_text("Open the stage from the desk")
+
+
+def test_the_control_claims_a_push_only_once_there_is_one(served, open_page, gate):
+    stage = open_page(served.server.stage.link)
+    gate.hold_at(3)
+    served.send()
+    expect(stage.locator("h2 small").last).to_have_text("no push yet, so the same")
+    served.change(faders={"joy": {"value": 9}})
+    gate.hold_at(None)
+    expect(stage.locator("h2 small").last).to_have_text("a push of the same size")
+    shows_reply(stage, stage.locator(".lane").first, render(served.sessions()["Hello"].transcript.replies[0].text()))
 
 
 def test_the_stage_draws_the_qr_code_of_the_visitors_link(served, open_page, monkeypatch):

@@ -1,5 +1,6 @@
 """Answer the queued requests in turn, one forward pass at a time. Only the latest visitor's session is open."""
 
+import time
 from collections.abc import Callable
 from functools import cache
 
@@ -20,6 +21,9 @@ from steertui.runtime.visitors.requests import Ended, PromptEnded, Rejected, Tex
 from steertui.runtime.visitors.turns import turns_of
 from steertui.sessions import reader
 from steertui.steering.state import Steering
+
+_NAP_SECONDS = 0.02
+"""The longest that the worker sleeps for a paced token, before it looks for a *Stop* or another task."""
 
 
 class VisitorHandler:
@@ -72,23 +76,34 @@ class VisitorHandler:
                 self._emit(SessionLogged(path, own=False))
 
     def close(self, last: Rejected | Ended) -> None:
-        request, self._queue.current = self._queue.current, None
+        if request := self._queue.current:
+            request.visitor.outcome = "answered" if isinstance(last, Ended) else "stopped" if request.gone else "failed"
+        self._queue.current = None
         if isinstance(last, Rejected):
             self.close_session()
         if request:
             request.notify(last)
 
     def _answer(self, request: VisitorRequest) -> None:
-        manager, conversation = self._runtime.directions, self._conversation
+        manager, conversation, pace = self._runtime.directions, self._conversation, self._queue.pace
         if request.gone:
             self.close(Rejected("The reply was stopped."))
         elif name := manager.blocking_fader(request.settings):
             manager.step(name)
         elif not (conversation and self._sending):
             self._start(request)
-        else:
+        elif request.visitor.kind == "API":
             conversation.step()
             self._send(request, conversation, self._sending)
+        elif permit := pace.permit():
+            tokens = conversation.transcript.replies[-1].tokens
+            before = len(tokens)
+            conversation.step()
+            if len(tokens) > before:
+                pace.count_token(permit)
+            self._send(request, conversation, self._sending)
+        else:
+            time.sleep(min(_NAP_SECONDS, pace.seconds_to_wait() or 0))
 
     def _start(self, request: VisitorRequest) -> None:
         visitor, steering = request.visitor, self._runtime.steering

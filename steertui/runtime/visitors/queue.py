@@ -1,11 +1,13 @@
 """Queue the visitors' requests. Any thread may join, leave and look; only the worker takes from the queue."""
 
+import bisect
 import itertools
 import threading
 from collections.abc import Callable
 from typing import Literal
 
 from steertui.common.errors import UserError
+from steertui.runtime.pace import Pace
 from steertui.runtime.visitors.requests import Rejected, Visitor, VisitorRequest, Waiting
 
 MAX_WAITING = 24
@@ -26,10 +28,13 @@ class RequestQueue:
         self.current: VisitorRequest | None = None
         self.recent: tuple[Visitor, ...] = ()
         self.paused = False
+        self._pause_spares_api = self._pages_delayed = False
         self.closed = False
+        self.pace = Pace(wake)
+        """It holds back the replies to the visitor's page, and never those to the API."""
 
     def visitor(self, kind: Literal["visitor", "API"], owner: str) -> Visitor:
-        return Visitor(next(self._numbers), kind, owner)
+        return Visitor(kind, owner)
 
     def join(self, request: VisitorRequest) -> None:
         with self._lock:
@@ -37,10 +42,13 @@ class RequestQueue:
                 raise BusyError("Your last message is still being answered.")
             if len(self.waiting) >= MAX_WAITING:
                 raise BusyError(f"{MAX_WAITING} people are waiting already. Try again in a minute.")
-            request.visitor.message = request.message
-            self.waiting += (request,)
-            self._list(request.visitor)
-            request.notify(Waiting(len(self.waiting)))
+            visitor = request.visitor
+            visitor.number = visitor.number or next(self._numbers)
+            visitor.message, visitor.outcome = request.message, "left the queue"
+            at = bisect.bisect(self.waiting, request.rank, key=lambda other: other.rank)
+            self.waiting = (*self.waiting[:at], request, *self.waiting[at:])
+            self._list(visitor)
+            self._tell_places(at)
         self._wake()
 
     def leave(self, request: VisitorRequest) -> None:
@@ -64,20 +72,30 @@ class RequestQueue:
                     request.notify(Rejected("The message was taken out of the queue."))
         self._wake()
 
-    def pause(self, paused: bool) -> None:
+    def pause(self, paused: bool, pages_only: bool = False) -> None:
         """Stop taking requests, or start again. The reply that is being generated goes on."""
-        self.paused = paused
+        self._pause_spares_api, self.paused = pages_only, paused
         self._wake()
+
+    def delay_pages(self, seconds: float) -> None:
+        """Take no message of the visitor's page for a moment."""
+
+        def go_on() -> None:
+            self._pages_delayed = False
+            self._wake()
+
+        self._pages_delayed = True
+        threading.Timer(seconds, go_on).start()
 
     @property
     def has_next(self) -> bool:
-        return bool(self.waiting) and not self.paused
+        return self._next() is not None
 
     def take(self) -> None:
         """Make the first waiting request the current one, unless the queue is paused."""
         with self._lock:
-            if self.has_next:
-                request = self.current = self.waiting[0]
+            if request := self._next():
+                self.current = request
                 self._remove(request)
 
     def close(self) -> None:
@@ -85,6 +103,10 @@ class RequestQueue:
             waiting, self.waiting, self.closed = self.waiting, (), True
         for request in waiting:
             request.notify(Rejected("The chat has closed."))
+
+    def _next(self) -> VisitorRequest | None:
+        held = {"visitor": self.paused or self._pages_delayed, "API": self.paused and not self._pause_spares_api}
+        return next((request for request in self.waiting if not held[request.visitor.kind]), None)
 
     def _places(self) -> dict[VisitorRequest, int]:
         requests = enumerate((self.current, *self.waiting))
@@ -104,5 +126,8 @@ class RequestQueue:
         if request in self.waiting:
             at = self.waiting.index(request)
             self.waiting = self.waiting[:at] + self.waiting[at + 1 :]
-            for place, behind in enumerate(self.waiting[at:], at + 1):
-                behind.notify(Waiting(place))
+            self._tell_places(at)
+
+    def _tell_places(self, first: int) -> None:
+        for place, request in enumerate(self.waiting[first:], first + 1):
+            request.notify(Waiting(place))

@@ -1,5 +1,6 @@
 """Define the visitors' requests and the updates that they get. No update says anything of the faders."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -62,13 +63,16 @@ Update: TypeAlias = Waiting | TextAdded | PromptEnded | Ended | Rejected
 class Visitor:
     """One conversation, with a session of its own."""
 
-    number: int
     kind: Literal["visitor", "API"]
     owner: str
     """Requests of one owner may share a cache."""
+    number: int = 0
+    """The queue gives it when it first takes a request of theirs, so a refusal uses none up."""
     path: Path | None = None
     turns: int = 0
     message: str = ""
+    outcome: Literal["left the queue", "answered", "stopped", "failed"] = "left the queue"
+    """What became of the latest message, once it has no place in the queue."""
     reply: Reply | None = None
     """The latest reply, for as long as the desk lists this visitor."""
 
@@ -100,6 +104,10 @@ class VisitorRequest:
     """If log-probabilities are wanted, how many of the likeliest tokens come with each."""
     lane: str = "steered"
     """The kind of lane whose reply is sent."""
+    id: str = ""
+    """The name that the visitor's page gave the message."""
+    rank: float = math.inf
+    """Its place before a restart, if it had one. The queue is sorted by this, and then by arrival."""
 
 
 def sendable_text(text: str, stops: Sequence[str], final: bool) -> tuple[str, bool]:

@@ -14,6 +14,7 @@ const CONNECTION = {
 const faders = new Faders((name, setting) => change({ faders: { [name]: setting } }));
 const system = find("system");
 let systemInUse = "";
+let paceInUse = 0;
 let inView = null;
 let follow = null;
 let focusedWhenLost = null;
@@ -43,7 +44,11 @@ async function change({ faders: moved = {}, stop = [], ...rest }) {
   sending = false;
   // By then the server's word on these changes has come. Until then a fader stays where the hand left it.
   clearTimeout(settling);
-  settling = setTimeout(() => sending || faders.settle(), 400);
+  settling = setTimeout(() => {
+    if (sending) return;
+    faders.settle();
+    find("pace").value = paceInUse;
+  }, 400);
 }
 
 function showSystemState() {
@@ -53,18 +58,21 @@ function showSystemState() {
   system.classList.toggle("edited", edited);
 }
 
-function visitorRow({ number, who, place = null, message = "" }) {
+/** Show only this visitor's replies, or with null everyone's. */
+function setFollow(number) {
+  follow = number;
+  find("stop").disabled = true;
+  watchAnew();
+}
+
+function visitorRow({ number, who, place, outcome, message }) {
   const row = find(`visitor-${number}`) ?? Object.assign(fromTemplate("visitor"), { id: `visitor-${number}` });
   const [choose, remove] = row.children;
   row.querySelector("b").textContent = who;
-  row.querySelector("small").textContent = place === null ? "" : (["being answered", "next"][place] ?? `number ${place} in the queue`);
+  row.querySelector("small").textContent = outcome ?? ["being answered", "next"][place] ?? `number ${place} in the queue`;
   row.querySelector("span").textContent = message;
   choose.ariaPressed = number === follow;
-  choose.onclick = () => {
-    follow = number;
-    find("stop").disabled = true;
-    watchAnew();
-  };
+  choose.onclick = () => setFollow(number);
   Object.assign(remove, { hidden: !place, ariaLabel: `Remove ${who} from the queue` });
   remove.onclick = () => change({ stop: [{ visitor: number }] });
   return row;
@@ -91,6 +99,13 @@ const show = {
     Object.assign(find("pause"), { ariaPressed: paused, textContent: paused ? "Resume queue" : "Pause queue" });
     find("pause").onclick = () => change({ paused: !paused });
   },
+  pace(rate) {
+    find("pace").value = paceInUse = rate;
+  },
+  reset(settings) {
+    find("reset").hidden = !settings.length;
+    find("reset").firstElementChild.textContent = `The restart has reset ${new Intl.ListFormat("en").format(settings)}.`;
+  },
   stage({ link, shows_chats: shown }) {
     find("stage").href = link;
     Object.assign(find("curtain"), { ariaPressed: !shown, textContent: shown ? "Hide chats" : "Show chats" });
@@ -103,9 +118,10 @@ const show = {
   },
   presets(presets) {
     const list = find("presets").firstElementChild;
-    const buttons = presets.map(([name, settings, inForce], at) =>
+    const buttons = presets.map(([name, settings, inForce, missing], at) =>
       Object.assign(list.children[at] ?? make("button", { type: "button" }), {
-        textContent: name,
+        textContent: missing.length ? `${name} (no fader ${missing[0]})` : name,
+        disabled: missing.length > 0,
         title: settings,
         ariaPressed: inForce,
         onclick: () => setAll({ recall: name }),
@@ -114,13 +130,17 @@ const show = {
     arrange(list, buttons);
   },
   visitors(visitors) {
-    arrange(find("visitors"), [{ number: null, who: "Whoever is being answered" }, ...visitors].map(visitorRow));
+    arrange(find("queued"), visitors.filter(({ outcome }) => !outcome).map(visitorRow));
+    arrange(find("earlier"), visitors.filter(({ outcome }) => outcome).map(visitorRow));
+    find("everyone").hidden = !follow;
+    find("choose").hidden = Boolean(follow);
   },
   reply(reply) {
     inView = { visitor: reply.visitor, reply: reply.id };
     lanes.begin({ message: follow ? "This visitor has had no reply yet." : "No reply yet.", ...reply });
   },
   writing: (writing) => (find("stop").disabled = !writing),
+  captions: lanes.captions,
   endings: lanes.endings,
   blocks: lanes.blocks,
 };
@@ -135,6 +155,10 @@ let pressedOn = null;
 find("stop").onpointerdown = () => (pressedOn = inView);
 find("stop").onclick = ({ detail: presses }) => presses > 1 || change({ stop: [presses ? pressedOn : inView] });
 find("zero").onclick = () => setAll({ zero: true });
+find("everyone").onclick = () => setFollow(null);
+find("pace").onchange = () => change({ pace: Number(find("pace").value) });
+find("restore").onclick = () => setAll({ reset: "restore" });
+find("dismiss").onclick = () => change({ reset: "dismiss" });
 find("keep").onsubmit = (event) => {
   event.preventDefault();
   change({ keep: find("preset").value });

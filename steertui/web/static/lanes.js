@@ -7,14 +7,17 @@ let articles = [];
 export function begin({ who = "", message = "", lanes }) {
   find("who").textContent = who;
   find("message").textContent = message;
-  articles = lanes.map(([title, caption]) => {
+  articles = lanes.map((title) => {
     const article = fromTemplate("lane");
     article.querySelector("h2 span").textContent = title;
-    article.querySelector("h2 small").textContent = caption;
     return article;
   });
   find("lanes").replaceChildren(...articles);
   find("lanes").style.setProperty("--side-lanes", lanes.length - 1);
+}
+
+export function captions(byLane) {
+  articles.forEach((article, lane) => (article.querySelector("h2 small").textContent = byLane[lane]));
 }
 
 /** Say how each lane has ended. One that is still open has null. */

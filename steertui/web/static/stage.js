@@ -29,7 +29,8 @@ watch(() => "/stage/watch", {
   invitation(invitation) {
     find("code").hidden = !invitation;
     if (invitation) find("code").src = invitation.code;
-    find("link").textContent = invitation?.link ?? "Phones can't join yet. Start steertui with --host 0.0.0.0.";
+    find("link").textContent = invitation?.link ?? "";
+    find("no-link").hidden = Boolean(invitation);
   },
   waiting: (count) => (find("waiting").textContent = count ? `${count} waiting` : ""),
   faders: (faders) => find("faders").replaceChildren(...faders.map(faderInUse)),
@@ -39,6 +40,7 @@ watch(() => "/stage/watch", {
     lanes.begin(reply);
   },
   writing: (writing) => (find("lanes").ariaBusy = writing),
+  captions: lanes.captions,
   endings: lanes.endings,
   blocks: lanes.blocks,
 });
