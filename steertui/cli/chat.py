@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from steertui.ui.launch import Launch
     from steertui.web.server import Server
 
-_PACE_HELP = "The most tokens a second for your replies. 6 is reading speed, and 0 is full speed."
+_PACE_HELP = "The most tokens a second for your live replies. 6 is reading speed, and 0 is full speed."
+PaceFlag = Annotated[float | None, Parameter(help=_PACE_HELP)]
 
 
 def chat(
@@ -27,7 +28,7 @@ def chat(
     serve: Annotated[bool, Parameter(help="Serve the visitor's page too, with this app as its desk.")] = False,
     host: flags.Host = flags.HOST,
     port: flags.Port = flags.PORT,
-    pace: Annotated[float | None, Parameter(help=_PACE_HELP)] = None,
+    pace: PaceFlag = None,
     generation: flags.GenerationFlags = flags.USUAL,
     loading: flags.LoadFlags = flags.AUTO,
 ) -> int:

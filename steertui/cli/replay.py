@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from steertui.cli import flags
-from steertui.cli.chat import open_app
+from steertui.cli.chat import PaceFlag, open_app
 from steertui.common.errors import UserError
 from steertui.common.text import one_line, printable
 from steertui.model.catalog import short_name
@@ -32,6 +32,7 @@ def replay(
     export: Path | None = None,
     list_: Annotated[bool, Parameter(name="--list")] = False,
     model: Annotated[str | None, flags.A_MODEL] = None,
+    pace: PaceFlag = None,
     loading: flags.LoadFlags = flags.AUTO,
 ) -> int:
     """Play a logged session without its model. Try `steertui replay demo`.
@@ -44,20 +45,22 @@ def replay(
         model: Run the same prompts and schedule on this model, as a new session. With --verify: where
             the session's model is, if its folder has moved.
     """
+    from steertui.runtime.pace import checked_rate
     from steertui.sessions import index, reader
     from steertui.ui.launch import Launch
 
     load_options = loading.of(model)
+    checked_rate(pace or 0)  # The app would find a bad one only once a session is resumed.
     if session is None and (verify or export or model):
         raise UserError("Name a session: a file, `last`, or one from `steertui replay --list`.")
     if list_ or (session is None and not sys.stdout.isatty()):
         _print_sessions(session or "")
         return 0
     if session is None:
-        return open_app(Launch(load_options, browse=True))
+        return open_app(Launch(load_options, browse=True, pace=pace))
     opened = reader.read(index.find(session))
     if not (verify or export or model):
-        return open_app(Launch(load_options, browse=True, session=opened))
+        return open_app(Launch(load_options, browse=True, session=opened, pace=pace))
     if opened.notice:
         print(printable(opened.notice), file=sys.stderr)
     if export:

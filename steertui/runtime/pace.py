@@ -46,6 +46,11 @@ class Pace:
     def limited(self) -> bool:
         return self.paused or self.rate != FULL_SPEED
 
+    @property
+    def stepping(self) -> bool:
+        """Whether a token that the user has asked for in a pause is yet to come."""
+        return self._steps > 0
+
     def set_rate(self, rate: float) -> None:
         self.rate = checked_rate(rate)
         self._wake()

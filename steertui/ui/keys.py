@@ -141,6 +141,7 @@ Hints: TypeAlias = tuple[tuple[str, str], ...]
 
 _DIRECTION, _STRENGTH = ("fader_above fader_below", "fader"), ("lower raise", "strength")
 _ZERO, _FIND, _BIG_STEPS = ("zero", "zero"), ("find_fader", "all faders"), ("lower_more raise_more", "big steps")
+_PACE = ("slow_down speed_up", "pace")
 _EXPLORING: Hints = (
     ("sweep", "sweep"), ("check", "is it real?"), ("presets", "presets"), ("card", "what is it?"),
     ("new_direction", "new fader"), ("sessions", "sessions"),
@@ -151,11 +152,12 @@ CHAT_HINTS: Hints = (
     *_EXPLORING,
 )  # fmt: skip
 WRITING_HINTS: Hints = (
-    _STRENGTH, ("pause", "pause"), ("slow_down speed_up", "pace"), _ZERO, ("stop", "stop"), _DIRECTION, _BIG_STEPS,
+    _STRENGTH, ("pause", "pause"), _PACE, _ZERO, ("stop", "stop"), _DIRECTION, _BIG_STEPS,
     ("tuned", "recommended"),
 )  # fmt: skip
 PAUSED_HINTS: Hints = (
-    ("step", "one token"), ("pause", "go on"), _STRENGTH, _DIRECTION, _ZERO, ("stop", "stop"), ("inspect", "inspect"),
+    ("step", "one token"), ("pause", "go on"), _STRENGTH, _PACE, _DIRECTION, _ZERO, ("stop", "stop"),
+    ("inspect", "inspect"),
 )  # fmt: skip
 TYPING_HINTS: Hints = (("enter", "send"), ("ctrl+j", "new line"), ("tab", "to the faders"))
 EDITING_HINTS: Hints = (("enter", "confirm"), ("stop", "cancel"))

@@ -107,6 +107,16 @@ async def test_a_renamed_fader_keeps_its_tuning_its_place_and_its_presets(runnin
     assert [it["name"] for it in cli("directions", "list", "--model", folder, "--json").json["directions"]] == ["no"]
 
 
+async def test_a_fader_that_is_renamed_out_of_a_search_stays_in_the_list(running, mood):
+    async with running() as (app, pilot):
+        await pilot.press("ctrl+d", *"mood", "down", "r", *"temper", "enter")
+        await shows(app, "mood is now called temper")
+        await pilot.pause()
+        assert app.screen.query_one("Input").value == ""
+        await pilot.press("enter")
+        assert app.screen is app.live and app.live.controls.selected == "temper"
+
+
 def test_renaming_carries_every_models_direction_and_leaves_a_shipped_one_as_it_is(model, model_of):
     models = model, model_of("qwen3")
     for each in models:

@@ -195,7 +195,7 @@ async def test_one_sentence_makes_a_new_fader_which_then_eases(running, lenient,
         assert steering.state.setting("noise") == Setting(steering.state.directions["noise"].recommended, mode="ease")
         await written(app)
         await pilot.press("ctrl+t")
-        await shows(app, "It eases off")
+        await shows(app, "of the strength")
 
 
 async def test_a_reply_that_a_push_took_off_its_topic_gets_a_warning(running, monkeypatch):
@@ -232,7 +232,7 @@ async def test_the_cursor_inspects_rewinds_and_switches_branches(running):
         await pilot.press("enter")
         await written(app, replies=2)
         await shows(app, "branch 2 of 2 › from token 8")
-        await shows(app, "after the chat's first 8 tokens")
+        await shows(app, "starts with 8 tokens of the steered reply")
         first, branch = app.live.live_state.transcript.replies
         shared = "".join(printable(branch.text(count=8)).split())
         panes = (app.live.chat, app.live.side_lanes["control"])

@@ -18,7 +18,7 @@ from steertui.steering.state import Setting, Steering
 from steertui.ui.app import SteerApp
 from steertui.ui.launch import Launch
 from tests.support import ask, direction, findings, records, screen_text, shows, state, until, write
-from tests.ui.test_live import written
+from tests.ui.test_live import strengths, written
 
 
 class Scheduled:
@@ -131,7 +131,7 @@ async def test_a_fader_that_moves_in_a_pause_lands_on_the_next_token(running, cl
         await written(app, 1)
         await pilot.press("space", "enter", "enter")
         await written(app, 3)
-        await shows(app, "Paused after ‘")
+        await shows(app, "Paused after ")
         await pilot.press("right", "enter")
         await written(app, 4)
         await pilot.press(*["plus"] * 5, "space")
@@ -155,6 +155,49 @@ async def test_a_pause_ends_with_its_reply_and_a_late_space_disables_no_key(runn
         assert (app.live.prompt.text, app.live.pace.rate) == ("- +", 0)
 
 
+async def test_no_fader_key_is_typed_in_a_pause_and_a_message_does_not_end_it(running):
+    async with running(pace=0.1) as (app, pilot):
+        await pilot.press("enter")
+        await written(app, 1)
+        await pilot.press("space", *"=1.5", "enter", "asterisk")
+        await shows(app, "joy has no recommended strength yet")
+        await pilot.press("greater_than_sign", "0", "0", "right", "enter")
+        await written(app, 2)
+        assert app.live.prompt.text == "" and 0 < strengths(app)["joy"] < 1.5
+        await pilot.press("H", "enter")
+        await shows(app, "A reply is paused.")
+        assert app.live.prompt.text == "H" and app.live.pace.paused
+
+
+async def test_keys_that_had_nothing_to_do_are_typed_and_leave_the_arrows_working(running):
+    async with running() as (app, pilot):
+        for typed in ("-", "+ -", "00", "*0"):
+            await pilot.press("right_parenthesis", *typed)
+            assert app.live.prompt.text == typed
+            if typed[0] == "*":
+                await shows(app, "joy has no recommended strength yet, so * is typed")
+            await pilot.press("right")
+            assert app.live.prompt.text == "" and strengths(app)["joy"] > 0
+        await pilot.press("right_parenthesis", *"-0.5", "left", "2")
+        assert (app.live.prompt.text, strengths(app)) == ("-0.25", {})
+
+
+async def test_a_pause_shows_its_pace_and_a_step_that_is_yet_to_come(running, gate):
+    async with running((80, 24)) as (app, pilot):
+        gate.hold_at(2)
+        await pilot.press("enter")
+        await written(app, 2)
+        await pilot.press("space")
+        await shows(app, "‖ paused · then full speed")
+        await pilot.press("minus")
+        await shows(app, "‖ paused · then 12 tokens/s")
+        assert "- + pace" in screen_text(app)
+        await pilot.press("enter")
+        await shows(app, "Writing the next token…")
+        gate.hold_at(None)
+        await shows(app, "Paused after")
+
+
 async def test_only_a_newcomers_first_reply_comes_at_reading_speed(running):
     async with running(pace=None) as (app, pilot):
         await pilot.press("enter", "space")
@@ -172,7 +215,7 @@ async def test_a_pace_that_a_newcomer_has_chosen_stays(running):
     async with running(pace=None) as (app, pilot):
         await pilot.press("enter", "space", "minus", "escape")
         await shows(app, "■ stopped")
-        await shows(app, "Replies come at 3 tokens a second")
+        await shows(app, "Replies come at 3 tokens/s")
 
 
 async def test_a_visitor_does_not_take_the_screen_from_a_paused_reply(running):

@@ -58,6 +58,15 @@ async def test_a_session_resumes_as_a_live_chat_in_the_same_file(running, path, 
     assert cli("replay", path, "--verify").status == 0
 
 
+def test_a_resumed_chat_gets_the_pace_of_the_flag_or_else_the_config_file(cli, home, monkeypatch):
+    paces = []
+    monkeypatch.setattr("steertui.cli.replay.open_app", lambda launch: paces.append(launch.pace) or 0)
+    home.mkdir()
+    (home / "config.yaml").write_text("pace: 3")
+    statuses = [cli("replay", "demo", *flags).status for flags in ([], ["--pace", 0], ["--pace", 0.01])]
+    assert (statuses, paces) == ([0, 0, 2], [3, 0])
+
+
 async def test_a_session_stays_whole_if_its_models_folder_now_holds_one_of_another_size(running, model, monkeypatch):
     monkeypatch.setattr("steertui.runtime.steerable_model.load", lambda *_: model)
     async with running(browse=True, session=reader.read(index.find("demo"))) as (app, pilot):

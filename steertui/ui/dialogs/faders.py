@@ -82,6 +82,14 @@ class FadersDialog(ModalScreen[None]):
         self._note.set_classes("note")
         self._note.update("A hidden fader shows while it is selected or in use." if self._found else "Nothing matches.")
 
+    def reveal(self, name: str) -> None:
+        """List the faders anew. A search that doesn't find the one with this name, if one is given, is dropped."""
+        self.show(name)
+        if name and name not in self._found:
+            with self._search.prevent(Input.Changed):
+                self._search.clear()
+            self.show(name)
+
     def action_search(self) -> None:
         self.set_focus(self._search)
 

@@ -11,7 +11,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Label, OptionList
 from textual.widgets.option_list import Option
 
-from steertui.common.text import one_line, printable
+from steertui.common.text import printable
 from steertui.runtime.service_events import FeatureQuery, FeaturesFound
 from steertui.ui.dialogs.form import TAB_KEYS, labelled
 
@@ -22,7 +22,7 @@ class FeaturesDialog(ModalScreen[None]):
     BINDINGS = [Binding("escape", "dismiss"), *TAB_KEYS]
 
     def __init__(self, query: FeatureQuery, token: str, ask: Callable[[FeatureQuery], None]) -> None:
-        """`query` has the SAE, and the tokens up to the cursor if there is one. `token` is the text at the cursor."""
+        """`query` has the SAE, and the tokens up to the cursor if there is one. `token` names the one at the cursor."""
         super().__init__(classes="dialog")
         self._query, self._token, self._ask = query, token, ask
         self._sent = query
@@ -64,7 +64,7 @@ class FeaturesDialog(ModalScreen[None]):
             self._note.update(printable(result.note))
             return
         searched = self._sent.search or self._sent.text or self._sent.tokens
-        where = f" · on ‘{one_line(self._token)}’" if self._sent.tokens else ""
+        where = f" · on {self._token}" if self._sent.tokens else ""
         outcome = " · none found" if searched and not result.matches else ""
         self._note.update(printable(result.note + where + outcome))
         self._list.set_options(Option(Content(printable(str(match))), str(match.index)) for match in result.matches)

@@ -15,12 +15,12 @@ _IDEAS = {
     "whole distance between the examples with the trait and those without. A change lands on the next token.",
     "Random control": "Any large push changes a reply. The control gets a random one of the same size at the same "
     "tokens, so believe only what the steered reply does and the control does not.",
-    "On a fader": "* marks the recommended strength, and ~ those at which replies broke down. “Text is” names the "
-    "pole that the last tokens are nearer to when the unsteered model reads them: −0.5 and +0.5 are like the two "
-    "sides' examples. Click or drag a track; right-click to mute.",
+    "On a fader": "* marks the recommended strength, and ~ those at which replies broke down. “Text leans” names "
+    "the pole that the last tokens are nearer to, if any, as the unsteered model reads them: −0.5 and +0.5 are like "
+    "the two sides' examples. Click or drag a track; right-click to mute.",
     "Modes": "A calibrated fader eases, shown by “up to”: it pushes less as the trait arrives or the text grows odd. A "
     "fader can also add a steady push. Or it clamps: holds the activation along it at the fader's value, on the "
-    "scale of “text is”. Or it ablates: removes that component. Clamping to 0 is not off; zeroing is.",
+    "scale of “text leans”. Or it ablates: removes that component. Clamping to 0 is not off; zeroing is.",
     "Divergence": "How far the next-token choice is from the unsteered model's, given the same text. Any push "
     "causes it, so it is no sign of an effect. Earlier pushes carry over in what the model has read, so divergence "
     "outlasts a fader's return to 0.",

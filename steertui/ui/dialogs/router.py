@@ -19,6 +19,7 @@ from steertui.ui.keymap import Keymap
 from steertui.ui.live_chat.fader_controls import FaderControls
 from steertui.ui.live_chat.pace_controls import PaceControls
 from steertui.ui.live_chat.state import LiveState
+from steertui.ui.render.token_names import token_name
 
 if TYPE_CHECKING:
     from steertui.directions.new_concept import Description
@@ -67,8 +68,10 @@ class DialogRouter:
                 except UserError as error:
                     self._service.warn(str(error))
                 if self._faders and self._faders in self._screen.app.screen_stack:
-                    self._faders.show(new_name)
-                if not new_name:
+                    self._faders.reveal(new_name)
+                if new_name:
+                    self._screen.notify(f"{name} is now called {new_name}.")
+                else:
                     kept = "Its files are kept in the data folder, under replaced/."
                     self._screen.notify(f"Deleted {name}. {kept}")
             case service_events.CardMade() if self._card and self._card is self._screen.app.screen:
@@ -136,7 +139,7 @@ class DialogRouter:
         query, token = self._query, ""
         if (reply := self._live_state.shown) and cursor is not None:
             query = replace(query, tokens=(*reply.started.prompt_ids, *reply.ids[STEERED][: cursor + 1]))
-            token = reply.texts[STEERED][cursor]
+            token = token_name(reply, cursor)
         self._features = FeaturesDialog(query, token, ask)
         self._screen.app.push_screen(self._features)
 

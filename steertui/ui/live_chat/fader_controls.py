@@ -40,6 +40,12 @@ class FaderControls:
         return best_setting(self._direction) if self._direction else None
 
     @property
+    def without_best(self) -> str:
+        """What to say if the selected fader has no best setting."""
+        yet = "" if self._direction and self._direction.calibrated else " yet"
+        return f"{self.selected} has no recommended strength{yet}"
+
+    @property
     def pushing(self) -> dict[str, Setting]:
         return {name: setting for name, setting in self._service.steering.state.settings.items() if setting.active}
 
@@ -93,6 +99,8 @@ class FaderControls:
 
     def set_best(self) -> None:
         """Give the selected fader the setting that a tuning saved, or else the recommended one."""
+        if not self.best and not (self._direction and self._direction.calibrated):
+            raise UserError(f"{self.without_best}. It gets one when its calibration ends.")
         self.put(self.best or recommended_setting(self._built))
 
     def put(self, new: Setting) -> None:

@@ -7,15 +7,16 @@ from textual.strip import Strip
 from steertui.common.text import bar, one_line
 from steertui.engine.lanes import STEERED
 from steertui.engine.requests import MessageRequest
-from steertui.runtime.pace import READING_SPEED
+from steertui.runtime.pace import FULL_SPEED, READING_SPEED
 from steertui.ui import keys
 from steertui.ui.keymap import Keymap
 from steertui.ui.live_chat.fader_controls import FaderControls
 from steertui.ui.live_chat.message_recall import MessageRecall
 from steertui.ui.live_chat.pace_controls import PaceControls
 from steertui.ui.live_chat.state import LiveState
-from steertui.ui.render.lines import message_lines, paragraph, quoted
+from steertui.ui.render.lines import message_lines, paragraph
 from steertui.ui.render.palette import Palette
+from steertui.ui.render.token_names import is_written, piece_name, token_name
 from steertui.ui.render.view import View
 
 SUGGESTIONS = (
@@ -71,15 +72,17 @@ def box_title(view: View, recall: MessageRecall, pace: PaceControls, keymap: Key
         branch = f" · {keymap['branch']} makes it a branch" if recall.turn else ""
         return f"An earlier message, to send next{branch}"
     if pace.paused:
-        return _paused_title(view)
+        return "Writing the next token…" if pace.stepping else _paused_title(view)
     if pace.just_sped_up:
         return f"From now on, full speed. {keymap['pause']} pauses a reply, and {keymap['slow_down']} slows it"
-    if pace.rate == READING_SPEED:
-        return "Replies come at reading speed"
-    return f"Replies come at {pace.rate:g} token{'' if pace.rate == 1 else 's'} a second" if pace.rate else ""
+    return f"Replies come at {pace_in_words(pace.rate)}" if pace.rate else ""
 
 
-def advice(view: View, controls: FaderControls, paused: bool, keymap: Keymap) -> str:
+def pace_in_words(rate: float) -> str:
+    return {FULL_SPEED: "full speed", READING_SPEED: "reading speed"}.get(rate, f"{rate:g} tokens/s")
+
+
+def advice(view: View, controls: FaderControls, paused: bool, unbuilt: list[str], keymap: Keymap) -> str:
     """Give the advice that the empty message box shows."""
     reply, name, setting = view.reply, one_line(controls.selected), controls.setting
     if view.cursor is not None:
@@ -93,7 +96,13 @@ def advice(view: View, controls: FaderControls, paused: bool, keymap: Keymap) ->
         more, less = (lower_key, raise_key) if setting.value < 0 else (raise_key, lower_key)
         if not controls.pushing:
             return f"Tap {more} now to push this reply toward {name}"
-        if (reading := reply.reading(view.count - 1)) and reading.breakdown:
+        if unbuilt:
+            return f"The reply waits for a build. {keymap['zero_all']} zeroes all faders, and it goes on"
+        too_strong = (reading := reply.reading(view.count - 1)) and reading.breakdown
+        if (count := len(controls.pushing)) > 1:
+            outcome = "which is too strong" if too_strong else "so their effects mix"
+            return f"{count} faders push at once, {outcome}. {keymap['zero_all']} zeroes them all"
+        if too_strong:
             return f"Too strong. Ease off with {less}, or press {keymap['zero']}"
         if setting.active and setting.adds and controls.reach < _STRONG:
             return f"Tinted text is steered. Nothing yet? Tap {more} for more"
@@ -112,10 +121,10 @@ def _paused_title(view: View) -> str:
     reply, last = view.reply, view.count - 1
     if not reply or not reply.generating or not (reading := reply.reading(last)):
         return "Paused"
-    written, unsteered = reply.texts[STEERED][last], reading.shadow[0][0]
-    differs = reply.pushed_by(last) and unsteered != written
-    title = f"Paused after {quoted(written)}"
-    return f"{title} · unsteered, the likeliest was {quoted(unsteered)}" if differs else title
+    unsteered = reading.shadow[0][0]
+    differs = reply.pushed_by(last) and not is_written(unsteered, reply, last)
+    title = f"Paused after {token_name(reply, last)}"
+    return f"{title} · unsteered, the likeliest was {piece_name(unsteered)}" if differs else title
 
 
 def _invitation(links: str, keymap: Keymap, width: int) -> list[Strip]:

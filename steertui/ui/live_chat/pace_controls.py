@@ -39,6 +39,10 @@ class PaceControls:
     def paused(self) -> bool:
         return self._pace.paused and self.applies
 
+    @property
+    def stepping(self) -> bool:
+        return self._pace.stepping and self.applies
+
     def toggle_pause(self) -> None:
         self._require_reply()
         self._pace.pause(not self._pace.paused)

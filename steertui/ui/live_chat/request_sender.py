@@ -53,7 +53,10 @@ class RequestSender:
     def _request(self, request: Request, interrupt: bool = True) -> None:
         live_state = self._live_state
         if live_state.pending or (live_state.generating and not interrupt):
-            raise UserError(f"A reply is still being written. Press {self._keymap['stop']} to stop it.")
+            pause, stop = self._keymap["pause"], self._keymap["stop"]
+            if self._service.pace.paused:
+                raise UserError(f"A reply is paused. With the message box empty, {pause} goes on. {stop} ends it here.")
+            raise UserError(f"A reply is still being written. Press {stop} to stop it.")
         if live_state.generating:
             self._service.stop()
         live_state.pending = request

@@ -12,8 +12,10 @@ class TokenCursor:
         """The index of a token in the reply in view, or None while there is no cursor."""
 
     def toggle(self) -> None:
+        """Put the cursor on the last token before the end token, which has no text, or take the cursor away."""
         if self.token is None and (turns := self._turns()):
-            self._place(turns[-1], len(turns[-1].tokens))
+            reply = turns[-1]
+            self._place(reply, len(reply.ids[STEERED]) - (2 if reply.endings[STEERED] == "end" else 1))
         else:
             self.leave()
 

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 from textual import events
 from textual.content import Content
 from textual.message import Message
+from textual.strip import Strip
 from textual.style import Style
 
 from steertui.common.text import one_line
@@ -16,13 +17,18 @@ from steertui.engine.lanes import STEERED
 from steertui.steering import fader_order
 from steertui.steering.state import SteeringState
 from steertui.ui.panes.pane import Pane
-from steertui.ui.render.fader_line import RECOMMENDED_MARK, UNFLUENT_MARK, Columns, fader_line
-from steertui.ui.render.fader_status import fader_status
+from steertui.ui.render.fader_line import Columns, fader_line
+from steertui.ui.render.fader_status import RECOMMENDED_MARK, UNFLUENT_MARK, fader_status
 from steertui.ui.render.view import View
 
 _METER_TOKENS = 8
 _ROWS_FOR_THE_REST = 13
 """The rows of the screen that the pane never grows into."""
+_SIGNS = {
+    "up to": "up to: less as the trait shows",
+    UNFLUENT_MARK: f"{UNFLUENT_MARK} may garble the reply",
+    RECOMMENDED_MARK: f"{RECOMMENDED_MARK} recommended",
+}
 
 
 def faders_in_view(
@@ -91,12 +97,7 @@ class FadersPane(Pane, can_focus=True):
             title += f" · {len(out_of_view)} more in use"
         if preset:
             title += f" · preset: {preset}"
-        legend = [explanation, f"{UNFLUENT_MARK} may garble the reply"]
-        if any(RECOMMENDED_MARK in line.text for line in lines):
-            legend.insert(1, f"{RECOMMENDED_MARK} recommended")
-        if len(" · ".join(legend)) > width - 4:
-            del legend[1]
-        self._label(one_line(title), one_line(" · ".join(filter(None, legend))), Columns.fitting(width))
+        self._label(one_line(title), _legend(one_line(explanation), lines, width - 4), Columns.fitting(width))
 
     def _label(self, title: str, legend: str, columns: Columns) -> None:
         """Put the title in the border, with the columns' headings beside it, since no row can be spared for them."""
@@ -107,7 +108,7 @@ class FadersPane(Pane, can_focus=True):
         if (gap := columns.value_end - len("  strength") - 2 - cell_len(title)) > 0:
             rule = ("━" if edge == "heavy" else "─") * gap
             content = Content.assemble(title, " ", (rule, Style(foreground=colour, bold=False)))
-            content += Content.styled(" strength  text is", "not bold")
+            content += Content.styled(" strength  text leans", "not bold")
         self.border_title, self.border_subtitle = content, Content(legend)
 
     def on_mouse_scroll_down(self) -> None:
@@ -141,6 +142,16 @@ class FadersPane(Pane, can_focus=True):
     def on_mouse_up(self) -> None:
         self._dragged = None
         self.release_mouse()
+
+
+def _legend(explanation: str, lines: Sequence[Strip], room: int) -> str:
+    """Follow the selected fader's explanation with the other signs that the lines show, as far as they fit."""
+    parts = [explanation] if explanation else []
+    for sign, meaning in _SIGNS.items():
+        is_needed = sign not in explanation and any(sign in line.text for line in lines)
+        if is_needed and len(" · ".join([*parts, meaning])) <= room:
+            parts.append(meaning)
+    return " · ".join(parts)
 
 
 def _share(view: View, name: str) -> float | None:

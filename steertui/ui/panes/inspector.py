@@ -1,6 +1,7 @@
 """The token pane: what is known about the token under the cursor."""
 
 import itertools
+import math
 from collections.abc import Iterator
 
 from rich.style import Style
@@ -12,9 +13,13 @@ from steertui.engine.transcript import Reply
 from steertui.sessions import tint
 from steertui.ui.panes.pane import Pane
 from steertui.ui.render.fader_line import strength_in_words
-from steertui.ui.render.lines import quoted, strips, wrapped
+from steertui.ui.render.lines import strips, wrapped
 from steertui.ui.render.palette import Palette
+from steertui.ui.render.token_names import is_written, piece_name, token_name
 from steertui.ui.render.view import View
+
+_DIFFERENCES = ((0.05, "barely differ"), (0.5, "differ a little"), (math.inf, "differ a lot"))
+"""The words for a divergence below each limit, in nats."""
 
 
 class InspectorPane(Pane):
@@ -29,7 +34,9 @@ class InspectorPane(Pane):
             self.caption("Token")
             self.put(strips([Text("No token yet.", view.palette.muted)]))
             return
-        self.caption(f"Token {index} · {quoted(reply.texts[STEERED][index])}", f"id {reply.ids[STEERED][index]}")
+        self.caption(
+            f"Token {index} · {token_name(reply, index)}", f"no. {reply.ids[STEERED][index]} in the vocabulary"
+        )
         facts = _facts(reply, index, self.room, view.palette)
         self.put(strips([line for fact in facts for line in wrapped(fact, self.room)]))
 
@@ -47,16 +54,16 @@ def _facts(reply: Reply, index: int, width: int, palette: Palette) -> Iterator[T
         return
     half = (width - 2) // 2
     yield Text(f"{'steered odds':<{half + 2}}unsteered odds", palette.muted + Style(bold=True))
-    generated = reply.texts[STEERED][index]
     for pair in itertools.zip_longest(reading.steered, reading.shadow, fillvalue=("", 0.0)):
         cells = []
         for piece, probability in pair:
-            style = "bold" if piece == generated else ""
-            cell = Text.assemble((f"{probability:>4.0%} ", palette.muted), (quoted(piece), style))
+            style = "bold" if is_written(piece, reply, index) else ""
+            cell = Text.assemble((f"{probability:>4.0%} ", palette.muted), (piece_name(piece, short=True), style))
             cell.truncate(half, overflow="ellipsis", pad=True)
             cells.append(cell)
         yield Text("  ").join(cells)
-    yield Text.assemble(("the odds diverge by ", palette.muted), f"{reading.divergence:.2f} nats")
+    differ = next(words for limit, words in _DIFFERENCES if reading.divergence < limit)
+    yield Text.assemble(f"the odds {differ} ", (f"(KL {reading.divergence:.2f})", palette.muted))
     along, used = reply.along(index), reply.used()
     order = sorted(along, key=lambda name: name not in used)
     yield listed(

@@ -10,8 +10,8 @@ _NEW_LINE = ("ctrl+j", "shift+enter", "alt+enter")
 
 
 class MessageBox(TextArea):
-    def __init__(self, press: Callable[[str, bool], bool], enter: Callable[[], None]) -> None:
-        """`press` gets each key and whether the box is empty, and says whether it used the key.
+    def __init__(self, press: Callable[[events.Key], bool], enter: Callable[[], None]) -> None:
+        """`press` gets each key, and says whether it used the key.
 
         Both callbacks run in the order of the keys, whereas fast typing or a paste could overtake a Textual message.
         """
@@ -27,9 +27,7 @@ class MessageBox(TextArea):
             self.placeholder, self.border_title = Content(placeholder), Content(title)
 
     def on_key(self, event: events.Key) -> None:
-        # A space that was meant as a pause may come just after the reply's end. It mustn't disable the arrows.
-        empty = not (self.text if event.is_printable and event.key != "space" else self.text.strip())
-        if self._press(event.key, empty):
+        if self._press(event):
             pass
         elif event.key == "enter":
             self._enter()

@@ -13,16 +13,16 @@ from steertui.sessions import tint
 from steertui.steering import fader_steps
 from steertui.steering.direction import PROVISIONAL_RANGE, Direction
 from steertui.steering.state import Setting, moving_mode
-from steertui.ui.render.fader_status import fader_status
+from steertui.ui.render.fader_status import RECOMMENDED_MARK, UNFLUENT_MARK, fader_status
 from steertui.ui.render.lines import joined, strips
 from steertui.ui.render.palette import Palette
 
-RECOMMENDED_MARK, UNFLUENT_MARK = "*", "~"
-
 _OVERHANG = 1.3  # A track reaches this many times as far as the fluent range.
-_NAME_WIDTH, _VALUE_WIDTH, _STATUS_WIDTH = 12, 11, 15
+_NAME_WIDTH, _VALUE_WIDTH, _STATUS_WIDTH = 11, 11, 15
 _NEITHER = 0.1
 """Text that lies closer than this many class gaps to the midpoint is on neither side."""
+_FAR_OFF = 1.3
+"""Text that lies farther than this is like neither pole's examples, as a poem is like neither of two libraries."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Columns:
     @classmethod
     def fitting(cls, width: int) -> "Columns":
         pole, number, layer = (10, 5, 10) if width >= 110 else (7, 5 if width >= 88 else 0, 0)
-        rest = cls(0, pole, number, layer).value_end + 2 + pole + number + 1 + layer + _STATUS_WIDTH
+        rest = cls(0, pole, number, layer).value_end + 2 + pole + number + 2 + layer + _STATUS_WIDTH
         return cls(max(3, min(30, (width - rest) // 2)), pole, number, layer)
 
     def strength_at(self, x: int, direction: Direction | None, setting: Setting) -> float:
@@ -86,8 +86,8 @@ def fader_line(
         _column(high, columns.pole, palette.muted),
         _column(strength_in_words(setting), _VALUE_WIDTH, value_style, right=True),
         "  ",
-        _meter(along, low or "unlike", high or "like it", columns, ink, palette),
-        " ",
+        _meter(along, low, high, columns, ink, palette),
+        "  ",
         _column(_layers(direction), columns.layer, palette.muted),
         (label, getattr(palette, tone)),
     )
@@ -160,9 +160,12 @@ def _track(setting: Setting, direction: Direction | None, half: int, ink: Style,
 
 
 def _meter(along: float | None, low: str, high: str, columns: Columns, ink: Style, palette: Palette) -> Text:
-    """Name the pole that the text is nearer to. The two sides' means lie at ±0.5 class gaps."""
+    """Name the pole that the text is nearer to, if any. The two sides' means lie at ±0.5 class gaps."""
     if along is None:
         return Text(" " * (columns.pole + columns.number))
     number = f"{along or 0.0:+.1f}"
-    side, style = (high, ink) if along >= _NEITHER else (low if along <= -_NEITHER else "neither", palette.muted)
+    if abs(along) < _NEITHER or (high and abs(along) > _FAR_OFF):
+        side, style = "–", palette.muted
+    else:
+        side, style = (high or "toward", ink) if along > 0 else (low or "away", palette.muted)
     return _column(side, columns.pole, style) + _column(number, columns.number, palette.muted, right=True)

@@ -7,6 +7,8 @@ from steertui.directions.status import BuildStatus
 from steertui.steering.direction import Direction
 from steertui.steering.state import Setting
 
+RECOMMENDED_MARK, UNFLUENT_MARK = "*", "~"
+
 
 class FaderStatus(NamedTuple):
     label: str
@@ -37,7 +39,7 @@ def fader_status(
         return FaderStatus(label, "accent", f"Its rule: {setting.rule}")
     if setting.mode == "ease" and share is not None:
         pushing = signed(round(share * setting.value, 1))
-        return FaderStatus(f"pushing {pushing}", "accent", "It eases off as the trait arrives")
+        return FaderStatus(f"pushing {pushing}", "accent", f"This token got {share:.0%} of the strength")
     # The verdict and the range are those of adding.
     if setting.mode == "clamp":
         return FaderStatus("trait held", "accent", "It is held at this level, whatever the text")
@@ -47,9 +49,12 @@ def fader_status(
         return FaderStatus("zero to update", "warning", "A better version is waiting")
     if direction.tuned is not None:
         return FaderStatus(f"* tuned {signed(direction.tuned)}", "accent", "Tuned by `steertui tune`")
+    if not direction.calibrated and stage == "calibrating":
+        return FaderStatus("provisional", "warning", f"Usable now. Finding its best strength:{progress} done")
     if not direction.calibrated:
-        label = "provisional" + (progress if stage == "calibrating" else "")
-        return FaderStatus(label, "warning", "Usable now. Its best strength is not known yet")
+        return FaderStatus("provisional", "warning", "Usable now. Its best strength is not known yet")
     if not any(direction.fluent(eased=True)):
         return FaderStatus("always garbles", "bad", "Every strength that was tried broke the replies")
+    if direction.verdict == "no effect found" and direction.recommended is not None:
+        return FaderStatus(direction.verdict, "muted", f"Even {RECOMMENDED_MARK}, its best try, didn't beat random")
     return _VERDICTS[direction.verdict]

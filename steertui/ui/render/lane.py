@@ -8,7 +8,7 @@ from rich.style import Style
 from rich.text import Span, Text
 from textual.strip import Strip
 
-from steertui.common.text import printable, signed
+from steertui.common.text import counted, printable, signed
 from steertui.engine.lanes import STEERED
 from steertui.engine.transcript import Reply, describe
 from steertui.sessions import tint
@@ -66,7 +66,8 @@ class LaneDrawing:
         growing = count < len(reply.ids[self._lane]) or not reply.endings[self._lane]
         parts = reply.parts(source, self._lane, growing)
         thinking, answer = (slice(max(skip, part.start), max(skip, part.stop)) for part in parts)
-        lines = paragraph(f"‹ after the chat's first {reply.first} tokens ›", width, palette.muted) if skip else []
+        shared = f"‹ starts with {counted(reply.first, 'token')} of the steered reply, then: ›"
+        lines = paragraph(shared, width, palette.muted) if skip else []
         if source[thinking].strip():
             start = thinking.stop - len(source[thinking].lstrip())
             thought = Text(source[start : thinking.stop].rstrip(), palette.muted + Style(italic=True))

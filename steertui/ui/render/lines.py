@@ -40,11 +40,6 @@ def paragraph(text: str | Text, width: int, style: Style | str = "") -> list[Str
     return strips(wrapped(text if isinstance(text, Text) else Text(printable(text), style), width))
 
 
-def quoted(piece: str) -> str:
-    """Show a token's text, with signs for its line breaks and tabs."""
-    return "‘" + printable(piece).replace("\n", "↵").replace("\t", "⇥") + "’"
-
-
 def message_lines(speaker: str, text: str, width: int, palette: Palette) -> list[Strip]:
     """Draw a message, with its speaker in the margin."""
     lines = wrapped(Text(printable(text), Style(bold=speaker == "you")), width - len(speaker) - 2)

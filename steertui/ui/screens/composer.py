@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from textual import events
+
 from steertui.common.errors import UserError
 from steertui.engine.requests import MessageRequest
 from steertui.ui import keys
@@ -9,6 +11,9 @@ from steertui.ui.live_chat.fader_controls import FaderControls
 from steertui.ui.live_chat.message_recall import MessageRecall
 from steertui.ui.live_chat.request_sender import RequestSender
 from steertui.ui.panes.message_box import MessageBox
+
+_STRAY_KEYS = " \n-+*0"
+"""These keys are commands at one moment and are typed at the next, so they are often typed by mistake."""
 
 
 class Composer:
@@ -18,6 +23,20 @@ class Composer:
     @property
     def holds_strength(self) -> bool:
         return self._box.text.startswith("=") and not self._recall.active
+
+    @property
+    def holds_stray_keys(self) -> bool:
+        return bool(self._box.text) and not self._box.text.strip(_STRAY_KEYS) and not self._recall.active
+
+    def is_empty_for(self, key: events.Key) -> bool:
+        """Say whether a key finds the box empty. Stray keys may begin a message, but they never disable the arrows."""
+        if key.key == "space":
+            return not self._box.text.strip()
+        return not self._box.text or (self.holds_stray_keys and not key.is_printable)
+
+    def drop_stray_keys(self) -> None:
+        if self.holds_stray_keys:
+            self._box.clear()
 
     @property
     def hints(self) -> keys.Hints:

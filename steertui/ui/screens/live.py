@@ -69,6 +69,7 @@ class LiveScreen(ChatScreenBase):
         self._watcher = ControlWatcher(launch.control, self.steering, self.service.settable, self.service.warn)
         self._drawn_state = self.steering.state
         self._drawn_queue = self._queue_state()
+        self._drawn_stepping = False
         self._pacer = FramePacer()
         self._needs_draw = False
         self._resuming = launch.browse
@@ -199,7 +200,7 @@ class LiveScreen(ChatScreenBase):
 
     def _holdup(self) -> str:
         if self.pace.paused:
-            return "‖ paused"
+            return f"‖ paused · then {guidance.pace_in_words(self.pace.rate)}"
         gives_way = self.pace.applies and self.pace.rate and self.service.visitor_queue.current
         return f"visitors first · {self.keymap['pause_queue']} holds them" if gives_way else ""
 
@@ -219,9 +220,16 @@ class LiveScreen(ChatScreenBase):
         self.hints.show(hints, keymap, palette)
         advice = "Type a message"
         if self.pace.applies or not self.links:
-            advice = guidance.advice(view, self.controls, self.pace.paused, keymap)
-        title = guidance.box_title(view, self.recall, self.pace, keymap)
-        self.prompt.label(advice, f"Strength of {self.controls.selected}" if self._composer.holds_strength else title)
+            advice = guidance.advice(view, self.controls, self.pace.paused, unbuilt, keymap)
+        self._drawn_stepping = self.pace.stepping
+        self.prompt.label(advice, self._box_title(view))
+
+    def _box_title(self, view: View) -> str:
+        if self._composer.holds_strength:
+            return f"Strength of {self.controls.selected}"
+        if self._composer.holds_stray_keys and self.prompt.text[0] == self.keymap["tuned"] and not self.controls.best:
+            return f"{self.controls.without_best}, so {self.keymap['tuned']} is typed"
+        return guidance.box_title(view, self.recall, self.pace, self.keymap)
 
     def draw_after(self, command: str) -> None:
         if command in _FADER_COMMANDS:
@@ -253,7 +261,7 @@ class LiveScreen(ChatScreenBase):
         new_events = list(self.live_state.drain())
         for event in new_events:
             self._react(event)
-        if new_events or self._drawn_queue != self._queue_state():
+        if new_events or self._drawn_queue != self._queue_state() or self._drawn_stepping != self.pace.stepping:
             self._needs_draw = True
         urgent = not all(isinstance(event, _PACED_EVENTS) for event in new_events)
         if urgent or (self._needs_draw and self._pacer.due()):
@@ -267,8 +275,7 @@ class LiveScreen(ChatScreenBase):
                 self.warn(problem)
             case ReplyStarted():
                 self.pace.just_sped_up = False
-                if self.prompt.text.isspace():
-                    self.prompt.clear()
+                self._composer.drop_stray_keys()
             case LaneEnded():
                 self.pace.note_lane_ended()
             case BuildStatus(stage="ready"):
@@ -295,11 +302,14 @@ class LiveScreen(ChatScreenBase):
 
     # From the user
 
-    def _press(self, key: str, empty: bool) -> bool:
+    def _press(self, key: events.Key) -> bool:
         """Run the command of a key that would otherwise be typed, if it has one now."""
-        name = self.keymap.command(key, self._commands_in_reach(empty))
-        if not name or (self.focused is self.prompt and self._does_nothing(name)):
+        in_box = self.focused is self.prompt
+        name = self.keymap.command(key.key, self._commands_in_reach(not in_box or self._composer.is_empty_for(key)))
+        if not name or (in_box and self._does_nothing(name)):
             return False
+        if in_box:
+            self._composer.drop_stray_keys()
         self.action_run(name)
         return True
 
@@ -318,6 +328,8 @@ class LiveScreen(ChatScreenBase):
 
     def _does_nothing(self, command: str) -> bool:
         """Say whether a command has nothing to do now, in which case its key begins a message."""
+        if self.pace.paused:  # No message can be sent, so the command says what it lacks.
+            return False
         if command == "zero":
             busy = self.view().running or self.live_state.generating or self.cursor.token is not None
             return not (busy or self.controls.setting.moved)
@@ -328,7 +340,7 @@ class LiveScreen(ChatScreenBase):
     def on_key(self, event: events.Key) -> None:
         if self.focused is not self.faders:
             return
-        if self._press(event.key, empty=True):
+        if self._press(event):
             event.stop()
         elif event.key == "enter":
             self.set_focus(self.prompt)
