@@ -31,7 +31,7 @@ def _states(model: str) -> Iterator[tuple[str, str, list[str], float, str]]:
             yield f"{kind}: quantizing", f"{line} --quantize int4", ["in int4"], seconds, ""
     for seconds in (0, 0.5, 1.5):
         yield "app: building", app, ["building"], seconds, "STEERTUI_HOME"
-        yield "app: calibrating", app, [r"provisional \d"], seconds, ""
+        yield "app: calibrating", app, [r"strength: \d"], seconds, ""
         yield "app: writing", app, [_LOADED, "\r", "tokens/s"], seconds, ""
         paste = f"\x1b[200~{'word ' * 3000}\x1b[201~"
         yield "app: reading a long prompt", app, [_LOADED, paste, "word", "\r", "Reading"], seconds, ""

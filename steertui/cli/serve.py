@@ -1,6 +1,5 @@
 """`steertui serve` runs the web server without the app."""
 
-import io
 import sys
 from contextlib import closing, suppress
 from queue import SimpleQueue
@@ -58,12 +57,10 @@ def show_qr_code(link: str | None) -> None:
     if not link:
         print("Only this computer can open these. Phones need a network and --host 0.0.0.0.", file=sys.stderr)
         return
-    import segno
     from rich.console import Console
 
-    drawing = io.StringIO()
-    segno.make_qr(link).terminal(drawing, compact=True)
-    # The blocks are the code's light squares, so the colours are set: a light theme would invert it.
+    from steertui.common import qr_code
+
     console = Console(stderr=True, highlight=False)
     console.out(f"\nVisitors can scan this for {link}")
-    console.out(drawing.getvalue(), style="#ffffff on #000000")
+    console.out(qr_code.draw(link), style="#000000 on #ffffff")

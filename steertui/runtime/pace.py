@@ -1,4 +1,4 @@
-"""Hold the user's own reply back: pause it, let single tokens through, or limit its speed.
+"""Hold a reply back: pause it, let single tokens through, or limit its speed.
 
 The forward pass itself waits, and not only the screen. So a fader that moves in the meantime lands on the next token.
 """

@@ -100,7 +100,7 @@ def test_the_stage_draws_the_qr_code_of_the_visitors_link(served, open_page, mon
 def test_the_command_draws_the_qr_code_unless_no_phone_could_use_it(capsys):
     show_qr_code(LINK)
     _, caption, *rows = capsys.readouterr().err.rstrip("\n").split("\n")
-    drawn = [[character not in light for character in row] for row in rows for light in ("█▀", "█▄")]
+    drawn = [[character in dark for character in row] for row in rows for dark in ("█▀", "█▄")]
     assert LINK in caption and np.array_equal(drawn[:-1], dark_squares(LINK))
     with closing(Server("127.0.0.1", 0)) as server:
         show_qr_code(server.public_link)
