@@ -73,13 +73,21 @@ def test_ollamas_and_lm_studios_models_are_listed_and_load_and_their_folders_sta
     file = put(user / "disk/maker/Toy-GGUF/Toy-F32.gguf", content)
     put(file.with_name("mmproj-F16.gguf"), b"GGUF")
     put(file.with_name("Half-Q8_0-00001-of-00002.gguf"), b"GGUF")
-    before = {path: path.stat().st_mtime_ns for path in user.rglob("*")}
+
+    def times():  # A GPU's driver keeps a cache of its own in the home folder.
+        return {
+            path: path.stat().st_mtime_ns
+            for top in (".ollama", ".lmstudio", "disk")
+            for path in (user / top).rglob("*")
+        }
+
+    before = times()
     listed = [(it.model, it.source) for it in gguf_files.stored_models()]
     in_order = ["ollama:hf.co/a/b-GGUF:Q8_0", "ollama:toy:latest", "ollama:me/toy:1b"]
     assert listed == [*((name, "Ollama") for name in in_order), (str(file), "LM Studio")]
     names = ("toy", "ollama:toy", "Me/Toy:1b", "hf.co/a/b-GGUF:Q8_0", "toy-f32", "maker/Toy-GGUF:f32")
-    assert len({load_model(LoadOptions(name)).setup.revision for name in names}) == 1
-    assert before == {path: path.stat().st_mtime_ns for path in user.rglob("*")}
+    assert len({load_model(LoadOptions(name, "cpu")).setup.revision for name in names}) == 1
+    assert before == times()
 
 
 def test_an_ollama_model_that_is_absent_or_needs_an_adapter_is_refused(tmp_path, monkeypatch):
