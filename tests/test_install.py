@@ -68,7 +68,7 @@ def test_the_wheel_steers_a_cached_model_and_serves_its_pages_offline(programs, 
     hub.cached(resolve("tiny")) or hub.download(hub.plan(resolve("tiny")), lambda done: None)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     with command(str(programs / "steertui"), "--model", "tiny", "--serve", "--port", "0") as terminal:
-        address = terminal.until(r"(http://[\d.:]+)/v1", 60)[1].decode()
+        address = terminal.until(r"(http://[\d.:]+)/", 60)[1].decode()
         with httpx2.Client(base_url=address, trust_env=False) as http:
             linked = re.findall(r'"(/static/\S+)"', http.get("/").text)
             assert linked and all(http.get(it).status_code == 200 for it in linked)
