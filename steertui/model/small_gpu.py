@@ -31,6 +31,8 @@ def plan(name: str, machine: Machine, model_size: ModelSize, options: LoadOption
     """Give a plan that PyTorch can run well, or raise `UseGguf`."""
     if machine.device == "cpu":
         return usual_precision.plan(name, machine, model_size, options)
+    if memory_plan.choose(machine, model_size, options).spread:  # So far, the other GPUs were taken to be empty.
+        machine = hardware.measure_every_gpu(machine)
     on_gpu, any_device = memory_plan.choose(machine, model_size, options), options.device.lower() == "auto"
     precision = usual_precision.recorded(name, machine, options) or on_gpu.precision
     # A Mac's CPU has the same memory as its GPU, and may use more of it.

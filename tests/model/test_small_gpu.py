@@ -1,5 +1,7 @@
 """A model that has to be quantized on a machine with a GPU runs as its publisher's GGUF, or else on the CPU."""
 
+from dataclasses import replace
+
 import pytest
 
 from steertui.common import notices
@@ -46,6 +48,13 @@ def outcome(monkeypatch, device, free, llama, name=QWEN, /, **options):
 def test_where_it_runs(monkeypatch, said, device, free, llama, options, expected):
     assert outcome(monkeypatch, device, free, llama, **options) == expected
     assert ("llama-cpp-python" in "".join(said)) == expected.startswith("cpu")
+
+
+def test_a_second_gpu_that_turns_out_to_be_full_does_not_lead_to_quantizing_on_the_first(monkeypatch, said):
+    monkeypatch.setattr(installation, "reaches_a_gpu", lambda: True)
+    monkeypatch.setattr(hardware, "measure_every_gpu", lambda both: replace(both, spread=(13e9, 1e9)))
+    with pytest.raises(small_gpu.UseGguf):
+        small_gpu.plan(QWEN, machine("cuda", 13e9, True, spread=(13e9, 24e9)), QWEN8B, LoadOptions(""))
 
 
 def test_quantizing_on_a_named_gpu_leads_to_a_gguf(monkeypatch):

@@ -16,6 +16,12 @@ from typing import IO, Any
 from steertui.common.errors import UserError
 from steertui.model.backends.llama import messages
 
+_DEFAULTS = {
+    "GGML_NO_BACKTRACE": "1",  # Otherwise a crash starts a debugger.
+    # The threads wait for each other after every operation. If they spin for long, a busy core all but stops them.
+    "GOMP_SPINCOUNT": "3000",
+}
+
 
 class LlamaProcess:
     """The process ends with this object, or with steertui. After a crash, the next call starts another."""
@@ -61,8 +67,7 @@ class _Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._output,
-            # Without GGML_NO_BACKTRACE, a crash would start a debugger.
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "GGML_NO_BACKTRACE": "1"},
+            env=_DEFAULTS | os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             start_new_session=True,  # Ctrl+C is for steertui, which stops between two tokens.
             pipesize=2**20,
         )
