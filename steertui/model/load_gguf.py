@@ -1,6 +1,5 @@
 """Load a GGUF model on llama.cpp. Nothing here imports torch."""
 
-import math
 import os
 import shutil
 from collections.abc import Mapping
@@ -13,7 +12,7 @@ from steertui.common import notices
 from steertui.common.errors import UserError
 from steertui.common.jobs import ProgressCallback
 from steertui.common.text import size
-from steertui.model import gguf_files, revision, sampling_settings
+from steertui.model import context_limit, gguf_files, revision, sampling_settings
 from steertui.model.backends.llama import installation
 from steertui.model.backends.llama.backend import LlamaBackend
 from steertui.model.backends.llama.messages import MAX_ROWS, Device, Loaded
@@ -22,10 +21,11 @@ from steertui.model.backends.llama.process import LlamaProcess
 from steertui.model.backends.llama.tokenizer import GgufTokenizer
 from steertui.model.catalog import short_name
 from steertui.model.chat_format import ChatFormat
+from steertui.model.context_limit import GOOD_TOKENS, LANES
 from steertui.model.model import Model, chunk_for
 from steertui.model.setup import KERNEL_VERSION, LoadOptions, Setup
 
-_LANES, _GOOD_CONTEXT, _FEWEST_TOKENS, _FEWEST_ROWS = 4, 2048, 512, 16
+_FEWEST_TOKENS, _FEWEST_ROWS = 512, 16
 _SAMPLING_KEYS = {"temperature": "temp", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p"}
 
 
@@ -53,7 +53,7 @@ def load_gguf(name: str, options: LoadOptions, report: ProgressCallback) -> Mode
     if not header.weight_bytes:
         raise UserError(f"{label} has a model's description or vocabulary, but no weights.")
     layers = int(metadata[f"{architecture}.block_count"])
-    cache = layers * _layer_cache_bytes(metadata, architecture) * max(_LANES * _GOOD_CONTEXT, options.context or 0)
+    cache = layers * _layer_cache_bytes(metadata, architecture) * max(LANES * GOOD_TOKENS, options.context or 0)
     placement = place(label, header.weight_bytes, cache, layers, options.device, gpus, memory)
     doing = f"Loading {label}"
     report(doing, None)
@@ -142,14 +142,13 @@ def _threads() -> int:
 
 def _context(label: str, loaded: Loaded, free: float, asked: int | None) -> int:
     """Give the most tokens to read. Lanes share the cache of their prompt, so an asked limit need only fit one row."""
-    room = (free - _LANES * loaded.bytes_per_row) / max(1, loaded.bytes_per_token) / (1 if asked else _LANES)
+    room = (free - LANES * loaded.bytes_per_row) / max(1, loaded.bytes_per_token) / (1 if asked else LANES)
     if room < (needed := min(asked or _FEWEST_TOKENS, loaded.max_context)):
         raise UserError(
             f"Beside {label}, only {size(max(0, free))} of memory is free, which is too little for {needed:,} tokens. "
             "Close other programs, lower --context, or pick a smaller file."
         )
-    affordable = loaded.max_context if room >= loaded.max_context else 1 << int(math.log2(room))
-    return min(asked or affordable, loaded.max_context)
+    return context_limit.within(room, loaded.max_context, asked)
 
 
 def _kernel(loaded: Loaded, placement: Placement) -> str:

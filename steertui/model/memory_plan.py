@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 from steertui.common.errors import UserError
 from steertui.common.text import size
-from steertui.model import hardware
+from steertui.model import context_limit, hardware
 from steertui.model.catalog import ALIASES, CatalogEntry
+from steertui.model.context_limit import GOOD_TOKENS, LANES
 from steertui.model.hardware import Machine
 from steertui.model.setup import Dtype, LoadOptions, Precision, Quantize
 
 # These are bytes per weight. A quantized weight also pays its share of its group's step and lowest value.
 _BYTES = {"float32": 4, "bfloat16": 2, "float16": 2, "int8": 8.5 / 8, "int4": 4.5 / 8}
-_ROWS = 4
-_GOOD_CONTEXT, _MIN_CONTEXT = 2048, 1024
-"""Precision is given up to reach the first number of tokens, and a model is refused without the second."""
+_MIN_CONTEXT = 1024
+"""Precision is given up to reach `GOOD_TOKENS`, and a model is refused without this many."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class MemoryPlan:
     @property
     def memory(self) -> float:
         """Give the bytes that are needed with a short conversation."""
-        return self.fixed + _ROWS * _MIN_CONTEXT * self.per_token
+        return self.fixed + LANES * _MIN_CONTEXT * self.per_token
 
 
 def choose(machine: Machine, model_size: ModelSize, options: LoadOptions) -> MemoryPlan:
@@ -76,16 +76,15 @@ def choose(machine: Machine, model_size: ModelSize, options: LoadOptions) -> Mem
     plans = list(_candidates(machine, model_size, options))
     # A limit that the user sets need only fit in one row: lanes share the cache of the tokens that they all have.
     if options.context:
-        targets = [(options.context, _ROWS), (options.context, 1)]
+        targets = [(options.context, LANES), (options.context, 1)]
     else:
-        targets = [(_GOOD_CONTEXT, _ROWS), (_MIN_CONTEXT, _ROWS)]
+        targets = [(GOOD_TOKENS, LANES), (_MIN_CONTEXT, LANES)]
     for tokens, rows in targets:
         for plan in plans:
             room = (plan.free - plan.fixed) / plan.per_token / rows
             if room < min(tokens, model_size.max_context):
                 continue
-            affordable = model_size.max_context if room >= model_size.max_context else 2 ** int(math.log2(room))
-            return replace(plan, context=min(options.context or affordable, model_size.max_context))
+            return replace(plan, context=context_limit.within(room, model_size.max_context, options.context))
     return plans[-1]
 
 

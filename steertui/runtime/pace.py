@@ -6,7 +6,7 @@ The forward pass itself waits, and not only the screen. So a fader that moves in
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import dataclass
 
 from steertui.common.errors import UserError
@@ -72,6 +72,16 @@ class Pace:
             return 0.0 if self._steps else None
         rate = self.rate
         return max(0.0, self._last_token + 1 / rate - time.monotonic()) if rate else 0.0
+
+    def run_if_due(self, forward_pass: Callable[[], object], tokens: Sized) -> bool:
+        """Run the pass if the next token is due, and tell whether it ran. It counts only if it adds to `tokens`."""
+        if not (permit := self.permit()):
+            return False
+        before = len(tokens)
+        forward_pass()
+        if len(tokens) > before:
+            self.count_token(permit)
+        return True
 
     def permit(self) -> Permit | None:
         with self._lock:

@@ -136,13 +136,8 @@ class Scheduler:
             return self._step_background(selected)
         if not self._held_back:
             self._step_reply()
-        elif permit := self._pace.permit():
-            tokens = conversation.transcript.replies[-1].tokens
-            before = len(tokens)
-            self._step_reply()
-            if len(tokens) > before:
-                self._pace.count_token(permit)
-        else:  # A background step between two paced tokens would make them stutter.
+        elif not self._pace.run_if_due(self._step_reply, conversation.transcript.replies[-1].tokens):
+            # A background step between two paced tokens would make them stutter.
             return self._pace.paused and self._step_background(selected)
         return True
 

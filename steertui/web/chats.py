@@ -7,7 +7,7 @@ from steertui.common.errors import UserError
 from steertui.engine.lanes import STEERED
 from steertui.engine.transcript import Reply
 from steertui.runtime.service import Service
-from steertui.runtime.visitors.requests import Ended, Rejected, TextAdded, Update, VisitorRequest, Waiting
+from steertui.runtime.visitors.requests import Ended, Rejected, TextAdded, Update, Visitor, VisitorRequest, Waiting
 from steertui.sessions import markdown_html
 from steertui.web import chat_files
 from steertui.web.chat_files import LoggedTurn
@@ -48,7 +48,7 @@ class Turn:
 class Chat:
     def __init__(self, service: Service, room: Room, secret: str, stored: list[tuple[LoggedTurn, Reply]]) -> None:
         self._service, self._room, self._secret = service, room, secret
-        self._visitor = service.visitor_queue.visitor("visitor", secret)
+        self._visitor = Visitor("visitor", secret)
         self._request: VisitorRequest | None = None
         self.turns: list[Turn] = []
         for logged, reply in stored:

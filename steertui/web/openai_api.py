@@ -12,7 +12,7 @@ from fastapi.responses import JSONResponse, Response, StreamingResponse
 from steertui.common.errors import unknown
 from steertui.model.catalog import ALIASES, short_name
 from steertui.runtime.service import Service
-from steertui.runtime.visitors.requests import Ended, PromptEnded, Rejected, TextAdded, Update, Waiting
+from steertui.runtime.visitors.requests import Ended, PromptEnded, Rejected, TextAdded, Update, Visitor, Waiting
 from steertui.web import openai_request, queue_bridge
 from steertui.web.guard import RefusalError, read_json, require_key
 from steertui.web.openai_choices import ChatChoices, Choices, CompletionChoices, Json
@@ -63,7 +63,7 @@ def routes(service: Service, key: str) -> APIRouter:
         if unknown_names := (parsed.fields["settings"] or {}).keys() - set(service.names()):
             problem = unknown("direction", min(unknown_names), service.names())
             raise RefusalError(400, str(problem), "invalid_value", "strengths")
-        visitor = service.visitor_queue.visitor("API", request.client.host if request.client else "")
+        visitor = Visitor("API", request.client.host if request.client else "")
         lane = "control" if wants_control else "steered"
         updates = queue_bridge.join(service, request, visitor, parsed.message, lane=lane, **parsed.fields)
         # The status is sent only once the reply has begun, so that a prompt which is too long gets an error status.

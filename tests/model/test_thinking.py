@@ -23,7 +23,7 @@ from steertui.runtime.runtime import Runtime
 from steertui.runtime.steerable_model import load_model
 from steertui.runtime.visitors.handler import VisitorHandler
 from steertui.runtime.visitors.queue import RequestQueue
-from steertui.runtime.visitors.requests import TextAdded, VisitorRequest
+from steertui.runtime.visitors.requests import TextAdded, Visitor, VisitorRequest
 from steertui.sessions import consistency, export, reader
 from tests import tiny
 from tests.support import Chat, ask, findings, records, rewrite, state
@@ -162,7 +162,7 @@ def test_a_visitor_gets_no_thinking_and_no_marker_wherever_the_reply_is_cut(fami
         queue, updates = RequestQueue(lambda: None), []
         options = functools.partial(ask(thinking=True).options.changed, max_tokens=max_tokens)
         handler = VisitorHandler(Runtime(model), queue, options, lambda event: None)
-        queue.join(VisitorRequest(queue.visitor("API", ""), "Hi", updates.append))
+        queue.join(VisitorRequest(Visitor("API", ""), "Hi", updates.append))
         while handler.step():
             pass
         sent = "".join(update.text for update in updates if isinstance(update, TextAdded))

@@ -13,7 +13,7 @@ from steertui.runtime.runtime import Runtime
 from steertui.runtime.scheduler import Scheduler
 from steertui.runtime.service_events import VisitorEvent
 from steertui.runtime.visitors.queue import RequestQueue
-from steertui.runtime.visitors.requests import VisitorRequest
+from steertui.runtime.visitors.requests import Visitor, VisitorRequest
 from steertui.steering.state import Setting, Steering
 from steertui.ui.app import SteerApp
 from steertui.ui.launch import Launch
@@ -93,7 +93,7 @@ def test_visitors_never_wait_for_a_reply_that_is_held_back(scheduled, model, hol
     scheduled.work()
     scheduled.now += 1  # The presenter's next token is due, and waits all the same.
     hold(scheduled.pace)
-    visitors = [scheduled.queue.visitor("API", owner) for owner in "ab"]
+    visitors = [Visitor("API", owner) for owner in "ab"]
     for visitor in visitors:
         scheduled.queue.join(VisitorRequest(visitor, ask().message, lambda update: None))
     scheduled.work()
@@ -223,7 +223,7 @@ async def test_a_visitor_does_not_take_the_screen_from_a_paused_reply(running):
         await pilot.press("H", "i", "enter", "space")
         await shows(app, "you  Hi")
         queue = app.live.service.visitor_queue
-        queue.join(VisitorRequest(visitor := queue.visitor("visitor", "a"), "Theirs", lambda update: None))
+        queue.join(VisitorRequest(visitor := Visitor("visitor", "a"), "Theirs", lambda update: None))
         await until(lambda: visitor.reply and all(visitor.reply.endings) and app.live.live_state.queue.empty())
         await pilot.pause()
         assert "‖ paused" in screen_text(app) and "you  Theirs" not in screen_text(app)

@@ -95,12 +95,7 @@ class VisitorHandler:
         elif request.visitor.kind == "API":
             conversation.step()
             self._send(request, conversation, self._sending)
-        elif permit := pace.permit():
-            tokens = conversation.transcript.replies[-1].tokens
-            before = len(tokens)
-            conversation.step()
-            if len(tokens) > before:
-                pace.count_token(permit)
+        elif pace.run_if_due(conversation.step, conversation.transcript.replies[-1].tokens):
             self._send(request, conversation, self._sending)
         else:
             time.sleep(min(_NAP_SECONDS, pace.seconds_to_wait() or 0))

@@ -4,7 +4,6 @@ import bisect
 import itertools
 import threading
 from collections.abc import Callable
-from typing import Literal
 
 from steertui.common.errors import UserError
 from steertui.runtime.pace import Pace
@@ -32,9 +31,6 @@ class RequestQueue:
         self.closed = False
         self.pace = Pace(wake)
         """It holds back the replies to the visitor's page, and never those to the API."""
-
-    def visitor(self, kind: Literal["visitor", "API"], owner: str) -> Visitor:
-        return Visitor(kind, owner)
 
     def join(self, request: VisitorRequest) -> None:
         with self._lock:
