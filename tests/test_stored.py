@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -13,15 +14,24 @@ from steertui.directions import store
 from steertui.engine import completions
 from steertui.engine.options import DEFAULTS
 from steertui.evaluate.probes import report as probe_report
+from steertui.model import hardware, usual_precision
+from steertui.model.backends.llama import installation
 from steertui.model.setup import LoadOptions, Setup
+from steertui.runtime.service import Service
 from steertui.runtime.steerable_model import load_model
 from steertui.sessions import index, reader, writer
 from steertui.sessions.format import VERSION
+from steertui.steering import fader_order
+from steertui.web import chat_files
+from steertui.web.room import Room
+from steertui.web.stage import Stage
 from tests.support import Chat, ask, records
 
 STORED = Path(__file__).with_name("stored")
 TOY = STORED / "toy"
-RELEASES = ["0.1.0", "0.3.0"]
+RELEASES = ["0.1.0", "0.3.0", "0.4.0"]
+OLDER = RELEASES[:2]
+TUNED = {"0.1.0": 3, "0.3.0": 3, "0.4.0": 4}
 SESSIONS = sorted(STORED.glob("*/sessions/*.jsonl"))
 
 
@@ -43,7 +53,7 @@ def test_a_session_opens_whole_and_keeps_its_records_when_it_goes_on(path, cli):
     assert sum(len(it.tokens) - it.first for it in session.transcript.replies) == len(records(path, "token"))
     assert [cli("replay", path, "--export", f"old.{kind}").status for kind in ("html", "md", "csv")] == [0] * 3
     writer.Writer.reopen(path)[0].close()
-    assert session.version < reader.read(path).version == VERSION and records(path)[1:] == before[1:]
+    assert session.version <= reader.read(path).version == VERSION and records(path)[1:] == before[1:]
 
 
 @pytest.mark.parametrize(
@@ -51,14 +61,16 @@ def test_a_session_opens_whole_and_keeps_its_records_when_it_goes_on(path, cli):
     [pytest.param(path, id=path.stem, marks=[pytest.mark.real] * ("SmolLM2" in model_in(path))) for path in SESSIONS],
 )
 def test_a_session_verifies(path, cli):
+    if model_in(path).endswith(".gguf") and not installation.is_installed():
+        pytest.skip("needs the `llama` extra")
     shutil.copytree(TOY, "toy-base", ignore=shutil.ignore_patterns("*.jinja"))
-    where = {"/models/toy": ["--model", TOY], "/models/toy-base": ["--model", "toy-base"]}.get(model_in(path), [])
-    result = cli("replay", path, "--verify", *where)
+    here = {"/models/toy": TOY, "/models/toy-base": "toy-base", "/models/toy.gguf": STORED / "toy.gguf"}
+    result = cli("replay", path, "--verify", *(["--model", here[model_in(path)]] if model_in(path) in here else []))
     assert result.status == 0 and "revision" not in result.out, result.out
 
 
 def test_a_session_goes_on_with_new_kernels_and_still_verifies(release, cli):
-    path = index.find("A chat with branches")
+    path = index.find("A chat with branches" if release in OLDER else "Eased, trained and ruled")
     with closing(Chat(load_model(LoadOptions(str(TOY), "cpu", quantize="int4")), resume=path, a=3)) as chat:
         chat.write(ask("More.", parent=1))
     assert cli("replay", path, "--verify", "--model", TOY).status == 0
@@ -78,7 +90,7 @@ def test_a_tuned_direction_is_used_as_it_is(release, cli, home):
     ]
     written = cli("generate", "Hi", "--model", TOY, "--set", "mood=2", "--max-tokens", 4, "--json")
     (logged,) = records(Path(written.json["session"]), "direction")
-    assert (logged["layer"], logged["tuned"]) == (listed["layer"], listed["tuned_strength"]) == (1, 3)
+    assert (logged["layer"], logged["tuned"]) == (listed["layer"], listed["tuned_strength"]) == (1, TUNED[release])
     assert cli("directions", "build", "--model", TOY, "--concept", "mood", "--json").json == listed
     assert path.read_bytes() == before
 
@@ -86,7 +98,7 @@ def test_a_tuned_direction_is_used_as_it_is(release, cli, home):
 def test_a_run_confirms_from_its_kept_replies(release, cli, monkeypatch):
     monkeypatch.setattr(completions, "complete", lambda *arguments: pytest.fail("a reply was written again"))
     result = cli("confirm", STORED / "goal.yaml", "--model", TOY)
-    assert result.status == 1 and "mood at layer 1, strength +3.0" in result.out
+    assert result.status == 1 and f"mood at layer 1, strength +{TUNED[release]}.0" in result.out
 
 
 @pytest.mark.parametrize("release", ["0.3.0"], indirect=True)
@@ -98,6 +110,42 @@ def test_imports_probes_and_presets_open(release, cli, home):
     (report,) = home.glob("probes/*/probe.json")
     probe_report.check_folder(report.parent)
     assert json.loads(report.read_text())["format"] == probe_report.FORMAT
+
+
+@pytest.mark.parametrize("release", ["0.4.0"], indirect=True)
+def test_a_trained_direction_and_one_at_several_layers_push_as_their_sessions_did(release, cli):
+    logged = {it["name"]: it for it in records(index.find("Eased, trained and ruled"), "direction")}
+    sets = ["--set", "drill=recommended", "--set", "spread=1", "--set", "theirs=ablate"]
+    written = cli("generate", "Hi", "--model", TOY, *sets, "--max-tokens", 4, "--json").json
+    now = {it["name"]: it for it in records(Path(written["session"]), "direction")}
+    assert now["drill"]["trained"] and now["spread"]["others"]
+    for name, direction in now.items():
+        assert {key: direction[key] for key in logged[name]} == logged[name]
+
+
+@pytest.mark.parametrize("release", ["0.4.0"], indirect=True)
+def test_the_small_files_open(release, cli, home):
+    assert "mood ease +3.0, drill +2.0 ramp 0-20 while mood<0.5, theirs ablate" in cli("presets", "list").out
+    assert cli("control", "show").json == {"mood": {"value": 2, "on": True, "mode": "ease"}}
+    assert (fader_order.read().order, fader_order.read().hidden) == (("drill", "joy"), ("stl",))
+    ((_, reply),) = chat_files.read("s" * 24)
+    assert (reply.started.message, reply.started.options.system) == ("Hello", "Be brief.")
+    usual = usual_precision.recorded("/models/toy", hardware.inspect("cpu"), LoadOptions("/models/toy"))
+    assert str(usual) == "float32"
+
+
+@pytest.mark.parametrize("release", ["0.4.0"], indirect=True)
+def test_a_room_is_offered_again(release, home, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: json.loads((home / "rooms/8765.json").read_text())["time"])
+    with (
+        closing(Service(lambda event: None, {}, DEFAULTS)) as service,
+        closing(Room(service, Stage(str), 8765)) as room,
+    ):
+        room.restore()
+        assert (service.options.system, str(service.steering.state.setting("mood"))) == (
+            "Be brief.",
+            "ease +2.0 ramp 0-5",
+        )
 
 
 def test_directions_and_runs_stay_in_their_folder_and_quantized_ones_get_another():
