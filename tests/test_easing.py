@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from contextlib import closing
 
 import numpy as np
@@ -17,9 +18,12 @@ from steertui.engine import completions
 from steertui.engine.completions import CompletionRequest
 from steertui.engine.options import DEFAULTS
 from steertui.engine.requests import RewindRequest, Sweep
-from steertui.sessions import export, reader
+from steertui.sessions import export, reader, tint
 from steertui.steering import easing, pushes
 from steertui.steering.state import Setting, parse_setting
+from steertui.ui.render.lane import LaneDrawing
+from steertui.ui.render.palette import Palette
+from steertui.ui.render.view import View
 from tests.support import CONTROL, PLAIN, PROMPT, Chat, ask, direction, findings, records, rewrite, state, watching
 
 EASED = Setting(6, mode="ease")
@@ -29,7 +33,7 @@ METERED = structs.replace(direction("a"), baseline=-0.5)
 @pytest.fixture(autouse=True)
 def tolerant(monkeypatch):
     """A random model finds every token surprising, which would hold each share at its least."""
-    monkeypatch.setattr(easing, "_MOST_SURPRISE", 9.0)
+    monkeypatch.setattr(easing, "USUAL", easing.Easing(most_surprise=9.0))
 
 
 def chat_with(model, setting=EASED):
@@ -39,10 +43,10 @@ def chat_with(model, setting=EASED):
 
 
 def share_after(tokens, surprise, level, strength=1):
-    easer = easing.Easer(None)
+    easer = easing.Easer(easing.USUAL, None, False)
     for token in tokens:
         easer.add(token, surprise, {"a": level}, {"a": METERED})
-    return easer.share("a", strength)
+    return easer.share("a", strength, 1)
 
 
 def test_the_push_is_whole_in_ordinary_text_and_fades_as_the_trait_arrives():
@@ -58,20 +62,21 @@ def test_strange_text_and_loops_ease_it_too():
 
 @given(st.lists(st.tuples(st.integers(0, 5), st.floats(0, 99), st.floats(-50, 50))), st.sampled_from([-1, 1]))
 def test_a_share_is_never_more_than_all_and_never_nothing(readings, sign):
-    easer = easing.Easer(None)
+    easer = easing.Easer(easing.USUAL, None, False)
     for token, surprise, level in readings:
         easer.add(token, surprise, {"a": level}, {"a": METERED})
-    assert 0.05 <= easer.share("a", sign) <= 1
+    assert 0.05 <= easer.share("a", sign, 1) <= 1
 
 
-@pytest.mark.parametrize("scope", ["generated", "all"])
+@pytest.mark.parametrize("scope", ["generated", "last", "all"])
 def test_the_log_has_each_push_and_the_control_gets_one_of_the_same_size(any_model, scope):
     added = []
     with chat_with(any_model) as chat, watching(any_model, 1, lambda hidden, push: added.append(push[:, -1])):
         reply = chat.write(ask(scope=scope))
     sizes = np.linalg.norm(added[-15:], axis=-1)
     shares = [reply.shares_at(index)["a"] for index in range(1, 16)]
-    assert len(set(shares)) > 2 and not np.any(added[-16])
+    assert len(set(shares)) > 2
+    assert np.linalg.norm(added[-16][0]) == pytest.approx((scope != "generated") * 3 * METERED.class_gap, rel=1e-4)
     np.testing.assert_allclose(sizes[:, 0], np.array(shares) * 6 * METERED.class_gap, rtol=1e-4)
     np.testing.assert_allclose(sizes[:, CONTROL], sizes[:, 0], rtol=1e-4)
     assert not sizes[:, PLAIN].any()
@@ -91,6 +96,40 @@ def test_it_verifies_after_a_move_and_a_rewind_and_a_changed_share_does_not(mode
     next(line for line in lines if line["type"] == "token" and line["index"] == 5)["shares"]["a"] -= 0.01
     rewrite(path, lines)
     assert "its readings call for" in str(findings(model, reader.read(path).transcript)[0][0])
+
+
+def test_a_log_and_its_branches_keep_their_easing_when_the_usual_one_changes(model, monkeypatch):
+    with chat_with(model) as chat:
+        trunk = chat.write(ask())
+        monkeypatch.setattr(easing, "USUAL", easing.Easing(least=0.9))
+        branch, other = chat.write(RewindRequest(0, 5)), chat.write(ask())
+        path = chat.path
+    assert branch.shares_at(12) == trunk.shares_at(12) != other.shares_at(12) == {"a": 0.9}
+    assert findings(model, reader.read(path).transcript) == [[], [], []]
+
+
+def test_a_page_has_the_push_that_each_token_got_and_names_no_fader_in_the_control(model):
+    with chat_with(model, parse_setting("ease:6 ramp 0-16")) as chat:
+        reply = chat.write(ask())
+    _, steered, control, plain = export.page(chat.transcript).split("<section")
+    pushes = {float(it) for it in re.findall(r'title="a (\S+) \(\d+% of ease \+6.0 ramp 0-16\)"', steered)}
+    assert len(pushes) > 5 and pushes <= {float(f"{6 * reply.shares_at(index)['a']:.4g}") for index in range(16)}
+    opacities = [tint.tint(reply, 0, index)[1] for index in (1, 15)]
+    assert opacities == pytest.approx(
+        [0.1 + 0.25 * min(1, 6 * reply.shares_at(it)["a"] / 2) for it in (1, 15)], abs=0.013
+    )
+    assert set(re.findall(r'title="(.*?)"', control)) == {"a random direction, as hard as the steered lane"}
+    assert "title=" not in plain
+
+
+@pytest.mark.parametrize("typed", ["ease:1.2", "1.2", "-2 ramp 0-8 fade 10-20", "clamp:-0.5", "ablate"])
+def test_the_label_under_a_reply_is_the_setting_that_wrote_it(model, typed):
+    with chat_with(model, parse_setting(typed)) as chat:
+        reply = chat.write(ask())
+    view = View(chat.transcript, reply, 16, False, None, "strength", Palette("dark"))
+    lines = "\n".join(it.text for it in LaneDrawing(reply, 0).draw(view, 40)[-3:])
+    (label,) = re.findall(r"^(?:push \S+ )?a (.*?) *$", lines, re.M)
+    assert parse_setting(label) == parse_setting(typed)
 
 
 def test_side_lanes_keep_the_last_share_after_the_steered_lane_ends(model_of):

@@ -16,7 +16,7 @@ from steertui.directions import concept_files
 from steertui.model.catalog import short_name
 from steertui.model.setup import LoadOptions
 from steertui.steering.direction import parse_layers
-from steertui.steering.state import Steering, parse_strength
+from steertui.steering.state import Setting, Steering, parse_wanted
 
 if TYPE_CHECKING:
     from steertui.cli.headless import Progress
@@ -188,7 +188,7 @@ def export(
     *,
     model: flags.Model,
     to: Path,
-    strength: float = 1.0,
+    strength: str = "recommended",
     loading: flags.LoadFlags = flags.AUTO,
 ) -> None:
     """Write a direction's push for llama.cpp, repeng or your own code.
@@ -196,12 +196,18 @@ def export(
     Args:
         name: The direction, or its stored file.
         to: A .gguf, .safetensors, .npy or .pt file.
-        strength: The file holds the push at this strength.
+        strength: The file holds a steady push of this strength. `recommended` runs the model, and takes the highest
+            that keeps replies fluent as the other tool will apply it.
     """
     from steertui.directions import store, vector_files
     from steertui.model import folder, hub
 
-    if not (strength := parse_strength(str(strength))):
+    setting = parse_wanted(strength)
+    if setting and setting != Setting(setting.value):
+        raise UserError(
+            f"An exported push is steady, so it can't be `{setting}`. Leave out --strength, or give a number."
+        )
+    if setting and not setting.value:
         raise UserError("At --strength 0 there is no push to export.")
     stored, path = _find_stored(name, model, loading)
     if to.exists() and any(map(to.samefile, (path, *store.fader_files(), *store.set_aside_files()))):
@@ -210,13 +216,39 @@ def export(
     model_folder = (
         Path(source) if Path(source).is_dir() else None if stored.provenance.setup.gguf else hub.cached(source)
     )
-    vector_files.export(stored, strength, to, folder.model_type(model_folder) if model_folder else "unknown")
+    vector_files.check_format(direction, to)
+    value = setting.value if setting else _check_strength(stored, path, loading.of(model))
+    vector_files.export(stored, value, to, folder.model_type(model_folder) if model_folder else "unknown")
     layers = ", ".join(map(str, sorted(part.layer for part in direction.parts())))
     provisional = "" if direction.calibrated or stored.provenance.origin else " (provisional)"
     quantize = "none" if stored.provenance.origin else stored.provenance.setup.gguf or stored.provenance.setup.quantize
     name = direction.name if quantize == "none" else f"{direction.name}, as built in {quantize},"
-    print(printable(f"Wrote {to}: {name} at strength {signed(strength)}, after layer {layers}{provisional}."))
-    print("llama.cpp and repeng steer the prompt too, as --scope all does. By default steertui steers only the reply.")
+    print(printable(f"Wrote {to}: {name} at strength {signed(value)}, after layer {layers}{provisional}."))
+    same = printable(f"--set {direction.name}={value:g} --scope all --loop-guard 1")
+    print(f"llama.cpp and repeng steer the prompt too, and have no loop guard. Here that is: {same}")
+    if setting:
+        print("That strength wasn't checked, and the same number on a fader that eases is a weaker push.")
+
+
+def _check_strength(stored: "StoredDirection", path: Path, load_options: LoadOptions) -> float:
+    from steertui.cli.headless import Progress, load
+    from steertui.directions import prepare
+    from steertui.directions.export_strength import checked_strength
+
+    progress = Progress()
+    try:
+        loaded = load(load_options, progress)
+        prepare.check_model(loaded, stored, path)
+    except UserError as error:
+        raise UserError(f"{error}\nTo export it without its model, give --strength a number.") from None
+    job = checked_strength(loaded, prepare.concept_of(stored), stored.direction())
+    checked = run_to_end(job, partial(progress, f"Checking {stored.provenance.name} as the other tool will apply it"))
+    prompt, reply = checked.example
+    progress.say(
+        f"At {signed(checked.strength)}, {checked.fluent} of {checked.prompts} replies read well to their end, and "
+        f"{checked.fluent_plain} with no push. For example:\n> {one_line(prompt)}\n{reply}"
+    )
+    return checked.strength
 
 
 def calibrate_and_show(model: "Model", stored: "StoredDirection", progress: "Progress", json: bool) -> None:

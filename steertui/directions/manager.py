@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -20,7 +21,8 @@ from steertui.directions.stored_direction import StoredDirection
 from steertui.inputs import tables
 from steertui.model.model import Model
 from steertui.saes import layouts
-from steertui.steering.direction import Direction
+from steertui.steering import fader_order
+from steertui.steering.direction import Direction, is_name
 from steertui.steering.state import Setting, Steering, SteeringState
 
 _WRITING_SHARE = 0.6
@@ -78,6 +80,28 @@ class DirectionManager:
         self._concepts[concept.name] = concept
         self._accept(stored)
         return self._take_newest(concept.name)
+
+    def resume(self, logged: SteeringState) -> None:
+        """Go on with the directions of a session's last state, which must have been made for this model.
+
+        A fader that the state uses pushes as it did, and takes this machine's direction once it is back at 0. One that
+        this machine lacks lasts for this run.
+        """
+        used = fader_order.in_use(logged)
+        for name, direction in logged.directions.items():
+            own = self._steering.state.directions.get(name)
+            wanted = (
+                own.parts() != direction.parts() and name in used if own else name in used or name not in self._builds
+            )
+            if not (wanted and is_name(name) and direction.fits(self._model.layer_count, self._model.hidden_size)):
+                continue
+            if own:
+                self._held.setdefault(name, own)
+            self._steering.update(partial(SteeringState.with_direction, direction=direction))
+            if name in self._failed:  # That has set it to 0.
+                self._failed.discard(name)
+                self._steering.set({name: logged.setting(name)})
+            self._report(BuildStatus(name, "held" if own else "ready"))
 
     def remove(self, name: str) -> None:
         """Take a fader away, and drop any work on it."""
@@ -194,6 +218,8 @@ class DirectionManager:
 
     def concept_and_stored(self, name: str) -> tuple[Concept, StoredDirection]:
         """Give a fader's concept and its finished direction."""
+        if name not in (*self._builds, *self._stored) and name in self._steering.state.directions:
+            raise UserError(f"{name} came with a session, which holds its push but not its concept.")
         if name in self._builds or name not in self._stored:
             raise UserError(f"{name} isn't built yet. Try again when it is.")
         return self._concepts.get(name) or prepare.concept_of(self._stored[name]), self._stored[name]

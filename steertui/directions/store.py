@@ -119,7 +119,9 @@ def update(
             return after
         if path.exists() and (not before or _loses_something(before, after)):
             copy = files.set_aside(path, path.parent.parent if path.parent.name == _VARIANTS else None)
-            if before and before.has_user_choices:
+            if before and before.by_layer.trained and not after.by_layer.trained:
+                _notify_kept(provenance.name, copy, " Only that one has the trained pushes.")
+            elif before and (before.has_user_choices or after.has_user_choices):
                 _notify_kept(provenance.name, copy)
         files.replace(path, _encode(after))
     return after
@@ -180,8 +182,13 @@ def _same_model(first: Setup, other: Setup) -> bool:
 
 
 def _loses_something(before: StoredDirection, after: StoredDirection) -> bool:
-    rebuilt = before.provenance.built != after.provenance.built
-    return rebuilt or (before.has_user_choices and before.choices() != after.choices())
+    """Only adding to a direction loses nothing: a first training, calibration or choice of the user's."""
+    return (
+        before.provenance.built != after.provenance.built
+        or before.by_layer.trained not in ((), after.by_layer.trained)
+        or before.calibration not in (None, after.calibration)
+        or (before.has_user_choices and before.choices() != after.choices())
+    )
 
 
 def _notify_kept(name: str, path: Path, advice: str = "") -> None:

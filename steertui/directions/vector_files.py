@@ -13,16 +13,25 @@ from steertui.directions.stored_direction import StoredDirection
 from steertui.inputs import tensor_files
 from steertui.model.backends.interface import Floats
 from steertui.steering.clamp import unit
-from steertui.steering.direction import parse_layers
+from steertui.steering.direction import Direction, parse_layers
 
 MAX_BYTES = 100_000_000
+_EXPORTED = (".gguf", ".safetensors", ".npy", ".pt", ".pth")
 _LAYERS_KEY, _MODEL_KEY = "steertui.layers", "steertui.model"
 _LAYER_NAME = re.compile(r"(?:direction|(?:model\.)?layers?|blocks?)?[._ ]?(-?\d{1,6})(?:\.hook_resid_post)?")
 _LAYER_KEY = re.compile(r"(?:metadata/)?layer(?:_idx|_index|_id)?")
 
 
+def check_format(direction: Direction, path: Path) -> None:
+    """Refuse a file name whose format is unknown, or can't hold this direction."""
+    if path.suffix.lower() not in _EXPORTED:
+        raise UserError(f"Can't tell the format from {path.name!r}. End it in one of {', '.join(_EXPORTED)}.")
+    if path.suffix.lower() == ".gguf" and any(part.layer == 0 for part in direction.parts()):
+        raise UserError("llama.cpp can't push at layer 0. Choose another format, or build it at another --layer.")
+
+
 def export(stored: StoredDirection, strength: float, path: Path, model_type: str) -> None:
-    """Write what a fader at this strength adds to each layer's output."""
+    """Write what a fader at this strength adds to each layer's output. `check_format` must have passed."""
     parts, suffix = stored.direction().parts(), path.suffix.lower()
     layers = sorted(part.layer for part in parts)
     pushes = np.zeros_like(stored.by_layer.vectors)
@@ -32,8 +41,6 @@ def export(stored: StoredDirection, strength: float, path: Path, model_type: str
     metadata = {_LAYERS_KEY: str(len(pushes)), _MODEL_KEY: Path(stored.provenance.setup.model).name}
     data = io.BytesIO()
     if suffix == ".gguf":
-        if 0 in layers:
-            raise UserError("llama.cpp can't push at layer 0. Choose another format, or build it at another --layer.")
         data.write(_gguf(named, metadata, model_type))
     elif suffix == ".safetensors":
         from safetensors.numpy import save
@@ -41,13 +48,10 @@ def export(stored: StoredDirection, strength: float, path: Path, model_type: str
         data.write(save(named, metadata))
     elif suffix == ".npy":
         np.save(data, pushes)
-    elif suffix in (".pt", ".pth"):
+    else:
         import torch
 
         torch.save(torch.from_numpy(pushes), data)
-    else:
-        suffixes = ", ".join(tensor_files.SUFFIXES)
-        raise UserError(f"Can't tell the format from {path.name!r}. End it in one of {suffixes}.")
     files.export_keeping(path, data.getvalue())
 
 

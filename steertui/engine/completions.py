@@ -82,7 +82,7 @@ class _Draft:
 
     def __init__(self, model: Model, request: CompletionRequest, options: Options, shadow_row: int | None) -> None:
         self._model, self._request, self.shadow_row = model, request, shadow_row
-        self._easer = easing.Easer(options.temperature)
+        self._easer = easing.Easer(easing.USUAL, options.temperature, options.pushes_prompt)
         self._tokens: list[int] = []
         self._pieces: list[str] = []
         self._surprise: list[float] = []
@@ -95,7 +95,7 @@ class _Draft:
             return request.push
         if request.eased:
             direction, strength = request.eased
-            share = self._easer.share(direction.name, strength) if index else 0.0
+            share = self._easer.share(direction.name, strength, index)
             self._shares.append(share)
         else:
             share = request.shares[min(index, len(request.shares) - 1)]

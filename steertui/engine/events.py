@@ -13,6 +13,7 @@ from steertui.model.setup import Setup
 from steertui.model.thinking import Markers
 from steertui.scoring.fluency import Breakdown
 from steertui.steering.direction import Direction
+from steertui.steering.easing import USUAL, Easer, Easing
 from steertui.steering.state import Setting, SteeringState
 
 Count: TypeAlias = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -74,11 +75,15 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     """If the tokens' log-probabilities are logged, how many of the likeliest tokens come with each."""
     scores_prompt: bool = False
     """Whether those of the prompt's tokens are logged too."""
+    easing: Easing = USUAL
 
     @property
     def tools(self) -> tuple[Tool, ...]:
         """The tools that the model was offered."""
         return self.tool_chat.tools if self.tool_chat else ()
+
+    def easer(self) -> Easer:
+        return Easer(self.easing, self.options.temperature, self.options.pushes_prompt)
 
     def prompts(self) -> list[tuple[int, ...]]:
         """Give each lane's prompt."""

@@ -57,7 +57,7 @@ class _Draft:
         self.ids: list[list[int]] = [[] for _ in range(count)]
         self.endings: dict[int, Ending] = {}
         self.shadow_row = first + count if has_shadow else None
-        self._pushes, self._easer = LanePushes(started), easing.Easer(started.options.temperature)
+        self._pushes, self._easer = LanePushes(started), started.easer()
 
     def rows(self) -> list[Row]:
         follower = [] if self.shadow_row is None else [Row(self.started.prompt_ids, follows=self.first)]

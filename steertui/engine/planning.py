@@ -16,6 +16,7 @@ from steertui.engine.transcript import Transcript
 from steertui.model.chat_format import PromptError
 from steertui.model.model import Model
 from steertui.model.sampling_settings import GREEDY
+from steertui.steering import easing
 from steertui.steering.state import SteeringState
 
 _MAX_CHARACTERS_PER_TOKEN = 32
@@ -69,6 +70,7 @@ def plan(model: Model, transcript: Transcript, request: Request, state: Steering
         ids_given=bool(request.prompt_ids),
         logprobs=request.logprobs,
         scores_prompt=request.scores_prompt,
+        easing=easing.USUAL,
     )
 
 
@@ -86,7 +88,12 @@ def _too_long(model: Model, size: str) -> TooLongError:
 
 def _check_steady(request: MessageRequest, state: SteeringState) -> None:
     """Refuse a fader that varies from token to token, where the request has no reply for it to vary along."""
-    for name, setting in state.active().items():
+    if request.options.positions and (later := [token for token in request.moves if token]):
+        raise UserError(
+            f"A move at token {min(later)} would do nothing, since with positions the reply isn't pushed. "
+            "Leave out one of the two."
+        )
+    for name, setting in state.with_settings(request.moves.get(0, {})).active().items():
         if request.sweep and request.sweep.name != name and setting.varies:
             raise UserError(f"A sweep's pushes are steady, and that of {name} varies. Mute it, or have it only add.")
         if request.options.positions and setting.varies:

@@ -34,7 +34,7 @@ def generate_reply(
         model = model.with_think_tags_only()
     began = time.monotonic()
     logged: SteeringState | None = None
-    easer = easing.Easer(reply.started.options.temperature)
+    easer = reply.started.easer()
     shares: dict[str, float] = {}
     for index in range(reply.first):
         reply.ease_by(easer, index)

@@ -72,6 +72,10 @@ class Reply:
         at = bisect.bisect_right(self.schedule, index, key=lambda entry: entry[0])
         return self.schedule[at - 1][1] if at else SteeringState()
 
+    def acting_schedule(self) -> list[tuple[int, SteeringState]]:
+        """List the states that could push. With `positions` only the first can, since the reply isn't pushed."""
+        return self.schedule[:1] if self.started.options.positions else self.schedule
+
     def active_at(self, index: int, lane: int = STEERED) -> dict[str, Setting]:
         """Give the faders that pushed this token. Only a push on the prompt reaches the first, and with `positions`
         there is no other push."""
@@ -80,9 +84,12 @@ class Reply:
         if not pushed:
             return {}
         active = self.started.state_for(lane, self.state_at(index)).active()
-        return {
-            name: setting for name, setting in active.items() if not setting.rule or self.shares_at(index).get(name, 1)
-        }
+        shares = self.shares_at(index)
+        return {name: setting for name, setting in active.items() if shares.get(name, 1)}
+
+    def swept_setting(self, lane: int) -> Setting:
+        """Find the setting that the swept direction has in one lane of a sweep."""
+        return self.started.state_for(lane, self.state_at(0)).setting(self.started.sweep or "")
 
     def shares_at(self, index: int) -> dict[str, float]:
         """Give the share of its strength that each fader that varies pushed this token with."""
@@ -114,7 +121,7 @@ class Reply:
 
     def used(self) -> list[str]:
         """Give the directions that pushed, in the order in which they first did."""
-        names = [name for _, state in self.schedule for name in state.active()]
+        names = [name for _, state in self.acting_schedule() for name in state.active()]
         return list(dict.fromkeys([self.started.sweep, *names] if self.started.sweep else names))
 
     def text(self, lane: int = STEERED, count: int | None = None) -> str:

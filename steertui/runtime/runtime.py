@@ -77,8 +77,8 @@ class Runtime:
             return None
         return self.conversation.step()
 
-    def open_session(self, resume: Path | None = None) -> None:
-        """Close the open session, and start a new one or go on with an old one."""
+    def open_session(self, resume: Path | None = None, after: int = -1) -> None:
+        """Close the open session, and start a new one or go on with an old one, `after` the reply of this number."""
         self.conversation.close()
         self.conversation = Conversation(self.model, self.steering, self._on_event)
         if resume:  # If this fails, the empty session above stays.
@@ -87,4 +87,6 @@ class Runtime:
             if any(len(old.vector) != 4 * self.model.hidden_size for old in resumed.transcript.directions.values()):
                 resumed.close()
                 raise UserError("That session was written by a model of another size, so a new chat starts instead.")
-            self.conversation = resumed
+            self.conversation, last = resumed, resumed.transcript.replies[after]
+            if last.started.setup.revision == self.model.setup.revision:
+                self.directions.resume(last.state_at(len(last.tokens)))

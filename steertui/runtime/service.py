@@ -161,14 +161,14 @@ class Service:
     def retitle(self, title: str) -> None:
         self._submit(lambda scheduler: scheduler.retitle(title))
 
-    def switch(self, resume: Path | None = None) -> None:
+    def switch(self, resume: Path | None = None, after: int = -1) -> None:
         """Start a new session, or go on with an old one. The answer is always a `SessionSwitched`."""
 
         def task(scheduler: "Scheduler") -> None:
             transcript = Transcript()
             try:
                 scheduler.stop()
-                scheduler.runtime.open_session(resume)
+                scheduler.runtime.open_session(resume, after)
                 if path := scheduler.runtime.conversation.path:
                     transcript = reader.read(path).transcript
             finally:

@@ -14,11 +14,10 @@ from steertui.engine.transcript import Reply, Transcript
 from steertui.model.chat_format import ChatFormat
 from steertui.model.messages import as_plain_chat
 from steertui.model.model import Model
-from steertui.steering import easing
 
 _KEPT_BY_A_BRANCH = (
     *("message", "options", "parent", "history", "left_out", "prompt_ids"),
-    *("starts_thinking", "markers", "asked", "tool_chat", "ids_given"),
+    *("starts_thinking", "markers", "asked", "tool_chat", "ids_given", "easing"),
 )
 
 
@@ -49,9 +48,9 @@ def wrong_sizes(model: Model, reply: Reply) -> str:
         return "it is longer than this model's context"
     for _, state in reply.schedule:
         for name, direction in state.directions.items():
+            if not direction.fits(model.layer_count, model.hidden_size):
+                return f"the direction {name} doesn't fit this model"
             for part in direction.parts():
-                if part.layer >= model.layer_count or len(part.vector) != 4 * model.hidden_size:
-                    return f"the direction {name} doesn't fit this model"
                 if not abs(np.linalg.norm(np.frombuffer(part.vector, "<f4")) - 1) < 2e-3:
                     return f"the vector of {name} isn't of unit length, so its strengths aren't the ones shown"
     return ""
@@ -119,7 +118,7 @@ def _possible_prompts(
 
 def wrong_share(reply: Reply) -> Finding | None:
     """Find a token whose eased pushes are not the ones that the readings before it call for."""
-    easer = easing.Easer(reply.started.options.temperature)
+    easer = reply.started.easer()
     for index in range(len(reply.tokens)):
         due = {} if reply.started.sweep else easer.shares(reply.state_at(index), index)
         if due != (logged := reply.shares_at(index)):

@@ -27,7 +27,7 @@ section { border: 1px solid #8885; border-radius: .5rem; padding: .8rem }
 span[title] { border-bottom: 1px dotted; cursor: pointer }
 /* A touch screen shows no title. This bar does, and it lies inside the window wherever the text is. */
 span[title]:hover::after {
-  content: "Faders: " attr(title); position: fixed; inset: auto 0 0; padding: .6rem 1rem; pointer-events: none;
+  content: "Pushed by " attr(title); position: fixed; inset: auto 0 0; padding: .6rem 1rem; pointer-events: none;
   background: CanvasText; color: Canvas; font: 1rem/1.4 system-ui, sans-serif; text-align: center; white-space: normal;
 }
 """
@@ -173,7 +173,7 @@ def _facts(reply: Reply) -> Iterator[str]:
         yield f"The context was full, so the model did not see the first {counted(reply.started.left_out, 'turn')}."
     before: dict[str, Setting] = {}
     moves = []
-    for index, state in reply.schedule:
+    for index, state in reply.acting_schedule():
         if (strengths := state.active()) != before:
             moves.append(f"from token {index}: {_strengths(strengths)}")
             before = strengths
@@ -185,9 +185,21 @@ def _strengths(strengths: Mapping[str, Setting]) -> str:
     return ", ".join(f"{name} {setting}" for name, setting in strengths.items()) or "no push"
 
 
+def _push_in_words(reply: Reply, lane: int, index: int) -> str:
+    if tint.push_kind(reply, lane, index) == "random":
+        return "a random direction, as hard as the steered lane"
+    shares = reply.shares_at(index)
+    return ", ".join(
+        f"{name} {signed(round(setting.value * shares[name], 4))} ({shares[name]:.0%} of {setting})"
+        if name in shares and setting.adds
+        else f"{name} {setting}"
+        for name, setting in reply.active_at(index, lane).items()
+    )
+
+
 def _lane_title(reply: Reply, lane: int) -> str:
     spec, ending = reply.started.lanes[lane], describe(reply.endings[lane])
-    title = spec.definition.title + ("" if spec.strength is None else f" {signed(spec.strength)}")
+    title = spec.definition.title + ("" if spec.strength is None else f" {reply.swept_setting(lane)}")
     return f"{title} ({ending})" if ending else title
 
 
@@ -200,6 +212,6 @@ def _tints(reply: Reply, lane: int) -> list[markdown_html.Span]:
     for first, last in tint.runs(reply, lane, len(reply.tokens)):
         start, offset = offset, offset + sum(map(len, reply.texts[lane][first:last]))
         if offset > start and (shade := tint.tint(reply, lane, first)):
-            title = _html(_strengths(reply.active_at(first, lane)))
+            title = _html(_push_in_words(reply, lane, first))
             spans.append(markdown_html.Span(start, offset, f' style="background:{tint.css(shade)}" title="{title}"'))
     return spans

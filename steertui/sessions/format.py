@@ -8,8 +8,8 @@ from msgspec import Struct
 from steertui.engine.events import Event
 from steertui.engine.transcript import Transcript
 
-VERSION = 3
-"""Each format so far only adds fields, so one decoder reads them all."""
+VERSION = 4
+"""Each format so far only adds fields. `earlier_formats.py` says what an absent one stands for."""
 
 
 class Header(Struct, frozen=True, tag="session"):

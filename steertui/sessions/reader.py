@@ -4,12 +4,14 @@ import gc
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Union, get_args
 
 import msgspec
 
 from steertui.common.errors import UserError
 from steertui.engine.events import ReplyStarted
 from steertui.engine.transcript import Transcript
+from steertui.sessions.earlier_formats import LoggedReply
 from steertui.sessions.format import VERSION, Header, LogLine, Summary
 
 MAX_BYTES = 2_000_000_000
@@ -18,7 +20,9 @@ MAX_DIRECTIONS = 2000
 MAX_KEPT = 20_000_000
 """The most tokens, over all lanes, that branches may share. They take memory, but no room in the file."""
 
-_DECODER: msgspec.json.Decoder[LogLine] = msgspec.json.Decoder(LogLine)
+_DECODER: msgspec.json.Decoder[LogLine] = msgspec.json.Decoder(
+    Union[tuple(LoggedReply if kind is ReplyStarted else kind for kind in get_args(LogLine))]  # noqa: UP007
+)
 
 
 class _Version(msgspec.Struct, tag="session"):
@@ -73,7 +77,7 @@ def _read(path: Path) -> Session:
                 elif isinstance(log_line, Header):
                     raise ValueError("a second session starts here")
                 elif log_line:
-                    transcript.apply(log_line)
+                    transcript.apply(log_line.upgraded() if isinstance(log_line, LoggedReply) else log_line)
             except (msgspec.DecodeError, ValueError, UserError, RecursionError) as error:
                 if line.endswith(b"\n"):
                     raise UserError(

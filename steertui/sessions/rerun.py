@@ -16,7 +16,8 @@ def requests(transcript: Transcript) -> Iterator[MessageRequest]:
     for reply in transcript.replies:
         started = reply.started
         moves = {
-            index: {name: state.active().get(name, Setting()) for name in names} for index, state in reply.schedule
+            index: {name: state.active().get(name, Setting()) for name in names}
+            for index, state in reply.acting_schedule()
         }
         strengths = tuple(lane.strength or 0.0 for lane in started.lanes if lane.kind == "steered")
         sweep = Sweep(started.sweep, strengths) if started.sweep else None

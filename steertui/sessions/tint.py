@@ -39,15 +39,23 @@ def reach(direction: Direction, setting: Setting) -> float:
     return {"add": share, "ease": share, "clamp": max(0.3, share), "ablate": 0.5}[setting.mode]
 
 
+def reach_at(reply: Reply, index: int, name: str, setting: Setting) -> float:
+    """Say how far the push on one token went. A fader that varies gave it only a share of its strength."""
+    return reach(reply.state_at(index).directions[name], setting) * reply.shares_at(index).get(name, 1.0)
+
+
 def tint(reply: Reply, lane: int, index: int) -> tuple[str, float] | None:
     """Give the colour of the strongest push on a token, and its opacity."""
-    push = reply.started.lanes[lane].definition.push if index >= reply.first else "directions"
-    active = reply.active_at(index, lane)
-    if push == "none" or not active:
+    push = push_kind(reply, lane, index)
+    if push == "none" or not (active := reply.active_at(index, lane)):
         return None
-    directions = reply.state_at(index).directions
-    share, name = max((reach(directions[name], setting), name) for name, setting in active.items())
-    return colour(name) if push == "directions" else NEUTRAL, 0.1 + 0.25 * min(1.0, share)
+    share, name = max((reach_at(reply, index, name, setting), name) for name, setting in active.items())
+    return colour(name) if push == "directions" else NEUTRAL, 0.1 + 0.25 * round(min(1.0, share), 1)
+
+
+def push_kind(reply: Reply, lane: int, index: int) -> str:
+    """Name the kind of push that a lane's token got. Before a branch, every lane has the steered lane's tokens."""
+    return reply.started.lanes[lane].definition.push if index >= reply.first else "directions"
 
 
 def css(shade: tuple[str, float]) -> str:
@@ -56,9 +64,10 @@ def css(shade: tuple[str, float]) -> str:
 
 
 def runs(reply: Reply, lane: int, count: int) -> list[tuple[int, int]]:
-    """Split the first `count` tokens of a lane into runs, wherever their tint may change."""
+    """Split the first `count` tokens of a lane into runs, wherever their push changes."""
     count = min(count, len(reply.ids[lane]))
     cuts = {0, 1, reply.first, count, *(index for index, _ in reply.schedule)}
-    if any(setting.rule for _, state in reply.schedule for setting in state.settings.values()):
-        cuts |= {index for index in range(1, count) if reply.active_at(index, lane) != reply.active_at(index - 1, lane)}
+    if any(setting.varies for _, state in reply.schedule for setting in state.settings.values()):
+        tokens = reply.tokens
+        cuts |= {index for index in range(1, count) if tokens[index].shares != tokens[index - 1].shares}
     return list(itertools.pairwise(sorted(cut for cut in cuts if cut <= count)))

@@ -65,11 +65,19 @@ class Direction(Struct, frozen=True, tag="direction"):
     def parts(self) -> tuple[Part, ...]:
         return Part(self.layer, self.class_gap, self.midpoint, self.vector), *self.others, *self.trained
 
+    def fits(self, layer_count: int, hidden_size: int) -> bool:
+        """Say whether a model of this shape can take it. A float32 has 4 bytes."""
+        return all(part.layer < layer_count and len(part.vector) == 4 * hidden_size for part in self.parts())
+
+
+def is_name(name: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w.-]{0,39}", name))
+
 
 def checked_name(name: str) -> str:
     """Give a name that is safe as a file name and in NAME=X. Letter case and outer spaces don't count."""
     name = re.sub(r"\s+", "_", name.strip().lower())
-    if not re.fullmatch(r"\w[\w.-]{0,39}", name):
+    if not is_name(name):
         raise UserError(f"{name!r} can't name a direction. Use 1 to 40 letters, digits, '_', '-' or '.'.")
     return name
 

@@ -6,23 +6,44 @@ the shadow, and docs/steering.md gives the rule.
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Annotated, TypeAlias
+
+from msgspec import Meta, Struct
 
 from steertui.model.backends.interface import Floats
 from steertui.steering.clamp import activation, unit
 from steertui.steering.direction import Direction
 from steertui.steering.state import Setting, SteeringState
 
-_LEAST_SHARE = 0.05
-_LEVEL_TOKENS, _SURPRISE_TOKENS = 12, 16
-"""About how many tokens each running mean remembers."""
-_ENOUGH = 1.0
-"""The rise in level, in class gaps, at which the push is at its least."""
-_USUAL_SURPRISE, _MOST_SURPRISE = 0.8, 2.8
-_FIRST_SURPRISE = 1.8
-"""A reply starts at half its push, since its opening words are the ones that take up the prompt."""
-_RUN, _REPEAT_SURPRISE = 4, 5.0
-"""A loop is easy to predict, and would bring the whole push back. So a token that repeats a run counts as strange."""
-_SURPRISE_CAP = 10.0
+_Positive: TypeAlias = Annotated[float, Meta(gt=0)]
+
+
+class Easing(Struct, frozen=True):
+    """The constants of easing. Each reply's log holds its own, so the defaults can change and old logs still verify."""
+
+    first: Annotated[float, Meta(ge=0, le=1)] = 0.5
+    """The share that the prompt gets, if the scope pushes it. That decides the reply's first token."""
+    least: Annotated[float, Meta(ge=0, le=1)] = 0.05
+    level_tokens: _Positive = 12
+    surprise_tokens: _Positive = 16
+    """These two are about how many tokens each running mean remembers."""
+    enough: _Positive = 1.0
+    """The rise in level, in class gaps, at which the push is at its least."""
+    usual_surprise: float = 0.8
+    most_surprise: float = 2.8
+    first_surprise: float = 1.8
+    """A reply starts at half its push, since its opening words are the ones that take up the prompt."""
+    run: Annotated[int, Meta(ge=1)] = 4
+    repeat_surprise: float = 5.0
+    """A loop is easy to predict, and would bring the whole push back. So a token that repeats a run is this strange."""
+    surprise_cap: float = 10.0
+
+    def __post_init__(self) -> None:
+        if not self.usual_surprise < self.most_surprise:
+            raise ValueError("easing's `most_surprise` must be above its `usual_surprise`")
+
+
+USUAL = Easing()
 
 
 def level(direction: Direction, hidden: Floats) -> float:
@@ -35,9 +56,10 @@ def level(direction: Direction, hidden: Floats) -> float:
 class Easer:
     """The running means of one reply's readings, which decide how much of each varying push the next token gets."""
 
-    def __init__(self, temperature: float | None) -> None:
+    def __init__(self, easing: Easing, temperature: float | None, pushes_prompt: bool) -> None:
+        self._easing, self._first = easing, easing.first if pushes_prompt else 0.0
         self._allowance = temperature or 0.0  # A sampled token is more surprising than the likeliest, even unsteered.
-        self._surprise = _FIRST_SURPRISE
+        self._surprise = easing.first_surprise
         self._run: tuple[int, ...] = ()
         self._runs: set[tuple[int, ...]] = set()
         self._rise: dict[str, float] = {}
@@ -47,29 +69,32 @@ class Easer:
     def add(
         self, token: int, surprise: float, levels: Mapping[str, float], directions: Mapping[str, Direction]
     ) -> None:
-        self._levels, self._count = levels, self._count + 1
-        self._run = (*self._run, token)[-_RUN:]
+        easing, self._levels, self._count = self._easing, levels, self._count + 1
+        self._run = (*self._run, token)[-easing.run :]
         if self._run in self._runs:
-            surprise = max(surprise, _REPEAT_SURPRISE)
+            surprise = max(surprise, easing.repeat_surprise)
         self._runs.add(self._run)
-        self._surprise += (min(surprise, _SURPRISE_CAP) - self._allowance - self._surprise) / _SURPRISE_TOKENS
+        surprise = min(surprise, easing.surprise_cap) - self._allowance
+        self._surprise += (surprise - self._surprise) / easing.surprise_tokens
         for name, along in levels.items():
             if name in directions and (baseline := directions[name].baseline) is not None:
                 rise = self._rise.get(name, 0.0)
-                self._rise[name] = rise + (along - baseline - rise) / _LEVEL_TOKENS
+                self._rise[name] = rise + (along - baseline - rise) / easing.level_tokens
 
-    def share(self, name: str, strength: float) -> float:
-        rise = self._rise.get(name, 0.0) * (1 if strength > 0 else -1)
-        by_level = 1 - rise / _ENOUGH
-        by_surprise = (_MOST_SURPRISE - self._surprise) / (_MOST_SURPRISE - _USUAL_SURPRISE)
-        return round(max(_LEAST_SHARE, _within_unit(by_level) * _within_unit(by_surprise)), 2)
+    def share(self, name: str, strength: float, index: int) -> float:
+        if not index:
+            return self._first
+        easing, rise = self._easing, self._rise.get(name, 0.0) * (1 if strength > 0 else -1)
+        by_level = 1 - rise / easing.enough
+        by_surprise = (easing.most_surprise - self._surprise) / (easing.most_surprise - easing.usual_surprise)
+        return round(max(easing.least, _within_unit(by_level) * _within_unit(by_surprise)), 2)
 
     def shares(self, state: SteeringState, index: int) -> dict[str, float]:
-        """Give a token's share of each fader that varies. The first follows the prompt, which is never eased into."""
+        """Give a token's share of each fader that varies."""
         shares = {}
         for name, setting in state.active().items():
             if setting.varies:
-                eased = 1.0 if setting.mode != "ease" else self.share(name, setting.value) if index else 0.0
+                eased = self.share(name, setting.value, index) if setting.mode == "ease" else 1.0
                 # The count stops with the steered lane, so the side lanes keep its last push.
                 shares[name] = round(eased * (setting.rule.share(self._count, self._levels) if setting.rule else 1), 4)
         return shares

@@ -7,10 +7,12 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 from safetensors.numpy import load_file, save_file
 
 from steertui.common.errors import UserError
 from steertui.directions import store, vector_files
+from steertui.engine import completions
 from steertui.sessions import reader
 
 VECTOR = np.random.default_rng(0).standard_normal(32).astype(np.float32)
@@ -164,3 +166,28 @@ def test_a_control_vector_that_is_not_added_to_a_layers_output_is_refused(cli, f
     )
     result = cli("directions", "import", "v.gguf", "--model", folder, "--name", "theirs")
     assert result.status == 2 and f"{key}: {value}" in result.err
+
+
+@pytest.mark.parametrize("flags", [[], ["--strength", "Recommended"]])
+def test_the_default_export_is_the_strongest_that_holds_as_other_tools_apply_it(run, concept_file, monkeypatch, flags):
+    built = run("directions", "build", "--concept", concept_file, "--skip-calibration", "--json").json
+    (one,) = pushes(built["path"]).values()
+    complete = completions.complete
+
+    def breaking_above_one(model, requests, options):
+        assert (options.scope, options.loop_guard, options.repetition_penalty) == ("all", 1, 1)
+        size = sum(map(np.linalg.norm, requests[0].push.values())) / np.linalg.norm(one)
+        replies = yield from complete(model, requests, structs.replace(options, max_tokens=2))
+        return [structs.replace(reply, fluent=bool(size < 1.1 or number)) for number, reply in enumerate(replies)]
+
+    monkeypatch.setattr(completions, "complete", breaking_above_one)
+    said = run("directions", "export", "mood", "--to", "mood.npy", *flags)
+    assert "At +1.0, 12 of 12 replies read well" in said.err and "at strength +1.0" in said.out
+    assert np.allclose(np.load("mood.npy")[built["layer"]], one)
+
+
+def test_an_export_refuses_a_setting_that_is_not_steady(run):
+    for typed in ("ease:1.2", "clamp:1", "2 ramp 20"):
+        assert (
+            "An exported push is steady" in run("directions", "export", "joy", "--to", "x.npy", "--strength", typed).err
+        )

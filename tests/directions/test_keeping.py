@@ -162,7 +162,8 @@ def test_other_weights_in_the_folder_never_get_the_earlier_vector_and_the_user_i
             result = cli("directions", *command, "--model", own)
             assert result.status == 2 and "earlier state of the model" in result.err
     assert "You imported, pinned or tuned mood, theirs" in used(cli, own, "mood")[1]
-    assert cli("directions", "export", path, "--model", own, "--to", "out.npy").status == 0
+    export = ("directions", "export", path, "--model", own, "--to", "out.npy")
+    assert "give --strength a number" in cli(*export).err and cli(*export, "--strength", 1).status == 0
 
 
 def test_a_concept_cannot_hide_an_import(cli, folder, concept_file):

@@ -95,3 +95,16 @@ def test_without_the_memory_to_train_the_means_make_the_fader(cli, folder, train
     monkeypatch.setattr(gradients, "hardware", type("full", (), {"inspect": lambda _: replace(machine, free=10)}))
     result = cli("directions", "build", "--model", folder, "--device", "cpu", "--concept", trained_file, "--json")
     assert "can't be trained here" in result.err and len(result.json["layers"]) == 1
+
+
+@pytest.mark.parametrize("change", ["--layer", "tune"])
+def test_a_change_of_layer_keeps_the_trained_pushes_and_says_where(cli, folder, trained_file, lenient, change):
+    cli("directions", "build", "--model", folder, "--concept", trained_file)
+    trained = store.read(store.fader_files()[0])
+    if change == "tune":
+        prepare.save_tuned(replace(trained, by_layer=trained.by_layer.at_one_layer()), 1, 2.0)
+    else:
+        said = cli("directions", "build", "--model", folder, "--concept", "mood", "--layer", "1").err
+        assert f"--direction mood={store.set_aside_files()[0]}" in said
+    (kept,) = store.set_aside_files()
+    assert trained.by_layer.trained and store.read(kept).direction() == trained.direction()

@@ -45,3 +45,9 @@ def test_a_raw_text_has_no_template_and_a_prefill_stays_in_the_history(model):
 def test_options_that_cannot_work_are_refused(model, options, problem):
     with pytest.raises(UserError, match=problem):
         support.write(model, ask(**options), a=1)
+
+
+def test_a_move_that_positions_would_leave_without_effect_is_refused(model):
+    with pytest.raises(UserError, match="A move at token 3 would do nothing"):
+        support.write(model, ask(positions="1-2", at={3: {"a": 2}}))
+    assert support.write(model, ask(positions="1-2", at={0: {"a": 2}})).active_at(0)

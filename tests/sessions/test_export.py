@@ -45,7 +45,10 @@ def test_the_page_has_all_lanes_and_tints_and_no_markup_from_the_text(exported):
     parser.feed(exported("html"))
     own = {"html", "meta", "title", "style", "h1", "h2", "h3", "p", "div", "section", "span"}
     assert {tag for tag, _ in tags} == own | {"pre", "code"}
-    assert [attrs["title"] for tag, attrs in tags if tag == "span"] == ["a +1.5"] * 2
+    assert [attrs["title"] for tag, attrs in tags if tag == "span"] == [
+        "a +1.5",
+        "a random direction, as hard as the steered lane",
+    ]
     assert "".join(text).count("=cmd()<script>alert(1)</script>") == 4
     assert "".join(text).count("# title ![x](http://a/b)␛[2J @SUM(A1)-1+1") == 4
 

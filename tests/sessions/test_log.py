@@ -29,7 +29,7 @@ def path(model):
 
 def test_the_log_holds_all_that_is_needed(path, model):
     header, reply = records(path)[:2]
-    assert header["format"] == 3
+    assert header["format"] == 4
     assert (reply["setup"]["revision"], reply["options"]["loop_guard"]) == (model.setup.revision, 1.15)
     assert reply["prompt_ids"] == list(model.chat.prompt(reply["message"]))
     assert [it["name"] for it in records(path, "direction")] == ["a", "b", "c"]

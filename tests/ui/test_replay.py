@@ -3,10 +3,12 @@ import sys
 from contextlib import closing
 
 import pytest
+from msgspec import structs
 
 from steertui.sessions import index, reader
 from steertui.sessions.player import Player
-from tests.support import Chat, ask, screen_text, shows, until
+from steertui.steering.state import Setting, SteeringState
+from tests.support import Chat, ask, direction, screen_text, shows, until
 
 
 @pytest.fixture
@@ -56,6 +58,23 @@ async def test_a_session_resumes_as_a_live_chat_in_the_same_file(running, path, 
         await until(lambda: len(app.live.live_state.transcript.replies) == 3 and not app.live.live_state.generating)
     assert [it.started.parent for it in reader.read(path).transcript.replies] == [None, 0, 1]
     assert cli("replay", path, "--verify").status == 0
+
+
+@pytest.mark.parametrize("name", ["theirs", "joy"])
+async def test_a_colleagues_session_goes_on_with_the_vectors_in_its_log(running, model, tmp_path, name):
+    theirs = structs.replace(direction(), name=name)
+    with closing(Chat(model)) as chat:
+        chat.steering.update(lambda state: SteeringState({name: Setting(3)}, {name: theirs}))
+        first = chat.write(ask())
+        sent = chat.path.rename(tmp_path / "sent.jsonl")
+    async with running(browse=True, session=reader.read(sent)) as (app, pilot):
+        await pilot.press("end", "r")
+        await until(lambda: app.live and app.live.live_state.path)
+        await pilot.press("ctrl+r")
+        await until(lambda: len(app.live.live_state.transcript.replies) == 2 and not app.live.live_state.generating)
+        assert app.live.live_state.transcript.replies[1].ids[0] == first.ids[0] != first.ids[2]
+        await shows(app, name)
+        assert "failed" not in screen_text(app)
 
 
 def test_a_resumed_chat_gets_the_pace_of_the_flag_or_else_the_config_file(cli, home, monkeypatch):

@@ -7,7 +7,6 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
 
-from steertui.common.text import signed
 from steertui.engine.transcript import Reply
 from steertui.sessions import tint
 from steertui.ui.panes.pane import Pane
@@ -36,8 +35,8 @@ class SweepPane(Pane):
         columns = pairs if across else 2
         width = (self.room + _GAP) // columns - _GAP
         cells = []
-        for lane, drawing in zip(lanes, self._drawings[1], strict=True):
-            strength = signed(lane.strength or 0.0)
+        for number, (lane, drawing) in enumerate(zip(lanes, self._drawings[1], strict=True)):
+            strength = reply.swept_setting(number)
             label, style = f"{name} {strength}", palette.ink(tint.colour(name))
             if lane.kind != "steered":
                 label, style = f"random {strength}", palette.muted
@@ -47,7 +46,8 @@ class SweepPane(Pane):
         rule = Strip([Segment("─┼─".join(["─" * width] * columns), palette.faint)])
         lines = [line for row in rows for line in (rule, *_side_by_side(row, width, divider))]
         self.put(lines[1:])  # The first row needs no rule above it.
-        self.caption(f"Sweep · {reply.started.message[:200]}", "pgup pgdn scroll")
+        others = "".join(f" with {other} {setting}" for other, setting in reply.active_at(1).items() if other != name)
+        self.caption(f"Sweep{others} · {reply.started.message[:200]}", "pgup pgdn scroll")
 
 
 def _side_by_side(cells: Sequence[list[Strip]], width: int, divider: Strip) -> Iterator[Strip]:

@@ -2,16 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
 
 from rich.style import Style
 from rich.text import Span, Text
 from textual.strip import Strip
 
-from steertui.common.text import counted, printable, signed
+from steertui.common.text import counted, printable
 from steertui.engine.lanes import STEERED
 from steertui.engine.transcript import Reply, describe
 from steertui.sessions import tint
+from steertui.steering.state import Setting
 from steertui.ui.render.lines import joined, paragraph, strips, wrapped
 from steertui.ui.render.markdown import Markdown, clip
 from steertui.ui.render.palette import Palette
@@ -32,6 +34,9 @@ class LaneDrawing:
         self._markdown = Markdown()
         self._cache_key: object = None
         self._lines: list[Strip] = []
+        # A token's push never changes, so each is looked up once.
+        self._tint_at = cache(partial(tint.tint, reply, lane))
+        self._pushes_at = cache(partial(_pushes_at, reply))
 
     def draw(self, view: View, width: int) -> list[Strip]:
         reply, lane, palette = self._reply, self._lane, view.palette
@@ -83,9 +88,12 @@ class LaneDrawing:
                 if level := _level(self._divergence(index), len(_RISING)):
                     yield index, index + 1, washes[level]
             return
-        for start, end in tint.runs(self._reply, self._lane, count):
-            if colour_and_opacity := tint.tint(self._reply, self._lane, start):
-                yield start, end, palette.wash(*colour_and_opacity)
+        for shade, same in itertools.groupby(
+            tint.runs(self._reply, self._lane, count), lambda run: self._tint_at(run[0])
+        ):
+            if shade:
+                runs = list(same)
+                yield runs[0][0], runs[-1][1], palette.wash(*shade)
 
     def _divergence(self, index: int) -> float:
         """Give a token's divergence on a square-root scale, on which 4 nats is 1."""
@@ -95,32 +103,45 @@ class LaneDrawing:
     def _strength_strips(self, count: int, by_divergence: bool, width: int, palette: Palette) -> list[Strip]:
         reply = self._reply
         if by_divergence and count:
-            heights = [self._divergence(index) for index in range(count)]
-            bars = _bars(heights, width - len("divergence "), palette.ink(_DIVERGENCE_COLOUR), palette)
+            divergences = [self._divergence(index) for index in range(count)]
+            bars = _bars(divergences, width - len("divergence "), palette.ink(_DIVERGENCE_COLOUR), palette)
             return strips([Text.assemble(("divergence ", palette.muted), bars)])
-        runs = [(start, end, reply.active_at(start)) for start, end in tint.runs(reply, STEERED, count)]
-        pushes = []
-        for name in dict.fromkeys(name for _, _, active in runs for name in active):
-            heights = []
-            for start, end, active in runs:
-                setting = active.get(name)
-                reach = tint.reach(reply.state_at(start).directions[name], setting) if setting else 0.0
-                hangs = setting and (setting.value < 0 or setting.mode == "ablate")
-                height = -reach if hangs else reach
-                heights += [height * reply.shares_at(index).get(name, 1.0) for index in range(start, end)]
-            settings = [active[name] for _, _, active in runs if name in active]
-            values = [0.0, *(setting.value for setting in settings if setting.mode != "ablate")]
-            modes = sorted({setting.mode for setting in settings if not setting.adds})
-            label = " ".join([name, *modes, *(signed(value) for value in (min(values), max(values)) if value)])
-            pushes.append((printable(f" {label}"), heights, palette.ink(tint.colour(name))))
-        # All strips get the same room, so that a token is in the same column in each.
-        room = width - len("push ") - max((len(label) for label, _, _ in pushes), default=0)
-        return strips(
-            [
-                Text.assemble(("push ", palette.muted), _bars(heights, room, ink, palette), (label, palette.muted))
-                for label, heights, ink in pushes
-            ]
-        )
+        heights: dict[str, list[float]] = {}
+        settings: dict[str, dict[Setting, None]] = {}
+        for start, end in tint.runs(reply, STEERED, count):
+            for name, setting, height in self._pushes_at(start):
+                if name not in heights:
+                    heights[name], settings[name] = [0.0] * count, {}
+                heights[name][start:end], settings[name][setting] = [height] * (end - start), None
+        labels = {name: printable(f"{name} {_extremes(used)}") for name, used in settings.items()}
+        # All strips get the same room, so that a token is in the same column in each. Long labels go underneath.
+        longest = max(map(len, labels.values()), default=0)
+        beside = longest < 0.6 * width
+        room, lines = width - len("push ") - (1 + longest if beside else 0), []
+        for name, label in labels.items():
+            bars = _bars(heights[name], room, palette.ink(tint.colour(name)), palette)
+            lines += strips([Text.assemble(("push ", palette.muted), bars, (f" {label}" * beside, palette.muted))])
+            lines += [] if beside else paragraph(label, width, palette.muted)
+        return lines
+
+
+def _pushes_at(reply: Reply, index: int) -> list[tuple[str, Setting, float]]:
+    """List the faders that pushed a token, each with its setting and the height of its bar."""
+    return [
+        (name, setting, tint.reach_at(reply, index, name, setting) * (-1 if _pushes_away(setting) else 1))
+        for name, setting in reply.active_at(index).items()
+    ]
+
+
+def _pushes_away(setting: Setting) -> bool:
+    return setting.value < 0 or setting.mode == "ablate"
+
+
+def _extremes(settings: Iterable[Setting]) -> str:
+    """Name a fader's strongest setting in each mode and on each side of 0, as `--set` takes it."""
+    by_size = sorted(settings, key=lambda setting: abs(setting.value))
+    strongest = {(not _pushes_away(setting), setting.mode): setting for setting in by_size}
+    return ", ".join(str(strongest[key]) for key in sorted(strongest))
 
 
 def _level(height: float, levels: int) -> int:

@@ -165,13 +165,14 @@ class LiveScreen(ChatScreenBase):
 
     def resume(self, session: Session, head: Reply | None) -> None:
         last = head or session.transcript.replies[0]
-        if not self.live_state.setup or self.live_state.setup.model != last.started.setup.model:
-            self.open(last.started.setup.model)
+        loaded, logged = self.live_state.setup, last.started.setup
+        if not loaded or (loaded.model != logged.model and loaded.revision != logged.revision):
+            self.open(logged.model)
         if head:
             self.service.options = head.started.next_turn_options(self.service.options)
         self.steering.set_all(last.state_at(len(last.tokens)).settings)
         self.live_state.switch(session.transcript, head)
-        self.service.switch(session.path)
+        self.service.switch(session.path, last.id)
         self.cursor.leave()
         self.draw()
 

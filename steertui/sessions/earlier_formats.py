@@ -1,0 +1,29 @@
+"""Fill in what the replies of earlier formats didn't record, so that nothing after the reader has to know of them."""
+
+from msgspec import structs
+
+from steertui.engine.events import ReplyStarted
+from steertui.steering.easing import Easing
+
+_EASING_OF_FORMAT_3 = Easing(
+    first=0.0,
+    least=0.05,
+    level_tokens=12,
+    surprise_tokens=16,
+    enough=1.0,
+    usual_surprise=0.8,
+    most_surprise=2.8,
+    first_surprise=1.8,
+    run=4,
+    repeat_surprise=5.0,
+    surprise_cap=10.0,
+)
+
+
+class LoggedReply(ReplyStarted, frozen=True, tag="reply"):
+    """A reply's line in any format. Where a field is absent, its default is what the earlier release did."""
+
+    easing: Easing = _EASING_OF_FORMAT_3
+
+    def upgraded(self) -> ReplyStarted:
+        return ReplyStarted(**structs.asdict(self))
