@@ -41,6 +41,9 @@ CATALOG = (
     CatalogEntry(
         "granite2b", "ibm-granite/granite-3.3-2b-instruct", 2.53e9, gguf="ibm-granite/granite-3.3-2b-instruct-GGUF"
     ),
+    CatalogEntry(
+        "granite8b", "ibm-granite/granite-3.3-8b-instruct", 8.17e9, gguf="ibm-granite/granite-3.3-8b-instruct-GGUF"
+    ),
     CatalogEntry("qwen", "Qwen/Qwen3-1.7B", 2.0e9, gguf="Qwen/Qwen3-1.7B-GGUF", gguf_precisions=("Q8_0",)),
     CatalogEntry("qwen8b", "Qwen/Qwen3-8B", 8.2e9, gguf="Qwen/Qwen3-8B-GGUF"),
     CatalogEntry("llama8b", "meta-llama/Llama-3.1-8B-Instruct", 8.0e9, gated=True),

@@ -22,6 +22,7 @@ def copy(folder, tmp_path):
 
 def test_aliases_resolve_in_any_letter_case():
     assert catalog.resolve("Qwen8B") == "Qwen/Qwen3-8B"
+    assert catalog.resolve("Granite8b") == "ibm-granite/granite-3.3-8b-instruct"
     assert catalog.resolve("owner/name") == "owner/name"
 
 
