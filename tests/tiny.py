@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shutil
 
 import torch
 import transformers
@@ -32,6 +33,16 @@ NO_SYSTEM = (
 INST = (
     "{{ bos_token }}{% for m in messages if m.role != 'system' %}" + _ALTERNATE + "{% if m.role == 'user' %}"
     "[INST] {{ m.content }} [/INST]{% else %}{{ m.content }}{{ eos_token }}{% endif %}{% endfor %}"
+)
+_PARTS = "{% for part in m.content %}{{ part.text }}{% endfor %}"
+IN_PARTS = CHATML.replace("{{ m.content }}", _PARTS)
+USER_IN_PARTS = CHATML.replace(
+    "{{ m.content }}", "{% if m.role == 'user' %}" + _PARTS + "{% else %}{{ m.content }}{% endif %}"
+)
+NO_MESSAGE = CHATML.replace("m.content", "m.value")
+ALWAYS_THINKS = CHATML + "{{ '<think>\n' }}"
+TOLD_TO_THINK = (
+    "{% if messages[0].role != 'system' %}<|start|>system\nFirst [THINK]plan[/THINK].<|end|>\n{% endif %}" + CHATML
 )
 
 _SIZE = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 4, "num_attention_heads": 4}
@@ -148,6 +159,12 @@ def save(name, folder, seed=0, context=1024, endless=True, varied=None, saved="f
     )
     network.to(getattr(torch, saved)).save_pretrained(folder)
     tokens.save_pretrained(folder)
+    return folder
+
+
+def with_template(source, folder, template):
+    shutil.copytree(source, folder)
+    (folder / "chat_template.jinja").write_text(template)
     return folder
 
 

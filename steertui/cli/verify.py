@@ -72,6 +72,7 @@ def verify_session(session: Session, requested: LoadOptions) -> int:
 def _load_like(logged: Setup, requested: LoadOptions, progress: Progress) -> Model:
     """Load the logged model, device, precision and kernels, where this machine has them and no flag says otherwise."""
     model, device = requested.model or logged.model, requested.device
+    requested = replace(requested, logged_revision=logged.revision)
     if is_gguf(resolve(model)):  # Without a device, llama.cpp takes the GPU if it has one.
         device = "cpu" if device == "auto" and logged.device == "cpu" else device
         return load(replace(requested, model=model, device=device), progress)
@@ -86,7 +87,7 @@ def _load_like(logged: Setup, requested: LoadOptions, progress: Progress) -> Mod
     elif device == "auto" and logged.device in hardware.devices():
         device = logged.device
     options = LoadOptions(model, device, dtype, None, quantize, requested.context, force_transformers=not logged.fused)
-    options = replace(options, round_inputs=logged.rounds_inputs)
+    options = replace(options, round_inputs=logged.rounds_inputs, logged_revision=logged.revision)
     if not requested.model and not logged.revision.startswith("local-"):
         try:
             return load(replace(options, revision=logged.revision), progress)

@@ -91,7 +91,7 @@ def _write_pairs(model: Model, description: Description, template: str) -> Job[l
             raise UserError(f"The description leaves no room for a reply in the model's {model.context:,} tokens.")
         job = completions.complete(model, [*map(completions.CompletionRequest, prompts)], _OPTIONS)
         replies = yield from subjob(job, number / 2, (number + 1) / 2)
-        sides.append([reply.text.strip('" \n') if reply.fluent else "" for reply in replies])
+        sides.append([model.chat.answer_in(reply.text).strip('" \n') if reply.fluent else "" for reply in replies])
     pairs = map(_Pair, BUILDING, sides[0], sides[1], cycle(others))
     return [pair for pair in pairs if pair.positive and pair.negative and pair.positive != pair.negative]
 

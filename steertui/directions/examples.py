@@ -99,9 +99,10 @@ def _generated(model: Model, system: SystemPrompts) -> Job[tuple[Sides, Texts]]:
         raise UserError(f"A system prompt and question are longer than the model's {model.context:,} tokens.")
     requests = [completions.CompletionRequest(prompt) for prompt in prompts]
     replies = yield from completions.complete(model, requests, Options(max_tokens=_REPLY_TOKENS))
-    kept = [at for at in range(0, len(prompts), 2) if replies[at].text.strip() and replies[at + 1].text.strip()]
+    texts = [model.chat.answer_in(reply.text) for reply in replies]
+    kept = [at for at in range(0, len(prompts), 2) if texts[at].strip() and texts[at + 1].strip()]
     if len(kept) < min(2, len(prompts) // 2):
         raise UserError("The model wrote almost nothing under these system prompts. Reword them, or give pairs.")
     positive = [Example(prompts[at], replies[at].tokens) for at in kept]
     negative = [Example(prompts[at + 1], replies[at + 1].tokens) for at in kept]
-    return (positive, negative), ([replies[at].text for at in kept], [replies[at + 1].text for at in kept])
+    return (positive, negative), ([texts[at] for at in kept], [texts[at + 1] for at in kept])

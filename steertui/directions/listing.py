@@ -42,6 +42,11 @@ def stored_directions(options: LoadOptions) -> tuple[ByPath, ByPath]:
             still_holds = imported or (template in (None, setup.template) and _concept_is_unchanged(stored))
             group = in_use if path in on_faders and current in (None, setup.revision) and still_holds else kept
             group[path] = stored
+    # A template's digest gets a suffix where a release changes its prompts. That retires what was built before.
+    built = {path: stored.provenance.setup.template for path, stored in in_use.items() if not stored.provenance.origin}
+    for path, digest in built.items():
+        if name and any(other.startswith(f"{digest}+") for other in built.values()):
+            kept[path] = in_use.pop(path)
     return in_use, kept
 
 

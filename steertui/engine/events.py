@@ -76,6 +76,8 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
     scores_prompt: bool = False
     """Whether those of the prompt's tokens are logged too."""
     easing: Easing = USUAL
+    prompt_version: int = 1
+    """The way in which the prompt was made from the conversation. See `PROMPT_VERSION`."""
 
     @property
     def tools(self) -> tuple[Tool, ...]:

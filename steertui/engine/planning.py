@@ -13,7 +13,7 @@ from steertui.engine.events import Asked, Fork, ReplyStarted
 from steertui.engine.prompts import prompt_of
 from steertui.engine.requests import MessageRequest, Request, RewindRequest
 from steertui.engine.transcript import Transcript
-from steertui.model.chat_format import PromptError
+from steertui.model.chat_format import PROMPT_VERSION, PromptError
 from steertui.model.model import Model
 from steertui.model.sampling_settings import GREEDY
 from steertui.steering import easing
@@ -71,6 +71,7 @@ def plan(model: Model, transcript: Transcript, request: Request, state: Steering
         logprobs=request.logprobs,
         scores_prompt=request.scores_prompt,
         easing=easing.USUAL,
+        prompt_version=PROMPT_VERSION,
     )
 
 

@@ -7,6 +7,7 @@ from steertui.engine.events import ReplyStarted
 from steertui.engine.options import Options
 from steertui.model.chat_format import ChatFormat, TextStream
 from steertui.model.messages import ToolChat
+from steertui.model.thinking import marker_tokens
 
 
 def prompt_of(
@@ -25,4 +26,6 @@ def text_stream(chat: ChatFormat, started: ReplyStarted) -> TextStream:
     options, tool_format = started.options, chat.tool_format if started.tools else None
     # Formats 1 and 2, which name no version, started every reply as a text of its own.
     continues = bool(started.steertui and (options.raw or options.prefill or not chat.has_template))
-    return TextStream(chat, (*tool_format.openers, *tool_format.other_markers) if tool_format else (), continues)
+    markers = marker_tokens(started.markers) if started.markers else ()
+    markers += (*tool_format.openers, *tool_format.other_markers) if tool_format else ()
+    return TextStream(chat, markers, continues)

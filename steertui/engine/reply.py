@@ -31,7 +31,7 @@ def generate_reply(
     """
     reply = transcript.replies[-1]
     if not reply.started.markers:  # A branch of an earlier release's reply goes on as that began.
-        model = model.with_think_tags_only()
+        model = model.ending_at_each_message()
     began = time.monotonic()
     logged: SteeringState | None = None
     easer = reply.started.easer()

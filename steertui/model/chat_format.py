@@ -14,18 +14,28 @@ from steertui.common.errors import UserError
 from steertui.model import tool_formats
 from steertui.model.messages import Message, Tool, ToolChat
 from steertui.model.thinking import (
-    HARMONY_ANSWER,
     HARMONY_REPLY_ENDS,
     Markers,
     ends_in_thinking,
     marker_tokens,
     markers_of,
+    parts,
+    thinking_tags,
 )
+
+PROMPT_VERSION = 2
+"""Raise it whenever a conversation can get another prompt, and keep the old way in `sessions/earlier_prompts.py`."""
 
 _MARK = "QXZMARK"
 _CLOCK_CALL = re.compile(r"""strftime_now\(\s*(['"])(.*?)\1\s*\)""")
-_HELLO = Message("user", "Hello")
+_HELLO = Message("user", "Hello QXZ")
 _WITH_SYSTEM = (Message("system", _MARK), _HELLO)
+TRIALS = {
+    "user": (Message("user", _MARK),),
+    "assistant": (_HELLO, Message("assistant", _MARK), _HELLO),
+    "system": _WITH_SYSTEM,
+}
+"""For each role, a conversation in which only that role's message has the mark."""
 
 
 class PromptError(UserError):
@@ -38,26 +48,45 @@ class PromptError(UserError):
 
 
 class ChatFormat:
-    def __init__(self, tokenizer: Any, think_tags_only: bool = False) -> None:
-        """`think_tags_only` gives the format of a reply that was logged without `markers`. It knows no switch but
-        `enable_thinking` and no marker but `<think>`, and drops every special token from a text."""
-        self.tokenizer = tokenizer
-        self.digest = hashlib.sha256(repr(tokenizer.chat_template).encode()).hexdigest()[:16]
+    _SWITCHES: tuple[str, ...] = ("enable_thinking", "thinking")
+    """The variables by which templates turn thinking on."""
+
+    def __init__(self, tokenizer: Any, bos: int | None = None) -> None:
+        """`bos` is a token that must begin every prompt, even if the template leaves it out."""
+        self.tokenizer, self._bos = tokenizer, bos
         self.has_template = bool(tokenizer.chat_template)
-        self._think_tags_only = think_tags_only
         self.anchor = self.encode("a")[-1]
         """An ordinary token to decode others after, since a text's first token loses its leading space."""
         added = tokenizer.added_tokens_decoder
+        self._added = {token.content for token in added.values()}
         self._special = {token.content: index for index, token in added.items() if token.special}
-        self._kept = set() if think_tags_only else self.special_ids(marker_tokens(self.markers(thinking=True)))
-        self._dropped = set(self._special.values()) - self._kept
+        self._special_ids = set(self._special.values())
 
-        self._takes_system = _MARK in self._trial(_WITH_SYSTEM)
+        # Each trial of the template runs with what the ones before it have found.
+        self._roles_in_parts: set[str] = set()
+        self._thinks_unasked = False
+        self._adapt_to_template()
+        self._takes_system = self._reaches_prompt("system")
+        self._takes_history = self._reaches_prompt("assistant")
         has_switch = self._switch_works([_HELLO])
-        # Granite asks for thinking only in its default system prompt, which the user's own would replace.
-        self._system_stops_thinking = has_switch and not self._switch_works(_WITH_SYSTEM) and not think_tags_only
-        always_thinks = ends_in_thinking(self._trial([_HELLO], thinking=True), self.markers(thinking=True))
-        self.can_think = self.has_template and (has_switch or always_thinks)
+        # Granite and Magistral ask for thinking only in their default system prompt, which the user's would replace.
+        self._system_stops_thinking = has_switch and not self._switch_works(_WITH_SYSTEM)
+        self.can_think = has_switch or thinking_tags(self.markers(thinking=True))[1] in str(tokenizer.chat_template)
+
+    @cached_property
+    def digest(self) -> str:
+        """Directions are stored by this digest of the template. A suffix names each change to its own prompts."""
+        hello = self.encode(self._trial([_HELLO]))
+        adds_bos = self.has_template and self._with_bos(hello) != hello
+        additions = {"+parts": self._roles_in_parts, "+answer": self._thinks_unasked, "+bos": adds_bos}
+        digest = hashlib.sha256(repr(self.tokenizer.chat_template).encode()).hexdigest()[:16]
+        return digest + "".join(name for name, is_added in additions.items() if is_added)
+
+    def check(self) -> None:
+        """Refuse a template that loses a message. A system prompt that it would lose goes into the first message."""
+        self._render([_HELLO])  # If the template itself refuses, its reason is the best one.
+        if not self._reaches_prompt("user"):
+            raise UserError("Its chat template leaves the user's message out of the prompt.")
 
     @cached_property
     def tool_format(self) -> tool_formats.ToolFormat | None:
@@ -66,7 +95,7 @@ class ChatFormat:
 
     def markers(self, thinking: bool) -> Markers:
         """Name the markers that set a reply's thinking apart from its answer."""
-        return "think" if self._think_tags_only else markers_of(str(self.tokenizer.chat_template), thinking)
+        return markers_of(str(self.tokenizer.chat_template), self._added, thinking)
 
     def prompt(
         self,
@@ -85,6 +114,8 @@ class ChatFormat:
         With `raw` the template is left out, and `prefill` is a start for the reply. If the template has tools,
         the messages of `tool_chat` take the place of `history` and `message`.
         """
+        if history and not (raw or self._takes_history):
+            raise PromptError("The model's chat template leaves earlier turns out of the prompt. Start a new chat.")
         turns, tools = list[Message](), tuple[Tool, ...]()
         for earlier_message, reply in history:
             turns += [Message("user", earlier_message), Message("assistant", reply)]
@@ -95,9 +126,10 @@ class ChatFormat:
             turns.insert(0, Message("system", system))
         elif system:
             turns[0] = structs.replace(turns[0], content=f"{system}\n\n{turns[0].content}")
-        text = _as_one_text(turns) if raw else self._render(turns, tools, thinking, now)
-        # A rendered template holds its BOS token already.
-        return self.encode(text + prefill, special=raw or not self.has_template)
+        if raw or not self.has_template:
+            return self.encode(_as_one_text(turns) + prefill, special=True)
+        # The tokenizer would add a second BOS token to the one that a template writes.
+        return self._with_bos(self.encode(self._render(turns, tools, thinking, now) + prefill))
 
     def reply(self, text: str) -> tuple[int, ...]:
         """Give the ids of an example's reply. Without a template, a space has to separate it from its prompt."""
@@ -121,11 +153,11 @@ class ChatFormat:
         text = self.tokenizer.decode(list(ids), skip_special_tokens=not special, clean_up_tokenization_spaces=False)
         return str(text)
 
-    def decode_with_markers(self, ids: Sequence[int], more: Collection[int] = ()) -> str:
-        """Decode tokens without the special ones, except for those that mark the thinking, and those in `more`."""
-        if not any(token in self._kept or token in more for token in ids):
+    def decode_with_markers(self, ids: Sequence[int], markers: Collection[int]) -> str:
+        """Decode tokens without the special ones, except for those in `markers`."""
+        if not any(token in markers for token in ids):
             return self.decode(ids)
-        return self.decode([token for token in ids if token in more or token not in self._dropped], special=True)
+        return self.decode([token for token in ids if token in markers or token not in self._special_ids], special=True)
 
     def prompt_text(self, ids: Sequence[int]) -> str:
         """Give the text of a whole prompt, without a first token that the tokenizer would add by itself."""
@@ -139,6 +171,10 @@ class ChatFormat:
     def reply_text(self, ids: Sequence[int]) -> str:
         """Give a reply's text, without a last character that the token limit has cut in two."""
         return "".join(map(TextStream(self).add, ids))
+
+    def answer_in(self, reply: str) -> str:
+        """Return the answer of a reply that was not asked to think. Some models think all the same."""
+        return reply[parts(reply, self.markers(thinking=False), starts_thinking=False, unfinished=False)[1]]
 
     def text_of(self, token: int) -> str:
         """Give one token's text with its leading space."""
@@ -159,14 +195,38 @@ class ChatFormat:
             return set()
         if self.markers(thinking=True) == "harmony":  # What closes an earlier reply there closes the thinking too.
             return self.special_ids(HARMONY_REPLY_ENDS)
-        text = self._render([_HELLO, Message("assistant", _MARK), _HELLO])
-        return set(self._special.values()).intersection(self.encode(text.partition(_MARK)[2])[:1])
+        return self.message_end()
+
+    def message_end(self) -> set[int]:
+        """Return the special token that follows an earlier reply in the template, if there is one."""
+        text = self._render(TRIALS["assistant"])
+        return self._special_ids.intersection(self.encode(text.partition(_MARK)[2])[:1])
 
     def special_ids(self, tokens: Collection[str]) -> set[int]:
         return {self._special[token] for token in tokens if token in self._special}
 
     def _added_tokens(self, ids: Sequence[int]) -> int:
         return int(tuple(ids[:1]) == self.encode("", special=True)[:1])
+
+    def _with_bos(self, ids: tuple[int, ...]) -> tuple[int, ...]:
+        return ids if self._bos is None or ids[:1] == (self._bos,) else (self._bos, *ids)
+
+    def _adapt_to_template(self) -> None:
+        """Find the roles whose content must be a list of parts, and whether the model is always told to think."""
+        for role in TRIALS:
+            # Where only the system prompt is lost, it goes into the first message.
+            if not self._reaches_prompt(role) and (role != "system" or self._roles_in_parts):
+                self._roles_in_parts.add(role)
+                if not self._reaches_prompt(role):
+                    self._roles_in_parts.remove(role)
+        opening, closing = thinking_tags(self.markers(thinking=False))
+        text = self._trial([_HELLO])
+        self._thinks_unasked = opening in text and closing not in text.rpartition(_HELLO.content)[2]
+
+    def _reaches_prompt(self, role: str) -> bool:
+        """Tell whether the template keeps this role's text and the user's, and doesn't just print a list of parts."""
+        text = self._trial(TRIALS[role])
+        return all(turn.content in text and f"'text': '{turn.content}" not in text for turn in TRIALS[role])
 
     def _has_place_for_system(self, thinking: bool, tools: Sequence[Tool]) -> bool:
         if tools and self.tool_format:
@@ -195,19 +255,28 @@ class ChatFormat:
         if not self.has_template:
             return _as_one_text(turns)
         clock = self._stopped_clock(now, bool(tools)) if now else {}
-        messages = [turn.for_template() for turn in turns]
+        messages = [turn.for_template(turn.role.replace("tool", "user") in self._roles_in_parts) for turn in turns]
         offer = {"tools": [tool.for_template() for tool in tools]} if tools else {}
-        switches = {"enable_thinking": thinking} | ({} if self._think_tags_only else {"thinking": thinking})
+        switches = dict.fromkeys(self._SWITCHES, thinking)
         try:
             text = self.tokenizer.apply_chat_template(
                 messages, tokenize=False, add_generation_prompt=True, **offer, **switches, **clock
             )
         except (TemplateError, TypeError) as error:  # A tool's schema may hold any type where a template wants text.
             raise PromptError(f"The model's chat template refused this conversation: {error}") from None
-        # Harmony has no switch. A reply that starts in the final channel has no place to think.
-        if not thinking and self.markers(thinking) == "harmony" and text.endswith("<|start|>assistant"):
-            text += HARMONY_ANSWER
-        return str(text)
+        return str(text) + ("" if thinking else self._past_thinking(text))
+
+    def _past_thinking(self, text: str) -> str:
+        """Return what must follow the text of a template that has no switch, for the reply to start with its answer."""
+        markers = self.markers(thinking=False)
+        opening, closing = thinking_tags(markers)
+        if markers == "harmony":
+            return closing if text.endswith("<|start|>assistant") else ""
+        if not self._thinks_unasked or opening not in text or text.rstrip().endswith(closing):
+            return ""
+        if not ends_in_thinking(text, markers):  # Its default system prompt tells the model to open the thinking.
+            return opening + closing
+        return f"\n{closing}\n\n" if text.endswith("\n") else closing
 
     def _stopped_clock(self, now: datetime, with_tools: bool) -> dict[str, Any]:
         """Rewrite the template's calls of the clock as look-ups of `now`, since it can be passed only plain data."""
@@ -226,8 +295,10 @@ def _as_one_text(turns: Sequence[Message]) -> str:
 class TextStream:
     """Decodes a reply token by token, holding back the bytes of a character until it is whole."""
 
-    def __init__(self, chat: ChatFormat, markers: Collection[str] = (), continues: bool = False) -> None:
-        """`markers` are further special tokens to keep. A reply that `continues` a text keeps its leading space."""
+    def __init__(self, chat: ChatFormat, markers: Collection[str] | None = None, continues: bool = False) -> None:
+        """`markers` are the special tokens to keep, by default those that mark the thinking. A reply that `continues`
+        a text keeps its leading space."""
+        markers = marker_tokens(chat.markers(thinking=True)) if markers is None else markers
         self._chat, self._markers = chat, chat.special_ids(markers)
         # Decoding starts a little before the new tokens, since a text's first token loses its leading space.
         self._ids = [chat.anchor] if continues else []

@@ -66,7 +66,12 @@ def load_gguf(name: str, options: LoadOptions, report: ProgressCallback) -> Mode
         notices.show(f"Only {placement.share_on_gpus:.0%} of {label} fits on the GPU. The rest runs on the CPU.")
 
     template = str(metadata.get("tokenizer.chat_template", "")) or None
-    chat = ChatFormat(GgufTokenizer(loaded.vocabulary, template, partial(process.call, "tokenize")))
+    tokenizer, bos = (
+        GgufTokenizer(loaded.vocabulary, template, partial(process.call, "tokenize")),
+        loaded.vocabulary.bos,
+    )
+    # llama.cpp's server starts a prompt with BOS wherever the tokenizer adds one, whatever the template writes.
+    chat = ChatFormat(tokenizer, bos if tokenizer.encode("a", add_special_tokens=True)[0] == bos else None)
     context = _context(label, loaded, placement.free, options.context)
     backend = LlamaBackend(process, loaded, _kernel(loaded, placement), chunk_for(loaded.parameters, placement.device))
     setup = Setup(

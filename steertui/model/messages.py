@@ -31,9 +31,10 @@ class Message(Struct, frozen=True, omit_defaults=True):
         calls = (f"{call.name}({call.arguments_json()})" for call in self.calls)
         return "\n".join(filter(None, (self.content, *calls)))
 
-    def for_template(self) -> dict[str, Any]:
-        """Give the message in the shape that chat templates read."""
-        fields: dict[str, Any] = {"role": self.role, "content": self.content}
+    def for_template(self, as_parts: bool = False) -> dict[str, Any]:
+        """Return the message in the shape that chat templates read. Some read its content only as a list of parts."""
+        content = [{"type": "text", "text": self.content}] if as_parts else self.content
+        fields: dict[str, Any] = {"role": self.role, "content": content}
         if self.calls:
             fields["tool_calls"] = [
                 {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}

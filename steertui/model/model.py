@@ -35,10 +35,9 @@ class Model:
     max_rows: int = 1024
     """The most rows that a batch should have."""
 
-    def with_think_tags_only(self) -> "Model":
-        """Give the model with the chat format and the end tokens of a reply that was logged without `markers`."""
-        chat = ChatFormat(self.chat.tokenizer, think_tags_only=True)
-        return replace(self, chat=chat, end_tokens=self.end_tokens | chat.turn_end())
+    def ending_at_each_message(self) -> "Model":
+        """Return the model with the end tokens of a reply that was logged without `markers`."""
+        return replace(self, end_tokens=self.end_tokens | self.chat.message_end())
 
     @property
     def layer_count(self) -> int:

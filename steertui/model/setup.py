@@ -24,6 +24,8 @@ class LoadOptions:
     """Whether quantized weights take their inputs in 8 bits, where the processor is faster that way."""
     force_transformers: bool = False
     """Whether to run transformers' own code even for a model that the fused back end can run."""
+    logged_revision: str = ""
+    """To verify a log, the revision that it names. The model then loads as it did when the log was written."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Setup(Struct, frozen=True):
     model: str
     revision: str
     template: str
-    """A digest of the chat template."""
+    """A digest of the chat template. See `ChatFormat.digest`."""
     device: str
     dtype: Dtype
     kernel: str

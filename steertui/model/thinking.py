@@ -1,33 +1,41 @@
 """Tell a reply's thinking from its answer, by the markers that each family of models writes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-Markers: TypeAlias = Literal["think", "granite", "granite3.2", "gemma", "harmony"]
+Markers: TypeAlias = Literal["think", "granite", "granite3.2", "gemma", "harmony", "mistral", "cohere", "seed"]
 Parts: TypeAlias = tuple[slice, slice]
 """Where the thinking and the answer lie in a text."""
 
 
 @dataclass(frozen=True)
 class _Tags:
-    """Each of the first three fields lists the spellings of one marker."""
+    """Each field lists the spellings of one marker."""
 
     thinking_start: tuple[str, ...]
     thinking_end: tuple[str, ...]
     answer_start: tuple[str, ...] = ()
-    answer_end: str = ""
+    answer_end: tuple[str, ...] = ()
 
 
 _GRANITE_RESPONSE = ("Here is my response:", "Here's my response:")
 _TAGS: dict[Markers, _Tags] = {
     "think": _Tags(("<think>",), ("</think>",)),
-    "granite": _Tags(("<think>",), ("</think>",), ("<response>",), "</response>"),
+    "granite": _Tags(("<think>",), ("</think>",), ("<response>",), ("</response>",)),
     "granite3.2": _Tags(
         ("Here is my thought process:", "Here's my thought process:"), _GRANITE_RESPONSE, _GRANITE_RESPONSE
     ),
     "gemma": _Tags(("<|channel>thought",), ("<channel|>",)),
+    "mistral": _Tags(("[THINK]",), ("[/THINK]",)),
+    "cohere": _Tags(
+        ("<|START_THINKING|>",),
+        ("<|END_THINKING|>",),
+        ("<|START_RESPONSE|>", "<|START_TEXT|>"),
+        ("<|END_RESPONSE|>", "<|END_TEXT|>"),
+    ),
+    "seed": _Tags(("<seed:think>",), ("</seed:think>",)),
 }
 
 # In harmony, which is gpt-oss's format, a reply is a series of messages. The one in the final channel is the answer.
@@ -38,11 +46,15 @@ _HARMONY_HEADER = r"(?P<channel>[^<]{0,60})(?:<\|constrain\|>[^<]{0,60})?<\|mess
 # A strong push can derail a header. What runs on for too long to be one counts as thinking, so that it is still shown.
 _HARMONY_MESSAGE = re.compile(rf"<\|channel\|>(?:{_HARMONY_HEADER}|(?=[^<]{{61}})){_HARMONY_BODY.pattern}", re.DOTALL)
 
-_IN_TEMPLATE: dict[Markers, str] = {
+_SIGNS: dict[Markers, str] = {
     "harmony": HARMONY_ANSWER,
     "gemma": "<channel|>",
     "granite": "<response></response>",
     "granite3.2": "Here is my thought process:",
+    "mistral": "[THINK]",
+    "cohere": "<|START_THINKING|>",
+    "seed": "<seed:think>",
+    "think": "think>",  # A template may have either tag alone.
 }
 _TOKENS: dict[Markers, tuple[str, ...]] = {
     "harmony": ("<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"),
@@ -50,16 +62,24 @@ _TOKENS: dict[Markers, tuple[str, ...]] = {
 }
 
 
-def markers_of(template: str, thinking: bool) -> Markers:
-    """Recognise a model's markers from its chat template."""
-    markers: Markers = next((name for name, sign in _IN_TEMPLATE.items() if sign in template), "think")
+def markers_of(template: str, added_tokens: Collection[str], thinking: bool) -> Markers:
+    """Recognise a model's markers from its chat template, or else from the tokens that were added to its vocabulary."""
+    found = (name for source in (template, added_tokens) for name, sign in _SIGNS.items() if sign in source)
+    markers: Markers = next(found, "think")
     # Granite's markers are ordinary text, which means nothing special unless the prompt has asked for it.
     return "think" if markers in ("granite", "granite3.2") and not thinking else markers
 
 
 def marker_tokens(markers: Markers) -> tuple[str, ...]:
     """Give the tokens that a reply's text must keep, even if the tokenizer counts them as special."""
-    return _TOKENS.get(markers, ("<think>", "</think>"))
+    return _TOKENS.get(markers) or thinking_tags(markers)
+
+
+def thinking_tags(markers: Markers) -> tuple[str, str]:
+    """Return the marker that opens the thinking, and the one that closes it."""
+    if markers == "harmony":
+        return "<|channel|>analysis", HARMONY_ANSWER
+    return _TAGS[markers].thinking_start[0], _TAGS[markers].thinking_end[0]
 
 
 def ends_in_thinking(prompt: str, markers: Markers) -> bool:
@@ -96,10 +116,10 @@ def _answer(text: str, start: int, tags: _Tags, unfinished: bool) -> slice:
         return slice(len(text) if held else start, len(text))
     start, end = _after_spaces(text, opened), len(text)
     # Only a marker at the very end closes the answer, so that one which quotes the marker loses nothing.
-    if tags.answer_end and text[start:].rstrip().endswith(tags.answer_end):
-        end = text.rindex(tags.answer_end)
+    if closing := next((marker for marker in tags.answer_end if text[start:].rstrip().endswith(marker)), None):
+        end = text.rindex(closing)
     elif unfinished:
-        end -= _half_written(text[start:], [tags.answer_end])
+        end -= _half_written(text[start:], tags.answer_end)
     return slice(start, end)
 
 

@@ -17,7 +17,7 @@ from steertui.model.model import Model
 
 _KEPT_BY_A_BRANCH = (
     *("message", "options", "parent", "history", "left_out", "prompt_ids"),
-    *("starts_thinking", "markers", "asked", "tool_chat", "ids_given", "easing"),
+    *("starts_thinking", "markers", "asked", "tool_chat", "ids_given", "easing", "prompt_version"),
 )
 
 

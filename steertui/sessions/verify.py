@@ -16,7 +16,7 @@ from steertui.engine.token_loop import Step
 from steertui.engine.transcript import Reply, Transcript
 from steertui.model.model import Model
 from steertui.model.setup import Setup
-from steertui.sessions import consistency
+from steertui.sessions import consistency, earlier_prompts
 from steertui.sessions.consistency import Finding
 
 # How far, in logits, rounding alone can move one token's score against another's. docs/measurements.md
@@ -59,8 +59,7 @@ def differences(logged: Setup, here: Setup) -> list[str]:
 
 def verify(model: Model, transcript: Transcript, reply: Reply) -> Job[list[Finding]]:
     """Check all that is shown of a reply. The findings come in the order of the tokens."""
-    if not reply.started.markers:
-        model = model.with_think_tags_only()
+    model = earlier_prompts.as_logged(model, reply.started)
     if problem := consistency.wrong_sizes(model, reply) or consistency.wrong_prompt(model, transcript, reply):
         return [Finding(reply.id, problem)]
     if wrong := consistency.wrong_share(reply):

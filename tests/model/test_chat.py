@@ -33,7 +33,7 @@ def test_thinking_is_off_unless_asked_for(model_of):
 
 def test_a_template_that_opens_the_thinking_is_noticed():
     chat = ChatFormat(tiny.tokenizer(tiny.CHATML + "<think>\n", False))
-    assert chat.opens_thinking(chat.prompt("Hi"))
+    assert chat.opens_thinking(chat.prompt("Hi", thinking=True))
     assert not FORMATS[0].opens_thinking(FORMATS[0].prompt("Hi"))
 
 

@@ -175,7 +175,8 @@ def test_a_text_survives_the_tokenizer(gguf_model_of, name, text):
 def test_the_prompt_and_the_end_tokens_are_those_of_the_source(gguf_model_of, folder_of, name):
     model, source = gguf_model_of(name), ChatFormat(transformers.AutoTokenizer.from_pretrained(folder_of(name)))
     conversation = ("And now?", "Be brief.", [("Hello", "Good day , friend !")])
-    assert model.chat.prompt(*conversation) == source.prompt(*conversation)
+    added_by_the_server = () if name == "dense" else (0,)  # Only the dense model's template writes BOS itself.
+    assert model.chat.prompt(*conversation) == added_by_the_server + source.prompt(*conversation)
     assert (model.end_tokens, model.chat.can_think) == ({1, 3}, source.can_think)
 
 

@@ -11,10 +11,16 @@ import transformers
 from msgspec import structs
 from transformers.utils import chat_template_utils
 
+from steertui.common.jobs import run_to_end
+from steertui.directions.build import build
+from steertui.directions.calibration import trial_replies
+from steertui.directions.concept import Concept
+from steertui.directions.trial import Trial
 from steertui.engine import token_loop
 from steertui.engine.planning import plan
 from steertui.engine.requests import RewindRequest
 from steertui.engine.transcript import Transcript
+from steertui.inputs.yaml_file import read_yaml
 from steertui.model.chat_format import ChatFormat
 from steertui.model.setup import LoadOptions
 from steertui.model.thinking import parts
@@ -25,6 +31,7 @@ from steertui.runtime.visitors.handler import VisitorHandler
 from steertui.runtime.visitors.queue import RequestQueue
 from steertui.runtime.visitors.requests import TextAdded, Visitor, VisitorRequest
 from steertui.sessions import consistency, export, reader
+from steertui.sessions.earlier_prompts import as_logged
 from tests import tiny
 from tests.support import Chat, ask, findings, records, rewrite, state
 
@@ -57,6 +64,13 @@ FAMILIES = {
         ["<|channel|>", "<|message|>", "<|return|>"],
         f"{ANALYSIS}hmm{NEXT}{FINAL}Yes < no.<|return|>",
     ),
+    "mistral": (tiny.TOLD_TO_THINK, ["[THINK]", "[/THINK]"], "[THINK]hmm[/THINK]Yes < no.<|end|>"),
+    "cohere": (
+        tiny.CHATML + "{% if not enable_thinking %}<|START_THINKING|><|END_THINKING|>{% endif %}",
+        ["<|START_THINKING|>", "<|END_THINKING|>", "<|START_RESPONSE|>", "<|END_RESPONSE|>"],
+        "<|START_THINKING|>hmm<|END_THINKING|><|START_RESPONSE|>Yes < no.<|END_RESPONSE|><|end|>",
+    ),
+    "always open": (tiny.ALWAYS_THINKS, ["<think>", "</think>"], "hmm</think>Yes < no.<|end|>"),
     "special tags": (tiny.THINKING, ["<think>", "</think>"], "<think>\nhmm\n</think>\n\nYes < no.<|end|>"),
 }
 TEXTS = [
@@ -71,6 +85,9 @@ TEXTS = [
     ("granite3.2", "Here is my cat.", "", "Here is my cat."),
     ("gemma", "<|channel>thought\nhmm<channel|>Yes.", "\nhmm", "Yes."),
     ("gemma", "Yes.", "", "Yes."),
+    ("mistral", "[THINK]a [b][/THINK]Yes.", "a [b]", "Yes."),
+    ("cohere", "<|START_THINKING|>hmm<|END_THINKING|><|START_TEXT|>Yes.<|END_TEXT|>", "hmm", "Yes."),
+    ("seed", "<seed:think>hmm</seed:think>Yes.", "hmm", "Yes."),
     ("harmony", f"{ANALYSIS}hmm{NEXT}{FINAL}Yes.", "hmm", "Yes."),
     ("harmony", f"{ANALYSIS}hmm{NEXT}<|channel|>final <|constrain|>json<|message|>[]", "hmm", "[]"),
     ("harmony", f"{ANALYSIS}a{NEXT}{ANALYSIS}b{NEXT}{FINAL}Yes.", f"a{NEXT}{ANALYSIS}b", "Yes."),
@@ -176,6 +193,26 @@ def test_a_whole_answer_that_only_begins_like_a_marker_is_printed(cli, model, di
     assert cli("generate", "Is 1 < or > 2?", "--model", model.setup.model, *flags).out == "<\n"
 
 
+def test_markers_that_only_the_vocabulary_has_are_kept_and_split():
+    tokenizer = tiny.tokenizer(tiny.INST, pieces=False)
+    tokenizer.add_tokens(["[THINK]", "[/THINK]"], special_tokens=True)
+    chat, text = ChatFormat(tokenizer), "[THINK]hmm[/THINK]Yes."
+    assert chat.reply_text(chat.encode(text)) == text and chat.answer_in(text) == "Yes."
+
+
+def test_calibration_judges_only_the_answer_of_a_model_that_thinks_unasked(model, dictate, concept_file, monkeypatch):
+    def judge_of(trait):
+        yield 1.0
+        return lambda prompt, reply, fluent: reply
+
+    dictate(model, "<think>hmm</think>Yes.<|end|>")
+    monkeypatch.setattr(trial_replies, "judge_of", judge_of)
+    concept = read_yaml(concept_file, Concept)
+    replies = trial_replies.TrialReplies(model, concept, run_to_end(build(model, concept)), {}, lambda: None)
+    run_to_end(replies.look_for(1))
+    assert run_to_end(replies.judged([Trial("Hi")], 48)) == ["Yes."]
+
+
 def test_harmony_without_thinking_starts_in_the_final_channel(family_model):
     chat = family_model("harmony").chat
     assert chat.decode(chat.prompt("Hi"), special=True).endswith(f"<|start|>assistant{FINAL}")
@@ -195,12 +232,12 @@ def test_granite_is_asked_to_think_under_a_system_prompt_too(family_model):
     [
         (tiny.DATED, False),
         (None, False),
-        (tiny.CHATML + "<think>\n", True),
+        ("{% set answer = messages[-1].content.split('</think>')[-1] %}" + tiny.CHATML, True),
         *((template, True) for template, _, _ in FAMILIES.values()),
     ],
-    ids=range(7),
+    ids=range(3 + len(FAMILIES)),
 )
-def test_a_template_has_a_thinking_mode_if_it_has_a_switch_or_always_thinks(template, can_think):
+def test_a_template_has_a_thinking_mode_if_it_has_a_switch_or_knows_the_markers(template, can_think):
     assert ChatFormat(tiny.tokenizer(template, False)).can_think == can_think
 
 
@@ -210,13 +247,16 @@ def test_a_template_has_a_thinking_mode_if_it_has_a_switch_or_always_thinks(temp
         ("granite", "<think>hmm</think><response>Yes < no.</response>", "<response>Yes < no.</response>"),
         ("gemma", "thought\nhmmYes < no.", "thought\nhmmYes < no."),
         ("harmony", "analysishmm", "analysishmm"),
+        ("mistral", "hmmYes < no.", "hmmYes < no."),
     ],
 )
-def test_replies_that_were_logged_without_markers_verify_and_branch_as_they_were(
+def test_replies_that_were_logged_without_their_markers_verify_and_branch_as_they_were(
     family_model, dictate, monkeypatch, family, text, answer
 ):
     def plan_without_markers(model, *arguments):
-        return structs.replace(plan(model.with_think_tags_only(), *arguments), markers=None, steertui="")
+        logged = {"markers": "think" if family == "mistral" else None, "steertui": "", "prompt_version": 1}
+        earlier = as_logged(model, structs.replace(plan(model, *arguments), **logged))
+        return structs.replace(plan(earlier, *arguments), **logged)
 
     model = family_model(family)
     dictate(model, FAMILIES[family][2])

@@ -87,7 +87,7 @@ class TrialReplies:
         assert self._judge, "`look_for` comes first"
         judgements = []
         for trial, reply in zip(trials, (yield from self.generate(trials, tokens)), strict=True):
-            judgements.append(self._judge(trial.prompt, reply.text, reply.fluent))
+            judgements.append(self._judge(trial.prompt, self._model.chat.answer_in(reply.text), reply.fluent))
             yield 1.0
         return judgements
 
