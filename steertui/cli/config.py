@@ -24,7 +24,7 @@ _TEMPLATE = """\
 # system: Keep your answers short.
 # scope: generated
 # thinking: no
-# max_tokens: 512
+# max_tokens: 512  # Without it, thinking gets 8192.
 # temperature: 0  # Without it, thinking takes the model's own sampling.
 # top_k: 0
 # top_p: 1

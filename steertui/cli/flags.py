@@ -106,7 +106,7 @@ class GenerationFlags:
         DEFAULTS.scope
     )
     thinking: Annotated[bool, Parameter(help="Let a reasoning model think aloud.")] = DEFAULTS.thinking
-    max_tokens: Annotated[int, Parameter(help="The longest reply.")] = DEFAULTS.max_tokens
+    max_tokens: Annotated[int | None, Parameter(help="The longest reply: 512, or 8192 with --thinking.")] = None
     temperature: Annotated[
         float | None, Parameter(help="0 is greedy, the default. --thinking defaults to the model's own sampling.")
     ] = None

@@ -12,13 +12,15 @@ from steertui.model import sampling_settings
 from steertui.model.sampling_settings import GREEDY, SamplingName, SamplingSettings
 
 Scope: TypeAlias = Literal["generated", "last", "all"]
+USUAL_MAX_TOKENS = {False: 512, True: 8192}
+"""The longest reply that a user gets without asking, by whether it thinks. The thinking counts toward it."""
 
 
 class Options(Struct, frozen=True):
     system: str = ""
     scope: Scope = "generated"
     thinking: bool = False
-    max_tokens: int = 512
+    max_tokens: int = USUAL_MAX_TOKENS[False]
     temperature: float | None = None
     top_k: int | None = None
     top_p: float | None = None
@@ -63,11 +65,14 @@ class Options(Struct, frozen=True):
     def changed(self, **changes: Any) -> "Options":
         """Apply what a user has asked for. A value of None changes nothing.
 
-        A repetition penalty that is given is the only penalty, unless a loop guard is given with it.
+        A repetition penalty that is given is the only penalty, unless a loop guard is given with it. A token limit
+        that is the usual one follows a change of `thinking`.
         """
         given = {name: value for name, value in changes.items() if value is not None}
         if "repetition_penalty" in given:
             given.setdefault("loop_guard", 1.0)
+        if "thinking" in given and self.max_tokens == USUAL_MAX_TOKENS[self.thinking]:
+            given.setdefault("max_tokens", USUAL_MAX_TOKENS[given["thinking"]])
         if "lanes" in given:
             given["lanes"] = lanes.parse(given["lanes"])
         if "positions" in given:

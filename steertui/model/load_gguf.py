@@ -164,6 +164,8 @@ def _kernel(loaded: Loaded, placement: Placement) -> str:
 
 def _sampling(metadata: Mapping[str, object], path: Path) -> sampling_settings.SamplingSettings:
     given = {name: metadata.get(f"general.sampling.{key}") for name, key in _SAMPLING_KEYS.items()}
+    if all(value is None for value in given.values()):  # Many files were converted before these keys existed.
+        return sampling_settings.USUAL_FOR_THINKING
     # The file has them in 32 bits, where 0.6 is 0.60000002.
     return sampling_settings.from_config(
         {name: round(value, 6) if isinstance(value, float) else value for name, value in given.items()}, path

@@ -49,6 +49,8 @@ class SamplingSettings(msgspec.Struct, frozen=True):
 
 
 GREEDY = SamplingSettings()
+USUAL_FOR_THINKING = SamplingSettings(temperature=0.6, top_k=20, top_p=0.95)
+"""These are Qwen3's. They stand in for a model's own where its files have left those behind."""
 
 
 def published(folder: Path) -> SamplingSettings:

@@ -327,3 +327,22 @@ def test_real_templates_think_when_asked_and_verify_on_a_later_day(model, monkey
     monkeypatch.setattr(chat_template_utils, "datetime", NextYear)
     assert chat.prompt("Hi") != today
     assert {consistency.wrong_prompt(model, transcript, logged) for logged in transcript.replies} == {""}
+
+
+def test_a_gguf_without_sampling_keys_thinks_with_the_settings_of_qwen3s_model_card(cli, gguf_of):
+    arguments = ["generate", "Hi", "--model", gguf_of("experts"), "--max-tokens", 1, "--json"]
+    thinking, plain = (cli(*arguments, *flags).json["options"] for flags in (["--thinking"], []))
+    assert [thinking[name] for name in ("temperature", "top_p", "top_k")] == [0.6, 0.95, 20]
+    assert plain["temperature"] == 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "config", "limit"),
+    [([], "", 512), (["--thinking"], "", 8192), ([], "thinking: yes", 8192), (["--thinking"], "max_tokens: 512", 512)],
+)
+def test_thinking_gets_more_tokens_unless_a_limit_is_given(cli, model, dictate, home, flags, config, limit):
+    dictate(model, "<|end|>")
+    home.mkdir(exist_ok=True)
+    (home / "config.yaml").write_text(config)
+    result = cli("generate", "Hi", "--model", model.setup.model, "--json", *flags)
+    assert result.json["options"]["max_tokens"] == limit

@@ -11,7 +11,7 @@ from textual.widgets import Checkbox, Input, Label, TextArea
 from steertui.common.errors import UserError
 from steertui.common.text import printable
 from steertui.engine import lanes
-from steertui.engine.options import Options, Scope
+from steertui.engine.options import USUAL_MAX_TOKENS, Options, Scope
 from steertui.runtime.pace import FULL_SPEED
 from steertui.ui.dialogs.form import FIELDS_HINT, Form, labelled
 
@@ -85,6 +85,11 @@ class SettingsForm(Form):
 
     def on_descendant_focus(self, focus: events.DescendantFocus) -> None:
         self._note.update(next((_NOTES[label] for label, field in self._fields.items() if field is focus.widget), ""))
+
+    def on_checkbox_changed(self, change: Checkbox.Changed) -> None:
+        limit = self._numbers["Max tokens"]
+        if change.checkbox is self._thinking and limit.value == str(USUAL_MAX_TOKENS[not change.value]):
+            limit.value = str(USUAL_MAX_TOKENS[change.value])
 
     def submit(self) -> None:
         kinds = lanes.chosen_kinds([*self._lanes - {"asked"}, *(["asked"] if self._asked.value else [])])
