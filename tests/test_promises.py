@@ -35,7 +35,7 @@ def generate(model, reply, push=None, steer_prompt=False):
         passes = itertools.count()
 
         def add(module, inputs, output):
-            hidden = output if torch.is_tensor(output) else output[0]
+            hidden = tiny.stream(output)
             if next(passes) or steer_prompt:  # The first pass reads the prompt.
                 hidden += torch.tensor(vector)
 

@@ -52,6 +52,14 @@ _MULTIPLIERS = {"embedding_multiplier": 3, "residual_multiplier": 0.6, "attentio
 _EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
 # Its last two layers use the cache of the first two, and each layer has an embedding of its own.
 _GEMMA4 = {**_SLIDING, "global_head_dim": 16, "num_kv_shared_layers": 2, "hidden_size_per_layer_input": 8}
+# Each of its layers has four streams, and the lower ones a sparse MLP.
+_GEMMA3N = {
+    **_SLIDING,
+    "num_kv_shared_layers": 2,
+    "hidden_size_per_layer_input": 8,
+    "laurel_rank": 4,
+    "activation_sparsity_pattern": [0.5, 0.0, 0.0, 0.0],
+}
 _RECURRENT = {
     "layer_types": ["linear_attention", "full_attention"] * 2,
     "head_dim": 8,
@@ -73,6 +81,7 @@ ARCHITECTURES = {
     "phi3": ("phi3", _GROUPED, CHATML, True),
     "smollm3": ("smollm3", {**_GROUPED, "no_rope_layer_interval": 2}, THINKING, False),
     "granite": ("granite", {**_GROUPED, **_MULTIPLIERS}, CHATML, False),
+    "gemma3n": ("gemma3n_text", _GEMMA3N, NO_SYSTEM, True),
     "gemma4": ("gemma4_text", _GEMMA4, NO_SYSTEM, True),
     "qwen3_moe": ("qwen3_moe", {**_GROUPED, **_EXPERTS, "head_dim": 8}, THINKING, False),
     "qwen3_next": ("qwen3_next", {**_GROUPED, **_EXPERTS, **_RECURRENT}, THINKING, False),
@@ -129,7 +138,7 @@ def save(name, folder, seed=0, context=1024, endless=True, varied=None, saved="f
     that changes its configuration, and with it the norms get random weights too. `saved` is its files' precision."""
     kind, shape, template, pieces = (ARCHITECTURES | FOR_GGUF)[name]
     tokens, shape = tokenizer(template, pieces), shape | json.loads(varied or "{}")
-    if name == "gemma4":
+    if name in ("gemma3n", "gemma4"):
         shape = shape | {"vocab_size_per_layer_input": len(tokens)}
     ids = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     config = transformers.AutoConfig.for_model(
@@ -168,14 +177,18 @@ def with_template(source, folder, template):
     return folder
 
 
+def stream(output):
+    """Return the residual stream in a layer's output. It is the first of a tuple, or of Gemma 3n's four streams."""
+    return output if torch.is_tensor(output) and output.ndim == 3 else output[0]
+
+
 def hooked_logits(reference, layers, ids, pushes, positions):
     """Give the logits after each token, with a plain hook that adds each layer's push at these positions."""
     mask = torch.zeros(len(ids), 1)
     mask[list(positions)] = 1
 
     def add(push, module, inputs, output):
-        added = mask * torch.as_tensor(push.copy())
-        return output + added if isinstance(output, torch.Tensor) else (output[0] + added, *output[1:])
+        stream(output).add_(mask * torch.as_tensor(push.copy()))
 
     blocks = push_hooks.find(reference, layers)
     hooks = [blocks[layer].register_forward_hook(functools.partial(add, push)) for layer, push in pushes.items()]

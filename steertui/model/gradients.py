@@ -61,7 +61,7 @@ class Network:
         # A recurrent layer overwrites its state, which the backward pass needs.
         with ExitStack() as stack, torch.enable_grad(), torch.autograd.graph.allow_mutation_on_saved_tensors():
             for layer, vector in vectors.items():
-                stack.enter_context(self._layers[layer].register_forward_hook(partial(_add, vector)))
+                stack.enter_context(push_hooks.change_output(self._layers[layer], partial(_add, vector)))
             logits = self._module(
                 input_ids=ids,
                 attention_mask=mask,
@@ -92,10 +92,8 @@ def network_of(model: Model) -> Network:
     return Network(module.eval().requires_grad_(False), model.layer_count)
 
 
-def _add(vector: Tensor, _module: nn.Module, _inputs: object, output: Any) -> Any:
-    hidden = output if isinstance(output, Tensor) else output[0]
-    hidden = (hidden + vector.to(hidden.device)).to(hidden.dtype)
-    return hidden if isinstance(output, Tensor) else (hidden, *output[1:])
+def _add(vector: Tensor, hidden: Tensor) -> Tensor:
+    return (hidden + vector.to(hidden.device)).to(hidden.dtype)
 
 
 def _linear_in_float32(layer: nn.Linear, source: Tensor) -> Tensor:

@@ -25,13 +25,16 @@ def _check_steerable(model: Model) -> None:
     """Refuse a model unless a push changes its logits. On a new architecture, a hook can attach and do nothing."""
     push = np.zeros((2, 1, model.hidden_size), np.float32)
     push[1] = np.random.RandomState(0).standard_normal(model.hidden_size) * 10
-    name, prompt = model.setup.model, model.chat.prompt("Hello, you")[-2:]
+    name, layer, prompt = model.setup.model, model.layer_count // 2, model.chat.prompt("Hello, you")[-2:]
     try:
         batch = model.backend.batch()
         batch.forward([prompt[:1]], logits=False)
-        plain, pushed = batch.fork([0, 0]).forward([prompt[1:]] * 2, {model.layer_count // 2: push}).logits
+        output = batch.fork([0, 0]).forward([prompt[1:]] * 2, {layer: push}, capture=[layer])
+        plain, pushed = output.logits
     except Exception as error:  # An architecture that we have never seen can fail anywhere.
         raise UserError(f"{name} can't be steered. Pick another model. {explain(error)}") from None
+    if output.layers and output.layers[layer].shape != push.shape:
+        raise UserError(f"{name} can't be steered: its layers put out more than one stream. Pick another model.")
     if not np.isfinite(plain).all():
         raise UserError(f"{name} overflows in {model.setup.dtype}. Try --dtype float32.")
     if np.allclose(plain, pushed, atol=1e-4):

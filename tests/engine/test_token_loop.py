@@ -113,7 +113,7 @@ def test_the_shadow_is_the_unsteered_model_reading_the_steered_tokens(any_model)
         assert [it for _, it in reply.reading(index).shadow] == pytest.approx(
             expected.topk(5).values.exp().tolist(), abs=2e-4
         )
-        projection = read.hidden_states[2][0, start + index].numpy() @ clamp.unit(direction)
+        projection = tiny.stream(read.hidden_states[2])[0, start + index].numpy() @ clamp.unit(direction)
         assert reply.along(index)["a"] == pytest.approx((projection - 0.25) / 4, abs=3e-3)
 
 

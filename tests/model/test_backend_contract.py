@@ -30,7 +30,7 @@ def test_logits_and_layers_are_those_of_transformers_with_a_plain_hook(any_model
     for layer, block in enumerate(find(network, any_model.layer_count)):
 
         def hook(module, inputs, output, layer=layer):
-            hidden = output if torch.is_tensor(output) else output[0]
+            hidden = tiny.stream(output)
             hidden += torch.from_numpy(PUSH) * (layer == 1)
             expected[layer] = hidden.numpy().copy()
 

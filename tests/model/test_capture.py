@@ -22,7 +22,7 @@ def test_means_are_those_of_each_example_alone_at_any_batch_size(any_model, chun
         with torch.no_grad():
             states = network(torch.tensor([example.context + example.span]), output_hidden_states=True).hidden_states
         # Entry i + 1 is the output of layer i. The last has been through the final norm.
-        expected = torch.stack(states[1:-1])[:, 0, len(example.context) :].mean(1)
+        expected = torch.stack([*map(tiny.stream, states[1:-1])])[:, 0, len(example.context) :].mean(1)
         np.testing.assert_allclose(means[index][:-1], expected, atol=2e-4, rtol=1e-3)
 
 

@@ -43,6 +43,15 @@ def test_a_model_that_ignores_its_hooks_is_refused(folder_of, monkeypatch):
         load_model(LoadOptions(str(folder_of("gpt2"))))
 
 
+def test_a_model_whose_layers_stack_streams_in_an_unknown_way_is_refused(folder_of, monkeypatch):
+    def hook_on_the_whole_output(layer, change):
+        return layer.register_forward_hook(lambda module, inputs, output: change(output))
+
+    monkeypatch.setattr(push_hooks, "change_output", hook_on_the_whole_output)
+    with pytest.raises(UserError, match="more than one stream"):
+        load_model(LoadOptions(str(folder_of("gemma3n"))))
+
+
 def test_a_models_own_code_is_never_run(copy, tmp_path):
     (copy / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     auto_map = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}

@@ -1,12 +1,13 @@
 """Find a network's decoder layers, and add pushes to their outputs through forward hooks."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from steertui.common.errors import UserError
 from steertui.model.backends.interface import Floats, LayerPushes
@@ -30,16 +31,30 @@ def pushing(layers: Sequence[nn.Module], pushes: LayerPushes, capture: Collectio
     """Push the layers inside the `with` block. The dictionary that it gives fills with the captured outputs."""
     captured: dict[int, Floats] = {}
 
-    def hook(layer: int, _module: nn.Module, _inputs: object, output: Any) -> Any:
-        hidden = output if isinstance(output, Tensor) else output[0]
+    def push_and_capture(layer: int, hidden: Tensor) -> Tensor:
         if (push := pushes.get(layer)) is not None:
             added = push(hidden.float().cpu().numpy()) if callable(push) else push
             hidden = (hidden + torch.tensor(added, device=hidden.device)).to(hidden.dtype)  # The sum is in float32.
         if layer in capture:
             captured[layer] = hidden.to("cpu", torch.float32, copy=True).numpy()
-        return hidden if isinstance(output, Tensor) else (hidden, *output[1:])
+        return hidden
 
     with ExitStack() as stack:
         for layer in {*pushes, *capture}:
-            stack.enter_context(layers[layer].register_forward_hook(partial(hook, layer)))
+            stack.enter_context(change_output(layers[layer], partial(push_and_capture, layer)))
         yield captured
+
+
+def change_output(layer: nn.Module, change: Callable[[Tensor], Tensor]) -> RemovableHandle:
+    """Pass the residual stream [rows, positions, hidden size] that a layer puts out through `change`."""
+
+    def hook(_module: nn.Module, _inputs: object, output: Any) -> Any:
+        if not isinstance(output, Tensor):
+            return (change(output[0]), *output[1:])
+        if not hasattr(layer, "altup"):
+            return change(output)
+        # Gemma 3n stacks several streams. Attention and the MLP read the active one, and it corrects the others.
+        active = cast(Any, layer).config.altup_active_idx
+        return output.select_scatter(change(output[active]), 0, active)
+
+    return layer.register_forward_hook(hook)
