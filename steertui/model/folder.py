@@ -47,6 +47,18 @@ def stamp(files: Iterable[Path]) -> str:
     return hashlib.sha256(ascii(states).encode()).hexdigest()[:24]
 
 
+class LoadedFiles:
+    """The files that a model is loaded from. Whatever reads them, then or later, checks that they are the same."""
+
+    def __init__(self, files: Iterable[Path]) -> None:
+        self._stamps = {path: stamp([path]) for path in files}
+
+    def check(self) -> None:
+        for path, earlier in self._stamps.items():
+            if not path.exists() or stamp([path]) != earlier:
+                raise UserError(f"{path} has changed since the model began to load. Pick it anew, or start again.")
+
+
 def _listed_shards(index: Path) -> list[str]:
     try:
         return sorted({Path(name).name for name in json.loads(index.read_bytes())["weight_map"].values()})

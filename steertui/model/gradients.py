@@ -80,12 +80,14 @@ def network_of(model: Model) -> Network:
         raise UserError("llama.cpp gives no gradients. Build it on the original model, and bring it with --direction.")
     if isinstance(backend, TransformersBackend) and setup.device != "cpu":
         return Network(backend.module, model.layer_count)
+    model.files.check()
     machine = hardware.inspect("cpu")
     needed = sum(path.stat().st_size for path in folder.weights(model.folder))
     if needed > _SHARE_OF_FREE_MEMORY * machine.free:
         raise UserError(f"That reads its unquantized weights, which take {size(needed)} of memory.")
     config = local_code.config_of(model.folder)
     module, _ = local_code.module_of(architectures.auto_class(config), model.folder, config, "auto", "cpu")
+    model.files.check()
     for part in module.modules():
         if type(part) is nn.Linear and not (part.weight.dtype == torch.bfloat16 and machine.fast_bfloat16):
             part.forward = partial(_linear_in_float32, part)  # type: ignore[method-assign]

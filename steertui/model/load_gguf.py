@@ -22,6 +22,7 @@ from steertui.model.backends.llama.tokenizer import GgufTokenizer
 from steertui.model.catalog import short_name
 from steertui.model.chat_format import ChatFormat
 from steertui.model.context_limit import GOOD_TOKENS, LANES
+from steertui.model.folder import LoadedFiles
 from steertui.model.model import Model, chunk_for
 from steertui.model.setup import KERNEL_VERSION, LoadOptions, Setup
 
@@ -47,6 +48,7 @@ def load_gguf(name: str, options: LoadOptions, report: ProgressCallback) -> Mode
     gpus: list[Device] = process.call("gpus")
     memory = psutil.virtual_memory().available
     paths = paths or gguf_files.download(name, memory + sum(gpu.free for gpu in gpus if not gpu.integrated), report)
+    files = LoadedFiles(paths)
     header = process.call("header", paths)
     metadata, threads = header.metadata, _threads()
     architecture = _architecture(label, metadata)
@@ -59,7 +61,7 @@ def load_gguf(name: str, options: LoadOptions, report: ProgressCallback) -> Mode
     report(doing, None)
     try:
         on_gpus = [gpu.name for gpu in placement.gpus]
-        loaded = process.load(paths, on_gpus, placement.gpu_layers, threads, report=partial(report, doing))
+        loaded = process.load(paths, on_gpus, placement.gpu_layers, threads, files=files, report=partial(report, doing))
     except UserError as error:
         raise UserError(f"Can't load {label}. {error}") from None
     if 0 < placement.share_on_gpus < 1:
@@ -89,6 +91,7 @@ def load_gguf(name: str, options: LoadOptions, report: ProgressCallback) -> Mode
         kernel_version=KERNEL_VERSION,
         gguf=loaded.file_type,
     )
+    files.check()
     # A background job's cache stays within 2 GB. While it grows or waits for a chat, there is a second copy of it.
     budget = min(2e9, placement.free / 3)
     return Model(
@@ -102,6 +105,7 @@ def load_gguf(name: str, options: LoadOptions, report: ProgressCallback) -> Mode
         model_type=architecture,
         batch_tokens=int(budget / max(1, loaded.bytes_per_token)),
         folder=paths[0].parent,
+        files=files,
         sampling=_sampling(metadata, paths[0]),
         fingerprint=header.fingerprint,
         max_rows=min(MAX_ROWS, max(_FEWEST_ROWS, int(budget / 2 / max(1, loaded.bytes_per_row)))),

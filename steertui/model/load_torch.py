@@ -55,6 +55,7 @@ def load_torch(
     folder = folder or _download(name, load_options, machine, report)
     if lacking := folders.missing(folder):
         raise UserError(f"{name} lacks {lacking}. It must be a model as `save_pretrained` writes it.")
+    files = folders.LoadedFiles([folder / "config.json", *folders.weights(folder)])
     model_type, stored = folders.model_type(folder), folders.tensors(folder)
     report(f"Loading {short_name(name)}", None)
     with _explained(name):
@@ -88,7 +89,7 @@ def load_torch(
     # A background job's cache stays within 2 GB, and leaves room for a chat.
     batch_tokens = int(min(2e9, (plan.free - plan.fixed) / 2) / plan.per_token)
     ends = frozenset((eos_tokens - {None}) | chat.turn_end())
-    return Model(
+    model = Model(
         backend=backend,
         chat=chat,
         setup=setup,
@@ -99,9 +100,12 @@ def load_torch(
         model_type=model_type,
         batch_tokens=batch_tokens,
         folder=folder,
+        files=files,
         sampling=sampling_settings.published(folder),
         fingerprint=_fingerprint(stored),
     )
+    files.check()
+    return model
 
 
 def _fingerprint(stored: StoredTensors) -> tuple[float, ...]:

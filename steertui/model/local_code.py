@@ -40,9 +40,23 @@ def config_of(folder: Path) -> Any:
     return config
 
 
-def module_of(auto_class: Any, folder: Path, config: Any, dtype: Any, device: str) -> tuple[Any, list[str]]:
-    """Load a module, and name the weights that its files lack. transformers fills those with random numbers."""
+def module_of(
+    auto_class: Any, folder: Path, config: Any, dtype: Any, device: str, mapped: bool = False
+) -> tuple[Any, list[str]]:
+    """Load a module, and name the weights that its files lack. transformers fills those with random numbers.
+
+    With `mapped`, weights may stay in their files until `copy_from_files` is called.
+    """
     module, loading = auto_class.from_pretrained(
         folder, config=config, dtype=dtype, device_map=device, weights_only=True, output_loading_info=True, **SAFELY
     )
+    if not mapped:
+        copy_from_files(module)
     return module, sorted(loading["missing_keys"])
+
+
+def copy_from_files(module: Any) -> None:
+    """Copy the weights into memory. transformers leaves them mapped, so they would change when a file is written."""
+    for tensor in (*module.parameters(), *module.buffers()):
+        if tensor.is_cpu:
+            tensor.data = tensor.data.clone()

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from steertui.model.backends.interface import Backend
 from steertui.model.chat_format import ChatFormat
+from steertui.model.folder import LoadedFiles
 from steertui.model.sampling_settings import GREEDY, SamplingSettings
 from steertui.model.setup import Setup
 
@@ -28,6 +29,7 @@ class Model:
     """How many tokens, over all its rows, a background job may keep in the key-value cache."""
     folder: Path
     """Where its files are."""
+    files: LoadedFiles
     sampling: SamplingSettings = GREEDY
     """The settings that the model's makers publish. Only a reply that thinks takes them."""
     fingerprint: tuple[float, ...] = ()

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from steertui.common.errors import UserError
 from steertui.model.backends.llama import messages
+from steertui.model.folder import LoadedFiles
 
 _DEFAULTS = {
     "GGML_NO_BACKTRACE": "1",  # Otherwise a crash starts a debugger.
@@ -29,15 +30,15 @@ class LlamaProcess:
     def __init__(self) -> None:
         self._lock = threading.RLock()
         self._child: _Child | None = None
-        self._load_arguments: tuple[object, ...] | None = None
+        self._loaded: tuple[tuple[object, ...], LoadedFiles] | None = None
 
     @property
     def pid(self) -> int | None:
         return self._child.popen.pid if self._child else None
 
-    def load(self, *arguments: object, report: Callable[[float], None]) -> messages.Loaded:
+    def load(self, *arguments: object, files: LoadedFiles, report: Callable[[float], None]) -> messages.Loaded:
         loaded: messages.Loaded = self.call("load", *arguments, answer=report)
-        self._load_arguments = arguments
+        self._loaded = arguments, files
         return loaded
 
     def call(self, method: str, *arguments: object, answer: Callable[..., object] = lambda *question: None) -> Any:
@@ -46,8 +47,8 @@ class LlamaProcess:
             try:
                 if not self._child:
                     self._child = _Child()
-                    if self._load_arguments and self._child.call("load", self._load_arguments, lambda share: None)[0]:
-                        raise UserError("llama.cpp can't load the model again. Pick it anew, or start steertui again.")
+                    if self._loaded:
+                        _load_again(self._child, *self._loaded)
                 problem, result = self._child.call(method, arguments, answer)
             except BaseException:  # The two ends are out of step now.
                 if self._child:
@@ -98,6 +99,13 @@ class _Child:
         return (
             f"llama.cpp crashed ({cause}). If it happens again, free some memory, or try --device cpu or another file."
         )
+
+
+def _load_again(child: _Child, arguments: tuple[object, ...], files: LoadedFiles) -> None:
+    problem, _ = child.call("load", arguments, lambda share: None)
+    files.check()
+    if problem:
+        raise UserError("llama.cpp can't load the model again. Pick it anew, or start steertui again.")
 
 
 def _stop(popen: "subprocess.Popen[bytes]", output: IO[bytes]) -> None:

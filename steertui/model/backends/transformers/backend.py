@@ -16,7 +16,7 @@ from steertui.model.backends.fused.matrix_cache import MatrixCache
 from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows
 from steertui.model.backends.transformers import architectures, gpus, push_hooks
 from steertui.model.backends.transformers.kv_cache import new_cache
-from steertui.model.local_code import module_of
+from steertui.model.local_code import copy_from_files, module_of
 from steertui.model.memory_plan import MemoryPlan
 
 
@@ -26,12 +26,13 @@ class TransformersBackend:
     ) -> None:
         """`saved_dtype` is the 16-bit precision of the model's files, if they have only one."""
         dtype, quantize = getattr(torch, plan.precision.dtype), plan.precision.quantize
-        # On the CPU and in their saved precision, weights stay in their files until they are read.
         load_device = "cpu" if plan.spread else plan.device
         load_dtype = "auto" if quantize != "none" else dtype
         if quantize == "none" and plan.device == "cpu" and dtype == torch.float32 and saved_dtype:
             load_dtype = getattr(torch, saved_dtype)
-        module, missing = module_of(architectures.auto_class(config), folder, config, load_dtype, load_device)
+        # Weights that are quantized or go to several GPUs are read from their files one at a time.
+        mapped = quantize != "none" or bool(plan.spread)
+        module, missing = module_of(architectures.auto_class(config), folder, config, load_dtype, load_device, mapped)
         if missing:
             raise UserError(f"It has no weights for {missing[0]}.")
         self.module = module.eval().requires_grad_(False)
@@ -44,6 +45,7 @@ class TransformersBackend:
 
             cache = MatrixCache(folders.weights(folder), plan.precision)
             self.kernel = quantized_linear.install(module, plan.precision, cache, round_inputs)
+            copy_from_files(module)
         elif plan.device == "cpu":
             from steertui.model.backends.transformers import mapped_weights
 

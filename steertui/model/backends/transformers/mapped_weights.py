@@ -1,4 +1,4 @@
-"""Let transformers' own code compute on the CPU with weights that stay as their file stores them.
+"""Let transformers' own code compute on the CPU with weights that stay in the precision of their file.
 
 Each matrix is replaced by a tensor that claims the model's precision. A linear layer with it runs `linear_kernel`, and
 an embedding converts only the rows that it looks up. Any other use converts the whole matrix for that use, so an

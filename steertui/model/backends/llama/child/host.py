@@ -50,6 +50,8 @@ class Host:
         device_list = (ctypes.c_void_p * (len(handles) + 1))(*handles)
         parameters = llama_cpp.llama_model_default_params()
         parameters.devices, parameters.n_gpu_layers = ctypes.addressof(device_list), gpu_layers
+        # Mapped weights would change whenever their file is written.
+        parameters.load_mode, parameters.lazy_mode = llama_cpp.LLAMA_LOAD_MODE_NONE, llama_cpp.LLAMA_LAZY_MODE_OFF
         parameters.progress_callback = llama_cpp.llama_progress_callback(report)
         self._errors.clear()
         names = (ctypes.c_char_p * len(paths))(*map(os.fsencode, paths))
