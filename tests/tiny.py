@@ -202,3 +202,14 @@ def hooked_logits(reference, layers, ids, pushes, positions):
 def network(folder):
     """Load a model with transformers alone, in float32, as the reference for our results."""
     return auto_class(transformers.AutoConfig.from_pretrained(folder)).from_pretrained(folder, dtype=torch.float32)
+
+
+def save_adapter(base, folder, base_network=None, seed=0, **settings):
+    """Save a random LoRA adapter for the model in `base`, and return peft's own model of the two."""
+    import peft
+
+    torch.manual_seed(seed)
+    config = peft.LoraConfig(**{"r": 4, "target_modules": "all-linear", "init_lora_weights": False} | settings)
+    adapted = peft.get_peft_model(base_network or network(base), config)
+    adapted.save_pretrained(folder)
+    return adapted

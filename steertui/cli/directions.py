@@ -200,7 +200,7 @@ def export(
             that keeps replies fluent as the other tool will apply it.
     """
     from steertui.directions import store, vector_files
-    from steertui.model import folder, hub
+    from steertui.model import checkpoint, folder
 
     setting = parse_wanted(strength)
     if setting and setting != Setting(setting.value):
@@ -213,12 +213,10 @@ def export(
     if to.exists() and any(map(to.samefile, (path, *store.fader_files(), *store.set_aside_files()))):
         raise UserError(f"{to} is a stored direction itself. Name another file.")
     source, direction = stored.provenance.setup.model, stored.direction()
-    model_folder = (
-        Path(source) if Path(source).is_dir() else None if stored.provenance.setup.gguf else hub.cached(source)
-    )
+    found = None if stored.provenance.setup.gguf else checkpoint.on_this_machine(source)
     vector_files.check_format(direction, to)
     value = setting.value if setting else _check_strength(stored, path, loading.of(model))
-    vector_files.export(stored, value, to, folder.model_type(model_folder) if model_folder else "unknown")
+    vector_files.export(stored, value, to, folder.model_type(found.base) if found else "unknown")
     layers = ", ".join(map(str, sorted(part.layer for part in direction.parts())))
     provisional = "" if direction.calibrated or stored.provenance.origin else " (provisional)"
     quantize = "none" if stored.provenance.origin else stored.provenance.setup.gguf or stored.provenance.setup.quantize

@@ -10,7 +10,7 @@ from steertui.directions import concept_files, store
 from steertui.directions.concept import Concept
 from steertui.directions.stored_direction import StoredDirection
 from steertui.inputs.yaml_file import read_yaml
-from steertui.model import folder, gguf_files, gguf_names, hub, revision
+from steertui.model import checkpoint, gguf_files, gguf_names, revision
 from steertui.model.catalog import entry_of, resolve
 from steertui.model.setup import LoadOptions
 
@@ -89,12 +89,11 @@ def _revision_and_template(name: str) -> tuple[str | None, str | None]:
     if gguf_names.is_gguf(name):  # The file holds the template too.
         parts = gguf_files.on_this_machine(name)
         return revision.of_gguf(parts) if parts and all(map(Path.is_file, parts)) else None, None
-    if not Path(name).is_absolute():
-        cached = hub.cached(name)
-        return cached.name if cached else None, None
-    if not Path(name).is_dir() or folder.missing(Path(name)):
+    if not (source := checkpoint.on_this_machine(name)):
         return None, None
+    if not Path(name).is_absolute():
+        return source.revision(store.revisions), None
     from steertui.model.chat_format import ChatFormat
     from steertui.model.load_torch import tokenizer_of
 
-    return revision.of_folder(Path(name), store.revisions), ChatFormat(tokenizer_of(name, Path(name))).digest
+    return source.revision(store.revisions), ChatFormat(tokenizer_of(name, source.tokenizer)).digest

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -18,6 +18,8 @@ SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 StoredTensors: TypeAlias = Mapping[str, "StoredTensor"]
 
 _WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+ADAPTER_CONFIG = "adapter_config.json"
+_ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 
 
 def weight_names(names: Iterable[str]) -> list[str]:
@@ -27,6 +29,20 @@ def weight_names(names: Iterable[str]) -> list[str]:
         if matches := [name for name in names if fnmatch(name, pattern)]:
             return matches
     return []
+
+
+def adapter_names(names: Collection[str]) -> list[str]:
+    """Return the configuration and the weights of an adapter, if both are among `names`."""
+    weights = [name for name in _ADAPTER_WEIGHTS if name in names]
+    return [ADAPTER_CONFIG, weights[0]] if weights and ADAPTER_CONFIG in names else []
+
+
+def adapter_files(folder: Path) -> list[Path]:
+    return [folder / name for name in adapter_names([path.name for path in folder.iterdir()])]
+
+
+def has_tokenizer(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in ("tokenizer.json", "tokenizer_config.json"))
 
 
 def weights(folder: Path) -> list[Path]:
@@ -67,10 +83,12 @@ def _listed_shards(index: Path) -> list[str]:
 
 
 def missing(folder: Path) -> str | None:
-    """Say what the folder lacks to be a whole model, or give None if it lacks nothing."""
+    """Say what the folder lacks to be a whole model or adapter, or give None if it lacks nothing."""
+    if (folder / ADAPTER_CONFIG).is_file() and not weights(folder):
+        return None if adapter_files(folder) else "its adapter's weights (adapter_model.safetensors)"
     if not (folder / "config.json").is_file():
         return "config.json"
-    if not any((folder / name).is_file() for name in ("tokenizer.json", "tokenizer_config.json")):
+    if not has_tokenizer(folder):
         return "a tokenizer"
     files = weights(folder)
     if not files:

@@ -24,6 +24,8 @@ class Download:
     revision: str | None
     files: dict[str, int]
     """The size in bytes of each file that the cache lacks, by name. Weights come last."""
+    config: str = "config.json"
+    """The file that says what it is. An adapter without its base model has only its own."""
 
     @property
     def size(self) -> int:
@@ -32,8 +34,11 @@ class Download:
 
 def cached(repo: str, revision: str | None = None) -> Path | None:
     """Give the folder of a fully cached model. This never asks the network, so a cached model never changes."""
-    config = cached_file(repo, "config.json", revision)
-    return config.parent if config and not folders.missing(config.parent) else None
+    adapter = cached_file(repo, folders.ADAPTER_CONFIG, revision)
+    config = adapter or cached_file(repo, "config.json", revision)
+    if not config or folders.missing(config.parent) or (adapter and not folders.adapter_files(adapter.parent)):
+        return None
+    return config.parent
 
 
 def cached_models() -> dict[str, int]:
@@ -66,20 +71,17 @@ def plan(repo: str, revision: str | None = None) -> Download:
     with _explained(repo):
         info = hub.model_info(repo, revision=revision, timeout=20)
         names = [file.rfilename for file in info.siblings or [] if "/" not in file.rfilename]
-        weights = folders.weight_names(names)
-        if not weights or "config.json" not in names:
+        weights, adapter = folders.weight_names(names) if "config.json" in names else [], folders.adapter_names(names)
+        if not weights and not adapter:
             has_gguf = any(name.endswith(".gguf") for name in names)
-            advice = (
-                f"For its GGUF files, add a precision: {repo}:Q4_K_M"
-                if has_gguf
-                else "For an adapter, name the original model."
-            )
+            advice = f"For its GGUF files, add a precision: {repo}:Q4_K_M" if has_gguf else "Pick another model."
             raise UserError(f"{repo} holds no transformers model (config.json and model.safetensors). {advice}")
-        wanted = [name for name in names if name.endswith(_SMALL_FILES)] + weights
+        wanted = [name for name in names if name.endswith(_SMALL_FILES) and name != folders.ADAPTER_CONFIG]
+        wanted += adapter + weights
         files = [hub.hf_hub_download(repo, name, revision=revision, dry_run=True) for name in wanted]
     sizes = {file.filename: file.file_size or 0 for file in files}
     needed = {file.filename: sizes[file.filename] for file in files if file.will_download}
-    return Download(repo, revision, needed)
+    return Download(repo, revision, needed, "config.json" if weights else folders.ADAPTER_CONFIG)
 
 
 def cached_file(repo: str, name: str, revision: str | None = None) -> Path | None:
@@ -121,7 +123,7 @@ def fetch_planned(planned: Download, report: Callable[[float], None]) -> Path:
 
 def download(planned: Download, report: Callable[[int], None]) -> Path:
     """Fetch the files, calling `report` with the bytes so far. An error raised there ends the download."""
-    return _download_files(planned, "config.json", report).parent
+    return _download_files(planned, planned.config, report).parent
 
 
 def discard_downloads() -> None:

@@ -1,5 +1,7 @@
 """Load a model in transformers' format: find it, check that it fits, download it, and make it ready to run."""
 
+import hashlib
+import shutil
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,17 +14,19 @@ import torch
 import transformers
 from safetensors import safe_open
 
+from steertui.common import paths
 from steertui.common.errors import UserError, explain
+from steertui.common.files import locked
 from steertui.common.install import install_command
 from steertui.common.jobs import ProgressCallback
 from steertui.common.text import size
 from steertui.model import (
+    checkpoint,
     fingerprint,
     hardware,
     hub,
     local_code,
     model_size,
-    revision,
     sampling_settings,
     small_gpu,
     usual_precision,
@@ -50,20 +54,24 @@ def load_torch(
     local_code.silence_transformers()
     machine = hardware.inspect(load_options.device)
     small_gpu.use_gguf_if_decided(name, machine, load_options)
-    local = Path(name).is_absolute() and Path(name).is_dir()
-    folder = Path(name) if local else hub.cached(name, load_options.revision)
-    folder = folder or _download(name, load_options, machine, report)
-    if lacking := folders.missing(folder):
-        raise UserError(f"{name} lacks {lacking}. It must be a model as `save_pretrained` writes it.")
-    files = folders.LoadedFiles([folder / "config.json", *folders.weights(folder)])
+    source = checkpoint.find(name, load_options.revision, partial(_download, name, load_options, machine, report))
+    files = folders.LoadedFiles(source.files())
+    # Earlier releases left out an adapter that lay beside its base, and logged the base's revision.
+    if load_options.logged_revision and source.adapter == source.base:
+        bare = replace(source, adapter=None)
+        source = bare if bare.revision(revisions_in_use) == load_options.logged_revision else source
+    folder = source.base
+    if source.adapter:
+        folder = _merged(name, source, source.revision(revisions_in_use), files, report)
+        files = folders.LoadedFiles(checkpoint.Checkpoint(folder, from_hub=False).files())
     model_type, stored = folders.model_type(folder), folders.tensors(folder)
     report(f"Loading {short_name(name)}", None)
     with _explained(name):
         config = local_code.config_of(folder)
         if architecture_of(config) is None:
             model_size.from_config(config, folder)  # This refuses a model that can't be steered.
-        measured, eos_tokens = model_size.from_files(config, folder, stored), _end_tokens(config, folder)
-    tokenizer = tokenizer_of(name, folder)
+        measured, eos_tokens = model_size.from_files(config, folder, stored), _end_tokens(config, source.generation)
+    tokenizer = tokenizer_of(name, source.tokenizer)
     eos_tokens.add(tokenizer.eos_token_id)
     plan = small_gpu.plan(name, machine, measured, load_options)
     machine = machine if plan.device == machine.device else hardware.inspect(plan.device)
@@ -72,7 +80,7 @@ def load_torch(
     chat = ChatFormat(tokenizer)
     setup = Setup(
         model=name,
-        revision=revision.of_folder(folder, revisions_in_use) if local else folder.name,
+        revision=source.revision(revisions_in_use),
         template=chat.digest,
         device=plan.device,
         dtype=plan.precision.dtype,
@@ -101,11 +109,30 @@ def load_torch(
         batch_tokens=batch_tokens,
         folder=folder,
         files=files,
-        sampling=sampling_settings.published(folder),
+        sampling=sampling_settings.published(source.generation),
         fingerprint=_fingerprint(stored),
     )
     files.check()
     return model
+
+
+def _merged(
+    name: str, source: checkpoint.Checkpoint, revision: str, files: folders.LoadedFiles, report: ProgressCallback
+) -> Path:
+    """Return the cache's copy of a model with its adapter merged in. The first start makes it."""
+    assert source.adapter
+    copies = paths.cache() / "merged" / hashlib.sha256(bytes(source.adapter)).hexdigest()[:16]
+    with locked(copies):
+        if not (copies / revision).is_dir():
+            report(f"Merging the adapter of {short_name(name)}", None)
+            from steertui.model import adapter  # peft takes seconds to import.
+
+            shutil.rmtree(copies, ignore_errors=True)  # These are of the adapter's earlier states.
+            with _explained(name):
+                adapter.merge(source.base, source.adapter, copies / "draft")
+            files.check()
+            (copies / "draft").rename(copies / revision)
+    return copies / revision
 
 
 def _fingerprint(stored: StoredTensors) -> tuple[float, ...]:
@@ -115,15 +142,26 @@ def _fingerprint(stored: StoredTensors) -> tuple[float, ...]:
         return fingerprint.of_rows(file.get_slice(name)[fingerprint.TOKENS].float().numpy())
 
 
-def _download(repo: str, load_options: LoadOptions, machine: hardware.Machine, report: ProgressCallback) -> Path:
+def _download(
+    name: str,
+    load_options: LoadOptions,
+    machine: hardware.Machine,
+    report: ProgressCallback,
+    repo: str,
+    revision: str | None,
+) -> Path:
+    """Download a repository for the model `name`. That is the model's own, or else the base of its adapter."""
     report(f"Looking up {repo}", None)
-    planned = hub.plan(repo, load_options.revision)
+    planned = hub.plan(repo, revision)
+    if planned.config == folders.ADAPTER_CONFIG:
+        doing = f"Downloading {short_name(repo)}: {size(planned.size)}"
+        return hub.download(planned, lambda done: report(doing, min(1.0, done / max(1, planned.size))))
     folder = hub.download(replace(planned, files={}), lambda done: None)  # This fetches only config.json.
     folders.model_type(folder)
     with _explained(repo):
         expected = model_size.from_config(local_code.config_of(folder), folder)
-    plan = small_gpu.plan(repo, machine, expected, load_options)
-    planned = replace(planned, files={name: length for name, length in planned.files.items() if name != "config.json"})
+    plan = small_gpu.plan(name, machine, expected, load_options)
+    planned = replace(planned, files={file: length for file, length in planned.files.items() if file != "config.json"})
     doing = (
         f"Downloading {short_name(repo)}: {size(planned.size)}. It fits: it needs about {size(plan.memory)} "
         f"of the {size(plan.free)} free on {plan.device}, in {plan.precision}"

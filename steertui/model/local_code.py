@@ -47,8 +47,10 @@ def module_of(
 
     With `mapped`, weights may stay in their files until `copy_from_files` is called.
     """
+    # transformers would apply an adapter in the folder by itself, unless it looks for one elsewhere.
+    options = SAFELY | {"weights_only": True, "adapter_kwargs": {"subfolder": "no adapter"}}
     module, loading = auto_class.from_pretrained(
-        folder, config=config, dtype=dtype, device_map=device, weights_only=True, output_loading_info=True, **SAFELY
+        folder, config=config, dtype=dtype, device_map=device, output_loading_info=True, **options
     )
     if not mapped:
         copy_from_files(module)

@@ -57,6 +57,12 @@ def of_gguf(parts: Sequence[Path]) -> str:
     return f"local-{_digest_of_weights(parts)[:24]}"
 
 
+def with_adapter(base: str, config: dict[str, Any], weights: Path) -> str:
+    """Return the revision of a base revision under an adapter. The name by which that finds its base doesn't count."""
+    settings = _tidy(config | {"base_model_name_or_path": None})
+    return f"local-{hashlib.sha256(f'{base}{_digest_of_weights([weights])}'.encode() + settings).hexdigest()[:24]}"
+
+
 def _records() -> Iterator[tuple[str, _Record]]:
     for path in (paths.home() / "models").glob("*.json"):
         with suppress(OSError, msgspec.DecodeError):

@@ -20,7 +20,7 @@ from steertui.model import hub
 from steertui.model.folder import missing
 from steertui.model.load import load
 from steertui.model.setup import LoadOptions
-from tests import sae_files
+from tests import sae_files, tiny
 from tests.support import wait
 
 SHA = "a" * 40
@@ -61,12 +61,17 @@ def endpoint(folder, tmp_path):
         it.relative_to(published / "gemma-scope-2-1b-it").as_posix(): it.read_bytes() for it in published.rglob("*.*")
     }
 
+    tiny.save_adapter(folder, tmp_path / "lora")
+    lora = {path.name: path.read_bytes() for path in (tmp_path / "lora").iterdir()}
+    lora["adapter_config.json"] = lora["adapter_config.json"].replace(bytes(folder), b"good/model")
+
     ggufs = {name: name.encode() for name in GGUFS} | {"m-F16.gguf": bytes(2_000_000)}
 
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):
             status, headers = 200, {"X-Repo-Commit": SHA}
             served = saes if "/scope" in self.path else ggufs if "GGUF" in self.path else files
+            served = lora if "/lora" in self.path else files | lora if "/beside" in self.path else served
             if "/lost/" in self.path:
                 status, headers, body = 404, {"X-Error-Code": "RepoNotFound"}, b""
             elif self.path.startswith("/api/"):
@@ -113,6 +118,16 @@ def test_a_download_knows_its_size_reports_progress_and_is_then_cached(endpoint,
     assert first["size"] == first["seen"][-1] == sum(path.stat().st_size for path in folder.iterdir())
     assert first["files"] == sorted(path.name for path in folder.iterdir())
     assert second == {"cached": SHA}
+
+
+@pytest.mark.parametrize("repo", ["good/lora", "good/beside"])
+def test_an_adapter_is_downloaded_with_its_base_and_then_loads_offline(cli, endpoint, tmp_path, repo):
+    arguments = ["generate", "Hi", "--max-tokens", "8", "--json", "--model"]
+    expected = cli(*arguments, tmp_path / "lora").json["lanes"]
+    for offline in "01":
+        env = os.environ | settings(endpoint, tmp_path) | {"HF_HUB_OFFLINE": offline}
+        done = subprocess.run([sys.executable, "-m", "steertui", *arguments, repo], env=env, capture_output=True)
+        assert json.loads(done.stdout)["lanes"] == expected
 
 
 def test_each_refusal_says_what_to_do(endpoint, tmp_path):

@@ -1,13 +1,11 @@
 """Generate a reply with transformers' own `generate`, to compare steertui's with."""
 
-from pathlib import Path
-
 import psutil
 import torch
 import transformers
 
 from steertui.engine.transcript import Reply
-from steertui.model import hub, local_code
+from steertui.model import local_code
 from steertui.model.model import Model
 
 _MAX_PARAMETERS = 2e9
@@ -27,9 +25,7 @@ def reason_to_skip(model: Model) -> str:
 
 def greedy_tokens(model: Model, reply: Reply) -> list[int]:
     """Load the model again, and give its greedy tokens for the prompt of a reply."""
-    name = model.setup.model
-    folder = Path(name) if Path(name).is_absolute() else hub.cached(name, model.setup.revision)
-    assert folder, "a loaded model is in the cache"
+    folder = model.folder
     config = local_code.config_of(folder)
     network = local_code.module_of(transformers.AutoModelForCausalLM, folder, config, torch.float32, "cpu")[0]
     network.generation_config = transformers.GenerationConfig()  # The model's own settings may sample or penalise.
