@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from steertui.common.errors import UserError, explain, unknown
 from steertui.engine.events import Count
-from steertui.engine.options import Options
+from steertui.engine.options import USUAL_MAX_TOKENS, Options
 from steertui.steering.state import Setting, parse_wanted
 
 Strengths: TypeAlias = Mapping[str, float | str]
@@ -74,9 +74,10 @@ def checked_options(defaults: Options, given: Mapping[str, object]) -> Options:
     if unknown_options := given.keys() - fields.keys():
         raise unknown("option", min(unknown_options), fields)
     fields |= {"lanes": str | list[str], "positions": str | list[int]}
-    return defaults.changed(
-        **{name: checked(name, value, fields[name]) for name, value in given.items() if value is not None}
-    )
+    changes = {name: checked(name, value, fields[name]) for name, value in given.items() if value is not None}
+    if changes.get("thinking"):
+        changes.setdefault("max_tokens", USUAL_MAX_TOKENS[True])
+    return defaults.changed(**changes)
 
 
 def checked_array(name: str, value: Any) -> NDArray[np.float32]:

@@ -11,7 +11,7 @@ from cyclopts import Parameter
 from steertui.common import paths
 from steertui.common.errors import UserError, unknown
 from steertui.directions import concept_files
-from steertui.engine.options import DEFAULTS, Options, Scope
+from steertui.engine.options import DEFAULTS, USUAL_MAX_TOKENS, Options, Scope
 from steertui.model import setup
 from steertui.model.catalog import ALIASES
 from steertui.steering.direction import checked_name
@@ -130,7 +130,7 @@ class GenerationFlags:
     ] = None
 
     def options(self) -> Options:
-        return DEFAULTS.changed(**asdict(self))
+        return DEFAULTS.changed(max_tokens=USUAL_MAX_TOKENS[self.thinking]).changed(**asdict(self))
 
 
 USUAL = GenerationFlags()

@@ -65,14 +65,11 @@ class Options(Struct, frozen=True):
     def changed(self, **changes: Any) -> "Options":
         """Apply what a user has asked for. A value of None changes nothing.
 
-        A repetition penalty that is given is the only penalty, unless a loop guard is given with it. A token limit
-        that is the usual one follows a change of `thinking`.
+        A repetition penalty that is given is the only penalty, unless a loop guard is given with it.
         """
         given = {name: value for name, value in changes.items() if value is not None}
         if "repetition_penalty" in given:
             given.setdefault("loop_guard", 1.0)
-        if "thinking" in given and self.max_tokens == USUAL_MAX_TOKENS[self.thinking]:
-            given.setdefault("max_tokens", USUAL_MAX_TOKENS[given["thinking"]])
         if "lanes" in given:
             given["lanes"] = lanes.parse(given["lanes"])
         if "positions" in given:

@@ -11,12 +11,14 @@ import transformers
 from msgspec import structs
 from transformers.utils import chat_template_utils
 
+from steertui.api.arguments import checked_options
 from steertui.common.jobs import run_to_end
 from steertui.directions.build import build
 from steertui.directions.calibration import trial_replies
 from steertui.directions.concept import Concept
 from steertui.directions.trial import Trial
 from steertui.engine import token_loop
+from steertui.engine.options import DEFAULTS
 from steertui.engine.planning import plan
 from steertui.engine.requests import RewindRequest
 from steertui.engine.transcript import Transcript
@@ -346,3 +348,8 @@ def test_thinking_gets_more_tokens_unless_a_limit_is_given(cli, model, dictate, 
     (home / "config.yaml").write_text(config)
     result = cli("generate", "Hi", "--model", model.setup.model, "--json", *flags)
     assert result.json["options"]["max_tokens"] == limit
+
+
+def test_thinking_gets_more_tokens_in_python_too():
+    limits = [checked_options(DEFAULTS, {"thinking": True} | it).max_tokens for it in ({}, {"max_tokens": 512})]
+    assert limits == [8192, 512]

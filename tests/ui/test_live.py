@@ -221,6 +221,14 @@ async def test_settings_reach_the_next_reply(running):
         assert (options.top_k, options.top_p, app.live.service.options.top_k) == (0, 0.9, None)
 
 
+@pytest.mark.parametrize(("typed", "limit"), [("512", 8192), ("40", 40)])
+async def test_turning_thinking_on_raises_only_the_usual_token_limit(running, typed, limit):
+    async with running() as (app, pilot):
+        await pilot.press("f3", "tab", *typed, *["tab"] * 10, "space", "enter")
+        await until(lambda: app.live.service.options.thinking)
+        assert app.live.service.options.max_tokens == limit
+
+
 async def test_the_cursor_inspects_rewinds_and_switches_branches(running):
     async with running() as (app, pilot):
         await pilot.press("enter")
