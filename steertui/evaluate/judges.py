@@ -167,6 +167,7 @@ def _local_llm(spec: LlmSpec, steered: "Model", report: ProgressCallback) -> Cal
 
     same = resolve(spec.model) == steered.setup.model
     model = steered if same else load(LoadOptions(spec.model, _judge_device(steered)), report)
+    model.chat.check(spec.model)
     options = Options(max_tokens=_JUDGE_TOKENS)
 
     def ask(message: str) -> str:

@@ -82,11 +82,11 @@ class ChatFormat:
         digest = hashlib.sha256(repr(self.tokenizer.chat_template).encode()).hexdigest()[:16]
         return digest + "".join(name for name, is_added in additions.items() if is_added)
 
-    def check(self) -> None:
+    def check(self, model: str) -> None:
         """Refuse a template that loses a message. A system prompt that it would lose goes into the first message."""
         self._render([_HELLO])  # If the template itself refuses, its reason is the best one.
         if not self._reaches_prompt("user"):
-            raise UserError("Its chat template leaves the user's message out of the prompt.")
+            raise UserError(f"{model}'s chat template leaves the user's message out of the prompt. Pick another model.")
 
     @cached_property
     def tool_format(self) -> tool_formats.ToolFormat | None:

@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from huggingface_hub.utils import logging as hub_logging
 
-from steertui.common.errors import UserError
 from steertui.common.jobs import ProgressCallback
-from steertui.model.catalog import resolve, short_name
+from steertui.model.catalog import resolve
 from steertui.model.gguf_names import is_gguf
 from steertui.model.load_gguf import load_gguf
 from steertui.model.model import Model
@@ -22,21 +21,6 @@ def load(
 ) -> Model:
     hub_logging.set_verbosity(logging.CRITICAL)  # Its warnings would tear the screen.
     name = resolve(load_options.model)
-    model = _load(name, load_options, report, revisions_in_use)
-    try:
-        if not load_options.logged_revision:
-            model.chat.check()
-    except UserError as error:
-        raise UserError(f"Can't chat with {short_name(name)}. {error} Pick another model.") from None
-    return model
-
-
-def _load(
-    name: str,
-    load_options: LoadOptions,
-    report: ProgressCallback,
-    revisions_in_use: Callable[[], Collection[str]] | None,
-) -> Model:
     if is_gguf(name):
         return load_gguf(name, load_options, report)
     report("Starting PyTorch", None)

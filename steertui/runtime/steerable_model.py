@@ -14,6 +14,8 @@ from steertui.model.setup import LoadOptions
 
 def load_model(options: LoadOptions, report: ProgressCallback = lambda doing, share: None) -> Model:
     model = load(options, report, store.revisions)
+    if not options.logged_revision:
+        model.chat.check(short_name(model.setup.model))
     _check_steerable(model)
     if not model.chat.has_template:
         notices.show(f"{short_name(model.setup.model)} has no chat template, so it continues your text as typed.")
