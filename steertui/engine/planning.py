@@ -44,7 +44,7 @@ def plan(model: Model, transcript: Transcript, request: Request, state: Steering
     )
     # Every lane sees the same earlier turns, so the longer message decides how many fit.
     longest, history, left_out = _prompt_that_fits(model, transcript, request, plain_request)
-    prompt = prompt_of(model.chat, options, request.message, history) if plain_request else longest
+    prompt = prompt_of(model.chat, options, request.message, history, request.now) if plain_request else longest
     options.pushed_positions(len(prompt))  # This checks them.
     # Greedy thinking tends to loop.
     defaults = model.sampling if options.thinking and model.chat.can_think else GREEDY
@@ -149,7 +149,7 @@ def _prompt_that_fits(
     left_out = parent.started.left_out if parent else 0
     message = asking.with_request(request.message, plain_request)
     while True:
-        prompt = prompt_of(model.chat, options, message, history[left_out:], tool_chat=request.tool_chat)
+        prompt = prompt_of(model.chat, options, message, history[left_out:], request.now, request.tool_chat)
         if len(prompt) <= max_length or left_out >= len(history) or request.history:
             break
         left_out += 1

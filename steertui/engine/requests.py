@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TypeAlias
 
 from steertui.engine.options import DEFAULTS, Options
@@ -33,6 +34,8 @@ class MessageRequest:
     logprobs: int | None = None
     scores_prompt: bool = False
     """`ReplyStarted` explains these two."""
+    now: datetime | None = None
+    """This stands in for the clock, for a template that holds the date."""
 
 
 @dataclass(frozen=True)
