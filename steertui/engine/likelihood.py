@@ -18,9 +18,10 @@ Tokens = tuple[int, ...]
 _ROWS = 64
 
 
-def answer_tokens(model: Model, options: Options, answer: str) -> Tokens:
+def answer_tokens(model: Model, options: Options, answer: str, prompt: str = "") -> Tokens:
     """Give an answer's tokens. One that follows a word, and not the template or a bracket, gets a space first."""
-    before = options.prefill or ("a" if options.raw or not model.chat.has_template else "\n")
+    runs_on = (options.raw or not model.chat.has_template) and not prompt[-1:].isspace()
+    before = options.prefill or ("a" if runs_on else "\n")
     joins = before[-1].isspace() or before[-1] in "([{\"'" or answer[:1].isspace()
     return model.chat.encode(answer if joins else f" {answer}")
 

@@ -9,6 +9,8 @@ import pytest
 
 from steertui import api
 from steertui.directions import store
+from steertui.engine.likelihood import answer_tokens
+from steertui.engine.options import Options
 from steertui.evaluate import sweep
 from steertui.steering.pushes import random_unit
 from tests import tiny
@@ -98,6 +100,11 @@ def test_python_gives_the_same_from_a_data_frame_and_says_what_is_not_held_out(c
     assert "built from 3 questions of these 3" in capsys.readouterr().err
     flags = ["--data", data, "--layers", "all", "--strengths", "-1,1", "--json"]
     assert cells == cli("sweep", "ab", "--model", folder, *flags).json["cells"] and len(cells) == 8
+
+
+@pytest.mark.parametrize(("prompt", "answer"), [("Is it happy?", " Yes"), ("Is it happy?\n", "Yes")])
+def test_a_raw_answer_gets_a_space_only_after_a_word(model, prompt, answer):
+    assert answer_tokens(model, Options(raw=True), "Yes", prompt) == model.chat.encode(answer)
 
 
 def test_answers_are_scored_under_any_steady_faders(model, folder):
