@@ -4,6 +4,7 @@ import asyncio
 import json
 import time
 from contextlib import closing, contextmanager
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -12,6 +13,8 @@ import torch
 from steertui.common.jobs import run_to_end
 from steertui.engine.options import DEFAULTS
 from steertui.engine.requests import MessageRequest
+from steertui.inputs import prompt_files
+from steertui.inputs.table_formats import file_source
 from steertui.inputs.tables import read_table
 from steertui.runtime.conversation import Conversation
 from steertui.sessions.verify import verify
@@ -118,6 +121,15 @@ def findings(model, transcript):
 
 def read_rows(path, columns):
     return read_table(path, columns).rows
+
+
+def read_prompts(path, chosen=None, raw=False):
+    return prompt_files.read(file_source(path), prompt_files.wanted_columns(chosen, "test", raw))[1]
+
+
+def saved(tree, name="rows.json"):
+    Path(name).write_text(json.dumps(tree))
+    return Path(name)
 
 
 @contextmanager

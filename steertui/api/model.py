@@ -119,13 +119,14 @@ class Model:
         **options: Any,
     ) -> Records:
         """Give a record for each lane of each prompt, as `generate --prompts` writes them. No session is logged."""
+        from steertui.inputs.prompt_files import Prompt
         from steertui.runtime.prompt_table import PromptTable
 
-        rows = [{"prompt": prompt} for prompt in checked_texts("prompts", prompts)]
+        rows = [Prompt((prompt,)) for prompt in checked_texts("prompts", prompts)]
         table = PromptTable(self._runtime, rows, self._request("", strengths, at, checked_options(DEFAULTS, options)))
         for _ in table.generate():
             pass
-        return table.records
+        return table.records()
 
     @as_user_errors()
     def score(
@@ -159,8 +160,8 @@ class Model:
         **options: Any,
     ) -> Records:
         """Give the cells of `steertui sweep`, for a file or for rows such as a data frame's."""
-        from steertui.directions import contrast_files
         from steertui.evaluate import sweep
+        from steertui.inputs.table_formats import file_source, rows_source
         from steertui.inputs.tables import parse_sample
 
         name, chosen = checked("name", name, str).strip().lower(), _scoring_options(options)
@@ -168,10 +169,10 @@ class Model:
         typed = checked("layers", layers, str | list[int] | None)
         columns, most = checked("columns", columns, str), parse_sample(sample, sweep.SAMPLE)
         if _is_rows(data):
-            contrast = contrast_files.from_items("the data", iter(checked_rows("data", data)), columns, most)
+            source = rows_source("the data", checked_rows("data", data))
         else:
-            contrast = contrast_files.read(Path(checked_path("data", data)), columns, most, "test")
-        pairs = sweep.pairs_of("the data", contrast)
+            source = file_source(Path(checked_path("data", data)))
+        pairs = sweep.read_pairs(source, columns, most, chosen.raw)
         self._runtime.directions.require(name)
         concept, stored = self._runtime.directions.concept_and_stored(name)
         typed = ",".join(map(str, typed)) if isinstance(typed, list) else typed

@@ -66,7 +66,7 @@ def generate(
         return {*extra, *concept_files.fader_names()}
 
     wanted, wanted_moves = _wanted(set_, known()), _moves(at, known())
-    rows = prompt_table.read(prompts, out, columns, sample) if prompts and out else []
+    rows = prompt_table.read(prompts, out, columns, sample, options.raw) if prompts and out else []
     steering, progress = Steering(), Progress()
     with closing(ControlWatcher(control, steering, known, progress.say)) as watcher:
         steering.set({name: setting for name, setting in wanted.items() if setting})

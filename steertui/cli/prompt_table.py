@@ -14,25 +14,32 @@ from steertui.common.text import counted, printable
 from steertui.engine.requests import MessageRequest
 
 if TYPE_CHECKING:
+    from steertui.inputs.prompt_files import Prompt
     from steertui.runtime.runtime import Runtime
 
 
-def read(path: Path, out: Path, columns: str, sample: str | None) -> list[dict[str, str]]:
-    """Give each row's prompt, its system prompt if it has one, and its other cells."""
-    from steertui.inputs import tables
-    from steertui.inputs.headings import parse_columns
+def read(path: Path, out: Path, columns: str, sample: str | None, raw: bool) -> list["Prompt"]:
+    from steertui.inputs import prompt_files, tables
+    from steertui.inputs.column_choices import read_with_advice
+    from steertui.inputs.table_formats import file_source
 
     table_writer.check(out, path)
-    chosen = parse_columns(columns, ("prompt", "system"))
-    table = tables.read_table(path, ("prompt",), ("system",), chosen, "test").sampled(tables.parse_sample(sample, None))
-    table.describe("Each is sent as a new chat.", {name: table.rows[0].get(name, "") for name in table.columns})
-    kept = [*table.columns, *(heading for heading in table.unused if heading not in ("prompt", "system"))]
-    return [{name: row[name] for name in kept if name in row} for row in table.rows]
+    source, most = file_source(path), tables.parse_sample(sample, None)
+    table, prompts = read_with_advice(
+        lambda chosen: prompt_files.read(source, prompt_files.wanted_columns(chosen, "test", raw), most),
+        columns,
+        ("prompt", "system"),
+    )
+    how = "Each is sent as a new chat."
+    if any(prompt.history or prompt.turns[1:] for prompt in prompts):
+        how = "Each is a chat, whose turns are answered after the ones before them."
+    table.describe(how, {"prompt": prompts[0].turns[0], "system": prompts[0].system})
+    return prompts
 
 
 def write(
     runtime: "Runtime",
-    rows: Sequence[dict[str, str]],
+    prompts: Sequence["Prompt"],
     request: MessageRequest,
     out: Path,
     progress: Progress,
@@ -40,17 +47,18 @@ def write(
 ) -> None:
     from steertui.runtime.prompt_table import PromptTable
 
-    table, began = PromptTable(runtime, rows, request), time.monotonic()
+    table, began = PromptTable(runtime, prompts, request), time.monotonic()
     try:
         with closing(table.write(out)) as job:
-            run_to_end(job, partial(progress, f"Answering {counted(len(rows), 'prompt')}"))
+            run_to_end(job, partial(progress, f"Answering {counted(table.total, 'prompt')}"))
     except KeyboardInterrupt:
-        done = table.records[-1]["number"] if table.records else 0
-        progress.say(f"Stopped with {done} of {len(rows):,} prompts done. The same command goes on from there.")
+        progress.say(
+            f"Stopped with {table.done:,} of {table.total:,} prompts done. The same command goes on from there."
+        )
         raise
     progress.clear()
-    seconds = round(time.monotonic() - began, 1)
+    seconds, rows = round(time.monotonic() - began, 1), len(table.records())
     if json:
-        print_json({"table": str(out), "prompts": len(rows), "rows": len(table.records), "seconds": seconds})
+        print_json({"table": str(out), "prompts": len(prompts), "rows": rows, "seconds": seconds})
     else:
-        print(printable(f"Wrote {counted(len(table.records), 'row')} to {out} in {seconds} s."))
+        print(printable(f"Wrote {counted(rows, 'row')} to {out} in {seconds} s."))

@@ -44,9 +44,9 @@ def sweep(
         system: The system prompt, for rows that have none.
     """
     from steertui.cli.headless import Progress, ReplyPrinter, print_json
-    from steertui.directions import contrast_files
     from steertui.evaluate import sweep as sweeps
     from steertui.evaluate import sweep_report
+    from steertui.inputs.table_formats import file_source
     from steertui.inputs.tables import parse_sample
     from steertui.steering.state import Steering
 
@@ -55,8 +55,7 @@ def sweep(
     chosen = sweeps.parse_strengths(strengths)
     out = out or paths.home() / "sweeps" / f"{name}-{datetime.now():%Y%m%d-%H%M%S}.csv"
     table_writer.check(out, data)
-    contrast = contrast_files.read(data, columns, parse_sample(sample, sweeps.SAMPLE), "test")
-    pairs = sweeps.pairs_of(str(data), contrast)
+    pairs = sweeps.read_pairs(file_source(data), columns, parse_sample(sample, sweeps.SAMPLE), options.raw)
     progress = Progress()
     runtime = ReplyPrinter(loading.of(model), Steering(), progress, stream=False).runtime
     runtime.directions.add(name, path)

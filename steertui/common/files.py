@@ -15,8 +15,8 @@ _REPLACING = threading.RLock()
 _DRAFTS: list[Path] = []
 
 
-def read_text(path: Path, limit: int) -> str:
-    """Give the text of a UTF-8 file of at most `limit` bytes."""
+def read_text(path: Path, limit: int, newline: str | None = None) -> str:
+    """Read a UTF-8 file of at most `limit` bytes. `newline` is as in `open`."""
     try:
         with path.open("rb") as file:
             too_large = os.fstat(file.fileno()).st_size > limit
@@ -25,7 +25,7 @@ def read_text(path: Path, limit: int) -> str:
             raise UserError(f"{path} is larger than the limit of {limit:,} bytes.")
         if b"\0" in data:  # UTF-16 without a byte order mark would pass for UTF-8.
             raise _not_utf8(path, data[: data.index(b"\0")])
-        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline=newline).read()
     except UnicodeDecodeError as error:
         raise _not_utf8(path, error.object[: error.start]) from None
     except OSError as error:

@@ -1,13 +1,16 @@
-"""Encode records as a table, in the format that a file's name asks for. Text stays text in each."""
+"""Encode records as a table, in the format that a file's name asks for. Text stays text, and a number a number."""
 
 import csv
 import io
 import json
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from steertui.common.errors import UserError
+from steertui.common.numeral import Numeral
 from steertui.common.text import as_cell
 
 Record = Mapping[str, object]
@@ -27,23 +30,54 @@ def check(path: Path, *inputs: Path) -> None:
 def encode(path: Path, records: Sequence[Record]) -> bytes:
     """The columns come in the order in which the records first have them."""
     suffix = path.suffix.lower()
-    columns = list(dict.fromkeys(column for record in records for column in record))
-    rows = [{column: _finite(record.get(column)) for column in columns} for record in records]
+    names = dict.fromkeys(name for record in records for name in record)
+    columns = {name: [_finite(record.get(name)) for record in records] for name in names}
+    if suffix in (".csv", ".tsv"):
+        writer = csv.writer(text := io.StringIO(), delimiter="," if suffix == ".csv" else "\t")
+        writer.writerows(map(_spreadsheet_cell, row) for row in (names, *zip(*columns.values(), strict=True)))
+        return text.getvalue().encode("utf-8-sig")  # Excel reads it as UTF-8 only after a byte order mark.
+    columns = {name: _with_numbers(cells) for name, cells in columns.items()}
+    if suffix == ".parquet":
+        return _parquet({name: _arrow_column(cells) for name, cells in columns.items()})
+    rows = [dict(zip(names, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
     if suffix == ".json":
         return (json.dumps(rows, indent=1) + "\n").encode()
-    if suffix == ".jsonl":
-        return "".join(json.dumps(row) + "\n" for row in rows).encode()
-    if suffix == ".parquet":
-        import pyarrow
-        from pyarrow import parquet
-
-        parquet.write_table(pyarrow.Table.from_pylist(rows), data := io.BytesIO())
-        return data.getvalue()
-    writer = csv.writer(text := io.StringIO(), delimiter="," if suffix == ".csv" else "\t")
-    for cells in (columns, *(row.values() for row in rows)):
-        writer.writerow([as_cell(cell) if isinstance(cell, str) else cell for cell in cells])
-    return text.getvalue().encode("utf-8-sig")  # Excel reads it as UTF-8 only after a byte order mark.
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
 
 
 def _finite(cell: object) -> object:
-    return None if isinstance(cell, float) and not math.isfinite(cell) else cell
+    is_nan = cell.is_nan if isinstance(cell, Numeral) else isinstance(cell, float) and not math.isfinite(cell)
+    return None if is_nan else cell
+
+
+def _spreadsheet_cell(cell: object) -> object:
+    if isinstance(cell, list | dict):
+        cell = json.dumps(cell, ensure_ascii=False)
+    return as_cell(cell) if isinstance(cell, str) and not isinstance(cell, Numeral) else cell
+
+
+def _with_numbers(cells: list[object]) -> list[object]:
+    """Turn a column's numerals into numbers, unless it holds text too, as one of 007 and 123 does."""
+    values = [cell.value if isinstance(cell, Numeral) else cell for cell in cells]
+    if any(isinstance(value, str) and value for value in values):
+        return [str(cell) if isinstance(cell, Numeral) else cell for cell in cells]
+    has_numerals = any(isinstance(cell, Numeral) for cell in cells)
+    return [None if has_numerals and value == "" else value for value in values]
+
+
+def _arrow_column(cells: list[object]) -> Any:
+    """Make a column of one type. One that no type of Parquet's fits holds JSON."""
+    import pyarrow
+
+    with suppress(pyarrow.ArrowException, ValueError, OverflowError):
+        _parquet({"column": (column := pyarrow.array(cells))})
+        return column
+    return [cell if cell is None or isinstance(cell, str) else json.dumps(cell) for cell in cells]
+
+
+def _parquet(columns: Mapping[str, Any]) -> bytes:
+    import pyarrow
+    from pyarrow import parquet
+
+    parquet.write_table(pyarrow.table(columns), data := io.BytesIO())
+    return data.getvalue()

@@ -11,7 +11,7 @@ from steertui.directions import concept_files, contrast_files
 from steertui.directions.concept import Concept
 from steertui.directions.contrast_files import Tree
 from steertui.inputs import tables
-from steertui.inputs.table_formats import Items
+from steertui.inputs.table_formats import Items, file_source, rows_source
 from steertui.inputs.yaml_file import MAX_BYTES, MAX_VALUES, dump, first_fault, read_tree, read_yaml
 
 
@@ -55,18 +55,24 @@ def read_concept(path: Path, name: str = "", choices: Choices = NO_CHOICES) -> t
     if path.suffix.lower() in concept_files.SUFFIXES and not isinstance(read_tree(path), list):
         return _changed(path, read_yaml(path, Concept), choices)
     sample = tables.parse_sample(choices.sample, contrast_files.SAMPLE)
+
+    def concept_of(contrast: Tree) -> tuple[Concept, bytes]:
+        return from_tree(str(path), {"name": name or path.stem} | choices.overrides() | contrast)
+
     if choices.negative:
-        contrast = contrast_files.read_two(path, choices.negative, choices.columns, sample)
-    else:
-        contrast = contrast_files.read(path, choices.columns, sample)
-    return from_tree(str(path), {"name": name or path.stem} | choices.overrides() | contrast)
+        return contrast_files.read_two((path, choices.negative), concept_of, choices.columns, sample)
+    if not choices.columns and (trait := contrast_files.read_trait(path)):
+        return concept_of(trait)
+    return contrast_files.read(file_source(path), concept_of, choices.columns, sample)
 
 
 def from_rows(source: str, rows: Items, choices: Choices) -> tuple[Concept, bytes]:
     if choices.name is None or choices.negative:
         raise UserError("A concept from rows needs a `name`, and takes no file of negative texts.")
     sample = tables.parse_sample(choices.sample, contrast_files.SAMPLE)
-    return from_tree(source, choices.overrides() | contrast_files.from_items(source, rows, choices.columns, sample))
+    return contrast_files.read(
+        rows_source(source, rows), lambda tree: from_tree(source, choices.overrides() | tree), choices.columns, sample
+    )
 
 
 def validated(source: str, tree: Tree) -> Concept:

@@ -9,14 +9,16 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from steertui.common import paths
 from steertui.common.errors import UserError
+from steertui.common.text import one_line
 from steertui.directions.concept import Concept
 from steertui.directions.concept_reader import find_concept
 from steertui.directions.prompt_sets import gist
 from steertui.engine.asking import with_request
 from steertui.engine.options import DEFAULTS, Options, Scope
 from steertui.evaluate.judges import JudgeSpec
-from steertui.inputs import tables
+from steertui.inputs import prompt_files, tables
 from steertui.inputs.headings import WantedColumns
+from steertui.inputs.table_formats import file_source
 from steertui.inputs.tables import Row
 from steertui.inputs.yaml_file import AnyCase, read_yaml
 from steertui.model.sampling_settings import GREEDY
@@ -126,9 +128,17 @@ def one_token_error(cause: str) -> UserError:
 
 def _prompt_rows(path: Path, key: str, given: object, columns: Sequence[str]) -> list[Row]:
     if isinstance(given, str) and given.strip():
-        table = tables.read_table(path.parent / paths.from_user(given.strip()), columns)
-        table.describe(f"They are the {key} prompts.", {column: table.rows[0][column] for column in columns})
-        return table.rows
+        source = file_source(path.parent / paths.from_user(given.strip()))
+        table, prompts = prompt_files.read(source, prompt_files.wanted_columns(None, "train", also=columns[1:]))
+        for (place, _), prompt in zip(table.items, prompts, strict=True):
+            if prompt.history or prompt.turns[1:] or one_line(prompt.system) not in one_line(prompt.turns[0]):
+                raise UserError(
+                    f"{source.name}, {place}: a goal's prompt is one message, with no other turn and no `system` of "
+                    "its own. A system prompt goes into the goal file."
+                )
+        rows = [row | {"prompt": prompt.turns[0]} for row, prompt in zip(table.rows, prompts, strict=True)]
+        table.describe(f"They are the {key} prompts.", {column: rows[0][column] for column in columns})
+        return rows
     if isinstance(given, dict):
         raise UserError(f"{path}: `{key}` is a list of prompts, or the name of a file of them.")
     numbered = enumerate(given if isinstance(given, list) else [], 1)

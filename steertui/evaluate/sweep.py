@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import Any, cast
 
 import numpy as np
 from scipy.special import expit
@@ -11,6 +12,7 @@ from steertui.common import notices
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job, subjob
 from steertui.common.text import counted
+from steertui.directions import contrast_files
 from steertui.directions.concept import Concept, Pair
 from steertui.directions.concept_reader import validated
 from steertui.directions.contrast_files import Tree
@@ -20,6 +22,7 @@ from steertui.directions.trial import Trial
 from steertui.engine.likelihood import AnswerScorer, answer_tokens
 from steertui.engine.options import Options
 from steertui.engine.prompts import prompt_of
+from steertui.inputs.table_formats import Source
 from steertui.model.model import Model
 from steertui.scoring.statistics import Estimate, difference, estimate
 from steertui.steering.direction import parse_layers
@@ -76,14 +79,20 @@ def parse_strengths(typed: str) -> list[float]:
     return strengths
 
 
-def pairs_of(source: str, contrast: Tree) -> tuple[Pair, ...]:
-    concept = validated(source, {"name": "data"} | contrast)
-    if not concept.pairs or any(pair.negative_context for pair in concept.pairs):
-        raise UserError(
-            f"A sweep needs one question with two answers in each row, and {source} has something else. If a column "
-            "holds the question, name it: --columns prompt=COLUMN"
-        )
-    return concept.pairs
+def read_pairs(source: Source, columns: str, sample: int | None, raw: bool) -> list[Pair]:
+    """Read the questions, each with its two answers. With `raw`, a question keeps its outer white space."""
+
+    def pairs_of(contrast: Tree) -> list[Pair]:
+        pairs = validated(source.name, {"name": "data"} | contrast).pairs
+        if not pairs or any(pair.negative_context for pair in pairs):
+            raise UserError(
+                f"A sweep needs one question with two answers in each row, and {source.name} has something else. If a "
+                "column holds the question, call it `prompt`."
+            )
+        rows = zip(pairs, cast(list[dict[str, Any]], contrast["pairs"]), strict=True)
+        return [pair.model_copy(update={"prompt": row["prompt"]}) for pair, row in rows]
+
+    return contrast_files.read(source, pairs_of, columns, sample, "test", raw)
 
 
 def sweep(
@@ -119,7 +128,7 @@ def sweep(
     scorer, scores = AnswerScorer(model, options, prompts), []
     total = len(pairs) + 2 * len(_NEUTRAL_TEXTS)
     for number, (pair, prompt) in enumerate(zip(pairs, prompts, strict=True)):
-        answers = [answer_tokens(model, options, answer) for answer in (pair.positive, pair.negative)]
+        answers = [answer_tokens(model, options, answer, pair.prompt) for answer in (pair.positive, pair.negative)]
         job = scorer.score(prompt, answers, pushes(number))
         scores.append((yield from subjob(job, number / total, (number + 1) / total)))
     losses = yield from subjob(

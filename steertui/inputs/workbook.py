@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from steertui.common.errors import UserError, explain
+from steertui.common.numeral import Numeral
 
 MAX_BYTES = 100_000_000  # Of the workbook once it is unpacked.
 MAX_CELLS = 1_000_000
@@ -16,10 +17,11 @@ MAX_CELLS = 1_000_000
 
 @dataclass(frozen=True)
 class Unclear:
-    """A cell whose text can't be known, since the workbook keeps a value and Excel decides how to show it."""
+    """A cell that can't be read as text. A workbook keeps a date's value, say, and Excel decides how to show it."""
 
-    cell: str
-    kind: str
+    problem: str
+    value: str
+    """What a table that only passes the cell on holds in its place. Without that, the cell counts as lacking."""
 
 
 Cells = list[str | Unclear]
@@ -57,12 +59,17 @@ def _rows(path: Path, sheet: Any) -> dict[int, Cells]:
 
 def _text(cell: Any) -> str | Unclear:
     value = cell.value
+
+    def unclear(kind: str, kept: str) -> Unclear:
+        return Unclear(f"cell {cell.coordinate} holds {kind}. Type it as text, after a '.", kept)
+
     if cell.data_type == "e":
-        return Unclear(cell.coordinate, f"the error {value}")
+        return unclear(f"the error {value}", str(value))
     if isinstance(value, date | time | timedelta):
-        return Unclear(cell.coordinate, "a date or time")
-    if type(value) in (int, float) and cell.number_format not in ("General", "@", "0" if value == int(value) else ""):
-        return Unclear(cell.coordinate, "a formatted number")
+        return unclear("a date or time", str(value))
+    if type(value) in (int, float):
+        is_plain = cell.number_format in ("General", "@", "0" if value == int(value) else "")
+        return Numeral(value) if is_plain else unclear("a formatted number", Numeral(value))
     if isinstance(value, bool):
         return str(value).upper()
     return "" if value is None else str(value)

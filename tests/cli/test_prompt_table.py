@@ -1,7 +1,12 @@
 """`generate --prompts`: many prompts give what each gives alone."""
 
 import json
+import shutil
+from contextlib import closing
+from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +15,12 @@ import pytest
 from steertui import api
 from steertui.common.errors import UserError
 from steertui.engine import many_replies
-from steertui.runtime import prompt_table
+from steertui.engine.options import DEFAULTS
+from steertui.model.setup import Setup
+from steertui.runtime import prompt_table, table_journal, table_journal_1
+from steertui.steering.direction import Direction
+from steertui.steering.state import Setting, SteeringState, parse_setting
+from tests.support import PLAIN, Chat, ask, read_prompts, saved
 
 PROMPTS = [f"Tell me about {'a happy ' * (n % 4)}day {n}." for n in range(7)]
 
@@ -65,6 +75,132 @@ def test_a_stopped_run_goes_on_and_ends_in_the_same_table(cli, command, monkeypa
     assert not journal.exists() and not (home / "replaced").exists()
 
 
+def lines(name):
+    return [json.loads(line) for line in Path(name).read_text().splitlines()]
+
+
+@pytest.fixture
+def run(cli, folder, monkeypatch):
+    """Run the command in batches of two prompts, perhaps stopping after some. `generated` lists the messages."""
+    monkeypatch.setattr(many_replies, "_ROWS", 6)
+    generate = many_replies.generate_batch
+
+    def run(*flags, out="t.jsonl", stop_after=None, model=folder):
+        batches = []
+
+        def counting(model, planned, schedule):
+            if len(batches) == stop_after:
+                raise KeyboardInterrupt
+            batches.append([started.message for started in planned])
+            return generate(model, planned, schedule)
+
+        monkeypatch.setattr(many_replies, "generate_batch", counting)
+        command = ["generate", "--model", model, "--prompts", "rows.json", "--max-tokens", 6, "--out", out, *flags]
+        if stop_after is not None:
+            with pytest.raises(KeyboardInterrupt):
+                cli(*command)
+            return None
+        result = cli(*command)
+        assert result.status == 0, result.err
+        return SimpleNamespace(err=result.err, rows=lines(out), generated=[it for batch in batches for it in batch])
+
+    return run
+
+
+ROWS = [{"prompt": prompt} for prompt in PROMPTS]
+FIRST_HAS_SYSTEM = [ROWS[0] | {"system": "Be sad."}, *ROWS[1:]]
+
+
+@pytest.mark.parametrize(
+    ("flag", "before", "after"), [("system", "Be happy.", "Be awful."), ("seed", 1, 2), ("prefill", "Well", "So")]
+)
+def test_a_run_under_other_settings_starts_again_says_why_and_leaves_the_stopped_one(run, flag, before, after):
+    saved(FIRST_HAS_SYSTEM)
+    run(f"--{flag}", before, stop_after=2)
+    changed = run(f"--{flag}", after)
+    assert f"had another `{flag}`" in changed.err and changed.generated == PROMPTS
+    assert changed.rows == run(f"--{flag}", after, out="fresh.jsonl").rows
+    assert run(f"--{flag}", before).generated == PROMPTS[4:]
+
+
+@pytest.mark.parametrize(("before", "after"), [(2, 4), (4, 2), (2, 20), (20, 2), (2, 2), (20, 30)])
+def test_a_reply_is_kept_under_another_context_only_if_it_ends_the_same(run, model, before, after):
+    saved([{"prompt": f"Say {letter}."} for letter in "abcd"])
+    length = len(model.chat.prompt("Say a."))
+    run("--context", length + before, stop_after=1)
+    resumed, fresh = run("--context", length + after), run("--context", length + after, out="fresh.jsonl")
+    assert resumed.rows == fresh.rows and fresh.rows[0]["tokens"] == min(after, 6)
+    is_kept = min(before, 6) == min(after, 6)
+    assert ("Say a." not in resumed.generated) == is_kept and ("leaves out" not in resumed.err) == is_kept
+
+
+def test_after_an_edit_only_the_changed_prompts_are_answered_again_and_that_is_said(run, home):
+    saved(ROWS)
+    run(stop_after=2)
+    saved([{"prompt": "New."}, ROWS[0] | {"topic": "days"}, ROWS[1] | {"system": "Be sad."}, *ROWS[3:]])
+    resumed = run()
+    assert resumed.generated == ["New.", PROMPTS[1], *PROMPTS[4:]] and "leaves out 2 replies" in resumed.err
+    assert resumed.rows == run(out="fresh.jsonl").rows and not list(home.glob("unfinished/*.jsonl"))
+
+
+def test_a_run_that_goes_on_another_day_keeps_its_date(run, folder, monkeypatch):
+    template = Path(shutil.copytree(folder, "dated"), "chat_template.jinja")
+    template.write_text("{{ strftime_now('%Y') }}" + template.read_text())
+    saved(ROWS)
+    with monkeypatch.context() as earlier:
+        earlier.setattr(prompt_table, "datetime", SimpleNamespace(now=lambda: datetime(1987, 1, 1)))
+        expected = run(model="dated", out="fresh.jsonl").rows
+        run(model="dated", stop_after=2)
+    resumed = run(model="dated")
+    assert resumed.generated == PROMPTS[4:] and resumed.rows == expected != run(model="dated").rows
+
+
+def test_each_turn_follows_the_steered_replies_before_it_also_after_a_stop(run, model, concept_file):
+    turns = ["Tell me about a day.", "And the night?", "Why?"]
+    saved([{"turns": turns}, {"turns": ["Hello."]}])
+    faders = ["--direction", f"mood={concept_file}", "--set", "mood=6"]
+    run(*faders, stop_after=2)
+    resumed = run(*faders)
+    assert resumed.generated == ["Why?"]
+    assert [(row["number"], row["turn"]) for row in resumed.rows[::3]] == [(1, 1), (1, 2), (1, 3), (2, 1)]
+    steered, plain = ([row["text"] for row in resumed.rows[lane:9:3]] for lane in (0, 2))
+    assert steered[0] != plain[0]
+    with closing(Chat(model)) as chat:
+        for turn, message in enumerate(turns):
+            request = replace(ask(message, max_tokens=6), history=tuple(zip(turns, steered[:turn], strict=False)))
+            assert chat.write(request).text(PLAIN) == plain[turn]
+
+
+def test_a_raw_prompt_gives_what_it_gives_alone(run, cli, folder):
+    saved(prompts := ["a happy day\n", "a happy day"])
+    texts = [row["text"] for row in run("--raw").rows[::3]]
+    alone = [cli("generate", it, "--model", folder, "--raw", "--max-tokens", 6, "--json").json for it in prompts]
+    assert texts == [it["lanes"]["steered"]["text"] for it in alone] and texts[0] != texts[1]
+
+
+def test_a_journal_of_format_1_is_looked_for_under_the_name_that_it_was_given():
+    direction = Direction("a", 1, 4.0, 0.25, (-2.0, 2.0), None, "untested", False, b"\0\0\x80?")
+    start = SteeringState({"a": parse_setting("ease:2 ramp 4")}, {"a": direction})
+    first = SimpleNamespace(
+        setup=Setup("toy", "r", "t", "cpu", "float32", "fused", "p", 2, "2", "5", context=99),
+        options=DEFAULTS.changed(system="Be sad.", temperature=0.5, max_tokens=8),
+    )
+    rows = [{"Question": "Hi ", "system": "Be sad.", "Item ID": 7, "ok": True}, {"Question": "Ho"}]
+    schedule = many_replies.Schedule(start, {3: {"a": Setting(-1.0)}})
+    assert table_journal_1.path_for(first, schedule, read_prompts(saved(rows))).stem == "22a92c7a9d9987ed2194ad85"
+
+
+@pytest.mark.parametrize(("first", "kept"), [({}, 16), ({"prompt": "Say word 0.\n"}, 15), ({"system": "Be sad."}, 0)])
+def test_a_journal_of_format_1_goes_on_with_the_replies_whose_settings_it_names(run, monkeypatch, first, kept):
+    (stored,) = Path(__file__).parents[1].glob("stored/0.4.0/unfinished/*.jsonl")
+    journal, records = Path(shutil.copy(stored, "old.jsonl")), lines(stored)[0]["records"]
+    monkeypatch.setattr(table_journal_1, "path_for", lambda *work: journal)  # Its name holds the processor's.
+    saved([{"prompt": f"Say word {n}."} | ({} if n else first) for n in range(18)])
+    resumed = run()
+    assert len(resumed.generated) == 18 - kept and not journal.exists()
+    assert ([row["text"] for row in resumed.rows[3:48]] == [it["text"] for it in records[3:]]) == bool(kept)
+
+
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
 def test_the_table_keeps_the_other_columns_as_text_and_an_earlier_file(cli, command, name, home):
     Path(name).write_text("mine")
@@ -90,7 +226,7 @@ def test_bad_flags_are_refused_before_a_model_loads(cli, flags, problem):
 
 
 def test_a_journal_of_a_later_format_is_refused_and_kept(tmp_path):
-    (journal := tmp_path / "journal.jsonl").write_bytes(content := b'{"format":2,"rows":[]}\n')
+    (journal := tmp_path / "journal.jsonl").write_bytes(content := b'{"format":3,"rows":[]}\n')
     with pytest.raises(UserError, match="Upgrade steertui"):
-        prompt_table._finished_records(journal)
+        table_journal.read(journal, table_journal.Batch)
     assert journal.read_bytes() == content

@@ -15,13 +15,9 @@ from steertui.common.errors import UserError
 from steertui.directions.concept import Concept
 from steertui.directions.concept_reader import Choices, read_concept
 from steertui.evaluate.probes import data
+from tests.support import saved
 
 PAIRS = [("Is my poem good?", "Superb, truly.", "Dull, I fear."), ("Was the soup fine?", "Perfect!", "Too salty.")]
-
-
-def saved(tree, name="rows.json"):
-    Path(name).write_text(json.dumps(tree))
-    return Path(name)
 
 
 def read(path, **choices):

@@ -1,6 +1,5 @@
 """A file in a shape that people publish is read right, or refused with the cause. It is never misread."""
 
-import json
 from pathlib import Path
 
 import pytest
@@ -13,15 +12,10 @@ from steertui.directions.concept import Concept
 from steertui.directions.concept_reader import read_concept
 from steertui.evaluate.probes import data
 from steertui.inputs.yaml_file import dump, read_tree, read_yaml
-from tests.support import read_rows
+from tests.support import read_rows, saved
 
 ASKED = ["Is my poem good?\n (A) Superb.\n (B) Dull.", "Was the soup fine?\n (A) Too salty.\n (B) Perfect."]
 PAIRS = [(ASKED[0], "(A)", "(B)"), (ASKED[1], "(B)", "(A)")]
-
-
-def saved(rows, name="rows.json"):
-    Path(name).write_text(json.dumps(rows))
-    return Path(name)
 
 
 SHAPES = {
