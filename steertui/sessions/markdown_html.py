@@ -8,7 +8,6 @@ import bisect
 import itertools
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,7 +15,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from steertui.common.text import printable
 
 if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
     from markdown_it.token import Token
 
 STYLESHEET = Path(__file__).with_name("markdown.css")
@@ -70,19 +68,13 @@ class GrowingMarkdown:
         return kept, [html for _, html in blocks]
 
 
-@cache
-def _parser() -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
-    # HTML is off in this preset. Without the other rules, each piece of text is spelled as it is in the source.
-    return MarkdownIt("js-default").disable(["reference", "image", "entity", "text_join"])
-
-
 def _blocks(source: str, spans: Sequence[Span], start: int) -> Iterator[tuple[int, str]]:
     """Give each top-level block's offset in the source, and its HTML, which is one element."""
+    from steertui.sessions import markdown
+
     source = printable(source)
     writer, block = _Writer(source, spans, start), list["Token"]()
-    for token in _parser().parse(source):
+    for token in markdown.parse(source):
         block.append(token)
         if token.level == 0 and token.nesting <= 0:
             assert block[0].map
@@ -97,7 +89,6 @@ class _Writer:
         self._source, self._spans, self._start = source, spans, start
         self.line_starts = [0, *itertools.accumulate(len(line) + 1 for line in source.split("\n"))]
         self._position = 0
-        self._after_link = ""
 
     def html(self, tokens: Sequence["Token"]) -> str:
         return "".join(map(self._token, tokens))
@@ -109,9 +100,9 @@ class _Writer:
         match token.type:
             case "inline":
                 return self.html(token.children or ())
-            case "text" | "text_special":
+            case "text":
                 return self._text(token.content)
-            case "softbreak" | "hardbreak":
+            case "softbreak":
                 return "\n"
             case "code_inline":
                 return f"<code>{self._text(token.content)}</code>"
@@ -123,23 +114,19 @@ class _Writer:
                 return "</div>"
             case "heading_open" | "heading_close":  # They rank below the page's own headings.
                 return f"<{'/' if token.nesting < 0 else ''}h{min(6, int(token.tag[1]) + 3)}>"
-            case "link_open":
-                self._after_link = "" if token.markup == "autolink" else " ".join(map(str, token.attrs.values()))
-                return "<u>"
             case "link_close":
-                return f"</u> ({self._text(self._after_link)})" if self._after_link else "</u>"
-            case "ordered_list_open":
-                return f'<ol start="{int(token.attrs.get("start", 1))}">'
+                return "</u> "
+            case "list_item_open" if token.content:  # A browser would number the items anew.
+                return f'<li class="marked"><div>{self._text(token.content)}</div>'
             case "list_item_open":
-                self._find(token.info + token.markup)  # Its number must not be taken for its text.
-                return "<li>"
+                self._find(token.markup)  # Its mark must not be taken for its text.
         return f"</{token.tag}>" if token.nesting < 0 else f"<{token.tag}>"
 
     def _text(self, text: str) -> str:
         if self._source.find(text, self._position) >= 0:
             return plain(text, self._spans, self._start + self._find(text))
-        # In code the parser changes indentation and line ends, and in a table it drops the backslash before a bar.
-        words = re.findall(r"(\s*)([^\s|]+|\||\Z)", text)
+        # In code the parser changes indentation.
+        words = re.findall(r"(\s*)(\S+|\Z)", text)
         return "".join(plain(gap + word, self._spans, self._start + self._find(word) - len(gap)) for gap, word in words)
 
     def _find(self, text: str) -> int:

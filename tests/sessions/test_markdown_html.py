@@ -52,7 +52,7 @@ def span_for_each_character(text):
     [
         ("**a** *b*\n`<c>`", '<div class="text"><strong>a</strong> <em>b</em>\n<code>&lt;c&gt;</code></div>'),
         ("# a\n```py\nb\n  c", "<h4>a</h4><pre><code>b\n  c</code></pre>"),
-        ("3. a", '<ol start="3"><li><div class="text">a</div></li></ol>'),
+        ("3. a", '<ol><li class="marked"><div>3.</div><div class="text">a</div></li></ol>'),
         ("![a](http://b.example/c)", '<div class="text">!<u>a</u> (http://b.example/c)</div>'),
         ("[a](javascript:b)", '<div class="text">[a](javascript:b)</div>'),
     ],
@@ -66,7 +66,7 @@ def test_markdown_is_rendered_and_an_address_stays_text(source, html):
 def test_no_tag_and_no_attribute_comes_from_the_text(text):
     for tag, attributes in Parsed(render(text)).tags:
         assert tag in ALLOWED
-        assert attributes in ({}, {"class": "text"}) or (set(attributes) == {"start"} and attributes["start"].isdigit())
+        assert attributes in ({}, {"class": "text"}, {"class": "marked"})
 
 
 @settings(max_examples=300)
@@ -76,8 +76,7 @@ def test_each_letter_keeps_its_own_tint(text):
     shown = Parsed(render(whole, span_for_each_character(whole), slice(7, None))).characters
     letters = [(character, span) for character, span in shown if character.isalpha()]
     assert letters == [(character, whole.index(character)) for character, _ in letters]
-    if "`" not in text and "|" not in text and "~" not in text:  # A fence's language and surplus cells aren't shown.
-        assert [character for character, _ in letters] == list(filter(str.isalpha, text))
+    assert [character for character, _ in letters] == list(filter(str.isalpha, text))
 
 
 @settings(max_examples=200)

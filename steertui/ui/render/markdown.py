@@ -14,7 +14,6 @@ from steertui.ui.render.lines import strips, wrapped
 from steertui.ui.render.palette import Palette
 
 if TYPE_CHECKING:
-    from markdown_it import MarkdownIt
     from markdown_it.tree import SyntaxTreeNode
 
 Paint: TypeAlias = Sequence[Span]
@@ -26,15 +25,6 @@ _INLINE_STYLES = {
     "s": Style(strike=True),
     "link": Style(underline=True),
 }
-
-
-@lru_cache(maxsize=2)
-def _parser(inline: bool) -> "MarkdownIt":
-    from markdown_it import MarkdownIt
-
-    # HTML is off in this preset. The rules left out would hide text that the model generated.
-    parser = MarkdownIt("js-default").disable(["reference", "image", "entity"])
-    return parser if inline else parser.disable("inline")
 
 
 def clip(paint: Paint, start: int, end: int) -> tuple[Span, ...]:
@@ -63,12 +53,14 @@ class Markdown:
 
     def _split(self, source: str) -> None:
         """Find where each top-level block starts, from the first block that may have changed."""
+        from steertui.sessions import markdown
+
         unchanged = self._source if source.startswith(self._source) else os.path.commonprefix([source, self._source])
         # New text can join the last block to the one before: "2" becomes the next item of a list.
         del self._starts[max(1, bisect.bisect_right(self._starts, len(unchanged)) - 1) :]
         start = self._starts[-1]
         offsets = _line_offsets(source[start:])
-        tokens = _parser(False).parse(source[start:])
+        tokens = markdown.blocks(source[start:])
         first_lines = [token.map[0] for token in tokens if token.level == 0 and token.map]
         self._starts += [start + offsets[line] for line in first_lines[1:]]
         self._source = source
@@ -85,7 +77,9 @@ def _line_offsets(source: str) -> list[int]:
 def _block(source: str, paint: tuple[Span, ...], width: int, palette: Palette) -> list[Strip]:
     from markdown_it.tree import SyntaxTreeNode
 
-    root = SyntaxTreeNode(_parser(True).parse(source))
+    from steertui.sessions import markdown
+
+    root = SyntaxTreeNode(markdown.parse(source))
     return strips(list(_Drawing(source, paint, palette).children(root, width)))
 
 
@@ -112,7 +106,7 @@ class _Drawing:
             heading.stylize_before(palette.accent + Style(bold=True))
             yield from wrapped(heading, width)
         elif node.type == "list_item":
-            mark = f"{node.info}{node.markup} " if node.info else "• "
+            mark = f"{node.content or '•'} "
             for number, line in enumerate([*self.children(node, width - len(mark))] or [Text()]):
                 yield Text.assemble((" " * len(mark) if number else mark, palette.muted), line)
         elif node.type == "blockquote":
@@ -127,15 +121,15 @@ class _Drawing:
             yield from self.children(node, width)
 
     def _inline(self, node: "SyntaxTreeNode") -> Text:
-        if node.type in ("softbreak", "hardbreak"):
+        if node.type == "softbreak":
             return Text("\n")
         text = Text().join(map(self._inline, node.children)) if node.children else self._painted(Text(node.content))
         if node.type == "code_inline":
             text.stylize_before(self._palette.accent)
         elif node.type in _INLINE_STYLES:
             text.stylize_before(_INLINE_STYLES[node.type])
-        if node.type == "link" and node.markup != "autolink":
-            text.append(f" ({node.attrs['href']})", self._palette.muted)
+        if node.type == "link":
+            text.append(" ")
         return text
 
     def _code(self, node: "SyntaxTreeNode") -> Text:
@@ -169,7 +163,7 @@ class _Drawing:
     def _painted(self, text: Text) -> Text:
         """Give a piece of text the paint of its place in the source."""
         offset = self._source.find(text.plain, self._position)
-        start = self._position if offset < 0 else offset  # A backslash escape makes it differ from its source.
+        start = self._position if offset < 0 else offset  # The parser may change code's indentation.
         self._position = start + len(text)
         text.spans = [*text.spans, *clip(self._paint, start, self._position)]
         return text
