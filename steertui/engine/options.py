@@ -89,6 +89,10 @@ class Options(Struct, frozen=True):
             return {position % length for position in self.positions}
         return range({"generated": length, "last": length - 1, "all": 0}[self.scope], length)
 
+    def unpushed_start(self, prompt: Sequence[int]) -> Sequence[int]:
+        """Return the start of a prompt that every lane reads unsteered, which a shadow's cache may stand in for."""
+        return () if self.positions else prompt[: {"generated": None, "last": -1, "all": 0}[self.scope]]
+
     def where(self) -> str:
         return f"prompt positions {', '.join(map(str, self.positions))}" if self.positions else f"scope {self.scope}"
 

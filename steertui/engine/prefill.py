@@ -31,7 +31,7 @@ def prefill(
     if options.scope == "last" and any(pushes) and min(map(len, prompts)) > 1:
         # The lanes of one prompt are the same up to its last token, so all before that is read once.
         heads = [prompt[:-1] for prompt in prompts]
-        batch, _ = yield from _read(model, heads, [{}] * len(prompts), None, chunk, None)
+        batch, _ = yield from _read(model, heads, [{}] * len(prompts), None, chunk, prefix)
         return batch, batch.forward([prompt[-1:] for prompt in prompts], for_batch([pushes], model.hidden_size))
     positions = None
     if options.scope != "all" and any(pushes):

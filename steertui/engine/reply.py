@@ -57,7 +57,7 @@ def generate_reply(
 
     if reply.started.scores_prompt:
         emit((yield from logprobs.score_prompt(model, reply.started, state_at(0), prefix_cache)))
-        prefix = None if reply.started.options.pushes_prompt else prefix_cache.recall(reply.started.prompt_ids)
+        prefix = prefix_cache.recall(reply.started.options.unpushed_start(reply.started.prompt_ids))
         yield 1.0
 
     streams = [_stream(model, reply.started, ids) for ids in reply.ids]

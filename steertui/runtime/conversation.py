@@ -69,7 +69,7 @@ class Conversation:
             self._notify(f"The reply is greedy, so it makes no use of {unused}. Give a temperature above 0.")
         self.end("cut")
         shared = os.path.commonprefix(started.prompts())
-        prefix = None if started.options.pushes_prompt else self._prefix_cache.recall(shared)
+        prefix = self._prefix_cache.recall(started.options.unpushed_start(shared))
         started = structs.replace(started, reused=prefix[1] if prefix else 0)
         self._moves = dict(request.moves) if isinstance(request, MessageRequest) else {}
         self.make_due_moves(0)
