@@ -44,7 +44,7 @@ def chat(
         return open_app(launch)
     from steertui.web.server import Server
 
-    with closing(Server(host, port)) as server:
+    with closing(Server(host, port, generation.scope)) as server:
         link, public = f"{server.addresses[0]}/", bool(server.public_link)
         return open_app(replace(launch, links=server.links(), visitors_link=link, public=public), server)
 

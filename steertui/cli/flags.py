@@ -102,9 +102,13 @@ class GenerationFlags:
     """The flags that say how replies are generated."""
 
     system: Annotated[str, Parameter(help="The system prompt.", show_default=False)] = DEFAULTS.system
-    scope: Annotated[Scope, Parameter(help="`last` steers the prompt's last token too, and `all` all of it.")] = (
-        DEFAULTS.scope
-    )
+    scope: Annotated[
+        Scope | None,
+        Parameter(
+            help="`last` steers the prompt's last token too, and `all` all of it. The default is `generated`, and "
+            "`last` for requests to /v1."
+        ),
+    ] = None
     thinking: Annotated[bool, Parameter(help="Let a reasoning model think aloud.")] = DEFAULTS.thinking
     max_tokens: Annotated[int | None, Parameter(help="The longest reply: 512, or 8192 with --thinking.")] = None
     temperature: Annotated[

@@ -30,7 +30,7 @@ def serve(
     events, progress = SimpleQueue[ServiceEvent](), Progress()
     service = Service(events.put, flags.extra_faders(direction), generation.options())
     watcher = ControlWatcher(control, service.steering, service.settable, service.warn)
-    with closing(Server(host, port)) as server, closing(watcher), suppress(KeyboardInterrupt):
+    with closing(Server(host, port, generation.scope)) as server, closing(watcher), suppress(KeyboardInterrupt):
         try:
             watcher.start()
             server.start(service)

@@ -15,6 +15,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from steertui.common.errors import UserError
+from steertui.engine.options import Scope
 from steertui.runtime.service import Service
 from steertui.sessions import markdown_html
 from steertui.web import desk, openai_api, visitor_chat
@@ -68,15 +69,18 @@ def _keyed_page(request: Request, name: str, key: str) -> Response:
 
 
 class Server:
-    def __init__(self, host: str, port: int) -> None:
-        """Bind the address at once, so that one which is taken is refused before any model loads."""
+    def __init__(self, host: str, port: int, scope: Scope | None = None) -> None:
+        """Bind the address at once, so that one which is taken is refused before any model loads.
+
+        `scope` is the one that a flag or the config file gave, if any did.
+        """
         if not host.strip() or not 0 <= port < 2**16:
             raise UserError("--host is an address such as 0.0.0.0, and --port is from 0 (any free one) to 65535.")
         try:
             self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         except (OSError, TypeError) as error:
             raise UserError(f"Can't listen on {host}, port {port}: {error}. Try another --port or --host.") from None
-        self._host, self.key = host, secrets.token_urlsafe(18)
+        self._host, self._scope, self.key = host, scope, secrets.token_urlsafe(18)
         self.stage = Stage(lambda: self.public_link)
         self._running: tuple[uvicorn.Server, threading.Thread, Room] | None = None
 
@@ -106,6 +110,7 @@ class Server:
         return "\n".join(lines)
 
     def start(self, service: Service) -> None:
+        service.visitor_queue.chosen_scope = self._scope
         room = Room(service, self.stage, self._socket.getsockname()[1])
         app = Guard(_application(service, self.key, self.stage, room), self._host)
         # Logging is off, since a log would tear the screen and hold the key.

@@ -37,3 +37,20 @@ async def test_the_app_is_the_desk_for_the_visitors_page(running, gate):
             await pilot.press("H", "i", "enter")
             await shows(app, "you  Hi")
             assert "Visitor 1" not in screen_text(app) and app.live.live_state.head.started.parent is None
+
+
+async def test_a_program_is_steered_from_its_first_token_until_a_scope_is_chosen_in_the_app(running, folder):
+    with closing(Server("127.0.0.1", 0)) as server:
+        async with (
+            running(links=server.links()) as (app, pilot),
+            httpx2.AsyncClient(base_url=server.addresses[0], trust_env=False, timeout=60) as http,
+        ):
+            server.start(service := app.live.service)
+            scopes = []
+            for toggles in (False, True, True):
+                await pilot.press("f3")
+                await shows(app, "steer the prompt too")
+                await pilot.press(*["tab"] * 10, *["space"] * toggles, "enter")
+                await http.post("/v1/completions", json={"model": folder.name, "prompt": "Hi", "max_tokens": 1})
+                scopes.append(service.visitor_queue.recent[-1].reply.started.options.scope)
+            assert scopes == ["last", "all", "generated"]

@@ -91,7 +91,7 @@ def test_logprobs_are_those_of_transformers_under_the_push_streamed_or_not(serve
     session = served.sessions()["Hello"]
     reply, listed = session.transcript.replies[0], choice.logprobs.content
     prompt, ids = reply.started.prompt_ids, reply.ids[STEERED]
-    push, pushed = pushes.steered(reply.state_at(1)), range(len(prompt), len(prompt) + 20)
+    push, pushed = pushes.steered(reply.state_at(1)), range(len(prompt) - 1, len(prompt) + 20)
     logits = tiny.hooked_logits(tiny.network(folder), 4, (*prompt, *ids), push, pushed)
     expected = logits[len(prompt) - 1 : -1].log_softmax(-1)
     np.testing.assert_allclose([token.logprob for token in listed], expected[range(20), ids], atol=1e-3)

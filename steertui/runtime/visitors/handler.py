@@ -112,7 +112,10 @@ class VisitorHandler:
         if earlier.replies and earlier.replies[0].started.setup.revision != self._runtime.model.setup.revision:
             earlier, visitor.path = Transcript(), None
         parent = len(earlier.replies) - 1 if earlier.replies else None
-        self._turns = turns_of(self._runtime.model, request, self._options(), parent)
+        options = self._options()
+        if visitor.kind == "API" and not options.pushes_prompt:  # A program may read its answer from the first token.
+            options = options.changed(scope=self._queue.chosen_scope or "last")
+        self._turns = turns_of(self._runtime.model, request, options, parent)
         self._emit(VisitorArrived(str(visitor), earlier))
         self._conversation = Conversation(
             self._runtime.model,

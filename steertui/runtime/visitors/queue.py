@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 
 from steertui.common.errors import UserError
+from steertui.engine.options import Scope
 from steertui.runtime.pace import Pace
 from steertui.runtime.visitors.requests import Rejected, Visitor, VisitorRequest, Waiting
 
@@ -31,6 +32,8 @@ class RequestQueue:
         self.closed = False
         self.pace = Pace(wake)
         """It holds back the replies to the visitor's page, and never those to the API."""
+        self.chosen_scope: Scope | None = None
+        """The scope that the presenter has chosen, if any. Only that keeps the push off a program's first token."""
 
     def join(self, request: VisitorRequest) -> None:
         with self._lock:

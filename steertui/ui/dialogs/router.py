@@ -99,6 +99,8 @@ class DialogRouter:
         def accept(options: Options, rate: float) -> None:
             if rate != shown_rate:  # A newcomer's slow reply may have ended in the meantime.
                 pace.set_rate(rate)
+            if options.scope != self._service.options.scope:
+                self._service.visitor_queue.chosen_scope = options.scope
             self._service.options = options
 
         self._screen.app.push_screen(SettingsForm(self._service.options, shown_rate, accept))
