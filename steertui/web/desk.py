@@ -11,6 +11,7 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import Response, StreamingResponse
 
 from steertui.common.errors import UserError, unknown
+from steertui.engine.transcript import Reply
 from steertui.model.catalog import short_name
 from steertui.runtime.service import Service
 from steertui.runtime.visitors.queue import RequestQueue
@@ -119,8 +120,11 @@ def _frames(service: Service, stage: Stage, room: Room, follow: int | None) -> I
         setup, state, queue = service.setup, service.steering.state, service.visitor_queue
         model = f"{short_name(setup.model)} · {setup.device} · {setup.precision}" if setup else "No model is loaded"
         labels = {name: fader_view.status_label(name, state, service.statuses.get(name)) for name in names}
+        followed = (visitor for visitor in queue.recent if follow in (None, visitor.number))
+        of_reply = reply_view.changes(followed, service.options)
         fields: Frame = {
             "model": model,
+            "pushes": _pushes(reply_view.reply) if reply_view.reply else "",
             "faders": [fader_view.describe(name, state) | {"status": label} for name, label in labels.items()],
             "presets": [
                 (preset.name, str(preset), preset.faders == state.settings, sorted(preset.faders.keys() - settable))
@@ -134,8 +138,12 @@ def _frames(service: Service, stage: Stage, room: Room, follow: int | None) -> I
             "stage": {"link": stage.link, "shows_chats": stage.shows_chats},
             "problem": service.problem,
         }
-        followed = (visitor for visitor in queue.recent if follow in (None, visitor.number))
-        yield changes.among(fields) | reply_view.changes(followed, service.options)
+        yield changes.among(fields) | of_reply
+
+
+def _pushes(reply: Reply) -> str:
+    pushes = ", ".join(f"{push['name']} {push['label']}" for push in fader_view.pushes_of(reply))
+    return f"This reply was steered with {pushes}" if pushes else "Nothing has pushed this reply."
 
 
 def _fader_names(service: Service) -> list[str]:

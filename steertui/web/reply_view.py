@@ -8,6 +8,7 @@ from steertui.engine.transcript import Reply, describe
 from steertui.runtime.visitors.requests import Visitor
 from steertui.sessions import tint
 from steertui.sessions.markdown_html import GrowingMarkdown, Span
+from steertui.web import fader_view
 from steertui.web.live_stream import Changes, Frame
 
 
@@ -18,7 +19,7 @@ class ReplyView:
         """`kinds` are the kinds of lane that the page shows."""
         self._kinds = kinds
         self._changes = Changes()
-        self._reply: Reply | None = None
+        self.reply: Reply | None = None
         self._lanes: list[_LaneView] = []
 
     def changes(self, visitors: Iterable[Visitor], options: Options) -> Frame:
@@ -27,8 +28,8 @@ class ReplyView:
         reply = max(owners, key=lambda reply: reply.started.time, default=None)
         all_lanes = reply.started.lanes if reply else lanes.of_reply(options.lanes)
         shown = {number: lane for number, lane in enumerate(all_lanes) if lane.kind in self._kinds}
-        if reply is not self._reply:
-            self._reply, self._changes = reply, Changes()
+        if reply is not self.reply:
+            self.reply, self._changes = reply, Changes()
             self._lanes = [_LaneView(reply, number) for number in shown] if reply else []
         titles = [lane.definition.title for lane in shown.values()]
         captions = [_caption(reply, lane) for lane in shown.values()]
@@ -50,7 +51,8 @@ class ReplyView:
 def _caption(reply: Reply | None, lane: lanes.Lane) -> str:
     if not reply:
         return lane.definition.caption
-    return "no push yet, so the same" if lane.kind == "control" and not reply.used() else reply.started.caption(lane)
+    unpushed = lane.kind == "control" and not fader_view.pushes_of(reply)
+    return "no push yet, so the same" if unpushed else reply.started.caption(lane)
 
 
 class _LaneView:

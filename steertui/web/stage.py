@@ -40,11 +40,11 @@ class Stage:
         changes, reply_view = Changes(), ReplyView(("steered", "control"))
         while True:
             queue, state = service.visitor_queue, service.steering.state
-            fields: Frame = {
-                "invitation": invitation,
-                "faders": [fader_view.describe(name, state) for name in state.active()],
-                "waiting": len(queue.waiting),
-            }
             # Only the visitor's page tells its users that their chats may be shown, so API requests stay off the stage.
             visitors = [visitor for visitor in queue.recent if visitor.kind == "visitor" and self.shows_chats]
-            yield changes.among(fields) | reply_view.changes(visitors, service.options)
+            of_reply = reply_view.changes(visitors, service.options)
+            if reply_view.reply:
+                faders = fader_view.pushes_of(reply_view.reply)
+            else:
+                faders = [fader_view.describe(name, state) for name in state.active()]
+            yield changes.among({"invitation": invitation, "faders": faders, "waiting": len(queue.waiting)}) | of_reply

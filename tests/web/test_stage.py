@@ -5,13 +5,16 @@ import json
 from contextlib import closing
 
 import numpy as np
+import pytest
 import segno
 from PIL import Image
 from playwright.sync_api import expect
 
 from steertui.cli.serve import show_qr_code
 from steertui.sessions.markdown_html import render
+from steertui.web import fader_view
 from steertui.web.server import Server
+from tests.support import ask, wait, write
 from tests.web.browser import shows_reply
 
 LINK = "http://192.168.1.7:8765/"
@@ -63,7 +66,7 @@ def test_the_stage_opens_from_the_desk_with_large_lanes_the_faders_in_use_and_no
         assert lane.evaluate("it => parseFloat(getComputedStyle(it).fontSize)") >= 48
     steered, control = (it.bounding_box() for it in stage.locator("article").all())
     assert steered["y"] == control["y"] and steered["x"] + steered["width"] < control["x"]
-    expect(stage.locator(".fader p:first-child")).to_have_text(["joy +9"])
+    expect(stage.locator(".fader p:first-child")).to_have_text(["joy +9.0"])
     assert stage.url == f"{served.url}/stage" and stage.locator("a, button, input, select, textarea").count() == 0
     assert served.key not in stage.content() + stage.evaluate("JSON.stringify([sessionStorage, localStorage])")
     assert stage.evaluate("opener") is None
@@ -105,3 +108,45 @@ def test_the_command_draws_the_qr_code_unless_no_phone_could_use_it(capsys):
     with closing(Server("127.0.0.1", 0)) as server:
         show_qr_code(server.public_link)
     assert "--host 0.0.0.0" in (said := capsys.readouterr().err) and "█" not in said
+
+
+def test_beside_a_reply_stand_the_pushes_that_wrote_it_whatever_the_faders_are_now(served, open_page, gate):
+    stage, desk = open_page(served.server.stage.link), open_page(f"/admin?key={served.key}")
+    on_stage, on_desk = stage.locator(".fader p:first-child"), desk.locator("#pushes")
+    served.change(faders={"joy": {"value": 1.2, "mode": "ease", "rule": {"ramp": [0, 4]}}})
+    expect(on_stage).to_have_text(["joy ease +1.2 ramp 0-4"])
+    gate.hold_at(5)
+    served.send()
+    wait(lambda: (reply := served.service.visitor_queue.recent[0].reply) and len(reply.tokens) == 5)
+    served.change(faders={"joy": {"value": 2, "rule": None}, "pirate": {"value": 0.5, "mode": "clamp"}})
+    gate.hold_at(None)
+    served.sessions()
+    served.change(zero=True, faders={"french": {"value": 3}})
+    expect(desk.locator(".fader", has_text="french").locator("output")).to_have_text("+3")
+    pushes = ["joy ease +1.2 ramp 0-4 → +2.0", "pirate 0 → clamp +0.5"]
+    expect(on_stage).to_have_text(pushes)
+    expect(on_desk).to_have_text(f"This reply was steered with {', '.join(pushes)}")
+    served.change(stage_shows_chats=False)
+    expect(on_stage).to_have_text(["french +3.0"])
+
+
+def test_the_desk_names_the_strengths_that_a_program_brought(served, folder, open_page):
+    desk = open_page(f"/admin?key={served.key}")
+    served.change(faders={"pirate": {"value": 1}})
+    body = {"model": folder.name, "prompt": "Hi", "strengths": {"joy": "ease:2"}}
+    served.http.post("/v1/completions", json=body, headers=served.keyed)
+    expect(desk.locator("#pushes")).to_have_text("This reply was steered with joy ease +2.0")
+
+
+@pytest.mark.parametrize(
+    ("how", "labels"),
+    [
+        ({"max_tokens": 1}, []),
+        ({"max_tokens": 1, "scope": "last"}, ["+1.0"]),
+        ({"at": {1: {"a": 2}}}, ["+2.0"]),
+        ({"at": {3: {"a": 0}, 16: {"a": 5}}}, ["+1.0 → 0"]),
+        ({"at": {2: {"a": 2}, 3: {"a": -4}, 4: {"a": 3}, 5: {"a": 2}, 6: {"a": 0.5}}}, ["+1.0 → … → -4.0 → … → +0.5"]),
+    ],
+)
+def test_only_a_setting_that_pushed_a_token_is_named_and_a_long_drag_is_shortened(model, how, labels):
+    assert [push["label"] for push in fader_view.pushes_of(write(model, ask(**how), a=1))] == labels

@@ -140,6 +140,7 @@ const show = {
     lanes.begin({ message: follow ? "This visitor has had no reply yet." : "No reply yet.", ...reply });
   },
   writing: (writing) => (find("stop").disabled = !writing),
+  pushes: (text) => (find("pushes").textContent = text),
   captions: lanes.captions,
   endings: lanes.endings,
   blocks: lanes.blocks,

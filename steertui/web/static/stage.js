@@ -1,5 +1,5 @@
 import { find, fromTemplate } from "./dom.js";
-import { draw, signed } from "./fader_scale.js";
+import { draw } from "./fader_scale.js";
 import * as lanes from "./lanes.js";
 import { watch } from "./watch.js";
 
@@ -14,9 +14,7 @@ const main = document.querySelector("main");
 
 function faderInUse(fader) {
   const [element, { value, mode }] = [fromTemplate("fader"), fader.setting];
-  const strength = signed(value);
-  const words = { add: strength, ease: `up to ${strength}`, clamp: `held at ${strength}`, ablate: "removed" }[mode];
-  element.querySelector(".value").textContent = `${words} ${fader.rule}`;
+  element.querySelector(".value").textContent = fader.label;
   draw(element, fader, { zero: 0, value: mode === "ablate" ? 0 : value });
   return element;
 }
