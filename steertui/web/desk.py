@@ -16,7 +16,8 @@ from steertui.model.catalog import short_name
 from steertui.runtime.service import Service
 from steertui.runtime.visitors.queue import RequestQueue
 from steertui.steering import fader_order, presets
-from steertui.steering.state import Setting
+from steertui.steering.rules import Rule
+from steertui.steering.state import LIMIT, Mode, Setting, SteeringState
 from steertui.web import fader_view, live_stream
 from steertui.web.guard import RefusalError, read_json, require_key
 from steertui.web.live_stream import Changes, Frame
@@ -35,8 +36,17 @@ class _Stop(msgspec.Struct, forbid_unknown_fields=True):
     reply: int | None = None
 
 
+class _Move(msgspec.Struct, forbid_unknown_fields=True):
+    """A fader's new setting. Its rule stays, unless one is given, or null to remove it."""
+
+    value: Annotated[float, msgspec.Meta(ge=-LIMIT, le=LIMIT)] = 0.0
+    on: bool = True
+    mode: Mode = "add"
+    rule: Rule | msgspec.UnsetType | None = msgspec.UNSET
+
+
 class _Change(msgspec.Struct, forbid_unknown_fields=True):
-    faders: dict[str, Setting] = {}
+    faders: dict[str, _Move] = {}
     zero: bool = False
     stop: list[_Stop] = []
     system: Annotated[str, msgspec.Meta(max_length=20_000)] | None = None
@@ -69,7 +79,7 @@ def routes(service: Service, key: str, stage: Stage, room: Room) -> APIRouter:
         if change.recall is not None:
             with _refuse_user_errors():
                 service.apply_preset(presets.find(change.recall))
-        service.steering.update(lambda state: (state.zeroed() if change.zero else state).with_settings(change.faders))
+        service.steering.update(lambda state: _moved(state, change))
         for name in change.faders:
             service.select_at_desk(name)
         if change.system is not None:
@@ -99,6 +109,17 @@ def _refuse_user_errors() -> Iterator[None]:
         yield
     except UserError as error:
         raise RefusalError(400, str(error)) from None
+
+
+def _moved(state: SteeringState, change: _Change) -> SteeringState:
+    moves = dict.fromkeys(state.settings if change.zero else (), _Move()) | change.faders
+    settings = {}
+    for name, move in moves.items():
+        rule = state.setting(name).rule if move.rule is msgspec.UNSET else move.rule
+        settings[name] = Setting(move.value, move.on, move.mode, rule or msgspec.UNSET)
+        if rule and (rule.ramp or rule.fade) and not settings[name].adds:
+            raise RefusalError(400, f"{name} ramps or fades, so it can't {move.mode}. Remove its rule first.")
+    return state.with_settings(settings)
 
 
 def _stop(queue: RequestQueue, seen: _Stop) -> None:

@@ -6,6 +6,7 @@ settings. docs/presenting.md has the file's format.
 
 import threading
 import time
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -65,13 +66,15 @@ class Room:
         self._saved, self._ends_at = structs.replace(earlier, time=0.0), earlier.time + _TALK_SECONDS
         set_before = structs.asdict(earlier.settings).items()
         self._reset = {name: value for name, value in set_before if value not in (None, self._at_start[name])}
+        if "faders" in self._reset:
+            self._reset["faders"] = _differing(self._reset["faders"], self._at_start["faders"])
         self._order = earlier.waiting
         self._returned: set[str] = set()
         self.save()
         threading.Thread(target=self._keep_saving, name="steertui-room", daemon=True).start()
 
     def what_was_reset(self) -> list[str]:
-        """Name the settings that the restart has reset, and that the presenter hasn't changed since."""
+        """Name the settings that the restart has reset, and that are still on offer."""
         reset = _Settings(**self._reset)
         named = [
             (reset.system, f"the system prompt “{reset.system}”" if reset.system else "having no system prompt"),
@@ -86,14 +89,16 @@ class Room:
             reset, service = _Settings(**self._reset), self._service
             if reset.system is not None:
                 service.options = structs.replace(service.options, system=reset.system)
-            if reset.faders is not None:
-                known = service.settable()
-                service.steering.set_all({name: setting for name, setting in reset.faders.items() if name in known})
+            faders, known = reset.faders or {}, service.settable()
+            service.steering.set({name: setting for name, setting in faders.items() if name in known})
             if reset.pace:
                 self._queue.pace.set_rate(reset.pace)
             if reset.paused:
                 self._queue.pause(True)
             self.dismiss()
+            if lacking := {name: setting for name, setting in faders.items() if name not in known}:
+                self._reset = {"faders": lacking}
+                service.warn(f"There is no fader {min(lacking)} here, so its setting is still on offer.")
 
     def dismiss(self) -> None:
         with self._lock:
@@ -115,9 +120,16 @@ class Room:
         with self._lock:
             if time.time() > self._ends_at:
                 self._reset, self._order = {}, ()
-            changed = {name: value for name, value in self._settings().items() if value != self._at_start[name]}
+            now, at_start = self._settings(), self._at_start
+            changed = {name: value for name, value in now.items() if value != at_start[name]}
             # What is still on offer is kept, so that a second restart loses nothing either.
+            offered = self._reset.get("faders", {})
             self._reset = {name: value for name, value in self._reset.items() if name not in changed}
+            # A stray touch moves a fader, so the saved ones stay on offer until all of them are back.
+            if offered.keys() & _differing(offered, now["faders"]).keys():
+                self._reset["faders"] = offered
+                faders = at_start["faders"] | offered | _differing(now["faders"], at_start["faders"])
+                changed["faders"] = _differing(faders, {})
             room = _File(FORMAT, 0.0, not self._stage.shows_chats, _Settings(**self._reset | changed), self._waiting())
             if room != self._saved and self._readable:
                 self._saved = room
@@ -159,3 +171,9 @@ class Room:
             files.replace(self._path, msgspec.json.encode(structs.replace(room, time=time.time())) + b"\n")
         except UserError as error:
             self._service.warn(f"The desk's settings and the queue won't come back after a restart. {error}")
+
+
+def _differing(faders: Mapping[str, Setting], others: Mapping[str, Setting]) -> dict[str, Setting]:
+    """Return the settings in `faders` that differ from the others. A fader that either leaves out is at rest."""
+    settings = {name: faders.get(name, Setting()) for name in sorted({*faders, *others})}
+    return {name: setting for name, setting in settings.items() if setting != others.get(name, Setting())}

@@ -198,7 +198,7 @@ def test_the_queue_shows_in_its_real_order_and_a_message_can_be_removed(served, 
     assert list(removed)[-1] == {"problem": "The message was taken out of the queue."}
 
 
-@pytest.mark.parametrize("control", ["input", "select", "button", "b"])
+@pytest.mark.parametrize("control", ["input", "select", ".zero", "b"])
 def test_the_arrow_keys_act_on_the_fader_that_has_the_focus(served, desk, control):
     target = desk.locator(".fader", has_text="pirate").locator(control)
     target.click() if control == "b" else target.focus()
@@ -237,3 +237,52 @@ def test_a_fader_says_how_to_get_its_better_version_only_while_it_is_in_use(serv
     expect(status).to_have_text("provisional: its range is a guess")
     served.change(faders={"joy": {"value": 1}})
     expect(status).to_have_text("set to 0 to get a better version")
+
+
+def test_no_move_of_a_fader_loses_its_rule_and_only_its_own_button_removes_it(served, desk, cli):
+    def now():
+        catch_up(desk)
+        return str(served.service.steering.state.setting("joy"))
+
+    assert cli("control", "set", "joy=1 while pirate>0.5").status == 0
+    joy = desk.locator(".fader", has=desk.get_by_role("slider", name="joy"))
+    expect(joy).to_contain_text("while pirate>0.5")
+    for move, push in (
+        (lambda: joy.locator("select").select_option("ease"), "ease +1.0"),
+        (lambda: joy.locator("select").select_option("clamp"), "clamp +1.0"),
+        (lambda: joy.locator("select").select_option("ablate"), "ablate"),
+        (lambda: joy.locator("input").press("ArrowRight"), "+0.25"),
+        (lambda: joy.locator("input").press("0"), "0.0"),
+        (lambda: joy.locator("input").press("End"), "+2.75"),
+        (desk.get_by_role("button", name="Zero all").click, "0.0"),
+        (lambda: joy.locator("input").press("Home"), "-2.75"),
+    ):
+        move()
+        assert now() == f"{push} while pirate>0.5"
+    desk.get_by_role("button", name="Remove the rule of joy").click()
+    assert now() == "-2.75"
+    expect(joy).not_to_contain_text("while")
+
+
+def test_a_mode_that_cant_ramp_is_refused_and_the_fader_stays_as_it_was(served, desk, cli):
+    assert cli("control", "set", "joy=1 ramp 0-20").status == 0
+    expect(desk.locator("output").first).to_have_text("+1")
+    desk.get_by_label("Mode of joy").select_option("clamp")
+    expect(desk.locator("#problem")).to_contain_text("Remove its rule first")
+    expect(desk.get_by_label("Mode of joy")).to_have_value("add")
+    assert str(served.service.steering.state.setting("joy")) == "+1.0 ramp 0-20"
+
+
+def test_after_a_restart_a_nudge_takes_no_fader_from_restore(served, open_page):
+    served.change(faders={"joy": {"value": 1.5, "rule": {"fade": [0, 9]}}, "pirate": {"value": 2}})
+    served.restart()
+    desk = live(open_page(f"/admin?key={served.key}"))
+    for name in ("joy", "french"):
+        desk.get_by_role("slider", name=name).press("ArrowRight")
+    catch_up(desk)
+    served.send("This saves the room.")
+    expect(desk.locator("#reset p")).to_contain_text("the faders (joy +1.5 fade 0-9, pirate +2.0)")
+    desk.get_by_role("button", name="Restore").click()
+    expect(desk.locator("#reset")).to_be_hidden()
+    settings = {name: str(it) for name, it in served.service.steering.state.settings.items()}
+    assert settings == {"joy": "+1.5 fade 0-9", "pirate": "+2.0", "french": "+0.25"}

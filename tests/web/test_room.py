@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from steertui.runtime import pace
 from steertui.runtime.visitors import queue
 from steertui.web import room
-from tests.support import wait
+from tests.support import values_of, wait
 
 
 def send(served, name):
@@ -138,3 +139,22 @@ def test_the_pace_holds_back_the_tokens_of_a_page_and_not_those_of_the_api(serve
         clock.now += length == 1
     served.change(pace=0)
     assert list(lines)[-1] == {"end": "length"}
+
+
+def test_a_second_restart_offers_the_saved_faders_with_those_that_were_moved_since(served):
+    served.change(faders={"joy": {"value": 1}, "pirate": {"value": 2}})
+    served.restart()
+    served.change(faders={"joy": {"value": 3}, "french": {"value": 4}})
+    served.restart()
+    assert desk(served)["reset"] == ["the faders (french +4.0, joy +3.0, pirate +2.0)"]
+
+
+def test_a_saved_fader_that_this_start_lacks_stays_on_offer(served, file):
+    served.stop()
+    file.parent.mkdir(parents=True)
+    faders = {"joy": {"value": 1}, "gone": {"value": 2}}
+    file.write_text(json.dumps({"format": 1, "time": time.time(), "settings": {"faders": faders}}))
+    served.restart()
+    served.change(reset="restore")
+    assert values_of(served.service.steering.state.settings) == {"joy": 1} and "gone" in served.service.problem
+    assert desk(served)["reset"] == ["the faders (gone +2.0)"]

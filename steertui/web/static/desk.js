@@ -28,7 +28,8 @@ async function change({ faders: moved = {}, stop = [], ...rest }) {
   // Zeroing and a preset set every fader, so they void what came before them.
   const voided = rest.zero || rest.recall ? { zero: false, recall: null, faders: {} } : {};
   const before = { faders: {}, stop: [], ...unsent, ...voided };
-  unsent = { ...before, ...rest, faders: { ...before.faders, ...moved }, stop: [...before.stop, ...stop] };
+  unsent = { ...before, ...rest, stop: [...before.stop, ...stop] };
+  for (const [name, move] of Object.entries(moved)) unsent.faders[name] = { ...unsent.faders[name], ...move };
   if (sending) return;
   sending = true;
   show.problem("");

@@ -10,7 +10,7 @@ export class Faders {
   #latest = [];
   #moved;
 
-  /** `moved` is called with a fader's name and its new setting. */
+  /** `moved` is called with a fader's name and its new setting. The server keeps its rule, unless that is null. */
   constructor(moved) {
     this.#moved = moved;
   }
@@ -34,7 +34,8 @@ class Row {
   touched = false;
   #slider = this.element.querySelector("input");
   #mode = this.element.querySelector("select");
-  #zero = this.element.querySelector("button");
+  #zero = this.element.querySelector(".zero");
+  #rule = this.element.querySelector(".rule");
   #fader;
   #setting;
   #moved;
@@ -44,6 +45,8 @@ class Row {
     this.#slider.ariaLabel = name;
     this.#mode.ariaLabel = `Mode of ${name}`;
     this.#zero.ariaLabel = `Zero ${name}`;
+    this.#rule.ariaLabel = this.#rule.title = `Remove the rule of ${name}`;
+    this.#rule.onclick = () => this.#set({ ...this.#setting, rule: null });
     this.#slider.oninput = () => this.#move(this.#slider.valueAsNumber);
     this.#mode.onchange = () => this.#set({ value: this.#setting.value, on: true, mode: this.#mode.value });
     this.#zero.onclick = () => this.#set({ value: 0, on: true, mode: "add" });
@@ -59,7 +62,8 @@ class Row {
     const [min, max] = ends(fader);
     Object.assign(this.#slider, { min, max, step: fader.step });
     draw(this.element, fader, { zero: 0, low: fader.range[0], high: fader.range[1] });
-    this.element.querySelector(".status").textContent = [fader.rule, fader.status].filter(Boolean).join(" · ");
+    this.element.querySelector(".status").textContent = fader.status;
+    Object.assign(this.#rule, { textContent: `${fader.rule} ×`, hidden: !fader.rule });
     this.#place(fader.setting);
   }
 
@@ -79,8 +83,8 @@ class Row {
   }
 
   #move(value) {
-    const { mode, rule } = this.#setting;
-    this.#set({ value, on: true, mode: mode === "clamp" || mode === "ease" ? mode : this.#fader.moving, rule });
+    const { mode } = this.#setting;
+    this.#set({ value, on: true, mode: mode === "clamp" || mode === "ease" ? mode : this.#fader.moving });
   }
 
   #moveToMark(mark) {
