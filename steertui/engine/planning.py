@@ -10,6 +10,7 @@ from steertui import __version__
 from steertui.common.errors import UserError
 from steertui.engine import asking, lanes
 from steertui.engine.events import Asked, Fork, ReplyStarted
+from steertui.engine.options import Options
 from steertui.engine.prompts import prompt_of
 from steertui.engine.requests import MessageRequest, Request, RewindRequest
 from steertui.engine.transcript import Transcript
@@ -80,6 +81,11 @@ def check_length(model: Model, prompt: Sequence[int]) -> None:
         raise _too_long(model, f"{len(prompt):,} tokens")
 
 
+def longest_prompt(model: Model, options: Options) -> int:
+    """Return the length past which earlier turns are dropped, to leave room for a reply."""
+    return model.context - min(options.max_tokens, model.context // 4)
+
+
 def _too_long(model: Model, size: str) -> TooLongError:
     return TooLongError(
         f"The prompt is too long for the context: it has {size}, and the model reads {model.context:,} tokens at most, "
@@ -145,7 +151,7 @@ def _prompt_that_fits(
 
     parent = None if request.parent is None else transcript.replies[request.parent]
     history = transcript.history(parent) if parent else request.history
-    max_length = model.context - min(options.max_tokens, model.context // 4)
+    max_length = longest_prompt(model, options)
     left_out = parent.started.left_out if parent else 0
     message = asking.with_request(request.message, plain_request)
     while True:

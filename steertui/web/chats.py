@@ -69,7 +69,8 @@ class Chat:
         if self._visitor.turns >= MAX_TURNS:
             raise RefusalError(413, f"A chat has {MAX_TURNS} turns at most. Start a new one.")
         turn = Turn(message_id, message)
-        request = VisitorRequest(self._visitor, message, partial(self._update, turn), id=message_id)
+        history = tuple((earlier.message, earlier.text) for earlier in self.turns if earlier.logged)
+        request = VisitorRequest(self._visitor, message, partial(self._update, turn), history, id=message_id)
         self._room.enqueue(request)
         self.turns, self._request = [*(earlier for earlier in self.turns if not earlier.dropped), turn], request
 

@@ -20,7 +20,7 @@ class Served:
     """A server with a tiny model, and a client of it."""
 
     def __init__(self, folder, stack):
-        self._folder, self._stack = folder, stack
+        self.folder, self._stack = folder, stack
         self._running = stack.enter_context(ExitStack())
         self.start()
 
@@ -33,7 +33,7 @@ class Served:
         watcher = ControlWatcher(None, service.steering, service.settable, service.warn)
         self._running.enter_context(closing(watcher)).start()
         server.start(service)
-        service.open(LoadOptions(str(self._folder), "cpu"))
+        service.open(LoadOptions(str(self.folder), "cpu"))
         wait(lambda: service.setup)
         self.key, self.url = server.key, server.addresses[0]
         self.keyed = {"authorization": f"Bearer {server.key}"}

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from steertui.runtime.conversation import Conversation
 from steertui.sessions.markdown_html import render
 from steertui.web import chat_files, chats
 from tests.support import wait
@@ -87,3 +88,36 @@ def test_a_chat_that_left_the_memory_comes_back_with_its_count_of_turns(served, 
     (first, text), _ = served.say("One"), served.say("Two")
     assert text_of(served.read(first)[1]) == text
     assert served.send("More", first)[0].status_code == 413
+
+
+@pytest.mark.parametrize("cause", ["another model", "a failed reply"])
+def test_a_chat_that_goes_on_in_a_new_session_still_reads_its_earlier_turns(
+    served, folder_of, model_of, monkeypatch, cli, cause
+):
+    _, text = served.say("One", SECRET)
+    name = "qwen2" if cause == "another model" else "llama"
+    if cause == "another model":
+        served.folder = folder_of(name)
+        served.restart()
+    else:
+        with monkeypatch.context() as failing:
+            failing.setattr(Conversation, "start", lambda *_: 1 / 0)
+            assert "problem" in list(served.send("Lost", SECRET)[1])[-1]
+    _, second = served.say("Two", SECRET)
+    served.say("Three", SECRET)
+    session, chat = served.sessions()["Two"], model_of(name).chat
+    assert [reply.started.prompt_ids for reply in session.transcript.replies] == [
+        chat.prompt("Two", "", [("One", text)]),
+        chat.prompt("Three", "", [("One", text), ("Two", second)]),
+    ]
+    assert cli("replay", session.path, "--verify").status == 0
+
+
+def test_of_earlier_turns_that_dont_fit_a_new_session_takes_the_latest(served, folder_of):
+    messages = ["zq" * 400, "qz" * 400, "Short"]  # The context holds only one of the long ones.
+    for message in messages:
+        served.say(message, SECRET)
+    served.folder = folder_of("qwen2")
+    served.restart()
+    served.say("Next", SECRET)
+    assert [message for message, _ in served.sessions()["Next"].transcript.replies[0].started.history] == messages[1:]

@@ -86,6 +86,7 @@ class VisitorRequest:
     message: str
     notify: Callable[[Update], None]
     history: tuple[tuple[str, str], ...] = ()
+    """The earlier messages and replies, which count only if the request starts a session."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """The options in which it differs from the desk's."""
     settings: Mapping[str, Setting] | None = None

@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 
 from steertui.engine.options import Options
-from steertui.engine.planning import check_length
+from steertui.engine.planning import check_length, longest_prompt
+from steertui.engine.prompts import prompt_of
 from steertui.engine.requests import MessageRequest
 from steertui.model.chat_format import ChatFormat, PromptError
 from steertui.model.messages import ToolChat, as_plain_chat
@@ -17,7 +18,7 @@ def turns_of(model: Model, request: VisitorRequest, defaults: Options, parent: i
     options = defaults.changed(**{name: _escaped(model.chat, value) for name, value in request.options.items()})
     if request.prompts:
         return [_completion(model, request, options, prompt) for prompt in request.prompts]
-    return [_chat_turn(model.chat, request, options, parent)]
+    return [_chat_turn(model, request, options, parent)]
 
 
 def _completion(
@@ -38,8 +39,14 @@ def _completion(
     )
 
 
-def _chat_turn(chat: ChatFormat, request: VisitorRequest, options: Options, parent: int | None) -> MessageRequest:
-    history, message, tool_chat = _escaped(chat, request.history), chat.escape_special(request.message), None
+def _chat_turn(model: Model, request: VisitorRequest, options: Options, parent: int | None) -> MessageRequest:
+    chat, message, tool_chat = model.chat, model.chat.escape_special(request.message), None
+    history = _escaped(chat, request.history) if parent is None else ()
+    if (
+        request.visitor.kind == "visitor"
+    ):  # A program is told that its chat is too long, but a visitor can't cut theirs.
+        while history and len(prompt_of(chat, options, message, history)) > longest_prompt(model, options):
+            history = history[1:]
     if request.tool_chat:
         tool_chat = msgspec.convert(_escaped(chat, msgspec.to_builtins(request.tool_chat)), ToolChat)
         history, message = as_plain_chat(tool_chat.messages)
