@@ -2,17 +2,18 @@
 
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse, Response, StreamingResponse
 
-from steertui.common.errors import unknown
+from steertui.common.errors import UserError, unknown
 from steertui.model.catalog import ALIASES, short_name
 from steertui.runtime.service import Service
 from steertui.runtime.visitors.requests import Ended, PromptEnded, Rejected, TextAdded, Update, Visitor, Waiting
+from steertui.steering.state import Setting, recommended_setting
 from steertui.web import openai_request, queue_bridge
 from steertui.web.guard import RefusalError, read_json, require_key
 from steertui.web.openai_choices import ChatChoices, Choices, CompletionChoices, Json
@@ -60,12 +61,10 @@ def routes(service: Service, key: str) -> APIRouter:
         if wants_control:
             require_key(request, key)
         model_id = served(parsed.model.removesuffix(_CONTROL))["id"] + (_CONTROL if wants_control else "")
-        if unknown_names := (parsed.fields["settings"] or {}).keys() - set(service.names()):
-            problem = unknown("direction", min(unknown_names), service.names())
-            raise RefusalError(400, str(problem), "invalid_value", "strengths")
+        fields = parsed.fields | {"settings": (wanted := parsed.fields["settings"]) and _resolved(service, wanted)}
         visitor = Visitor("API", request.client.host if request.client else "")
         lane = "control" if wants_control else "steered"
-        updates = queue_bridge.join(service, request, visitor, parsed.message, lane=lane, **parsed.fields)
+        updates = queue_bridge.join(service, request, visitor, parsed.message, lane=lane, **fields)
         # The status is sent only once the reply has begun, so that a prompt which is too long gets an error status.
         while isinstance(first := await anext(updates), Waiting):
             pass
@@ -82,6 +81,19 @@ def routes(service: Service, key: str) -> APIRouter:
         return JSONResponse(envelope | await _whole(updates, choices))
 
     return router
+
+
+def _resolved(service: Service, wanted: Mapping[str, Setting | None]) -> dict[str, Setting]:
+    """Check the faders that a request's own strengths name, and put a recommended setting in the place of None."""
+    directions, meters = service.steering.state.directions, {setting.meter for setting in wanted.values() if setting}
+    try:
+        if unknown_names := {*wanted, *filter(None, meters)} - set(service.names()):
+            raise unknown("direction", min(unknown_names), service.names())
+        if unbuilt := [name for name, setting in wanted.items() if not setting and name not in directions]:
+            raise UserError(f"{unbuilt[0]} gets its recommended setting when it has been built and calibrated.")
+        return {name: setting or recommended_setting(directions[name]) for name, setting in wanted.items()}
+    except UserError as error:
+        raise RefusalError(400, str(error), "invalid_value", "strengths") from None
 
 
 def _refusal(rejected: Rejected, choices: Choices) -> RefusalError:

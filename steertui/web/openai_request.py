@@ -10,7 +10,7 @@ from steertui.common.errors import UserError
 from steertui.common.text import counted
 from steertui.engine.events import Alternatives, Count
 from steertui.model.messages import ToolChat, as_plain_chat
-from steertui.steering.state import parse_settings
+from steertui.steering.state import parse_wanted
 from steertui.web import openai_messages
 from steertui.web.guard import RefusalError
 from steertui.web.openai_errors import converted, invalid, unsupported
@@ -85,7 +85,7 @@ class ApiRequest:
     model: str
     message: str
     fields: dict[str, Any]
-    """The other fields of its `VisitorRequest`."""
+    """The other fields of its `VisitorRequest`. Among the settings, None still stands for a recommended one."""
     stream: bool
     with_usage: bool
     most_calls: int | None
@@ -164,7 +164,7 @@ def _request(given: dict[str, Any], message: str, fields: dict[str, Any], option
         options["seed"] = given.get("seed", secrets.randbits(32)) % 2**32
     try:
         strengths = given.get("strengths")
-        settings = strengths and parse_settings(strengths)
+        settings = strengths and {name.strip().lower(): parse_wanted(str(typed)) for name, typed in strengths.items()}
     except UserError as error:
         raise RefusalError(400, str(error), "invalid_value", "strengths") from None
     stop = given.get("stop", [])

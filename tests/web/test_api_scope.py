@@ -7,13 +7,14 @@ from contextlib import closing
 import httpx2
 import numpy as np
 import pytest
+from msgspec import structs
 
 from steertui.common import files, paths
 from steertui.engine.requests import MessageRequest
 from steertui.sessions import reader, writer
 from steertui.steering import pushes
 from tests import tiny
-from tests.support import PLAIN, PROMPT, Chat, ask, findings
+from tests.support import PLAIN, PROMPT, Chat, ask, direction, findings
 from tests.web.openai_fixtures import HELLO
 
 ENDPOINTS = {
@@ -41,6 +42,17 @@ def test_a_one_token_answer_is_that_of_transformers_with_the_last_token_pushed(s
     logprob = listed["content"][0]["logprob"] if "content" in listed else listed["token_logprobs"][0]
     np.testing.assert_allclose(logprob, logits[-1].log_softmax(-1).max(), atol=1e-3)
     assert cli("replay", session.path, "--verify").status == 0
+
+
+@pytest.mark.parametrize("path", ENDPOINTS)
+@pytest.mark.parametrize("strength", ["ease:30", "recommended"])
+def test_an_eased_fader_pushes_a_one_token_answer_with_its_opening_share(served, folder, cli, path, strength):
+    calibrated = structs.replace(direction("a"), calibrated=True, recommended=30.0)
+    served.service.steering.update(lambda state: state.with_direction(calibrated))
+    how = {"max_tokens": 1, **ENDPOINTS[path]}
+    eased, session = post(served, folder, path, strengths={"a": strength}, **how)
+    half, plain = (post(served, folder, path, strengths={"a": value}, **how)[0] for value in (15, 0))
+    assert eased == half != plain and cli("replay", session.path, "--verify").status == 0
 
 
 def test_the_visitors_page_keeps_the_usual_scope(served):

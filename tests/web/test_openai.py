@@ -173,7 +173,7 @@ def test_own_strengths_need_the_key_and_touch_no_other_request(served, create):
     assert text(create()) == plain != own and served.service.steering.state.settings == {}
     served.change(faders={"joy": {"value": 9}})
     assert (text(create()), text(create(extra_body={"strengths": {}}, extra_headers=keyed))) == (own, plain)
-    for strengths in ({"jo": 1}, {"joy": 1000}):
+    for strengths in ({"jo": 1}, {"joy": 1000}, {"joy": "1 while jo>0"}, {"pirate": "recommended"}):
         with pytest.raises(openai.BadRequestError):
             create(extra_body={"strengths": strengths}, extra_headers=keyed)
 
