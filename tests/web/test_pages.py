@@ -124,13 +124,14 @@ def test_the_exports_tooltips_lie_inside_the_window_wherever_the_tint_is(served,
     served.say()
     cli("replay", served.sessions()["Hello"].path, "--export", "out.html")
     page = open_page("/out.html", *size, origin=Path.cwd().as_uri())
-    for span in (page.locator("span[title]").first, page.locator("span[title]").last):
+    spans = page.locator("span[title]")
+    for span, words in ((spans.first, "of ease +1.25), pirate +"), (spans.last, "a random direction")):
         span.tap()
         tip = span.evaluate("""it => {
             const { content, position, left, right, top, bottom } = getComputedStyle(it, "::after");
             return { content, position, gaps: [left, right, top, bottom].map(parseFloat) };
         }""")
-        assert "golden_gate ease +1.25, joy ease +1.25, pirate ease +1.25" in tip["content"]
+        assert words in tip["content"]
         assert tip["position"] == "fixed" and min(tip["gaps"]) >= 0
     assert page.locator("html").evaluate("it => it.scrollWidth") <= size[0]
 
