@@ -1,3 +1,3 @@
 """Steer a language model while it writes."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"

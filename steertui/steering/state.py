@@ -41,6 +41,11 @@ class Setting(Struct, frozen=True):
         return self.mode in ("add", "ease")
 
     @property
+    def rule_fits(self) -> bool:
+        """Whether the mode can follow the rule. Only a push that adds can ramp or fade."""
+        return self.adds or not (self.rule and (self.rule.ramp or self.rule.fade))
+
+    @property
     def moved(self) -> bool:
         """Whether the fader has left its rest, which is adding 0. Clamping to 0 does push."""
         return bool(self.value) or not self.adds
@@ -153,10 +158,10 @@ def parse_strength(typed: str) -> float:
 def parse_setting(typed: str) -> Setting:
     """Parse a number to add, `ease:X`, `clamp:X`, or `ablate`, with any rule after it."""
     push, rule = rules.split_off(typed)
-    setting = _parse_push(push)
-    if rule and (rule.ramp or rule.fade) and not setting.adds:
+    setting = structs.replace(_parse_push(push), rule=rule or UNSET)
+    if not setting.rule_fits:
         raise UserError(f"Only a push that adds can ramp or fade. `{setting.mode}` takes `while` alone.")
-    return structs.replace(setting, rule=rule or UNSET)
+    return setting
 
 
 def _parse_push(typed: str) -> Setting:

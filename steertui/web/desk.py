@@ -117,7 +117,7 @@ def _moved(state: SteeringState, change: _Change) -> SteeringState:
     for name, move in moves.items():
         rule = state.setting(name).rule if move.rule is msgspec.UNSET else move.rule
         settings[name] = Setting(move.value, move.on, move.mode, rule or msgspec.UNSET)
-        if rule and (rule.ramp or rule.fade) and not settings[name].adds:
+        if not settings[name].rule_fits:
             raise RefusalError(400, f"{name} ramps or fades, so it can't {move.mode}. Remove its rule first.")
     return state.with_settings(settings)
 

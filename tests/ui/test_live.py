@@ -14,7 +14,7 @@ from steertui.engine.options import Options
 from steertui.model.setup import LoadOptions
 from steertui.runtime import steerable_model
 from steertui.sessions import reader
-from steertui.steering.state import Setting
+from steertui.steering.state import Setting, parse_setting
 from steertui.ui.dialogs.model_picker import ModelPicker
 from tests.support import Chat, ask, records, screen_text, shows, until, values_of, watching
 
@@ -425,3 +425,13 @@ async def test_switching_model_and_regenerating_while_one_loads(running, folder,
         await pilot.press("G", "o", "enter")
         await written(app)
         assert app.live.live_state.head.started.setup.model == other
+
+
+async def test_a_rule_outlasts_a_change_of_mode_and_a_pass_through_zero(running):
+    async with running() as (app, pilot):
+        app.live.steering.set({"joy": parse_setting("0.25 ramp 0-20")})
+        seen = []
+        for key in ("slash", "slash", "left", "left"):
+            await pilot.press(key)
+            seen.append(str(app.live.steering.state.setting("joy")))
+        assert seen == [f"{it} ramp 0-20" for it in ("ease +0.25", "+0.25", "0.0", "-0.25")]

@@ -114,13 +114,21 @@ class FaderControls:
         self.put(setting)
 
     def next_mode(self) -> None:
-        self._move(lambda setting: Setting(setting.value, mode=_NEXT_MODE[setting.mode]))
+        """Step to the next mode that goes with the fader's rule."""
+
+        def stepped(setting: Setting) -> Setting:
+            setting = replace(setting, on=True, mode=_NEXT_MODE[setting.mode])
+            return setting if setting.rule_fits else stepped(setting)
+
+        self._move(stepped)
 
     def nudge(self, sign: int, coarse: bool) -> None:
         def nudged(setting: Setting) -> Setting:
             mode = moving_mode(self._direction, setting)
             value = fader_steps.stepped(setting.value, sign, self._scale(eased=mode == "ease"), coarse)
-            return Setting(value, mode=mode, rule=setting.rule) if value or mode == "clamp" else Setting()
+            return (
+                Setting(value, mode=mode, rule=setting.rule) if value or mode == "clamp" else Setting(rule=setting.rule)
+            )
 
         self._move(nudged)
 
