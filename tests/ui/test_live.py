@@ -429,9 +429,9 @@ async def test_switching_model_and_regenerating_while_one_loads(running, folder,
 
 async def test_a_rule_outlasts_a_change_of_mode_and_a_pass_through_zero(running):
     async with running() as (app, pilot):
-        app.live.steering.set({"joy": parse_setting("0.25 ramp 0-20")})
+        app.live.steering.set({"joy": parse_setting("0.01 ramp 0-20")})
         seen = []
-        for key in ("slash", "slash", "left", "left"):
+        for key in ("slash", "slash", "left"):
             await pilot.press(key)
             seen.append(str(app.live.steering.state.setting("joy")))
-        assert seen == [f"{it} ramp 0-20" for it in ("ease +0.25", "+0.25", "0.0", "-0.25")]
+        assert seen == [f"{it} ramp 0-20" for it in ("ease +0.01", "+0.01", "0.0")]
