@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from benchmarks.common import PROMPTS, endless, spread
 from benchmarks.terminal import Terminal, python_module
 from steertui.engine.options import DEFAULTS
-from steertui.engine.transcript import Reply
+from steertui.engine.record.transcript import Reply
 from steertui.model.setup import LoadOptions
 from steertui.sessions import reader
 from steertui.sessions.writer import folder

@@ -17,9 +17,10 @@ import torch
 from benchmarks.common import PROMPTS
 from benchmarks.shape import folder_of
 from steertui.common.jobs import run_to_end
-from steertui.directions import imports, prepare, vector_files
-from steertui.directions.concept_reader import find_concept
-from steertui.directions.stored_direction import Origin
+from steertui.concepts.concept_reader import find_concept
+from steertui.directions import prepare
+from steertui.directions.exchange import imports, vector_files
+from steertui.directions.storage.stored_direction import Origin
 from steertui.engine.lanes import STEERED
 from steertui.engine.options import Options
 from steertui.engine.requests import MessageRequest

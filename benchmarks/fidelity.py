@@ -7,11 +7,11 @@ import torch
 
 from benchmarks.common import PROMPTS
 from steertui.common.jobs import run_to_end
+from steertui.concepts.concept_reader import find_concept
 from steertui.directions import prepare
-from steertui.directions.concept_reader import find_concept
 from steertui.engine import completions
+from steertui.engine.decoding.token_loop import Row, Step, generate
 from steertui.engine.options import Options
-from steertui.engine.token_loop import Row, Step, generate
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
 from steertui.runtime.steerable_model import load_model

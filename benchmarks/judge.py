@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from steertui.common.jobs import run_to_end
-from steertui.directions.concept_reader import find_concept
+from steertui.concepts.concept_reader import find_concept
 from steertui.engine import completions
 from steertui.engine.options import Options
 from steertui.model.model import Model

@@ -13,8 +13,8 @@ import numpy as np
 from benchmarks.common import PROMPTS, endless, spread, with_faders
 from steertui.engine.options import DEFAULTS
 from steertui.engine.requests import MessageRequest
-from steertui.model import gguf_files
 from steertui.model.setup import LoadOptions, Setup
+from steertui.model.sources import gguf_files
 
 ROUNDS, TOKENS, ROWS = 5, 96, 4
 

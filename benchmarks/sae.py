@@ -12,9 +12,11 @@ import torch
 from safetensors.torch import save_file
 
 from steertui.common.jobs import run_to_end
-from steertui.directions import prepare, report, store
-from steertui.directions.concept_reader import find_concept
-from steertui.directions.sae_features import Features
+from steertui.concepts.concept_reader import find_concept
+from steertui.directions import prepare
+from steertui.directions.exchange.sae_features import Features
+from steertui.directions.reports import report
+from steertui.directions.storage import store
 from steertui.model.activations import each_token
 from steertui.model.setup import LoadOptions
 from steertui.runtime.steerable_model import load_model

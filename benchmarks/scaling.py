@@ -11,7 +11,7 @@ from pathlib import Path
 import openpyxl
 import yaml
 
-from steertui.directions.concept_reader import read_concept
+from steertui.concepts.concept_reader import read_concept
 from steertui.evaluate.goal import read_goal
 from steertui.evaluate.probes import data
 from steertui.sessions import index, reader

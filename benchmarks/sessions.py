@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from benchmarks.common import spread
-from steertui.engine.events import LaneEnded, StateChanged, TokenGenerated
+from steertui.engine.record.events import LaneEnded, StateChanged, TokenGenerated
 from steertui.model.setup import LoadOptions
 from steertui.sessions import index, reader
 from steertui.sessions.format import summarise

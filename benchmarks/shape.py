@@ -8,8 +8,8 @@ import transformers
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
-from steertui.model import hub
-from steertui.model.catalog import resolve
+from steertui.model.sources import hub
+from steertui.model.sources.catalog import resolve
 
 _QWEN8B = {"vocab_size": 151936, "hidden_size": 4096, "intermediate_size": 12288, "num_hidden_layers": 36}
 _QWEN8B |= {"num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128, "max_position_embeddings": 40960}

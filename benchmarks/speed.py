@@ -19,9 +19,9 @@ import transformers
 from benchmarks.common import PROMPTS, spread
 from benchmarks.contestants import Job
 from benchmarks.shape import folder_of
-from steertui.model import folder as folders
-from steertui.model import hardware
-from steertui.model.chat_format import ChatFormat
+from steertui.model.chat.chat_format import ChatFormat
+from steertui.model.planning import hardware
+from steertui.model.sources import folder as folders
 
 RUNS = 5
 

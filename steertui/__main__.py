@@ -67,7 +67,7 @@ def _exit(status: int) -> NoReturn:
         for step in tuple(signals.exit_hooks):
             step()
         files.stop_replacing(timeout=0.5)
-        if hub := sys.modules.get("steertui.model.hub"):
+        if hub := sys.modules.get("steertui.model.sources.hub"):
             hub.discard_downloads()
     finally:
         os._exit(status)

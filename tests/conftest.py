@@ -9,12 +9,12 @@ from hypothesis import HealthCheck, settings
 from steertui.cli.main import run
 from steertui.common import environment
 from steertui.common.jobs import run_to_end
-from steertui.model import hardware
 from steertui.model.backends.llama import installation
-from steertui.model.encoder import load_encoder
+from steertui.model.planning import hardware
 from steertui.model.setup import LoadOptions
 from steertui.runtime.conversation import Conversation
 from steertui.runtime.steerable_model import load_model
+from steertui.scoring.encoder import load_encoder
 from tests import gguf_writer, support, tiny
 
 environment.prepare()  # As the commands do. Otherwise transformers would fetch kernels for a GPU.

@@ -6,7 +6,7 @@ import pytest
 
 from steertui.cli import config_file
 from steertui.cli.main import app
-from steertui.directions.concept_reader import read_concept
+from steertui.concepts.concept_reader import read_concept
 from steertui.evaluate.goal import read_goal
 from steertui.ui import keys
 from steertui.ui.keymap import Keymap

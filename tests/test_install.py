@@ -18,17 +18,18 @@ from hatchling.builders.wheel import WheelBuilder
 
 from benchmarks.terminal import command
 from steertui.common import paths
-from steertui.directions import concept_files
-from steertui.model import hub
+from steertui.concepts import concept_files
 from steertui.model.backends.llama import installation
-from steertui.model.catalog import resolve
+from steertui.model.sources import hub
+from steertui.model.sources.catalog import resolve
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 SHIPPED = """
 import json, steertui
 from steertui.common import paths
-from steertui.directions import concept_files, concept_reader
+from steertui.concepts import concept_files
+from steertui.concepts import concept_reader
 from steertui.evaluate.goal import read_goal
 
 goals = [read_goal(it).name for it in paths.shipped_goals().values()]

@@ -9,8 +9,8 @@ import pytest
 import torch
 import transformers
 
-from steertui.engine.events import TokenGenerated
 from steertui.engine.lanes import STEERED
+from steertui.engine.record.events import TokenGenerated
 from steertui.engine.requests import RewindRequest
 from steertui.model.backends.transformers.push_hooks import find
 from steertui.model.setup import LoadOptions

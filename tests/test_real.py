@@ -7,13 +7,13 @@ import torch
 import transformers
 
 from steertui.common import paths
-from steertui.directions import prompt_sets
-from steertui.directions.concept import Concept
+from steertui.concepts import prompt_sets
+from steertui.concepts.concept import Concept
 from steertui.directions.manager import DirectionManager
 from steertui.engine.lanes import STEERED
 from steertui.inputs.yaml_file import read_yaml
-from steertui.model.catalog import resolve
 from steertui.model.setup import LoadOptions
+from steertui.model.sources.catalog import resolve
 from steertui.runtime.conversation import Conversation
 from steertui.runtime.steerable_model import load_model
 from steertui.steering.state import Setting, Steering

@@ -5,8 +5,8 @@ import pytest
 
 from steertui.common import paths
 from steertui.common.jobs import run_to_end
+from steertui.concepts.concept import Concept
 from steertui.directions import prepare
-from steertui.directions.concept import Concept
 from steertui.inputs.yaml_file import read_yaml
 from steertui.model import fingerprint
 from steertui.model.setup import LoadOptions

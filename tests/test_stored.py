@@ -10,21 +10,21 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from steertui.directions import store
+from steertui.directions.storage import store
 from steertui.engine import completions
 from steertui.engine.options import DEFAULTS
 from steertui.evaluate.probes import report as probe_report
-from steertui.model import hardware, usual_precision
 from steertui.model.backends.llama import installation
+from steertui.model.planning import hardware, usual_precision
 from steertui.model.setup import LoadOptions, Setup
 from steertui.runtime.service import Service
 from steertui.runtime.steerable_model import load_model
 from steertui.sessions import index, reader, writer
 from steertui.sessions.format import VERSION
 from steertui.steering import fader_order
-from steertui.web import chat_files
-from steertui.web.room import Room
-from steertui.web.stage import Stage
+from steertui.web.presenter.room import Room
+from steertui.web.presenter.stage import Stage
+from steertui.web.visitor import chat_files
 from tests.support import Chat, ask, records
 
 STORED = Path(__file__).with_name("stored")

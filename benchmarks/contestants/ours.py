@@ -6,7 +6,7 @@ import torch
 
 from benchmarks.common import PROMPTS, endless, with_faders
 from benchmarks.contestants import job, serve
-from steertui.engine import token_loop
+from steertui.engine.decoding import token_loop
 from steertui.engine.options import DEFAULTS
 from steertui.engine.requests import MessageRequest
 from steertui.model.backends.fused.backend import FusedBackend

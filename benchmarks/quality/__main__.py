@@ -12,9 +12,11 @@ from benchmarks.quality import material, released, sentences
 from benchmarks.quality.lanes import Judged, Lanes
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
-from steertui.directions import new_concept, prepare, report
-from steertui.directions.concept_reader import find_concept
-from steertui.directions.describe import describe
+from steertui.concepts.concept_reader import find_concept
+from steertui.directions import prepare
+from steertui.directions.building.describe import describe
+from steertui.directions.reports import report
+from steertui.directions.storage import new_concept
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
 from steertui.runtime.steerable_model import load_model

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from benchmarks.quality import released
 from steertui.common.jobs import run_to_end
-from steertui.directions.concept import Concept
-from steertui.directions.stored_direction import StoredDirection
+from steertui.concepts.concept import Concept
+from steertui.directions.storage.stored_direction import StoredDirection
 from steertui.directions.trial import Trial, lane_trials
 from steertui.engine import completions
 from steertui.engine.asking import with_request

@@ -6,9 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from steertui.directions import store
-from steertui.directions.concept import Concept
-from steertui.directions.stored_direction import StoredDirection
+from steertui.concepts.concept import Concept
+from steertui.directions.storage import store
+from steertui.directions.storage.stored_direction import StoredDirection
 from steertui.engine.options import DEFAULTS
 from steertui.inputs.yaml_file import dump
 from steertui.model.setup import LoadOptions

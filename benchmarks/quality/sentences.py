@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
-from steertui.directions import new_concept, prepare
+from steertui.directions import prepare
+from steertui.directions.building.describe import describe
+from steertui.directions.building.training import train
 from steertui.directions.calibration import calibrate
 from steertui.directions.calibration.trial_replies import Replies, TrialReplies
-from steertui.directions.describe import describe
-from steertui.directions.training import train
+from steertui.directions.storage import new_concept
 from steertui.directions.trial import Trial
 from steertui.model.model import Model
 

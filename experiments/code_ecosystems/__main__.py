@@ -10,8 +10,8 @@ from experiments.code_ecosystems.report import write_report
 from steertui.cli.headless import Progress, load
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
-from steertui.model.catalog import short_name
 from steertui.model.setup import LoadOptions
+from steertui.model.sources.catalog import short_name
 
 parser = argparse.ArgumentParser(prog="python -m experiments.code_ecosystems", description=__doc__)
 parser.add_argument("--model", required=True)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from steertui.common.jobs import Job, subjob
+from steertui.concepts.concept_reader import find_concept
 from steertui.directions import prepare
 from steertui.directions.calibration.layer_choice import DEPTHS
-from steertui.directions.concept_reader import find_concept
 from steertui.directions.trial import Trial
 from steertui.engine.options import Options
 from steertui.evaluate.goal import Goal

@@ -12,8 +12,8 @@ from steertui.evaluate import figures
 from steertui.evaluate.report import write_replies
 from steertui.evaluate.trial_runner import ScoredSample
 from steertui.evaluate.tune import Lanes
-from steertui.model.catalog import short_name
 from steertui.model.setup import Setup
+from steertui.model.sources.catalog import short_name
 from steertui.scoring import code_detection
 from steertui.scoring.statistics import Estimate, difference, estimate
 

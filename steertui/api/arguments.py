@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steertui.common.errors import UserError, explain, unknown
-from steertui.engine.events import Count
 from steertui.engine.options import USUAL_MAX_TOKENS, Options
+from steertui.engine.record.events import Count
 from steertui.steering.state import Setting, parse_wanted
 
 Strengths: TypeAlias = Mapping[str, float | str]

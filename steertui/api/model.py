@@ -31,8 +31,8 @@ from steertui.engine.requests import MessageRequest
 from steertui.model.setup import Dtype, LoadOptions, Quantize
 
 if TYPE_CHECKING:
-    from steertui.directions.concept import Concept
-    from steertui.directions.stored_direction import StoredDirection
+    from steertui.concepts.concept import Concept
+    from steertui.directions.storage.stored_direction import StoredDirection
     from steertui.runtime.runtime import Runtime
 
 Records = list[dict[str, Any]]
@@ -61,7 +61,8 @@ class Model:
     ) -> Direction:
         """Do what `steertui directions build` does, from a name, a file, or rows such as a data frame's. Without
         calibration it is quick, and the layer is provisional."""
-        from steertui.directions import concept_reader, prepare
+        from steertui.concepts import concept_reader
+        from steertui.directions import prepare
 
         calibrate, rebuild = checked("calibrate", calibrate, bool), checked("rebuild", rebuild, bool)
         if (layer is not None or rebuild) and not calibrate:
@@ -83,9 +84,10 @@ class Model:
     ) -> Direction:
         """Do what `steertui directions import` does with an array: one vector, a row for each layer, or a dictionary
         of vectors by layer. Strength 1 is the vector as given."""
-        from steertui.directions import imports, prepare
-        from steertui.directions.stored_direction import Origin
-        from steertui.directions.vector_files import Vectors
+        from steertui.directions import prepare
+        from steertui.directions.exchange import imports
+        from steertui.directions.exchange.vector_files import Vectors
+        from steertui.directions.storage.stored_direction import Origin
 
         name = imports.unused_name(checked("name", name, str))
         by_key = vector if isinstance(vector, Mapping) else {"": vector}
@@ -93,7 +95,7 @@ class Model:
         pushes = vectors.pushes_by_layer(self.layers, self.width, None if layer is None else str(layer))
         imported = imports.ImportedVector(name, Origin("import", "an array"), pushes)
         stored = run_to_end(imports.store_import(self._model, imported))
-        concept = prepare.concept_of(stored)
+        concept = stored.concept()
         if checked("calibrate", calibrate, bool):
             stored = run_to_end(prepare.calibrate_and_store(self._model, concept, stored))
         return self._install(concept, stored)
@@ -120,7 +122,7 @@ class Model:
     ) -> Records:
         """Give a record for each lane of each prompt, as `generate --prompts` writes them. No session is logged."""
         from steertui.inputs.prompt_files import Prompt
-        from steertui.runtime.prompt_table import PromptTable
+        from steertui.runtime.prompt_tables.prompt_table import PromptTable
 
         rows = [Prompt((prompt,)) for prompt in checked_texts("prompts", prompts)]
         table = PromptTable(self._runtime, rows, self._request("", strengths, at, checked_options(DEFAULTS, options)))
@@ -244,7 +246,7 @@ class Model:
         return request
 
     def _install(self, concept: "Concept", stored: "StoredDirection") -> Direction:
-        from steertui.directions.report import recommended_text
+        from steertui.directions.reports.report import recommended_text
 
         built = self._runtime.directions.install(concept, stored)
         vector = np.frombuffer(built.vector, "<f4").copy()

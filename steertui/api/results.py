@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steertui.api.arguments import StrPath, as_user_errors, checked_path
-from steertui.engine import transcript
 from steertui.engine.lanes import STEERED
+from steertui.engine.record import transcript
 from steertui.sessions import export, index, reader
 from steertui.steering.state import Setting
 

@@ -10,7 +10,7 @@ from steertui.cli import flags
 from steertui.common import notices
 from steertui.common.errors import UserError
 from steertui.common.text import printable
-from steertui.directions import concept_files
+from steertui.concepts import concept_files
 from steertui.steering import control_file, listeners
 from steertui.steering.state import Setting
 

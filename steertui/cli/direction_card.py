@@ -10,15 +10,17 @@ from steertui.cli.headless import Progress, load, print_json
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
 from steertui.common.text import printable
-from steertui.directions import card_text, listing, prepare, report
-from steertui.directions.card import Card, card
-from steertui.model.catalog import resolve
-from steertui.model.gguf_names import is_gguf
+from steertui.directions import prepare
+from steertui.directions.reports import card_text, report
+from steertui.directions.reports.card import Card, card
+from steertui.directions.storage import listing
 from steertui.model.setup import LoadOptions
+from steertui.model.sources.catalog import resolve
+from steertui.model.sources.gguf_names import is_gguf
 from steertui.sessions import tint
 
 if TYPE_CHECKING:
-    from steertui.directions.stored_direction import StoredDirection
+    from steertui.directions.storage.stored_direction import StoredDirection
 
 
 def show(stored: "StoredDirection", path: Path, options: LoadOptions, text: str, json: bool) -> None:

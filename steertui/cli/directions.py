@@ -12,17 +12,17 @@ from steertui.common import paths
 from steertui.common.errors import UserError, explain
 from steertui.common.jobs import Job, run_to_end
 from steertui.common.text import counted, one_line, printable, signed
-from steertui.directions import concept_files
-from steertui.model.catalog import short_name
+from steertui.concepts import concept_files
 from steertui.model.setup import LoadOptions
+from steertui.model.sources.catalog import short_name
 from steertui.steering.direction import parse_layers
 from steertui.steering.state import Setting, Steering, parse_wanted
 
 if TYPE_CHECKING:
     from steertui.cli.headless import Progress
-    from steertui.directions.concept import Concept
-    from steertui.directions.new_concept import Description
-    from steertui.directions.stored_direction import StoredDirection
+    from steertui.concepts.concept import Concept
+    from steertui.directions.storage.new_concept import Description
+    from steertui.directions.storage.stored_direction import StoredDirection
     from steertui.model.model import Model
 
 app = App(name="directions", help="Build, list, show, combine, export and import directions.")
@@ -64,8 +64,8 @@ def build(
         skip_calibration: Only build it, which is all that a sweep needs. Its layer stays provisional.
     """
     from steertui.cli.headless import Progress, load
-    from steertui.directions import new_concept
-    from steertui.directions.concept_reader import Choices, find_concept
+    from steertui.concepts.concept_reader import Choices, find_concept
+    from steertui.directions.storage import new_concept
 
     if [concept is not None, describe is not None, every].count(True) != 1:
         raise UserError("Give one of these: a concept with --concept, a sentence with --describe, or --all.")
@@ -101,8 +101,8 @@ def build(
 
 def _write_examples(model: "Model", description: "Description", progress: "Progress") -> tuple["Concept", bytes]:
     """Write a described concept's examples, unless an earlier run of the same command has."""
-    from steertui.directions.concept_reader import find_concept
-    from steertui.directions.describe import describe
+    from steertui.concepts.concept_reader import find_concept
+    from steertui.directions.building.describe import describe
 
     if description.name in concept_files.available():
         return find_concept(description.name)
@@ -116,12 +116,14 @@ def _write_examples(model: "Model", description: "Description", progress: "Progr
 def _build_all(load_options: LoadOptions, json: bool) -> None:
     """Build and calibrate every concept, as far as that isn't done. One that fails doesn't keep the rest from it."""
     from steertui.cli.headless import Progress, load, print_json
-    from steertui.directions.concept_reader import read_concept
+    from steertui.concepts.concept_reader import read_concept
 
     progress = Progress()
     loaded = load(load_options, progress)
 
-    from steertui.directions import prepare, report, store
+    from steertui.directions import prepare
+    from steertui.directions.reports import report
+    from steertui.directions.storage import store
 
     files = concept_files.available()
     built = []
@@ -166,9 +168,9 @@ def import_(
         layer: Where a lone vector goes, or which of the file's layers to use: 12, 10-14 or 8,12. From 0.
     """
     from steertui.cli.headless import Progress, load
-    from steertui.directions import imports, vector_files
-    from steertui.directions.concept_reader import find_concept
-    from steertui.directions.stored_direction import Origin
+    from steertui.concepts.concept_reader import find_concept
+    from steertui.directions.exchange import imports, vector_files
+    from steertui.directions.storage.stored_direction import Origin
 
     name, vectors = imports.unused_name(name), vector_files.read(file)
     progress = Progress()
@@ -199,8 +201,9 @@ def export(
         strength: The file holds a steady push of this strength. `recommended` runs the model, and takes the highest
             that keeps replies fluent as the other tool will apply it.
     """
-    from steertui.directions import store, vector_files
-    from steertui.model import checkpoint, folder
+    from steertui.directions.exchange import vector_files
+    from steertui.directions.storage import store
+    from steertui.model.sources import checkpoint, folder
 
     setting = parse_wanted(strength)
     if setting and setting != Setting(setting.value):
@@ -231,7 +234,7 @@ def export(
 def _check_strength(stored: "StoredDirection", path: Path, load_options: LoadOptions) -> float:
     from steertui.cli.headless import Progress, load
     from steertui.directions import prepare
-    from steertui.directions.export_strength import checked_strength
+    from steertui.directions.exchange.export_strength import checked_strength
 
     progress = Progress()
     try:
@@ -239,7 +242,7 @@ def _check_strength(stored: "StoredDirection", path: Path, load_options: LoadOpt
         prepare.check_model(loaded, stored, path)
     except UserError as error:
         raise UserError(f"{error}\nTo export it without its model, give --strength a number.") from None
-    job = checked_strength(loaded, prepare.concept_of(stored), stored.direction())
+    job = checked_strength(loaded, stored.concept(), stored.direction())
     checked = run_to_end(job, partial(progress, f"Checking {stored.provenance.name} as the other tool will apply it"))
     prompt, reply = checked.example
     progress.say(
@@ -252,13 +255,14 @@ def _check_strength(stored: "StoredDirection", path: Path, load_options: LoadOpt
 def calibrate_and_show(model: "Model", stored: "StoredDirection", progress: "Progress", json: bool) -> None:
     from steertui.directions import prepare
 
-    job = prepare.calibrate_and_store(model, prepare.concept_of(stored), stored)
+    job = prepare.calibrate_and_store(model, stored.concept(), stored)
     _run_and_describe(job, f"Calibrating {stored.provenance.name}", progress, json)
 
 
 def _run_and_describe(job: Job["StoredDirection"], doing: str, progress: "Progress", json: bool) -> None:
     from steertui.cli.headless import print_json
-    from steertui.directions import report, store
+    from steertui.directions.reports import report
+    from steertui.directions.storage import store
 
     stored = run_to_end(job, lambda share: progress(doing, share))
     progress.clear()
@@ -272,7 +276,8 @@ def _run_and_describe(job: Job["StoredDirection"], doing: str, progress: "Progre
 def list_(*, model: flags.AnyModel = None, json: flags.Json = False, loading: flags.LoadFlags = flags.AUTO) -> None:
     """List the directions that are built, and the concepts that are not."""
     from steertui.cli.headless import print_json
-    from steertui.directions import listing, report
+    from steertui.directions.reports import report
+    from steertui.directions.storage import listing
 
     in_use, kept = listing.stored_directions(loading.of(model or ""))
     built = [report.summary(stored, path) for path, stored in in_use.items()]
@@ -333,10 +338,10 @@ def combine(
         layer: Take every direction at this layer, or at these. By default each pushes where its own fader does.
     """
     from steertui.cli.headless import Progress, ReplyPrinter
-    from steertui.directions import combine as combining
-    from steertui.directions import imports
-    from steertui.directions.concept_reader import find_concept
-    from steertui.directions.stored_direction import Origin
+    from steertui.concepts.concept_reader import find_concept
+    from steertui.directions.exchange import combine as combining
+    from steertui.directions.exchange import imports
+    from steertui.directions.storage.stored_direction import Origin
 
     new, terms = imports.unused_name(new), combining.parse(expression, concept_files.fader_names())
     removed, scorer = list(flags.extra_faders(without)), find_concept(concept)[0] if concept else None
@@ -354,7 +359,7 @@ def combine(
 
 def _find_stored(typed: str, model: str, loading: flags.LoadFlags) -> tuple["StoredDirection", Path]:
     """Find the direction that a fader of this name has on the model as it is now, or the one in a stored file."""
-    from steertui.directions import listing, store
+    from steertui.directions.storage import listing, store
 
     if typed.lower().endswith(".safetensors"):
         return store.read(paths.from_user(typed)), paths.from_user(typed)

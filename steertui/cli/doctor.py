@@ -54,11 +54,13 @@ def _describe(json: bool) -> None:
     from importlib.metadata import version
 
     from steertui.cli.headless import print_json
-    from steertui.directions import concept_files, report
-    from steertui.directions.listing import stored_directions
-    from steertui.model import gguf_files, hardware, hub, memory_plan
+    from steertui.concepts import concept_files
+    from steertui.directions.reports import report
+    from steertui.directions.storage.listing import stored_directions
     from steertui.model.backends.llama import installation
+    from steertui.model.planning import hardware, memory_plan
     from steertui.model.setup import LoadOptions
+    from steertui.model.sources import gguf_files, hub
 
     machine = hardware.inspect()
     versions = {"steertui": __version__} | {name: version(name) for name in ("torch", "transformers", "textual")}

@@ -29,7 +29,7 @@ def features(
     """
     from steertui.cli.directions import calibrate_and_show
     from steertui.cli.headless import Progress, load, print_json
-    from steertui.directions.concept_reader import find_concept
+    from steertui.concepts.concept_reader import find_concept
 
     if [search, text, add].count(None) != 2:
         raise UserError("Give one of --search WORDS, --text TEXT and --add NUMBER.")
@@ -37,7 +37,7 @@ def features(
     progress = Progress()
     loaded = load(loading.of(model), progress)
 
-    from steertui.directions.sae_features import Features
+    from steertui.directions.exchange.sae_features import Features
 
     sae_features = Features.open(loaded, sae, labels, progress)
     progress.clear()

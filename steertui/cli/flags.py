@@ -10,10 +10,10 @@ from cyclopts import Parameter
 
 from steertui.common import paths
 from steertui.common.errors import UserError, unknown
-from steertui.directions import concept_files
+from steertui.concepts import concept_files
 from steertui.engine.options import DEFAULTS, USUAL_MAX_TOKENS, Options, Scope
 from steertui.model import setup
-from steertui.model.catalog import ALIASES
+from steertui.model.sources.catalog import ALIASES
 from steertui.steering.direction import checked_name
 from steertui.steering.state import Setting, parse_settings, split_assignment
 

@@ -9,12 +9,12 @@ from cyclopts import Parameter
 
 from steertui.cli import flags
 from steertui.common.errors import UserError
-from steertui.directions import concept_files
+from steertui.concepts import concept_files
 from steertui.steering.state import Setting, Steering, parse_wanted
 
 if TYPE_CHECKING:
     from steertui.cli.headless import Progress
-    from steertui.engine.transcript import Reply
+    from steertui.engine.record.transcript import Reply
 
 
 def generate(
@@ -91,7 +91,7 @@ def generate(
 def _report(reply: "Reply", session: str, progress: "Progress", json: bool) -> None:
     from steertui.cli.headless import print_json
     from steertui.engine.lanes import STEERED
-    from steertui.engine.transcript import describe
+    from steertui.engine.record.transcript import describe
 
     if json:
         lanes = {}

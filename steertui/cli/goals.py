@@ -14,7 +14,7 @@ from steertui.model.setup import LoadOptions
 
 if TYPE_CHECKING:
     from steertui.cli.headless import Progress
-    from steertui.directions.stored_direction import StoredDirection
+    from steertui.directions.storage.stored_direction import StoredDirection
     from steertui.evaluate.trial_runner import TrialRunner
 
 GoalName: TypeAlias = Annotated[str, flags.names_or_paths(paths.shipped_goals)]
@@ -39,7 +39,8 @@ def tune(
 
     progress = Progress()
     with _open_goal(goal, loading.of(model), progress) as (runner, stored):
-        from steertui.directions import concept_files, prepare
+        from steertui.concepts import concept_files
+        from steertui.directions import prepare
         from steertui.evaluate import summary
         from steertui.evaluate.tune import tune as search
 

@@ -11,10 +11,10 @@ from steertui.common import signals
 from steertui.common.errors import UserError
 from steertui.common.text import bar, printable
 from steertui.directions.status import BuildStatus
-from steertui.engine.events import Event, LaneEnded, ReplyStarted, TokenGenerated
 from steertui.engine.lanes import STEERED
+from steertui.engine.record.events import Event, LaneEnded, ReplyStarted, TokenGenerated
+from steertui.engine.record.transcript import Reply
 from steertui.engine.requests import MessageRequest
-from steertui.engine.transcript import Reply
 from steertui.model.setup import LoadOptions
 from steertui.steering.state import Steering
 

@@ -8,8 +8,8 @@ from steertui.cli import flags
 from steertui.cli.control import move_faders
 from steertui.common.errors import UserError
 from steertui.common.text import aligned, printable
-from steertui.directions import concept_files
-from steertui.model.catalog import short_name
+from steertui.concepts import concept_files
+from steertui.model.sources.catalog import short_name
 from steertui.steering import presets
 
 app = App(name="presets", help="Keep the faders' settings under a name, and recall them.")

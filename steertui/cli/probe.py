@@ -55,8 +55,8 @@ def probe(
         progress.say(f"Left out of {test_on}: {counted(shared, 'example')} that {data} has too.")
     words = [word.strip() for argument in keywords for word in argument.split(",") if word.strip()]
 
-    from steertui.directions import imports
-    from steertui.directions.stored_direction import Origin
+    from steertui.directions.exchange import imports
+    from steertui.directions.storage.stored_direction import Origin
     from steertui.evaluate.probes import fit
     from steertui.evaluate.probes.report import Report, check_folder
 

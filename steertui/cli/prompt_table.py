@@ -45,7 +45,7 @@ def write(
     progress: Progress,
     json: bool,
 ) -> None:
-    from steertui.runtime.prompt_table import PromptTable
+    from steertui.runtime.prompt_tables.prompt_table import PromptTable
 
     table, began = PromptTable(runtime, prompts, request), time.monotonic()
     try:

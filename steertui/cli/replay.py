@@ -11,11 +11,11 @@ from steertui.cli import flags
 from steertui.cli.chat import PaceFlag, open_app
 from steertui.common.errors import UserError
 from steertui.common.text import one_line, printable
-from steertui.model.catalog import short_name
 from steertui.model.setup import LoadOptions
+from steertui.model.sources.catalog import short_name
 
 if TYPE_CHECKING:
-    from steertui.engine.transcript import Transcript
+    from steertui.engine.record.transcript import Transcript
 
 
 def _session_names() -> list[str]:
@@ -92,7 +92,7 @@ def _print_sessions(query: str) -> None:
 
 def _rerun(transcript: "Transcript", load_options: LoadOptions) -> None:
     from steertui.cli.headless import Progress, ReplyPrinter
-    from steertui.directions import concept_files
+    from steertui.concepts import concept_files
     from steertui.sessions.rerun import requests
     from steertui.steering.state import Steering
 

@@ -8,10 +8,10 @@ from steertui.cli.headless import Progress, load
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
 from steertui.common.text import counted, printable
-from steertui.model.catalog import resolve, short_name
-from steertui.model.gguf_names import is_gguf
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions, Setup
+from steertui.model.sources.catalog import resolve, short_name
+from steertui.model.sources.gguf_names import is_gguf
 from steertui.sessions.consistency import Finding
 from steertui.sessions.format import summarise
 from steertui.sessions.reader import Session
@@ -78,7 +78,7 @@ def _load_like(logged: Setup, requested: LoadOptions, progress: Progress) -> Mod
         return load(replace(requested, model=model, device=device), progress)
     if logged.gguf:
         return load(requested, progress)
-    from steertui.model import hardware
+    from steertui.model.planning import hardware
 
     dtype = logged.dtype if requested.dtype == "auto" else requested.dtype
     quantize = logged.quantize if requested.quantize == "auto" else requested.quantize

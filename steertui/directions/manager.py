@@ -10,14 +10,17 @@ from msgspec import structs
 from steertui.common import notices
 from steertui.common.errors import UserError, explain, unknown
 from steertui.common.jobs import Job, subjob
-from steertui.directions import concept_files, prepare, report, store
-from steertui.directions.concept import Concept
-from steertui.directions.concept_reader import read_concept
-from steertui.directions.describe import describe
-from steertui.directions.new_concept import Description
+from steertui.concepts import concept_files
+from steertui.concepts.concept import Concept
+from steertui.concepts.concept_reader import read_concept
+from steertui.directions import prepare
+from steertui.directions.building.describe import describe
+from steertui.directions.reports import report
 from steertui.directions.spare_time import SpareTime
 from steertui.directions.status import BuildStatus
-from steertui.directions.stored_direction import StoredDirection
+from steertui.directions.storage import store
+from steertui.directions.storage.new_concept import Description
+from steertui.directions.storage.stored_direction import StoredDirection
 from steertui.inputs import tables
 from steertui.model.model import Model
 from steertui.saes import layouts
@@ -222,7 +225,7 @@ class DirectionManager:
             raise UserError(f"{name} came with a session, which holds its push but not its concept.")
         if name in self._builds or name not in self._stored:
             raise UserError(f"{name} isn't built yet. Try again when it is.")
-        return self._concepts.get(name) or prepare.concept_of(self._stored[name]), self._stored[name]
+        return self._concepts.get(name) or self._stored[name].concept(), self._stored[name]
 
     def built(self) -> list[StoredDirection]:
         return list(self._stored.values())
@@ -274,7 +277,7 @@ class DirectionManager:
         known, imported = concept_files.available(), self.imported()
         if not path and name in imported:
             from_file = prepare.from_file(self._model, name, imported[name])
-            self._concepts[name] = prepare.concept_of(from_file)
+            self._concepts[name] = from_file.concept()
             self._accept(from_file)
             return
         if not (path := path or known.get(name)):
@@ -312,7 +315,7 @@ class DirectionManager:
     def _offer(self, stored: StoredDirection) -> None:
         """Put a direction on its fader. If the fader has one already, the new one waits for `apply_waiting`."""
         # The concept's file comes first, since editing only its `ask` doesn't build it again.
-        concept = self._concepts.get(stored.provenance.name) or prepare.concept_of(stored)
+        concept = self._concepts.get(stored.provenance.name) or stored.concept()
         direction = structs.replace(stored.direction(), requests=concept.requests())
         self._stored[direction.name] = stored
         if direction.name in self._steering.state.directions:

@@ -15,18 +15,19 @@ from msgspec import structs
 from steertui.common import files, notices
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job, subjob
-from steertui.directions import concept_files, store
-from steertui.directions.build import build
+from steertui.concepts import concept_files
+from steertui.concepts.concept import Concept
+from steertui.directions.building.build import build
+from steertui.directions.building.training import train
 from steertui.directions.calibration.calibrate import calibrate
 from steertui.directions.calibration.trial_replies import Replies
-from steertui.directions.concept import Concept
-from steertui.directions.stored_direction import BUILDER, LayerVectors, Provenance, StoredDirection
-from steertui.directions.training import train
+from steertui.directions.storage import store
+from steertui.directions.storage.stored_direction import BUILDER, LayerVectors, Provenance, StoredDirection
 from steertui.directions.trial import Trial
 from steertui.engine.completions import Completion
 from steertui.inputs.yaml_file import read_yaml
-from steertui.model.catalog import short_name
 from steertui.model.model import Model
+from steertui.model.sources.catalog import short_name
 from steertui.steering.direction import PROVISIONAL_RANGE, Part, parse_layers
 
 _PATIENCE = 13.0
@@ -200,13 +201,6 @@ def build_again(
     """Build and calibrate from the start. The stored direction serves until the new one is whole."""
     rebuilt = yield from subjob(build_and_store(model, concept, save=False), 0, 0.15)
     return (yield from subjob(calibrate_and_store(model, concept, rebuilt, layers, replacing=stored), 0.15, 1))
-
-
-def concept_of(stored: StoredDirection) -> Concept:
-    """Give a direction's concept. An imported one may have a concept that scores it, and otherwise has only a name."""
-    content = stored.provenance.concept | {"name": stored.provenance.name}
-    has_contrast = content.keys() & {"pairs", "texts", "prompts", "system"}
-    return Concept.model_validate(content) if has_contrast else Concept.model_construct(name=stored.provenance.name)
 
 
 def calibrate_and_store(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 
-from steertui.directions.concept import Concept
+from steertui.concepts.concept import Concept
 
 BUDGET = 120.0
 """The seconds that such builds may take in all, each time that a model is loaded."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct, structs
 
-from steertui.directions.stored_direction import LayerVectors
+from steertui.directions.storage.stored_direction import LayerVectors
 from steertui.engine.completions import CompletionRequest
 from steertui.steering.clamp import unit
 from steertui.steering.direction import PROVISIONAL_RANGE, Direction

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from msgspec import Struct, structs
 
 from steertui.common.jobs import Job, subjob
+from steertui.engine.decoding.token_loop import Row, Step, generate
 from steertui.engine.options import Options
 from steertui.engine.sampling import log_softmax
 from steertui.engine.shadow import surprise_at
-from steertui.engine.token_loop import Row, Step, generate
 from steertui.model.model import Model
 from steertui.scoring.fluency import STRETCH, breakdown_anywhere, stretch_breakdown
 from steertui.steering import easing

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from steertui.engine.events import ReplyStarted
+from steertui.engine.decoding.prefix_cache import Prefix, PrefixCache
+from steertui.engine.decoding.token_loop import Row, Step, generate
 from steertui.engine.lanes import STEERED
-from steertui.engine.prefix_cache import Prefix, PrefixCache
-from steertui.engine.token_loop import Row, Step, generate
+from steertui.engine.record.events import ReplyStarted
 from steertui.model.model import Model
 from steertui.steering import pushes
 from steertui.steering.state import SteeringState

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job
-from steertui.engine.events import Logprob, PromptScored, ReplyStarted
+from steertui.engine.decoding.prefill import twins_of
+from steertui.engine.decoding.prefix_cache import PrefixCache
+from steertui.engine.decoding.token_loop import Step
 from steertui.engine.lane_rows import LanePushes
-from steertui.engine.prefill import twins_of
-from steertui.engine.prefix_cache import PrefixCache
+from steertui.engine.record.events import Logprob, PromptScored, ReplyStarted
 from steertui.engine.sampling import OVERFLOW, likeliest, log_softmax
-from steertui.engine.token_loop import Step
 from steertui.model.backends.interface import Floats
 from steertui.model.model import Model
 from steertui.steering.pushes import for_batch

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from steertui.common.jobs import Job
 from steertui.engine import shadow
-from steertui.engine.events import Ending, ReplyStarted
+from steertui.engine.decoding.token_loop import Row, Step, generate
 from steertui.engine.lane_rows import LanePushes
 from steertui.engine.lanes import STEERED
 from steertui.engine.prompts import text_stream
+from steertui.engine.record.events import Ending, ReplyStarted
+from steertui.engine.record.transcript import Reply
 from steertui.engine.sampling import log_softmax
-from steertui.engine.token_loop import Row, Step, generate
-from steertui.engine.transcript import Reply
 from steertui.model.model import Model
 from steertui.steering import easing
 from steertui.steering.pushes import Push

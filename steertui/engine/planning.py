@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from steertui import __version__
 from steertui.common.errors import UserError
 from steertui.engine import asking, lanes
-from steertui.engine.events import Asked, Fork, ReplyStarted
 from steertui.engine.options import Options
 from steertui.engine.prompts import prompt_of
+from steertui.engine.record.events import Asked, Fork, ReplyStarted
+from steertui.engine.record.transcript import Transcript
 from steertui.engine.requests import MessageRequest, Request, RewindRequest
-from steertui.engine.transcript import Transcript
-from steertui.model.chat_format import PROMPT_VERSION, PromptError
+from steertui.model.chat.chat_format import PROMPT_VERSION, PromptError
 from steertui.model.model import Model
 from steertui.model.sampling_settings import GREEDY
 from steertui.steering import easing

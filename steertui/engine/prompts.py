@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from steertui.engine.events import ReplyStarted
 from steertui.engine.options import Options
-from steertui.model.chat_format import ChatFormat, TextStream
-from steertui.model.messages import ToolChat
-from steertui.model.thinking import marker_tokens
+from steertui.engine.record.events import ReplyStarted
+from steertui.model.chat.chat_format import ChatFormat, TextStream
+from steertui.model.chat.messages import ToolChat
+from steertui.model.chat.thinking import marker_tokens
 
 
 def prompt_of(

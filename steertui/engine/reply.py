@@ -4,14 +4,14 @@ import time
 from collections.abc import Callable, Iterator
 
 from steertui.engine import logprobs
-from steertui.engine.events import Event, LaneEnded, ReplyStarted, StateChanged, TokenGenerated, packed
+from steertui.engine.decoding.prefix_cache import Prefix, PrefixCache
+from steertui.engine.decoding.token_loop import Step
 from steertui.engine.lane_rows import run_lanes
-from steertui.engine.prefix_cache import Prefix, PrefixCache
 from steertui.engine.prompts import text_stream
+from steertui.engine.record.events import Event, LaneEnded, ReplyStarted, StateChanged, TokenGenerated, packed
+from steertui.engine.record.transcript import Transcript
 from steertui.engine.shadow import take_reading
-from steertui.engine.token_loop import Step
-from steertui.engine.transcript import Transcript
-from steertui.model.chat_format import TextStream
+from steertui.model.chat.chat_format import TextStream
 from steertui.model.model import Model
 from steertui.steering import easing
 from steertui.steering.state import SteeringState

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import TypeAlias
 
 from steertui.engine.options import DEFAULTS, Options
-from steertui.model.messages import ToolChat
+from steertui.model.chat.messages import ToolChat
 from steertui.steering.state import Setting
 
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from steertui.engine.events import Reading
+from steertui.engine.decoding.token_loop import Step
 from steertui.engine.lanes import STEERED
+from steertui.engine.record.events import Reading
+from steertui.engine.record.transcript import Reply
 from steertui.engine.sampling import likeliest, log_softmax
-from steertui.engine.token_loop import Step
-from steertui.engine.transcript import Reply
 from steertui.model.backends.interface import Floats
 from steertui.model.model import Model
 from steertui.scoring import fluency

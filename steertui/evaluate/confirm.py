@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job
-from steertui.directions.prompt_sets import gist
+from steertui.concepts.prompt_sets import gist
 from steertui.directions.trial import Trial
 from steertui.evaluate.goal import Goal
 from steertui.evaluate.trial_runner import ScoredSample, TrialRunner, digest

@@ -10,12 +10,12 @@ from pydantic import BaseModel, ConfigDict, Field
 from steertui.common import paths
 from steertui.common.errors import UserError
 from steertui.common.text import one_line
-from steertui.directions.concept import Concept
-from steertui.directions.concept_reader import find_concept
-from steertui.directions.prompt_sets import gist
+from steertui.concepts.concept import Concept
+from steertui.concepts.concept_reader import find_concept
+from steertui.concepts.prompt_sets import gist
 from steertui.engine.asking import with_request
 from steertui.engine.options import DEFAULTS, Options, Scope
-from steertui.evaluate.judges import JudgeSpec
+from steertui.evaluate.goal_scorers import JudgeSpec
 from steertui.inputs import prompt_files, tables
 from steertui.inputs.headings import WantedColumns
 from steertui.inputs.table_formats import file_source

@@ -11,7 +11,7 @@ from steertui.evaluate import figures, summary
 from steertui.evaluate.confirm import Confirmation
 from steertui.evaluate.runs import Tuning
 from steertui.evaluate.trial_runner import ScoredSample
-from steertui.model.catalog import short_name
+from steertui.model.sources.catalog import short_name
 
 TITLE = "# steertui confirmation"
 

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 
 from steertui.common import files, paths
 from steertui.common.errors import UserError, cannot_write
-from steertui.directions import store
+from steertui.directions.storage import store
 from steertui.directions.trial import Trial
 from steertui.model.setup import Setup
 from steertui.scoring.fluency import STRETCH

@@ -7,7 +7,7 @@ from steertui.common.text import aligned, bar, counted, signed
 from steertui.evaluate.confirm import Confirmation
 from steertui.evaluate.runs import Cell, Tuning
 from steertui.evaluate.trial_runner import ScoredSample
-from steertui.model.catalog import short_name
+from steertui.model.sources.catalog import short_name
 
 
 def by_layer(tuning: Tuning) -> list[Cell]:

@@ -12,12 +12,12 @@ from steertui.common import notices
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job, subjob
 from steertui.common.text import counted
-from steertui.directions import contrast_files
-from steertui.directions.concept import Concept, Pair
-from steertui.directions.concept_reader import validated
-from steertui.directions.contrast_files import Tree
-from steertui.directions.prompt_sets import gist
-from steertui.directions.stored_direction import StoredDirection
+from steertui.concepts import contrast_files
+from steertui.concepts.concept import Concept, Pair
+from steertui.concepts.concept_reader import validated
+from steertui.concepts.contrast_files import Tree
+from steertui.concepts.prompt_sets import gist
+from steertui.directions.storage.stored_direction import StoredDirection
 from steertui.directions.trial import Trial
 from steertui.engine.likelihood import AnswerScorer, answer_tokens
 from steertui.engine.options import Options

@@ -10,20 +10,20 @@ import msgspec
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job, ProgressCallback, subjob
-from steertui.directions.stored_direction import LayerVectors
+from steertui.directions.storage.stored_direction import LayerVectors
 from steertui.directions.trial import Trial
 from steertui.engine import completions
 from steertui.engine.completions import CompletionRequest
 from steertui.engine.options import Options
-from steertui.evaluate import judges, runs
+from steertui.evaluate import goal_scorers, runs
 from steertui.evaluate.goal import Goal, one_token_error
 from steertui.evaluate.runs import Run, Sample
 from steertui.inputs.tables import Row
-from steertui.model.encoder import load_encoder
+from steertui.model.chat.thinking import parts
 from steertui.model.model import Model
 from steertui.model.sampling_settings import CUTS
-from steertui.model.thinking import parts
 from steertui.scoring import meaning, scorers
+from steertui.scoring.encoder import load_encoder
 from steertui.scoring.judge import judge_of
 
 ROWS = 64
@@ -123,7 +123,7 @@ class TrialRunner:
         spec = goal.concept.scorer
         if goal.scorer:
             self.scorer = goal.scorer.digest(goal.folder)
-            self._judge = judges.make(goal.scorer, goal.folder, model, report)
+            self._judge = goal_scorers.make(goal.scorer, goal.folder, model, report)
         elif spec:
             scorer = scorers.from_spec(spec)
             self.scorer = digest(goal.concept.digest(), goal.sign)

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from steertui.common.jobs import Job, subjob
+from steertui.concepts.prompt_sets import gist
 from steertui.directions.calibration.layer_choice import DEPTHS
-from steertui.directions.prompt_sets import gist
 from steertui.directions.trial import lane_trials
 from steertui.evaluate.runs import Cell, Tuning
 from steertui.evaluate.trial_runner import ScoredSample, TrialRunner, digest

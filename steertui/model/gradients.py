@@ -16,11 +16,12 @@ from torch.nn import functional
 
 from steertui.common.errors import UserError
 from steertui.common.text import size
-from steertui.model import folder, hardware, local_code
 from steertui.model.backends.interface import Floats
 from steertui.model.backends.transformers import architectures, push_hooks
 from steertui.model.backends.transformers.backend import TransformersBackend
 from steertui.model.model import Model
+from steertui.model.planning import hardware
+from steertui.model.sources import folder, local_code
 
 _SHARE_OF_FREE_MEMORY = 0.7
 

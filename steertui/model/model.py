@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from steertui.model.backends.interface import Backend
-from steertui.model.chat_format import ChatFormat
-from steertui.model.folder import LoadedFiles
+from steertui.model.chat.chat_format import ChatFormat
 from steertui.model.sampling_settings import GREEDY, SamplingSettings
 from steertui.model.setup import Setup
+from steertui.model.sources.folder import LoadedFiles
 
 
 def chunk_for(parameters: float, device: str) -> int:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job
-from steertui.directions.prompt_sets import gist
+from steertui.concepts.prompt_sets import gist
 from steertui.engine.options import Options
 from steertui.evaluate import runs, summary
 from steertui.evaluate.confirm import confirm

@@ -11,14 +11,14 @@ from msgspec import structs
 
 from steertui.common import notices
 from steertui.common.errors import UserError
-from steertui.engine.events import Ending, Event, LaneEnded
+from steertui.engine.decoding.prefix_cache import PrefixCache
 from steertui.engine.lanes import STEERED
 from steertui.engine.planning import plan
-from steertui.engine.prefix_cache import PrefixCache
+from steertui.engine.record.events import Ending, Event, LaneEnded
+from steertui.engine.record.transcript import Reply, Transcript
 from steertui.engine.reply import generate_reply
 from steertui.engine.requests import MessageRequest, Request
 from steertui.engine.sampling import OVERFLOW
-from steertui.engine.transcript import Reply, Transcript
 from steertui.model.model import Model
 from steertui.sessions.format import summarise
 from steertui.sessions.writer import LogError, Writer

@@ -2,7 +2,7 @@
 
 from steertui.common import paths
 from steertui.common.jobs import Job, ProgressCallback
-from steertui.directions.sae_features import Features
+from steertui.directions.exchange.sae_features import Features
 from steertui.runtime.runtime import Runtime
 from steertui.runtime.service_events import FeatureQuery, FeaturesFound
 

@@ -3,10 +3,11 @@
 import psutil
 
 from steertui.common.text import size
-from steertui.model import gguf_files, hardware, hub, memory_plan
 from steertui.model.backends.llama import placement
-from steertui.model.catalog import CATALOG, CatalogEntry
+from steertui.model.planning import hardware, memory_plan
 from steertui.model.setup import LoadOptions
+from steertui.model.sources import gguf_files, hub
+from steertui.model.sources.catalog import CATALOG, CatalogEntry
 from steertui.runtime.service_events import ModelOffer, ModelsSurveyed
 
 

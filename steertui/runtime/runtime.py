@@ -6,9 +6,9 @@ from pathlib import Path
 from steertui.common.errors import UserError
 from steertui.directions.manager import DirectionManager
 from steertui.directions.status import BuildStatus
-from steertui.engine.events import Event
+from steertui.engine.record.events import Event
+from steertui.engine.record.transcript import Reply
 from steertui.engine.requests import MessageRequest
-from steertui.engine.transcript import Reply
 from steertui.model.model import Model
 from steertui.runtime.conversation import Conversation
 from steertui.steering.state import Setting, Steering, recommended_setting

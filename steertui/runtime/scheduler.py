@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from steertui.common.errors import UserError, explain
 from steertui.common.jobs import Job
-from steertui.directions.card import card
+from steertui.directions.reports.card import card
 from steertui.engine.options import Options
 from steertui.engine.requests import MessageRequest, Request
 from steertui.runtime import service_events as events

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from steertui.common.errors import UserError, explain
-from steertui.directions import concept_files
+from steertui.concepts import concept_files
 from steertui.directions.status import BuildStatus
 from steertui.engine.options import Options
+from steertui.engine.record.transcript import Transcript
 from steertui.engine.requests import Request
-from steertui.engine.transcript import Transcript
 from steertui.model.setup import LoadOptions, Setup
 from steertui.runtime import service_events as events
 from steertui.runtime.pace import Pace
@@ -26,7 +26,7 @@ from steertui.steering import fader_order, presets
 from steertui.steering.state import Steering, SteeringState
 
 if TYPE_CHECKING:
-    from steertui.directions.new_concept import Description
+    from steertui.directions.storage.new_concept import Description
     from steertui.runtime.scheduler import Scheduler
 
 _NO_MODEL = "No model is loaded. Pick one first."
@@ -105,7 +105,7 @@ class Service:
 
     def rename_fader(self, old: str, new: str) -> None:
         def task() -> None:
-            from steertui.directions import fader_files
+            from steertui.directions.storage import fader_files
 
             presets.read()  # If they can't follow the new name, nothing is renamed.
             fader_files.rename(old, new)
@@ -116,7 +116,7 @@ class Service:
 
     def delete_fader(self, name: str) -> None:
         def task() -> None:
-            from steertui.directions import fader_files
+            from steertui.directions.storage import fader_files
 
             fader_files.delete(name)
             self._remove_fader(events.FaderRemoved(name))
@@ -244,7 +244,7 @@ class Service:
             gc.collect()
         try:
             report("Starting", None)
-            from steertui.directions import store
+            from steertui.directions.storage import store
             from steertui.runtime.runtime import Runtime
             from steertui.runtime.scheduler import Scheduler
             from steertui.runtime.steerable_model import load_model

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from steertui.directions.status import BuildStatus
-from steertui.engine.events import Event
+from steertui.engine.record.events import Event
+from steertui.engine.record.transcript import Transcript
 from steertui.engine.requests import Request
-from steertui.engine.transcript import Transcript
 from steertui.model.setup import LoadOptions, Quantize, Setup
 from steertui.saes.feature import FeatureMatch
 
 if TYPE_CHECKING:
-    from steertui.directions.card import Card
+    from steertui.directions.reports.card import Card
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ import numpy as np
 from steertui.common import notices
 from steertui.common.errors import UserError, explain
 from steertui.common.jobs import ProgressCallback
-from steertui.directions import store
-from steertui.model.catalog import short_name
-from steertui.model.load import load
+from steertui.directions.storage import store
+from steertui.model.loading.load import load
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
+from steertui.model.sources.catalog import short_name
 
 
 def load_model(options: LoadOptions, report: ProgressCallback = lambda doing, share: None) -> Model:

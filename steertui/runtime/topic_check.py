@@ -2,10 +2,10 @@
 
 from steertui.common.jobs import Job
 from steertui.engine.lanes import STEERED
-from steertui.engine.transcript import Reply
-from steertui.model.encoder import load_encoder
+from steertui.engine.record.transcript import Reply
 from steertui.runtime.service_events import TopicChecked
 from steertui.scoring import meaning
+from steertui.scoring.encoder import load_encoder
 
 
 def check_topic(reply: Reply) -> Job[TopicChecked]:

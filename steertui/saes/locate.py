@@ -32,7 +32,7 @@ def locate(typed: str, report: ProgressCallback) -> tuple[Path, str]:
     if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", place):
         raise UserError(f"Can't find the SAE {place!r}. Give a file, a folder, or a hub id such as owner/name:12.")
 
-    from steertui.model import hub
+    from steertui.model.sources import hub
 
     if _WEIGHTS.search(which) and (cached := hub.cached_file(place, which)):
         return cached, f"{place}:{which}"

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from steertui.common.jobs import Job
-from steertui.model.encoder import Encoder, load_encoder
 from steertui.scoring import meaning, scorers
+from steertui.scoring.encoder import Encoder, load_encoder
 from steertui.scoring.scorers import ScorerSpec
 
 SHOWN = 0.6

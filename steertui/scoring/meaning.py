@@ -6,7 +6,7 @@ import numpy as np
 import regex
 
 from steertui.common.jobs import Job
-from steertui.model.encoder import Encoder, embed
+from steertui.scoring.encoder import Encoder, embed
 
 # These limits were chosen on the development replies of the `judge` benchmark.
 _ON_TOPIC = 0.25

@@ -8,11 +8,11 @@ from datetime import timedelta
 import numpy as np
 
 from steertui.engine.asking import with_request
-from steertui.engine.events import Ending, ReplyStarted
 from steertui.engine.prompts import prompt_of, text_stream
-from steertui.engine.transcript import Reply, Transcript
-from steertui.model.chat_format import ChatFormat
-from steertui.model.messages import as_plain_chat
+from steertui.engine.record.events import Ending, ReplyStarted
+from steertui.engine.record.transcript import Reply, Transcript
+from steertui.model.chat.chat_format import ChatFormat
+from steertui.model.chat.messages import as_plain_chat
 from steertui.model.model import Model
 
 _KEPT_BY_A_BRANCH = (

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from steertui.engine.events import ReplyStarted
+from steertui.engine.record.events import ReplyStarted
 from steertui.steering.easing import Easing
 
 _EASING_OF_FORMAT_3 = Easing(

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from steertui.engine.events import ReplyStarted
-from steertui.model.chat_format import PROMPT_VERSION, TRIALS, ChatFormat
+from steertui.engine.record.events import ReplyStarted
+from steertui.model.chat.chat_format import PROMPT_VERSION, TRIALS, ChatFormat
+from steertui.model.chat.thinking import Markers, markers_of
 from steertui.model.model import Model
-from steertui.model.thinking import Markers, markers_of
 
 
 class _Version1(ChatFormat):

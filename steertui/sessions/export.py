@@ -10,7 +10,7 @@ from steertui.common import files
 from steertui.common.errors import UserError
 from steertui.common.text import as_cell, counted, fenced, one_line, printable, signed
 from steertui.engine.lanes import STEERED
-from steertui.engine.transcript import Reply, Transcript, describe
+from steertui.engine.record.transcript import Reply, Transcript, describe
 from steertui.sessions import markdown_html, reader, tint
 from steertui.steering.state import Setting
 

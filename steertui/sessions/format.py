@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from steertui.engine.events import Event
-from steertui.engine.transcript import Transcript
+from steertui.engine.record.events import Event
+from steertui.engine.record.transcript import Transcript
 
 VERSION = 4
 """Each format so far only adds fields. `earlier_formats.py` says what an absent one stands for."""

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 
-from steertui.engine.transcript import Reply, Transcript
+from steertui.engine.record.transcript import Reply, Transcript
 
 SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0)
 _LONGEST_WAIT = 0.8

@@ -9,8 +9,8 @@ from typing import Union, get_args
 import msgspec
 
 from steertui.common.errors import UserError
-from steertui.engine.events import ReplyStarted
-from steertui.engine.transcript import Transcript
+from steertui.engine.record.events import ReplyStarted
+from steertui.engine.record.transcript import Transcript
 from steertui.sessions.earlier_formats import LoggedReply
 from steertui.sessions.format import VERSION, Header, LogLine, Summary
 

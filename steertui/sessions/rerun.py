@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from steertui.engine.record.transcript import Transcript
 from steertui.engine.requests import MessageRequest, Sweep
-from steertui.engine.transcript import Transcript
 from steertui.steering.state import Setting
 
 

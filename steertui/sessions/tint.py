@@ -3,7 +3,7 @@
 import itertools
 import zlib
 
-from steertui.engine.transcript import Reply
+from steertui.engine.record.transcript import Reply
 from steertui.steering.direction import Direction
 from steertui.steering.state import Setting
 

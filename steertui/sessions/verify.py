@@ -7,13 +7,13 @@ from itertools import zip_longest
 
 from steertui.common.jobs import Job
 from steertui.engine import logprobs
-from steertui.engine.events import Logprob, Reading
+from steertui.engine.decoding.token_loop import Step
 from steertui.engine.lane_rows import run_lanes
 from steertui.engine.lanes import STEERED
+from steertui.engine.record.events import Logprob, Reading
+from steertui.engine.record.transcript import Reply, Transcript
 from steertui.engine.sampling import could_be_chosen
 from steertui.engine.shadow import ALTERNATIVES, take_reading
-from steertui.engine.token_loop import Step
-from steertui.engine.transcript import Reply, Transcript
 from steertui.model.model import Model
 from steertui.model.setup import Setup
 from steertui.sessions import consistency, earlier_prompts

@@ -18,10 +18,12 @@ from steertui.common.errors import UserError
 from steertui.engine.options import Scope
 from steertui.runtime.service import Service
 from steertui.sessions import markdown_html
-from steertui.web import desk, openai_api, visitor_chat
 from steertui.web.guard import Guard, RefusalError, has_key, is_loopback
-from steertui.web.room import Room
-from steertui.web.stage import Stage
+from steertui.web.openai import api
+from steertui.web.presenter import desk
+from steertui.web.presenter.room import Room
+from steertui.web.presenter.stage import Stage
+from steertui.web.visitor import visitor_chat
 
 _STATIC = Path(__file__).with_name("static")
 _MOST_CONNECTIONS = 500
@@ -32,7 +34,7 @@ def _application(service: Service, key: str, stage: Stage, room: Room) -> FastAP
     app.include_router(visitor_chat.routes(service, room))
     app.include_router(desk.routes(service, key, stage, room))
     app.include_router(stage.routes(service))
-    app.include_router(openai_api.routes(service, key))
+    app.include_router(api.routes(service, key))
 
     @app.get("/static/markdown.css")
     async def markdown_styles() -> Response:

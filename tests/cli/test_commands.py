@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from steertui.common.text import printable
-from steertui.model.chat_format import TextStream
+from steertui.model.chat.chat_format import TextStream
 from steertui.runtime.runtime import Runtime
 from tests.support import records, wait
 

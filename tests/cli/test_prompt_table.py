@@ -17,7 +17,7 @@ from steertui.common.errors import UserError
 from steertui.engine import many_replies
 from steertui.engine.options import DEFAULTS
 from steertui.model.setup import Setup
-from steertui.runtime import prompt_table, table_journal, table_journal_1
+from steertui.runtime.prompt_tables import prompt_table, table_journal, table_journal_1
 from steertui.steering.direction import Direction
 from steertui.steering.state import Setting, SteeringState, parse_setting
 from tests.support import PLAIN, Chat, ask, read_prompts, saved

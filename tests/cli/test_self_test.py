@@ -17,13 +17,15 @@ from transformers import dynamic_module_utils
 
 from steertui.common import files
 from steertui.common.errors import UserError
-from steertui.directions import concept, store
-from steertui.directions.prompt_sets import CALIBRATION
-from steertui.engine import lanes, reply, sampling, token_loop
-from steertui.engine.events import TokenGenerated
+from steertui.concepts import concept
+from steertui.concepts.prompt_sets import CALIBRATION
+from steertui.directions.storage import store
+from steertui.engine import lanes, reply, sampling
+from steertui.engine.decoding import token_loop
 from steertui.engine.options import DEFAULTS
+from steertui.engine.record.events import TokenGenerated
 from steertui.evaluate import confirm
-from steertui.model import local_code
+from steertui.model.sources import local_code
 from steertui.runtime import conversation
 from steertui.runtime.runtime import Runtime
 from steertui.runtime.self_test import checks, reference, run, subject
@@ -72,7 +74,7 @@ def test_it_takes_the_config_files_precision_but_not_its_model(cli, folder, home
     (home / "config.yaml").write_text("model: qwen8b\ndevice: cpu\ndtype: bfloat16\ntemperature: 2\n")
     asked = []
     monkeypatch.setattr(run, "resolve", lambda name: asked.append(name) or str(folder))
-    monkeypatch.setattr("steertui.model.load.resolve", lambda name: str(folder))
+    monkeypatch.setattr("steertui.model.loading.load.resolve", lambda name: str(folder))
     printed = cli("doctor", "--test", "--json").json
     assert (asked, printed["precision"], printed["passed"]) == (["tiny"], "bfloat16", True)
     assert [promise["name"] for promise in printed["promises"]] == PROMISES

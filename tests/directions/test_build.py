@@ -10,9 +10,10 @@ from sklearn.preprocessing import scale
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
-from steertui.directions import prepare, store
-from steertui.directions.build import build, summarise
-from steertui.directions.concept import Concept
+from steertui.concepts.concept import Concept
+from steertui.directions import prepare
+from steertui.directions.building.build import build, summarise
+from steertui.directions.storage import store
 from steertui.inputs.yaml_file import read_yaml
 from tests import tiny
 
@@ -135,7 +136,7 @@ def test_the_token_that_is_read_can_be_chosen(model, tokens, kept):
 
 def test_the_means_take_in_the_examples_that_are_not_kept(model, concept, monkeypatch):
     whole = run_to_end(build(model, concept))
-    monkeypatch.setattr("steertui.directions.build._KEPT", 2)
+    monkeypatch.setattr("steertui.directions.building.build._KEPT", 2)
     np.testing.assert_allclose(push(run_to_end(build(model, concept))), push(whole), atol=1e-4)
 
 

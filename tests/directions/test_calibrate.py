@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 from steertui.common.jobs import run_to_end
-from steertui.directions import prepare, prompt_sets, report
+from steertui.concepts import prompt_sets
+from steertui.concepts.concept import Concept
+from steertui.directions import prepare
 from steertui.directions.calibration.calibrate import calibrate
-from steertui.directions.concept import Concept
 from steertui.directions.manager import DirectionManager
+from steertui.directions.reports import report
 from steertui.engine import completions
 from steertui.inputs.yaml_file import read_yaml
 from steertui.steering.state import Setting, Steering

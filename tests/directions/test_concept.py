@@ -2,8 +2,8 @@ import pytest
 
 from steertui.common import paths
 from steertui.common.errors import UserError
-from steertui.directions import concept_files, prompt_sets
-from steertui.directions.concept import Concept
+from steertui.concepts import concept_files, prompt_sets
+from steertui.concepts.concept import Concept
 from steertui.inputs.yaml_file import read_yaml
 from tests.support import CONCEPT
 

@@ -4,10 +4,11 @@ import pytest
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
-from steertui.directions import concept_files, new_concept
-from steertui.directions.concept_reader import find_concept
-from steertui.directions.describe import describe
-from steertui.directions.prompt_sets import BUILDING
+from steertui.concepts import concept_files
+from steertui.concepts.concept_reader import find_concept
+from steertui.concepts.prompt_sets import BUILDING
+from steertui.directions.building.describe import describe
+from steertui.directions.storage import new_concept
 from steertui.engine import completions
 
 

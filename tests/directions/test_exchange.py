@@ -11,7 +11,8 @@ from msgspec import structs
 from safetensors.numpy import load_file, save_file
 
 from steertui.common.errors import UserError
-from steertui.directions import store, vector_files
+from steertui.directions.exchange import vector_files
+from steertui.directions.storage import store
 from steertui.engine import completions
 from steertui.sessions import reader
 

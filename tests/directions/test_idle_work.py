@@ -6,8 +6,9 @@ import pytest
 
 from steertui.common import paths
 from steertui.common.jobs import run_to_end
-from steertui.directions import concept_files, manager, prepare
-from steertui.directions.build import build
+from steertui.concepts import concept_files
+from steertui.directions import manager, prepare
+from steertui.directions.building.build import build
 from steertui.engine.options import DEFAULTS
 from steertui.engine.requests import Sweep
 from steertui.runtime.runtime import Runtime

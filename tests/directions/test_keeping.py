@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 from steertui.common.jobs import run_to_end
-from steertui.directions import prepare, store
-from steertui.directions.concept_reader import find_concept
+from steertui.concepts.concept_reader import find_concept
+from steertui.directions import prepare
 from steertui.directions.manager import DirectionManager
-from steertui.model import revision
+from steertui.directions.storage import store
+from steertui.model.sources import revision
 from steertui.steering.state import Steering
 from tests import support
 from tests.support import records
@@ -145,7 +146,9 @@ def test_saving_a_config_again_or_moving_the_folder_loses_nothing(cli, own, conc
 def test_directions_stored_under_the_digest_of_an_untidy_config_are_found(cli, own, monkeypatch, home):
     (own / "config.json").write_text(RESAVED["one line"]((own / "config.json").read_text()))
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("steertui.model.revision._tidy", lambda config: (own / "config.json").read_bytes())
+        earlier_release.setattr(
+            "steertui.model.sources.revision._tidy", lambda config: (own / "config.json").read_bytes()
+        )
         imported(cli, own)
     shutil.rmtree(home / "models")
     assert used(cli, own, "theirs")[0]["layer"] == 2

@@ -12,7 +12,7 @@ import torch
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
-from steertui.directions.sae_features import Features
+from steertui.directions.exchange.sae_features import Features
 from steertui.runtime.runtime import Runtime
 from steertui.saes import layouts
 from steertui.steering import pushes

@@ -8,10 +8,13 @@ import pytest
 
 from steertui import api
 from steertui.common.jobs import run_to_end
-from steertui.directions import prepare, store, training
-from steertui.directions.concept_reader import read_concept
+from steertui.concepts.concept_reader import read_concept
+from steertui.directions import prepare
+from steertui.directions.building import training
+from steertui.directions.storage import store
 from steertui.engine.sampling import log_softmax
-from steertui.model import gradients, hardware
+from steertui.model import gradients
+from steertui.model.planning import hardware
 from steertui.steering import pushes
 from steertui.steering.state import Setting, SteeringState
 from tests import support, tiny

@@ -11,7 +11,8 @@ import torch
 
 from steertui import api
 from steertui.common.errors import UserError
-from steertui.directions import combine, store, vector_files
+from steertui.directions.exchange import combine, vector_files
+from steertui.directions.storage import store
 from tests import tiny
 
 A, B, C = np.random.default_rng(0).standard_normal((3, 32)).astype(np.float32)

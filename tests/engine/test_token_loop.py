@@ -10,11 +10,11 @@ from scipy import stats
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
 from steertui.engine import completions
+from steertui.engine.decoding.token_loop import Step
 from steertui.engine.lane_rows import run_lanes
 from steertui.engine.lanes import STEERED
 from steertui.engine.options import Options
 from steertui.engine.requests import RewindRequest, Sweep
-from steertui.engine.token_loop import Step
 from steertui.steering import clamp, fader_steps, pushes
 from steertui.steering.state import Setting
 from tests import tiny

@@ -9,8 +9,8 @@ import yaml
 from experiments.code_ecosystems import grid
 from experiments.code_ecosystems.report import write_report
 from steertui.common.jobs import run_to_end
+from steertui.concepts.concept_reader import find_concept
 from steertui.directions import prepare
-from steertui.directions.concept_reader import find_concept
 from steertui.directions.trial import Trial
 from steertui.engine import completions
 from steertui.engine.completions import Completion

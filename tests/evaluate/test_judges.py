@@ -8,8 +8,8 @@ import pytest
 import transformers
 
 from steertui.common.errors import UserError
-from steertui.evaluate import judges
-from steertui.evaluate.judges import JudgeSpec
+from steertui.evaluate import goal_scorers
+from steertui.evaluate.goal_scorers import JudgeSpec
 
 ROW = {"prompt": "Capital of France?", "right": "Paris"}
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -17,7 +17,7 @@ SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 @pytest.fixture
 def judge(model, tmp_path):
-    return lambda **spec: judges.make(JudgeSpec.model_validate(spec), tmp_path, model, lambda doing, share: None)
+    return lambda **spec: goal_scorers.make(JudgeSpec.model_validate(spec), tmp_path, model, lambda doing, share: None)
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_a_remote_judge_gets_the_reply_and_only_its_own_key(judge, server, monke
     monkeypatch.setenv("OPENAI_API_KEY", "not for this host")
     server.answers += ["Yes.", "<think>yes?</think>\n**No**", "yes"]
     assert [judge(judge=server.spec)(ROW, it) for it in ("Paris", "Lyon")] == [1, 0]
-    monkeypatch.setenv(judges.KEY_VARIABLE, "secret")
+    monkeypatch.setenv(goal_scorers.KEY_VARIABLE, "secret")
     judge(judge=server.spec)(ROW, "Paris")
     assert [it[:2] for it in server.seen[1:]] == [("/v1/chat/completions", it) for it in (None, "Bearer secret")]
     assert "Lyon" in server.seen[1][2]["messages"][0]["content"]

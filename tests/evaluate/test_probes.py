@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
-from steertui.directions import store
+from steertui.directions.storage import store
 from steertui.evaluate.probes import data, fit
 from steertui.evaluate.probes.auroc import Resamples
 from steertui.evaluate.probes.report import verdict

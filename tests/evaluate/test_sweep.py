@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from steertui import api
-from steertui.directions import store
+from steertui.directions.storage import store
 from steertui.engine.likelihood import answer_tokens
 from steertui.engine.options import Options
 from steertui.evaluate import sweep

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from steertui.cli.config import keys_and_theme
 from steertui.common.errors import UserError
-from steertui.directions.concept_reader import read_concept
+from steertui.concepts.concept_reader import read_concept
 from steertui.evaluate.goal import read_goal
 from steertui.evaluate.probes import data
 from steertui.steering import control_file, presets

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from steertui.common.errors import UserError
-from steertui.directions.concept_reader import read_concept
+from steertui.concepts.concept_reader import read_concept
 from steertui.evaluate import sweep
 from steertui.evaluate.probes import data
 from steertui.inputs.table_formats import file_source

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from steertui.cli import prompt_table
 from steertui.common import notices
 from steertui.common.errors import UserError
-from steertui.directions.concept_reader import Choices, read_concept
+from steertui.concepts.concept_reader import Choices, read_concept
 from steertui.evaluate import sweep
 from steertui.evaluate.probes import data
 from steertui.inputs.table_formats import file_source

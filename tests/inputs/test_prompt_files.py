@@ -12,7 +12,7 @@ from pyarrow import parquet
 
 from steertui.common import table_writer
 from steertui.common.errors import UserError
-from steertui.directions.concept_reader import read_concept
+from steertui.concepts.concept_reader import read_concept
 from steertui.evaluate import sweep
 from steertui.evaluate.goal import read_goal
 from steertui.inputs.table_formats import file_source

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steertui.common.errors import UserError
-from steertui.directions.concept import Concept
-from steertui.directions.concept_reader import Choices, read_concept
+from steertui.concepts.concept import Concept
+from steertui.concepts.concept_reader import Choices, read_concept
 from steertui.evaluate.probes import data
 from tests.support import saved
 

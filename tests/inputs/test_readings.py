@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steertui.common.errors import UserError
-from steertui.directions.concept import Concept
-from steertui.directions.concept_reader import read_concept
+from steertui.concepts.concept import Concept
+from steertui.concepts.concept_reader import read_concept
 from steertui.evaluate.probes import data
 from steertui.inputs.yaml_file import dump, read_tree, read_yaml
 from tests.support import read_rows, saved

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from steertui.common.errors import UserError
-from steertui.directions.concept_reader import read_concept
+from steertui.concepts.concept_reader import read_concept
 from tests.support import read_rows
 
 PROMPTS = ["no", "1.10", "Hello, world; again", "你好 #1"]

@@ -6,8 +6,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from steertui.engine.sampling import Sampler
-from steertui.model.chat_format import ChatFormat, TextStream
-from steertui.model.token_bytes import token_bytes
+from steertui.model.chat.chat_format import ChatFormat, TextStream
+from steertui.model.chat.token_bytes import token_bytes
 from tests import tiny
 from tests.support import Chat, ask, findings
 

@@ -138,7 +138,8 @@ def test_int8_stays_near_float32_and_int4_is_further(model_of, name):
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it names an x86 processor")
 def test_a_processor_with_only_avx2_gets_the_same_results(folder, model_of, tmp_path):
     script = (
-        "import sys, torch; from steertui.model.load import load; from steertui.model.setup import LoadOptions\n"
+        "import sys, torch; from steertui.model.loading.load import load\n"
+        "from steertui.model.setup import LoadOptions\n"
         "models = [load(LoadOptions(sys.argv[1], 'cpu', 'float32', quantize=it)) for it in ('none', 'int8', 'int4')]\n"
         "assert models[0].setup.kernel == 'fused'\n"
         "torch.save([torch.tensor(m.backend.batch().forward([range(5, 45)]).logits) for m in models], 'logits.pt')"

@@ -12,10 +12,10 @@ import pytest
 
 from steertui import api
 from steertui.common.errors import UserError
-from steertui.model import gguf_files, gguf_names, gguf_stores, hub
 from steertui.model.backends.llama import installation
-from steertui.model.catalog import resolve
 from steertui.model.setup import LoadOptions
+from steertui.model.sources import gguf_files, gguf_names, gguf_stores, hub
+from steertui.model.sources.catalog import resolve
 from steertui.runtime.steerable_model import load_model
 from tests import gguf_writer
 from tests.support import logits_of
@@ -224,7 +224,7 @@ def test_a_direction_moves_between_a_model_and_its_gguf_but_to_no_other(
 
     own, other = pair(0, "Toy-1B"), pair(1, "Other-1B")
     if not with_fingerprint:  # As in the files of earlier releases.
-        monkeypatch.setattr("steertui.model.load_torch._fingerprint", lambda stored: ())
+        monkeypatch.setattr("steertui.model.loading.load_torch._fingerprint", lambda stored: ())
     build = ("directions", "build", "--concept", concept_file, "--skip-calibration", "--json")
     file = cli(*build, "--model", own[from_gguf]).json["path"]
     generate = ("generate", "Hello", "--direction", f"brought={file}", "--set", "brought=3", "--max-tokens", "4")

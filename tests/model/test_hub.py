@@ -16,10 +16,10 @@ from huggingface_hub.utils._runtime import is_xet_available
 
 from benchmarks.terminal import python_module
 from steertui.common.errors import UserError
-from steertui.model import hub
-from steertui.model.folder import missing
-from steertui.model.load import load
+from steertui.model.loading.load import load
 from steertui.model.setup import LoadOptions
+from steertui.model.sources import hub
+from steertui.model.sources.folder import missing
 from tests import sae_files, tiny
 from tests.support import wait
 
@@ -29,12 +29,12 @@ GGUFS = ("m-q4_k_m.gguf", "mmproj-Q8_0.gguf", "Q8_0/m-Q8_0-00001-of-00002.gguf",
 SCRIPT = """
 import json, sys
 from steertui.common.errors import UserError
-from steertui.model import hub
+from steertui.model.sources import hub
 
 def fetch(repo):
     try:
         if "GGUF" in repo:
-            from steertui.model import gguf_files
+            from steertui.model.sources import gguf_files
             cached = gguf_files.on_this_machine(repo)
             parts = cached or gguf_files.download(repo, 1e6, lambda doing, share: None)
             return {"cached" if cached else "fetched": [it.read_text() for it in parts]}

@@ -6,11 +6,12 @@ import pytest
 import torch
 
 from steertui.common.errors import UserError
-from steertui.model import catalog, hardware
 from steertui.model.backends.transformers import push_hooks
-from steertui.model.hardware import Machine
-from steertui.model.revision import of_folder
+from steertui.model.planning import hardware
+from steertui.model.planning.hardware import Machine
 from steertui.model.setup import LoadOptions
+from steertui.model.sources import catalog
+from steertui.model.sources.revision import of_folder
 from steertui.runtime.steerable_model import load_model
 from tests.support import logits_of
 
@@ -103,7 +104,7 @@ def test_a_model_too_large_for_one_cuda_device_spreads_over_all(folder, model, m
 
 
 def test_a_tokenizer_that_needs_the_extra_names_the_command_that_installs_it(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("steertui.model.load_torch.distributions", lambda name: [True] * (name == "protobuf"))
+    monkeypatch.setattr("steertui.model.loading.load_torch.distributions", lambda name: [True] * (name == "protobuf"))
     shutil.copytree(folder, tmp_path / "old")
     (tmp_path / "old/tokenizer.json").rename(tmp_path / "old/tokenizer.model")
     with pytest.raises(UserError, match=r"`tokenizers` extra. Run: .*python.* -m pip install sentencepiece tiktoken$"):

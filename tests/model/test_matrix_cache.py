@@ -5,7 +5,7 @@ import torch
 
 from steertui.common import paths
 from steertui.model.backends.fused import matrix_cache
-from steertui.model.load import load
+from steertui.model.loading.load import load
 from steertui.model.setup import LoadOptions
 from tests.support import logits_of
 

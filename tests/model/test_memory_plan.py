@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steertui.common.errors import UserError
-from steertui.model import hardware, memory_plan, usual_precision
-from steertui.model.hardware import Machine
-from steertui.model.memory_plan import ModelSize
+from steertui.model.planning import hardware, memory_plan, usual_precision
+from steertui.model.planning.hardware import Machine
+from steertui.model.planning.memory_plan import ModelSize
 from steertui.model.setup import LoadOptions
 
 # From its published configuration: 36 layers, 8 key heads of 128, and two tables of 151,936 × 4,096.

@@ -6,9 +6,10 @@ import pytest
 
 from steertui.common import notices
 from steertui.common.errors import UserError
-from steertui.model import hardware, load_torch, small_gpu
 from steertui.model.backends.llama import installation
-from steertui.model.load import load
+from steertui.model.loading import load_torch
+from steertui.model.loading.load import load
+from steertui.model.planning import hardware, small_gpu
 from steertui.model.setup import LoadOptions
 from tests.model.test_memory_plan import QWEN8B, machine
 
@@ -68,5 +69,5 @@ def test_the_next_start_takes_the_same_gguf_without_asking_the_hub(monkeypatch, 
     assert outcome(monkeypatch, "cuda", 13e9, True).endswith("Q8_0")
     monkeypatch.setattr(hardware, "inspect", lambda asked: machine("cuda", 80e9, True))
     monkeypatch.setattr(load_torch, "hub", None)
-    monkeypatch.setattr("steertui.model.load.load_gguf", lambda name, options, report: name)
+    monkeypatch.setattr("steertui.model.loading.load.load_gguf", lambda name, options, report: name)
     assert load(LoadOptions("qwen8b")) == "Qwen/Qwen3-8B-GGUF:Q8_0"

@@ -10,11 +10,12 @@ from msgspec import structs
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
-from steertui.directions import listing, prepare
-from steertui.directions.concept import Concept
-from steertui.directions.examples import examples_of
+from steertui.concepts.concept import Concept
+from steertui.directions import prepare
+from steertui.directions.building.examples import examples_of
+from steertui.directions.storage import listing
 from steertui.inputs.yaml_file import read_yaml
-from steertui.model.chat_format import ChatFormat
+from steertui.model.chat.chat_format import ChatFormat
 from steertui.model.setup import LoadOptions
 from steertui.runtime.steerable_model import load_model
 from tests import gguf_writer, tiny

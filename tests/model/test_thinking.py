@@ -13,19 +13,19 @@ from transformers.utils import chat_template_utils
 
 from steertui.api.arguments import checked_options
 from steertui.common.jobs import run_to_end
-from steertui.directions.build import build
+from steertui.concepts.concept import Concept
+from steertui.directions.building.build import build
 from steertui.directions.calibration import trial_replies
-from steertui.directions.concept import Concept
 from steertui.directions.trial import Trial
-from steertui.engine import token_loop
+from steertui.engine.decoding import token_loop
 from steertui.engine.options import DEFAULTS
 from steertui.engine.planning import plan
+from steertui.engine.record.transcript import Transcript
 from steertui.engine.requests import RewindRequest
-from steertui.engine.transcript import Transcript
 from steertui.inputs.yaml_file import read_yaml
-from steertui.model.chat_format import ChatFormat
+from steertui.model.chat.chat_format import ChatFormat
+from steertui.model.chat.thinking import parts
 from steertui.model.setup import LoadOptions
-from steertui.model.thinking import parts
 from steertui.runtime import conversation
 from steertui.runtime.runtime import Runtime
 from steertui.runtime.steerable_model import load_model

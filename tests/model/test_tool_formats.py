@@ -5,9 +5,9 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from steertui.model.chat_format import ChatFormat, TextStream
-from steertui.model.messages import Message, Tool, ToolCall, ToolChat
-from steertui.model.tool_formats import FORMATS
+from steertui.model.chat.chat_format import ChatFormat, TextStream
+from steertui.model.chat.messages import Message, Tool, ToolCall, ToolChat
+from steertui.model.chat.tool_formats import FORMATS
 from tests import tiny
 
 TOOLS = (Tool("find", "Finds.", {"properties": {"zip": {"type": "string"}, "days": {"type": "array"}}}), Tool("now"))

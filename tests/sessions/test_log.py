@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from steertui.common.errors import UserError
 from steertui.common.text import printable
-from steertui.engine.events import TokenGenerated
+from steertui.engine.record.events import TokenGenerated
 from steertui.engine.requests import RewindRequest
 from steertui.sessions import index, reader
 from steertui.sessions.player import Player

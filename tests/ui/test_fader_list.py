@@ -10,9 +10,12 @@ from textual import events
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
-from steertui.directions import concept_files, fader_files, imports, prepare, store
-from steertui.directions.concept_reader import find_concept
-from steertui.directions.stored_direction import Origin
+from steertui.concepts import concept_files
+from steertui.concepts.concept_reader import find_concept
+from steertui.directions import prepare
+from steertui.directions.exchange import imports
+from steertui.directions.storage import fader_files, store
+from steertui.directions.storage.stored_direction import Origin
 from steertui.steering import fader_order, presets
 from steertui.steering.fader_order import FaderOrder
 from steertui.steering.state import Setting, parse_setting

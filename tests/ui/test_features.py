@@ -3,9 +3,9 @@ import json
 import numpy as np
 
 from steertui.common.jobs import run_to_end
-from steertui.directions import imports
-from steertui.directions.sae_features import Features
-from steertui.directions.stored_direction import Origin
+from steertui.directions.exchange import imports
+from steertui.directions.exchange.sae_features import Features
+from steertui.directions.storage.stored_direction import Origin
 from steertui.steering.state import Setting
 from steertui.ui.dialogs.features import FeaturesDialog
 from tests import sae_files

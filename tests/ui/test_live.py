@@ -8,8 +8,8 @@ from textual import events
 
 from steertui.common.jobs import run_to_end
 from steertui.common.text import printable
+from steertui.concepts.concept_reader import find_concept
 from steertui.directions import prepare
-from steertui.directions.concept_reader import find_concept
 from steertui.engine.options import Options
 from steertui.model.setup import LoadOptions
 from steertui.runtime import steerable_model
@@ -177,7 +177,7 @@ async def test_one_sentence_makes_a_new_fader_which_then_eases(running, lenient,
         yield 1.0
         return list(pairs)
 
-    monkeypatch.setattr("steertui.directions.describe._with_trait", every_pair)
+    monkeypatch.setattr("steertui.directions.building.describe._with_trait", every_pair)
     async with running(background=True) as (app, pilot):
         await until(lambda: app.live.live_state.setup)
         await pilot.press("f2", *"joy", "tab", *"loud", "enter")

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from steertui.common.errors import UserError
-from steertui.engine.events import TokenGenerated
+from steertui.engine.record.events import TokenGenerated
 from steertui.model.setup import LoadOptions
 from steertui.runtime import pace as pace_module
 from steertui.runtime.pace import READING_SPEED, Pace

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from steertui.directions.manager import DirectionManager
 from steertui.directions.status import BuildStatus
-from steertui.engine.events import Reading, packed
-from steertui.engine.transcript import Reply, TokenInfo
+from steertui.engine.record.events import Reading, packed
+from steertui.engine.record.transcript import Reply, TokenInfo
 from steertui.sessions import index, reader
 from steertui.steering.state import Setting
 from steertui.ui.render.fader_line import fader_line

@@ -7,7 +7,7 @@ import pytest
 
 from steertui.runtime.conversation import Conversation
 from steertui.sessions.markdown_html import render
-from steertui.web import chat_files, chats
+from steertui.web.visitor import chat_files, chats
 from tests.support import wait
 
 SECRET, ID = "s" * 24, "i" * 24

@@ -228,7 +228,7 @@ def test_tools_are_a_plain_chat_to_a_model_without_them(served, create):
 
 
 def test_a_direction_that_cant_be_built_fails_its_request_and_frees_the_queue(served, create, monkeypatch):
-    monkeypatch.setattr("steertui.directions.build.summarise", lambda *_: 1 / 0)
+    monkeypatch.setattr("steertui.directions.building.build.summarise", lambda *_: 1 / 0)
     with pytest.raises(openai.InternalServerError):
         create(extra_body={"strengths": {"joy": 1}}, extra_headers={"Authorization": f"Bearer {served.key}"})
     assert create().usage.completion_tokens == 20

@@ -9,7 +9,7 @@ import pytest
 
 from steertui.runtime import pace
 from steertui.runtime.visitors import queue
-from steertui.web import room
+from steertui.web.presenter import room
 from tests.support import values_of, wait
 
 

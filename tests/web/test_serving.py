@@ -16,9 +16,9 @@ from steertui.engine.lanes import STEERED
 from steertui.runtime.visitors import queue
 from steertui.runtime.visitors.requests import sendable_text
 from steertui.sessions.markdown_html import render
-from steertui.web import chats
 from steertui.web.guard import Guard
 from steertui.web.server import Server
+from steertui.web.visitor import chats
 from tests.support import PLAIN, wait
 
 

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from steertui.cli.serve import show_qr_code
 from steertui.sessions.markdown_html import render
-from steertui.web import fader_view
+from steertui.web.presenter import fader_view
 from steertui.web.server import Server
 from tests.support import ask, wait, write
 from tests.web.browser import shows_reply

@@ -7,12 +7,12 @@ import numpy as np
 from msgspec import structs
 
 from steertui.common.jobs import Job, subjob
+from steertui.concepts.concept import Concept
 from steertui.directions.calibration.ladder import nearest_rung
 from steertui.directions.calibration.layer_choice import choose_layer
 from steertui.directions.calibration.strengths import StrengthSearch
 from steertui.directions.calibration.trial_replies import SHORT, Replies, TrialReplies
-from steertui.directions.concept import Concept
-from steertui.directions.stored_direction import Calibration, Evidence, Faults, LayerVectors
+from steertui.directions.storage.stored_direction import Calibration, Evidence, Faults, LayerVectors
 from steertui.directions.trial import Trial, lane_trials
 from steertui.model.model import Model
 from steertui.scoring.statistics import difference, estimate

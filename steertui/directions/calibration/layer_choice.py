@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from steertui.common.jobs import Job, subjob
+from steertui.concepts.concept import Concept
 from steertui.directions.calibration.ladder import LADDER, within
 from steertui.directions.calibration.trial_replies import SHORT, TrialReplies
-from steertui.directions.concept import Concept
 from steertui.directions.trial import Trial
 
 DEPTHS = (0.25, 0.4, 0.52, 0.64, 0.75, 0.85)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from steertui.common.jobs import Job, subjob
-from steertui.directions.concept import Concept
-from steertui.directions.stored_direction import LayerVectors
+from steertui.concepts.concept import Concept
+from steertui.directions.storage.stored_direction import LayerVectors
 from steertui.directions.trial import Trial
 from steertui.engine import completions
 from steertui.engine.completions import Completion, CompletionRequest

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from steertui.common.errors import UserError
-from steertui.directions.prompt_sets import gist
+from steertui.concepts.prompt_sets import gist
 from steertui.inputs import labelled
 from steertui.inputs.chats import Chat
 from steertui.inputs.column_choices import Chosen, UnclearColumnsError, parse_columns, read_with_advice

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job, subjob
-from steertui.directions.methods import linear_classifier
+from steertui.directions.building.methods import linear_classifier
 from steertui.evaluate.probes.auroc import Numbers, Resamples
 from steertui.evaluate.probes.data import Data, Item
 from steertui.model.activations import Example, capture

@@ -15,19 +15,20 @@ from steertui.common import files, notices, paths
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
 from steertui.common.text import counted
-from steertui.directions import prepare, store
-from steertui.directions.prompt_sets import gist
-from steertui.engine.events import Event, TokenGenerated
+from steertui.concepts.prompt_sets import gist
+from steertui.directions import prepare
+from steertui.directions.storage import store
 from steertui.engine.lanes import STEERED
-from steertui.engine.transcript import Reply
+from steertui.engine.record.events import Event, TokenGenerated
+from steertui.engine.record.transcript import Reply
 from steertui.evaluate.confirm import confirm
 from steertui.evaluate.goal import FEWEST_PROMPTS, Goal
 from steertui.evaluate.trial_runner import open_runner
 from steertui.evaluate.tune import tune
 from steertui.inputs import tensor_files
-from steertui.model import local_code
 from steertui.model.backends.interface import Floats
 from steertui.model.model import Model
+from steertui.model.sources import local_code
 from steertui.runtime.runtime import Runtime
 from steertui.runtime.self_test import reference
 from steertui.runtime.self_test.subject import FADER, STRONG, expect, fresh_runtime, generate_at, lane_ids, request

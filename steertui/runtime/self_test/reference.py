@@ -4,9 +4,9 @@ import psutil
 import torch
 import transformers
 
-from steertui.engine.transcript import Reply
-from steertui.model import local_code
+from steertui.engine.record.transcript import Reply
 from steertui.model.model import Model
+from steertui.model.sources import local_code
 
 _MAX_PARAMETERS = 2e9
 _BYTES_PER_PARAMETER = 6

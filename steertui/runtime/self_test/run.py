@@ -14,10 +14,10 @@ from steertui import __version__
 from steertui.common import paths, signals
 from steertui.common.errors import UserError, explain
 from steertui.common.jobs import ProgressCallback
-from steertui.model import gguf_files, gguf_names, hub
-from steertui.model.catalog import resolve, short_name
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
+from steertui.model.sources import gguf_files, gguf_names, hub
+from steertui.model.sources.catalog import resolve, short_name
 from steertui.runtime.self_test import checks
 from steertui.runtime.self_test.network_watch import network_calls
 from steertui.runtime.self_test.report import Outcome, Report, anonymous

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
-from steertui.directions import concept_files
-from steertui.engine.events import Event
+from steertui.concepts import concept_files
 from steertui.engine.options import DEFAULTS
+from steertui.engine.record.events import Event
+from steertui.engine.record.transcript import Reply
 from steertui.engine.requests import MessageRequest
-from steertui.engine.transcript import Reply
 from steertui.model.model import Model
 from steertui.runtime.runtime import Runtime
 from steertui.steering.state import Setting

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 
-from steertui.engine.events import Logprob
-from steertui.engine.transcript import Reply
-from steertui.model.chat_format import ChatFormat
-from steertui.model.messages import ToolCall
-from steertui.model.token_bytes import token_bytes
+from steertui.engine.record.events import Logprob
+from steertui.engine.record.transcript import Reply
+from steertui.model.chat.chat_format import ChatFormat
+from steertui.model.chat.messages import ToolCall
+from steertui.model.chat.token_bytes import token_bytes
 from steertui.runtime.visitors.requests import Ended, TextAdded, TokenLogprob, VisitorRequest, sendable_text
 
 

@@ -6,12 +6,12 @@ from functools import cache
 
 from steertui.common import notices
 from steertui.common.errors import UserError, explain
+from steertui.engine.decoding.prefix_cache import PrefixCache
 from steertui.engine.options import Options
 from steertui.engine.planning import TooLongError
-from steertui.engine.prefix_cache import PrefixCache
+from steertui.engine.record.transcript import Transcript
 from steertui.engine.requests import MessageRequest
-from steertui.engine.transcript import Transcript
-from steertui.model.chat_format import PromptError
+from steertui.model.chat.chat_format import PromptError
 from steertui.runtime.conversation import Conversation
 from steertui.runtime.runtime import Runtime
 from steertui.runtime.service_events import Failed, Listener, SessionLogged, VisitorArrived, VisitorEvent

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from steertui.engine.transcript import Reply
-from steertui.model.messages import ToolCall, ToolChat
+from steertui.engine.record.transcript import Reply
+from steertui.model.chat.messages import ToolCall, ToolChat
 from steertui.steering.state import Setting
 
 

@@ -8,8 +8,8 @@ from steertui.engine.options import Options
 from steertui.engine.planning import check_length, longest_prompt
 from steertui.engine.prompts import prompt_of
 from steertui.engine.requests import MessageRequest
-from steertui.model.chat_format import ChatFormat, PromptError
-from steertui.model.messages import ToolChat, as_plain_chat
+from steertui.model.chat.chat_format import ChatFormat, PromptError
+from steertui.model.chat.messages import ToolChat, as_plain_chat
 from steertui.model.model import Model
 from steertui.runtime.visitors.requests import VisitorRequest
 

@@ -11,7 +11,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 
 from steertui.common.text import printable
-from steertui.directions import card_text
+from steertui.directions.reports import card_text
 from steertui.runtime.service_events import CardMade
 from steertui.sessions import tint
 

@@ -12,7 +12,7 @@ from textual.widgets import Input, Label, OptionList
 
 from steertui.common.errors import UserError, explain
 from steertui.common.text import one_line, printable
-from steertui.directions import concept_files
+from steertui.concepts import concept_files
 from steertui.runtime.service import Service
 from steertui.steering import presets
 from steertui.ui.dialogs.form import TAB_KEYS, TextDialog, YesNoDialog
@@ -146,7 +146,7 @@ class FadersDialog(ModalScreen[None]):
         self.app.push_screen(TextDialog(title, name, partial(self._rename, name)))
 
     def _rename(self, name: str, typed: str) -> None:
-        from steertui.directions import new_concept
+        from steertui.directions.storage import new_concept
 
         if typed.strip() == name:
             return

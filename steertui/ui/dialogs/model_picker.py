@@ -10,7 +10,7 @@ from textual.widgets import Input, Label, OptionList
 from textual.widgets.option_list import Option
 
 from steertui.common.text import one_line, printable, size
-from steertui.model.catalog import CATALOG, short_name
+from steertui.model.sources.catalog import CATALOG, short_name
 from steertui.runtime.service_events import ModelOffer, ModelsSurveyed
 
 _NAME_WIDTH, _SIZE_WIDTH = 26, 9

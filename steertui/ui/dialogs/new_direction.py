@@ -9,7 +9,7 @@ from textual.widgets import Input, Label
 from steertui.ui.dialogs.form import FIELDS_HINT, Form, labelled
 
 if TYPE_CHECKING:
-    from steertui.directions.new_concept import Description
+    from steertui.directions.storage.new_concept import Description
 
 
 class NewDirectionForm(Form):
@@ -29,7 +29,7 @@ class NewDirectionForm(Form):
         yield Label("Without a file, the model writes examples from your sentence.", classes="note")
 
     def submit(self) -> None:
-        from steertui.directions import new_concept
+        from steertui.directions.storage import new_concept
 
         name, trait, opposite, file = (box.value for box in self._boxes.values())
         self._accept(

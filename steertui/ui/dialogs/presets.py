@@ -11,7 +11,7 @@ from textual.widgets import Label, OptionList
 
 from steertui.common.errors import UserError, explain
 from steertui.common.text import one_line, printable
-from steertui.model.catalog import short_name
+from steertui.model.sources.catalog import short_name
 from steertui.runtime.service import Service
 from steertui.steering import presets
 from steertui.steering.presets import Preset

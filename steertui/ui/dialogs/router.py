@@ -22,7 +22,7 @@ from steertui.ui.live_chat.state import LiveState
 from steertui.ui.render.token_names import token_name
 
 if TYPE_CHECKING:
-    from steertui.directions.new_concept import Description
+    from steertui.directions.storage.new_concept import Description
     from steertui.ui.dialogs.card import CardDialog
     from steertui.ui.dialogs.confirmation import ConfirmationDialog
     from steertui.ui.dialogs.faders import FadersDialog

@@ -2,7 +2,7 @@
 
 from steertui.common.errors import UserError
 from steertui.common.text import printable
-from steertui.engine.transcript import Reply
+from steertui.engine.record.transcript import Reply
 from steertui.ui.live_chat.state import LiveState
 from steertui.ui.live_chat.token_cursor import TokenCursor
 

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from steertui.common.errors import UserError
+from steertui.engine.record.transcript import Reply
 from steertui.engine.requests import MessageRequest, Request, RewindRequest
-from steertui.engine.transcript import Reply
 from steertui.runtime.service import Service
 from steertui.ui.keymap import Keymap
 from steertui.ui.live_chat.fader_controls import FaderControls

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from queue import SimpleQueue
 
-from steertui.engine.events import LaneEnded, ReplyStarted, StateChanged, TokenGenerated
+from steertui.engine.record.events import LaneEnded, ReplyStarted, StateChanged, TokenGenerated
+from steertui.engine.record.transcript import Reply, Transcript
 from steertui.engine.requests import Request
-from steertui.engine.transcript import Reply, Transcript
 from steertui.model.setup import LoadOptions, Setup
 from steertui.runtime import service_events
 from steertui.steering.direction import Direction

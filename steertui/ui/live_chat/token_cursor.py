@@ -1,7 +1,7 @@
 """The token cursor of a live chat. It walks over the turns that lead to the newest reply."""
 
 from steertui.engine.lanes import STEERED
-from steertui.engine.transcript import Reply
+from steertui.engine.record.transcript import Reply
 from steertui.ui.live_chat.state import LiveState
 
 

@@ -11,8 +11,8 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from steertui.common.text import one_line
-from steertui.model.catalog import short_name
 from steertui.model.setup import Setup
+from steertui.model.sources.catalog import short_name
 from steertui.sessions.player import Player
 from steertui.ui import keys
 from steertui.ui.keymap import Keymap

@@ -7,7 +7,7 @@ from textual.strip import Strip
 
 from steertui.common.text import counted
 from steertui.engine.lanes import STEERED
-from steertui.engine.transcript import Reply
+from steertui.engine.record.transcript import Reply
 from steertui.ui.panes.pane import Pane
 from steertui.ui.render.lane import CURSOR, LaneDrawing
 from steertui.ui.render.lines import message_lines, paragraph

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from steertui.common.text import printable
 from steertui.engine.lanes import STEERED
-from steertui.engine.transcript import Reply
+from steertui.engine.record.transcript import Reply
 from steertui.sessions import tint
 from steertui.ui.panes.pane import Pane
 from steertui.ui.render.fader_line import strength_in_words

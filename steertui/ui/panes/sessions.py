@@ -13,7 +13,7 @@ from textual.message import Message
 from textual.strip import Strip
 
 from steertui.common.text import one_line
-from steertui.model.catalog import short_name
+from steertui.model.sources.catalog import short_name
 from steertui.sessions import index
 from steertui.sessions.index import Entry
 from steertui.ui import keys

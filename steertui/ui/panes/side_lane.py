@@ -1,7 +1,7 @@
 """A pane beside the chat, which shows the same reply in one of its side lanes."""
 
 from steertui.engine.lanes import KINDS
-from steertui.engine.transcript import Reply
+from steertui.engine.record.transcript import Reply
 from steertui.ui.panes.pane import Pane
 from steertui.ui.render.lane import LaneDrawing
 from steertui.ui.render.lines import paragraph

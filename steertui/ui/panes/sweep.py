@@ -7,7 +7,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
 
-from steertui.engine.transcript import Reply
+from steertui.engine.record.transcript import Reply
 from steertui.sessions import tint
 from steertui.ui.panes.pane import Pane
 from steertui.ui.render.lane import LaneDrawing

@@ -11,7 +11,7 @@ from textual.strip import Strip
 
 from steertui.common.text import counted, printable
 from steertui.engine.lanes import STEERED
-from steertui.engine.transcript import Reply, describe
+from steertui.engine.record.transcript import Reply, describe
 from steertui.sessions import tint
 from steertui.steering.state import Setting
 from steertui.ui.render.lines import joined, paragraph, strips, wrapped

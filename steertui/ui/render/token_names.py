@@ -4,7 +4,7 @@ import re
 
 from steertui.common.text import printable
 from steertui.engine.lanes import STEERED
-from steertui.engine.transcript import Reply
+from steertui.engine.record.transcript import Reply
 
 _PARTIAL = "part of a character"
 

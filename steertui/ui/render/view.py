@@ -6,7 +6,7 @@ from statistics import fmean, median
 from typing import Literal
 
 from steertui.engine.lanes import STEERED, chosen_kinds
-from steertui.engine.transcript import Reply, Transcript
+from steertui.engine.record.transcript import Reply, Transcript
 from steertui.ui.render.palette import Palette
 
 Tint = Literal["strength", "divergence"]

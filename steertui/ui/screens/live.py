@@ -11,9 +11,9 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 
 from steertui.directions.status import BuildStatus
-from steertui.engine.events import LaneEnded, ReplyStarted, StateChanged, TokenGenerated
+from steertui.engine.record.events import LaneEnded, ReplyStarted, StateChanged, TokenGenerated
+from steertui.engine.record.transcript import Reply, Transcript
 from steertui.engine.requests import MessageRequest
-from steertui.engine.transcript import Reply, Transcript
 from steertui.runtime import service_events
 from steertui.runtime.service import Service
 from steertui.sessions.reader import Session

@@ -13,7 +13,7 @@ from textual.message import Message
 
 from steertui.common.text import one_line
 from steertui.engine.lanes import STEERED
-from steertui.engine.transcript import Reply
+from steertui.engine.record.transcript import Reply
 from steertui.sessions.player import Player
 from steertui.sessions.reader import Session
 from steertui.ui import keys

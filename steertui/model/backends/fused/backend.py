@@ -16,8 +16,8 @@ from steertui.model.backends.fused.matrix_cache import MatrixCache
 from steertui.model.backends.fused.operations import PAGE, Attend, Gate, Norm, Operation, Project, activations
 from steertui.model.backends.fused.program import Program
 from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows
-from steertui.model.folder import StoredTensors
 from steertui.model.setup import Precision
+from steertui.model.sources.folder import StoredTensors
 
 _PASSES_KEPT = 4
 

@@ -12,8 +12,8 @@ from safetensors.torch import save
 from steertui.common import files, paths
 from steertui.common.errors import UserError
 from steertui.model.backends.fused.matrix import Matrix, blank
-from steertui.model.folder import stamp
 from steertui.model.setup import KERNEL_VERSION, Precision
+from steertui.model.sources.folder import stamp
 
 _ROOM_TO_LEAVE = 5e9
 """A matrix is not kept if that would leave fewer bytes than this free on the disk."""

@@ -11,8 +11,8 @@ from torch import Tensor
 from steertui.model.backends.fused.architecture import Architecture
 from steertui.model.backends.fused.matrix import INT4, INT8, Matrix, kind_of, pack
 from steertui.model.backends.fused.matrix_cache import MatrixCache
-from steertui.model.folder import StoredTensors
 from steertui.model.setup import Precision
+from steertui.model.sources.folder import StoredTensors
 
 _EMBEDDING, _HEAD, _NORM = "model.embed_tokens.weight", "lm_head.weight", "model.norm.weight"
 _DTYPES = ("F32", "BF16", "F16")

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from steertui.common.errors import UserError
 from steertui.model.backends.llama import messages
-from steertui.model.folder import LoadedFiles
+from steertui.model.sources.folder import LoadedFiles
 
 _DEFAULTS = {
     "GGML_NO_BACKTRACE": "1",  # Otherwise a crash starts a debugger.

@@ -11,50 +11,57 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from steertui.common.errors import UserError
-from steertui.model import folder as folders
 from steertui.model.backends.fused.matrix_cache import MatrixCache
 from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows
 from steertui.model.backends.transformers import architectures, gpus, push_hooks
 from steertui.model.backends.transformers.kv_cache import new_cache
-from steertui.model.local_code import copy_from_files, module_of
-from steertui.model.memory_plan import MemoryPlan
+from steertui.model.setup import Precision
+from steertui.model.sources import folder as folders
+from steertui.model.sources.local_code import copy_from_files, module_of
 
 
 class TransformersBackend:
     def __init__(
-        self, folder: Path, config: Any, plan: MemoryPlan, saved_dtype: str | None, round_inputs: bool = True
+        self,
+        folder: Path,
+        config: Any,
+        precision: Precision,
+        device: str,
+        spread: tuple[int, ...],
+        saved_dtype: str | None,
+        round_inputs: bool = True,
     ) -> None:
         """`saved_dtype` is the 16-bit precision of the model's files, if they have only one."""
-        dtype, quantize = getattr(torch, plan.precision.dtype), plan.precision.quantize
-        load_device = "cpu" if plan.spread else plan.device
+        dtype, quantize = getattr(torch, precision.dtype), precision.quantize
+        load_device = "cpu" if spread else device
         load_dtype = "auto" if quantize != "none" else dtype
-        if quantize == "none" and plan.device == "cpu" and dtype == torch.float32 and saved_dtype:
+        if quantize == "none" and device == "cpu" and dtype == torch.float32 and saved_dtype:
             load_dtype = getattr(torch, saved_dtype)
         # Weights that are quantized or go to several GPUs are read from their files one at a time.
-        mapped = quantize != "none" or bool(plan.spread)
+        mapped = quantize != "none" or bool(spread)
         module, missing = module_of(architectures.auto_class(config), folder, config, load_dtype, load_device, mapped)
         if missing:
             raise UserError(f"It has no weights for {missing[0]}.")
         self.module = module.eval().requires_grad_(False)
-        self.device = plan.device
+        self.device = device
         self.layers = push_hooks.find(module, module.config.get_text_config(decoder=True).num_hidden_layers)
         self.layer_count = len(self.layers)
         self.vocabulary: int = module.get_input_embeddings().num_embeddings
         if quantize != "none":
             from steertui.model.backends.transformers import quantized_linear
 
-            cache = MatrixCache(folders.weights(folder), plan.precision)
-            self.kernel = quantized_linear.install(module, plan.precision, cache, round_inputs)
+            cache = MatrixCache(folders.weights(folder), precision)
+            self.kernel = quantized_linear.install(module, precision, cache, round_inputs)
             copy_from_files(module)
-        elif plan.device == "cpu":
+        elif device == "cpu":
             from steertui.model.backends.transformers import mapped_weights
 
             self.kernel = mapped_weights.install(module, dtype)
         else:
             self.kernel = "stock"
-        if plan.spread:
-            gpus.spread(module, self.layers, plan.spread)
-            self.kernel += f", over {len(plan.spread)} GPUs"
+        if spread:
+            gpus.spread(module, self.layers, spread)
+            self.kernel += f", over {len(spread)} GPUs"
 
     def batch(self, padding: Sequence[int] = ()) -> "TransformersBatch":
         return TransformersBatch(self, padding)

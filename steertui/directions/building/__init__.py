@@ -1,0 +1,1 @@
+"""Build a concept's direction on a model, and train the pushes that go with it."""

@@ -1,0 +1,1 @@
+"""Bring vectors in from other tools, combine them, and export them."""

@@ -1,0 +1,1 @@
+"""Describe a direction to a person: its verdict, its curves and its card."""

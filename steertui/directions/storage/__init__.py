@@ -1,0 +1,1 @@
+"""Keep directions on disk, without ever losing one."""

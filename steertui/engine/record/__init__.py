@@ -1,0 +1,1 @@
+"""Define the events of a reply, and the transcript that they add up to."""

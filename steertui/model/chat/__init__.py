@@ -1,0 +1,1 @@
+"""Turn a conversation into tokens, and tokens into text, thinking and tool calls."""

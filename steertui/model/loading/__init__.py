@@ -1,0 +1,1 @@
+"""Load a model on the back end that its files need."""

@@ -1,0 +1,1 @@
+"""Plan a model's device, precision and context so that it fits this machine."""

@@ -1,0 +1,1 @@
+"""Answer a whole table of prompts, and resume one that was stopped."""

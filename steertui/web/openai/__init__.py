@@ -1,0 +1,1 @@
+"""Serve the OpenAI-compatible API."""

@@ -1,0 +1,1 @@
+"""Serve the visitor's page, and keep each visitor's chat."""
