@@ -46,7 +46,7 @@ def share_after(tokens, surprise, level, strength=1):
     easer = easing.Easer(easing.USUAL, None, False)
     for token in tokens:
         easer.add(token, surprise, {"a": level}, {"a": METERED})
-    return easer.share("a", strength, 1)
+    return easer.gain("a", strength, 1)
 
 
 def test_the_push_is_whole_in_ordinary_text_and_fades_as_the_trait_arrives():
@@ -65,7 +65,7 @@ def test_a_share_is_never_more_than_all_and_never_nothing(readings, sign):
     easer = easing.Easer(easing.USUAL, None, False)
     for token, surprise, level in readings:
         easer.add(token, surprise, {"a": level}, {"a": METERED})
-    assert 0.05 <= easer.share("a", sign, 1) <= 1
+    assert 0.05 <= easer.gain("a", sign, 1) <= 1
 
 
 @pytest.mark.parametrize("scope", ["generated", "last", "all"])
@@ -74,7 +74,7 @@ def test_the_log_has_each_push_and_the_control_gets_one_of_the_same_size(any_mod
     with chat_with(any_model) as chat, watching(any_model, 1, lambda hidden, push: added.append(push[:, -1])):
         reply = chat.write(ask(scope=scope))
     sizes = np.linalg.norm(added[-15:], axis=-1)
-    shares = [reply.shares_at(index)["a"] for index in range(1, 16)]
+    shares = [reply.gains_at(index)["a"] for index in range(1, 16)]
     assert len(set(shares)) > 2
     assert np.linalg.norm(added[-16][0]) == pytest.approx((scope != "generated") * 3 * METERED.class_gap, rel=1e-4)
     np.testing.assert_allclose(sizes[:, 0], np.array(shares) * 6 * METERED.class_gap, rtol=1e-4)
@@ -90,7 +90,7 @@ def test_it_verifies_after_a_move_and_a_rewind_and_a_changed_share_does_not(mode
             chat.step()
         branch = chat.write(RewindRequest(0, 9))
         path = chat.path
-    assert (branch.ids[0], branch.shares_at(12)) == (trunk.ids[0], trunk.shares_at(12))
+    assert (branch.ids[0], branch.gains_at(12)) == (trunk.ids[0], trunk.gains_at(12))
     assert findings(model, reader.read(path).transcript) == [[], []]
     lines = records(path)
     next(line for line in lines if line["type"] == "token" and line["index"] == 5)["shares"]["a"] -= 0.01
@@ -104,7 +104,7 @@ def test_a_log_and_its_branches_keep_their_easing_when_the_usual_one_changes(mod
         monkeypatch.setattr(easing, "USUAL", easing.Easing(least=0.9))
         branch, other = chat.write(RewindRequest(0, 5)), chat.write(ask())
         path = chat.path
-    assert branch.shares_at(12) == trunk.shares_at(12) != other.shares_at(12) == {"a": 0.9}
+    assert branch.gains_at(12) == trunk.gains_at(12) != other.gains_at(12) == {"a": 0.9}
     assert findings(model, reader.read(path).transcript) == [[], [], []]
 
 
@@ -113,10 +113,10 @@ def test_a_page_has_the_push_that_each_token_got_and_names_no_fader_in_the_contr
         reply = chat.write(ask())
     _, steered, control, plain = export.page(chat.transcript).split("<section")
     pushes = {float(it) for it in re.findall(r'title="a (\S+) \(\d+% of ease \+6.0 ramp 0-16\)"', steered)}
-    assert len(pushes) > 5 and pushes <= {float(f"{6 * reply.shares_at(index)['a']:.4g}") for index in range(16)}
+    assert len(pushes) > 5 and pushes <= {float(f"{6 * reply.gains_at(index)['a']:.4g}") for index in range(16)}
     opacities = [tint.tint(reply, 0, index)[1] for index in (1, 15)]
     assert opacities == pytest.approx(
-        [0.1 + 0.25 * min(1, 6 * reply.shares_at(it)["a"] / 2) for it in (1, 15)], abs=0.013
+        [0.1 + 0.25 * min(1, 6 * reply.gains_at(it)["a"] / 2) for it in (1, 15)], abs=0.013
     )
     assert set(re.findall(r'title="(.*?)"', control)) == {"a random direction, as hard as the steered lane"}
     assert "title=" not in plain
@@ -139,7 +139,7 @@ def test_side_lanes_keep_the_last_share_after_the_steered_lane_ends(model_of):
             reply = chat.write(ask(seed=seed, temperature=1.0, max_tokens=60))
         last = len(reply.ids[0]) - 1
         outlasted += len(reply.tokens) > last + 1
-        assert all(reply.shares_at(index) == reply.shares_at(last) for index in range(last, len(reply.tokens)))
+        assert all(reply.gains_at(index) == reply.gains_at(last) for index in range(last, len(reply.tokens)))
         assert findings(model, chat.transcript) == [[]]
     assert outlasted
 
@@ -153,7 +153,7 @@ def test_calibration_generates_the_replies_that_a_chat_would(model):
     request = CompletionRequest(prompt, pushes.control(steady, 0), shares=steered.shares)
     [control] = run_to_end(completions.complete(model, [request], options))
     assert [list(steered.tokens), list(control.tokens)] == reply.ids[:2]
-    assert list(steered.shares) == [reply.shares_at(index)["a"] for index in range(16)]
+    assert list(steered.shares) == [reply.gains_at(index)["a"] for index in range(16)]
 
 
 def test_rows_that_end_leave_the_batch_and_change_no_other_reply(any_model):
@@ -170,7 +170,7 @@ def test_a_table_has_the_strength_that_each_token_got(model):
     with chat_with(model) as chat:
         reply = chat.write(ask())
     row = list(csv.DictReader(io.StringIO(export.table(chat.transcript))))[7]
-    assert (float(row["strength_a"]), row["mode_a"]) == (pytest.approx(6 * reply.shares_at(7)["a"]), "ease")
+    assert (float(row["strength_a"]), row["mode_a"]) == (pytest.approx(6 * reply.gains_at(7)["a"]), "ease")
 
 
 def test_a_sweep_refuses_another_fader_that_is_eased(model):

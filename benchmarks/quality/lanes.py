@@ -52,7 +52,7 @@ class Lanes:
     def range_ends(self) -> list[Judged]:
         """Push at the ends of both fluent ranges, which take the prompts in turn."""
         direction = self._direction
-        ends = [(end, eased) for eased in (False, True) for end in direction.fluent(eased) if end]
+        ends = [(end, eased) for eased in (False, True) for end in direction.fluent("ease" if eased else "add") if end]
         trials = []
         for number, prompt in enumerate(self._prompts if ends else ()):
             strength, eased = ends[number % len(ends)]

@@ -7,8 +7,8 @@ from msgspec import Struct, structs
 
 from steertui.directions.storage.stored_direction import LayerVectors
 from steertui.engine.completions import CompletionRequest
-from steertui.steering.clamp import unit
 from steertui.steering.direction import PROVISIONAL_RANGE, Direction
+from steertui.steering.meter import unit
 from steertui.steering.pushes import Push, random_unit
 
 

@@ -16,7 +16,7 @@ def request_for(state: SteeringState, moves: Mapping[int, Mapping[str, Setting]]
     for settings in (at_start, *(moves[index] for index in sorted(moves))):
         for name, setting in sorted(settings.items()):
             direction = state.directions.get(name)
-            if direction and direction.requests and setting.on and setting.value and setting.mode != "ablate":
+            if direction and direction.requests and setting.on and setting.value and setting.definition.takes_strength:
                 negative, positive = direction.requests
                 requests.setdefault(name, positive if setting.value > 0 else negative)
     return " ".join(requests.values())

@@ -12,7 +12,7 @@ from steertui.engine.sampling import log_softmax
 from steertui.engine.shadow import surprise_at
 from steertui.model.model import Model
 from steertui.scoring.fluency import STRETCH, breakdown_anywhere, stretch_breakdown
-from steertui.steering import easing
+from steertui.steering import easing, meter
 from steertui.steering.direction import Direction
 from steertui.steering.pushes import Push, scaled
 
@@ -95,7 +95,7 @@ class _Draft:
             return request.push
         if request.eased:
             direction, strength = request.eased
-            share = self._easer.share(direction.name, strength, index)
+            share = self._easer.gain(direction.name, strength, index)
             self._shares.append(share)
         else:
             share = request.shares[min(index, len(request.shares) - 1)]
@@ -111,7 +111,7 @@ class _Draft:
             direction, levels = request.eased[0], {}
             if step.index:
                 hidden = step.output.layers[direction.layer][self.shadow_row, -1]
-                levels[direction.name] = easing.level(direction, hidden)
+                levels[direction.name] = meter.level(direction, hidden)
             self._easer.add(token, self._surprise[-1], levels, {direction.name: direction})
         self.done = len(self._tokens) == len(request.given)
         if request.give_up and len(self._tokens) > STRETCH:

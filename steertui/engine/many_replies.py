@@ -13,7 +13,6 @@ from steertui.engine.record.events import Ending, ReplyStarted
 from steertui.engine.record.transcript import Reply
 from steertui.engine.sampling import log_softmax
 from steertui.model.model import Model
-from steertui.steering import easing
 from steertui.steering.pushes import Push
 from steertui.steering.state import Setting, SteeringState
 
@@ -66,7 +65,7 @@ class _Draft:
     def pushes(self, index: int, move: Mapping[str, Setting]) -> list[Push]:
         if STEERED not in self.endings:
             self.state = self.state.with_settings(move)
-        pushing = easing.applied(self.state, self._easer.shares(self.state, index))
+        pushing = self.state.with_gains(self.state.gains(self._easer, index))
         return [*self._pushes.under(pushing, self.endings), *([] if self.shadow_row is None else [{}])]
 
     def add(self, step: Step) -> set[int]:

@@ -13,7 +13,6 @@ from steertui.engine.record.transcript import Transcript
 from steertui.engine.shadow import take_reading
 from steertui.model.chat.chat_format import TextStream
 from steertui.model.model import Model
-from steertui.steering import easing
 from steertui.steering.state import SteeringState
 
 
@@ -52,8 +51,8 @@ def generate_reply(
                     emit(direction)
             emit(StateChanged(index, dict(state.settings)))
             logged = state
-        shares = {} if reply.started.sweep else easer.shares(reply.state_at(index), index)
-        return easing.applied(reply.state_at(index), shares)
+        shares = {} if reply.started.sweep else reply.state_at(index).gains(easer, index)
+        return reply.state_at(index).with_gains(shares)
 
     if reply.started.scores_prompt:
         emit((yield from logprobs.score_prompt(model, reply.started, state_at(0), prefix_cache)))

@@ -13,7 +13,7 @@ from steertui.engine.sampling import likeliest, log_softmax
 from steertui.model.backends.interface import Floats
 from steertui.model.model import Model
 from steertui.scoring import fluency
-from steertui.steering import easing
+from steertui.steering import meter
 from steertui.steering.direction import Direction
 
 ALTERNATIVES = 5
@@ -50,7 +50,7 @@ def surprise_at(log_probabilities: Floats, token: int) -> float:
 def levels_at(step: Step, row: int, directions: Mapping[str, Direction]) -> dict[str, float]:
     """Give each meter's reading of the token that a shadow has just taken in."""
     layers = step.output.layers
-    return {name: easing.level(direction, layers[direction.layer][row, -1]) for name, direction in directions.items()}
+    return {name: meter.level(direction, layers[direction.layer][row, -1]) for name, direction in directions.items()}
 
 
 def _likeliest(model: Model, log_probabilities: Floats, count: int) -> tuple[tuple[str, float], ...]:

@@ -116,13 +116,15 @@ def _possible_prompts(
         yield prompt_of(chat, options, message, history, now, started.tool_chat)
 
 
-def wrong_share(reply: Reply) -> Finding | None:
-    """Find a token whose eased pushes are not the ones that the readings before it call for."""
+def wrong_gain(reply: Reply) -> Finding | None:
+    """Find a token whose gains are not the ones that the readings before it call for."""
     easer = reply.started.easer()
     for index in range(len(reply.tokens)):
-        due = {} if reply.started.sweep else easer.shares(reply.state_at(index), index)
-        if due != (logged := reply.shares_at(index)):
-            return Finding(reply.id, f"the log eases to {logged}, but its readings call for {due}", "steered", index)
+        due = {} if reply.started.sweep else reply.state_at(index).gains(easer, index)
+        if due != (logged := reply.gains_at(index)):
+            return Finding(
+                reply.id, f"the log has the gains {logged}, but its readings call for {due}", "steered", index
+            )
         reply.ease_by(easer, index)
     return None
 

@@ -129,12 +129,12 @@ def table(transcript: Transcript) -> str:
             for index, (token, text) in enumerate(zip(reply.ids[lane], reply.texts[lane], strict=True)):
                 pushed = spec.definition.push != "none" or index < reply.first
                 active = reply.active_at(index, lane) if pushed else {}
-                shares = reply.shares_at(index)
+                gains = reply.gains_at(index)
                 reading = reply.reading(index) if lane == STEERED else None
                 along = reply.along(index) if reading else {}
                 measured = (reading.divergence, reading.surprise) if reading else ("", "")
                 numbers = [
-                    *(round(active[name].value * shares.get(name, 1), 8) if name in active else 0 for name in names),
+                    *(round(active[name].value * gains.get(name, 1), 8) if name in active else 0 for name in names),
                     *(along.get(name, "") for name in names),
                     *(active[name].mode if name in active else "" for name in with_mode),
                 ]
@@ -188,10 +188,10 @@ def _strengths(strengths: Mapping[str, Setting]) -> str:
 def _push_in_words(reply: Reply, lane: int, index: int) -> str:
     if tint.push_kind(reply, lane, index) == "random":
         return "a random direction, as hard as the steered lane"
-    shares = reply.shares_at(index)
+    gains = reply.gains_at(index)
     return ", ".join(
-        f"{name} {signed(round(setting.value * shares[name], 4))} ({shares[name]:.0%} of {setting})"
-        if name in shares and setting.adds
+        f"{name} {signed(round(setting.value * gains[name], 4))} ({gains[name]:.0%} of {setting})"
+        if name in gains and setting.adds
         else f"{name} {setting}"
         for name, setting in reply.active_at(index, lane).items()
     )

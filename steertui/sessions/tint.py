@@ -34,14 +34,14 @@ def colour(name: str) -> str:
 
 def reach(direction: Direction, setting: Setting) -> float:
     """Say how far a fader goes toward the end of its fluent range, which is 1. Clamping and ablating always show."""
-    low, high = direction.scale(eased=setting.mode == "ease")
+    low, high = direction.scale(setting.mode)
     share = abs(setting.value) / max(0.01, abs(high if setting.value > 0 else low))
     return {"add": share, "ease": share, "clamp": max(0.3, share), "ablate": 0.5}[setting.mode]
 
 
 def reach_at(reply: Reply, index: int, name: str, setting: Setting) -> float:
     """Say how far the push on one token went. A fader that varies gave it only a share of its strength."""
-    return reach(reply.state_at(index).directions[name], setting) * reply.shares_at(index).get(name, 1.0)
+    return reach(reply.state_at(index).directions[name], setting) * reply.gains_at(index).get(name, 1.0)
 
 
 def tint(reply: Reply, lane: int, index: int) -> tuple[str, float] | None:
@@ -69,5 +69,5 @@ def runs(reply: Reply, lane: int, count: int) -> list[tuple[int, int]]:
     cuts = {0, 1, reply.first, count, *(index for index, _ in reply.schedule)}
     if any(setting.varies for _, state in reply.schedule for setting in state.settings.values()):
         tokens = reply.tokens
-        cuts |= {index for index in range(1, count) if tokens[index].shares != tokens[index - 1].shares}
+        cuts |= {index for index in range(1, count) if tokens[index].gains != tokens[index - 1].gains}
     return list(itertools.pairwise(sorted(cut for cut in cuts if cut <= count)))

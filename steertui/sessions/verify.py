@@ -62,7 +62,7 @@ def verify(model: Model, transcript: Transcript, reply: Reply) -> Job[list[Findi
     model = earlier_prompts.as_logged(model, reply.started)
     if problem := consistency.wrong_sizes(model, reply) or consistency.wrong_prompt(model, transcript, reply):
         return [Finding(reply.id, problem)]
-    if wrong := consistency.wrong_share(reply):
+    if wrong := consistency.wrong_gain(reply):
         return [wrong]
     findings = yield from _rescore_prompt(model, reply)
     findings += yield from _recompute(model, reply)

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from steertui.common import files, paths
 from steertui.common.errors import UserError, unknown
+from steertui.steering.modes import MODES
 from steertui.steering.state import Setting, parse_setting, parse_strength
 
 _MAX_BYTES = 1_000_000
@@ -100,8 +101,8 @@ def _setting(value: object) -> Setting:
     fields = {key.lower(): field for key, field in value} if isinstance(value, tuple) else {"value": value}
     if isinstance(mode := fields.get("mode"), str):
         fields["mode"] = mode.strip().lower()
-    if fields.get("mode") == "ablate":
-        fields.setdefault("value", 0.0)
+        if mode.strip().lower() in MODES and not MODES[mode.strip().lower()].takes_strength:
+            fields.setdefault("value", 0.0)
     if unknown_keys := fields.keys() - set(Setting.__struct_fields__):
         raise unknown("key", min(unknown_keys), Setting.__struct_fields__)
     if not isinstance(fields.get("value"), float | str):
@@ -110,7 +111,7 @@ def _setting(value: object) -> Setting:
     try:
         setting = msgspec.convert(fields | {"value": parse_strength(str(fields["value"]))}, Setting)
     except msgspec.ValidationError:
-        raise UserError('`on` is true or false, and `mode` is "add", "ease", "clamp" or "ablate".') from None
+        raise UserError(f"`on` is true or false, and `mode` is one of {', '.join(MODES)}.") from None
     return structs.replace(setting, rule=parse_setting(f"{setting} {rule}").rule) if rule else setting
 
 

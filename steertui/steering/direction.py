@@ -46,19 +46,27 @@ class Direction(Struct, frozen=True, tag="direction"):
     """Where unsteered replies lie along the vector, in class gaps from the midpoint. Without it, easing goes by
     surprise alone."""
     eased_range: tuple[float, float] | None = None
-    """The strengths that are fluent when the push is eased."""
+    """The strengths that are fluent in the recommended setting's mode."""
     recommended: float | None = None
-    """The eased strength that gave the most good replies."""
+    """The strength that gave the most good replies."""
     trained: tuple[Part, ...] = ()
     """Pushes at further layers that were trained to go with this one. They are only ever added, never clamped."""
+    recommended_as: str = "ease"
+    tuned_as: str = "add"
+    """These two are the modes that go with the strengths `recommended` and `tuned`, each with any rule after it."""
 
-    def fluent(self, eased: bool) -> tuple[float, float]:
-        return self.eased_range if eased and self.eased_range else self.range
+    @property
+    def mode(self) -> str:
+        """The mode in which it is calibrated."""
+        return self.recommended_as.partition(" ")[0]
 
-    def scale(self, eased: bool = False) -> tuple[float, float]:
-        """Give the range by which a fader's track, steps and tint are scaled. Neither end is 0."""
-        low, high = self.fluent(eased)
-        if eased and self.recommended is not None:
+    def fluent(self, mode: str = "add") -> tuple[float, float]:
+        return self.eased_range if mode == self.mode and self.eased_range else self.range
+
+    def scale(self, mode: str = "add") -> tuple[float, float]:
+        """Choose the range by which a fader's track, steps and tint are scaled. Neither end is 0."""
+        low, high = self.fluent(mode)
+        if mode == self.mode and self.recommended is not None:
             low, high = min(low, self.recommended), max(high, self.recommended)
         return low or -(high or 1.0), high or -(low or -1.0)
 

@@ -5,15 +5,11 @@ the shadow, and docs/steering.md gives the rule.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Annotated, TypeAlias
 
 from msgspec import Meta, Struct
 
-from steertui.model.backends.interface import Floats
-from steertui.steering.clamp import activation, unit
 from steertui.steering.direction import Direction
-from steertui.steering.state import Setting, SteeringState
 
 _Positive: TypeAlias = Annotated[float, Meta(gt=0)]
 
@@ -22,7 +18,7 @@ class Easing(Struct, frozen=True):
     """The constants of easing. Each reply's log holds its own, so the defaults can change and old logs still verify."""
 
     first: Annotated[float, Meta(ge=0, le=1)] = 0.5
-    """The share that the prompt gets, if the scope pushes it. That decides the reply's first token."""
+    """The gain on the prompt, if the scope pushes it. That decides the reply's first token."""
     least: Annotated[float, Meta(ge=0, le=1)] = 0.05
     level_tokens: _Positive = 12
     surprise_tokens: _Positive = 16
@@ -46,15 +42,8 @@ class Easing(Struct, frozen=True):
 USUAL = Easing()
 
 
-def level(direction: Direction, hidden: Floats) -> float:
-    """Give how far one output of the direction's layer lies along it, in class gaps from the midpoint."""
-    if feature := direction.feature:
-        return round(float(activation(feature, hidden[None])[0][0]) / feature.unit, 3)
-    return round((float(hidden @ unit(direction)) - direction.midpoint) / direction.class_gap, 3)
-
-
 class Easer:
-    """The running means of one reply's readings, which decide how much of each varying push the next token gets."""
+    """The running means of one reply's readings, which decide the gain of each fader that varies."""
 
     def __init__(self, easing: Easing, temperature: float | None, pushes_prompt: bool) -> None:
         self._easing, self._first = easing, easing.first if pushes_prompt else 0.0
@@ -63,13 +52,14 @@ class Easer:
         self._run: tuple[int, ...] = ()
         self._runs: set[tuple[int, ...]] = set()
         self._rise: dict[str, float] = {}
-        self._levels: Mapping[str, float] = {}
-        self._count = 0
+        self.levels: Mapping[str, float] = {}
+        self.count = 0
+        """These two are the latest reading of each meter, and the number of tokens that were read."""
 
     def add(
         self, token: int, surprise: float, levels: Mapping[str, float], directions: Mapping[str, Direction]
     ) -> None:
-        easing, self._levels, self._count = self._easing, levels, self._count + 1
+        easing, self.levels, self.count = self._easing, levels, self.count + 1
         self._run = (*self._run, token)[-easing.run :]
         if self._run in self._runs:
             surprise = max(surprise, easing.repeat_surprise)
@@ -81,36 +71,13 @@ class Easer:
                 rise = self._rise.get(name, 0.0)
                 self._rise[name] = rise + (along - baseline - rise) / easing.level_tokens
 
-    def share(self, name: str, strength: float, index: int) -> float:
+    def gain(self, name: str, strength: float, index: int) -> float:
         if not index:
             return self._first
         easing, rise = self._easing, self._rise.get(name, 0.0) * (1 if strength > 0 else -1)
         by_level = 1 - rise / easing.enough
         by_surprise = (easing.most_surprise - self._surprise) / (easing.most_surprise - easing.usual_surprise)
         return round(max(easing.least, _within_unit(by_level) * _within_unit(by_surprise)), 2)
-
-    def shares(self, state: SteeringState, index: int) -> dict[str, float]:
-        """Give a token's share of each fader that varies."""
-        shares = {}
-        for name, setting in state.active().items():
-            if setting.varies:
-                eased = self.share(name, setting.value, index) if setting.mode == "ease" else 1.0
-                # The count stops with the steered lane, so the side lanes keep its last push.
-                shares[name] = round(eased * (setting.rule.share(self._count, self._levels) if setting.rule else 1), 4)
-        return shares
-
-
-def applied(state: SteeringState, shares: Mapping[str, float]) -> SteeringState:
-    """Give the state in which each fader that varies adds its share. One that clamps does so fully, or not at all."""
-    if not shares:
-        return state
-    steady = {}
-    for name, share in shares.items():
-        setting = state.setting(name)
-        steady[name] = (
-            Setting(setting.value * share) if setting.adds else Setting(setting.value, bool(share), setting.mode)
-        )
-    return replace(state, settings={**state.settings, **steady})
 
 
 def _within_unit(value: float) -> float:

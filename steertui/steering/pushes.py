@@ -8,16 +8,18 @@ from typing import TypeAlias
 import numpy as np
 
 from steertui.model.backends.interface import Floats, LayerPush
-from steertui.steering.clamp import Clamp, Fader, MatchedControl, unit
+from steertui.steering.adaptive import AdaptivePush, Fader, MatchedControl
+from steertui.steering.meter import unit
 from steertui.steering.state import SteeringState
 
-Push: TypeAlias = Mapping[int, Floats | Clamp | MatchedControl]
+_RowPush: TypeAlias = Floats | AdaptivePush | MatchedControl
+Push: TypeAlias = Mapping[int, _RowPush]
 """What one row gets, by layer: a vector [hidden size], or one that is worked out at each token."""
 
 
 def steered(state: SteeringState) -> Push:
     return {
-        layer: _sum(faders, [unit(fader.part) for fader in faders]) if _only_add(faders) else Clamp(faders)
+        layer: _sum(faders, [unit(fader.part) for fader in faders]) if _only_add(faders) else AdaptivePush(faders)
         for layer, faders in _by_layer(state).items()
     }
 
@@ -31,8 +33,8 @@ def control(state: SteeringState, seed: int, real: Push | None = None) -> Push:
         if isinstance(matched := real[layer], np.ndarray):
             vector = _sum(faders, randoms)
             push[layer] = vector * np.float32(np.linalg.norm(matched) / np.linalg.norm(vector))
-        elif isinstance(matched, Clamp):
-            push[layer] = MatchedControl(matched, np.stack(randoms))
+        elif isinstance(matched, AdaptivePush):
+            push[layer] = MatchedControl(matched, np.stack(randoms), np.zeros_like(randoms[0]))
     return push
 
 
@@ -44,7 +46,7 @@ def scaled(push: Push, share: float) -> Push:
 
 def frozen(push: Push) -> Push:
     """Fix a control's push at its last value, for when the lane that it matches has ended."""
-    return {layer: part.last() if isinstance(part, MatchedControl) else part for layer, part in push.items()}
+    return {layer: part.last if isinstance(part, MatchedControl) else part for layer, part in push.items()}
 
 
 @lru_cache(maxsize=256)
@@ -60,13 +62,13 @@ def _by_layer(state: SteeringState) -> dict[int, list[Fader]]:
         for part in state.directions[name].parts():
             if not setting.adds and part in state.directions[name].trained:
                 continue
-            if setting.mode != "add" or np.linalg.norm(np.float32(setting.value * part.class_gap) * unit(part)) > 0:
+            if not setting.adds or np.linalg.norm(np.float32(setting.value * part.class_gap) * unit(part)) > 0:
                 faders.setdefault(part.layer, []).append(Fader(state.directions[name], part, setting))
     return faders
 
 
 def _only_add(faders: Sequence[Fader]) -> bool:
-    return all(fader.setting.mode == "add" for fader in faders)
+    return all(fader.setting.adds for fader in faders)
 
 
 def _sum(faders: Sequence[Fader], units: Sequence[Floats]) -> Floats:
@@ -77,26 +79,28 @@ def _sum(faders: Sequence[Fader], units: Sequence[Floats]) -> Floats:
 
 
 def for_batch(pushes: Sequence[Sequence[Push]], hidden_size: int) -> dict[int, LayerPush]:
-    """Give a back end what to add at each layer. `pushes` holds each row's push, for each position or once for all."""
+    """Tell a back end what to add at each layer. `pushes` holds each row's push, for each position or once for all."""
     by_layer: dict[int, LayerPush] = {}
     for layer in {layer for rows in pushes for push in rows for layer in push}:
         at_layer = [[push.get(layer) for push in rows] for rows in pushes]
-        if any(isinstance(push, Clamp) for rows in at_layer for push in rows):
+        if any(isinstance(push, AdaptivePush) for rows in at_layer for push in rows):
             by_layer[layer] = partial(_added, at_layer)
         else:  # The pushes don't depend on the layer's output, so zeros of the right shape can stand in for it.
             by_layer[layer] = _added(at_layer, np.zeros((len(at_layer[0]), len(at_layer), hidden_size), np.float32))
     return by_layer
 
 
-def _added(pushes: Sequence[Sequence[Floats | Clamp | MatchedControl | None]], hidden: Floats) -> Floats:
+def _added(pushes: Sequence[Sequence[_RowPush | None]], hidden: Floats) -> Floats:
     total = np.zeros_like(hidden)  # [rows, positions, hidden size]
     for position, rows in enumerate(pushes):
-        at = slice(None) if len(pushes) == 1 else slice(position, position + 1)
-        for row, push in enumerate(rows):  # A control's row comes after the row that it matches.
-            if isinstance(push, Clamp):
-                total[row, at] = push.push(hidden[row, at])
-            elif isinstance(push, MatchedControl):
-                total[row, at] = push.push()
-            elif push is not None:
+        at, amounts = slice(None) if len(pushes) == 1 else slice(position, position + 1), {}
+        for row, push in enumerate(rows):
+            if isinstance(push, AdaptivePush):
+                amounts[push] = push.amounts(hidden[row, at])
+                total[row, at] = push.added(amounts[push])
+        for row, push in enumerate(rows):
+            if isinstance(push, MatchedControl):
+                total[row, at] = push.added(amounts[push.matched])
+            elif isinstance(push, np.ndarray):
                 total[row, at] = push
     return total

@@ -1,4 +1,4 @@
-"""A rule gives each token a share of a fader's strength: by its place in the reply, or by another fader's meter."""
+"""A rule sets a fader's gain at each token: by the token's place in the reply, or by another fader's meter."""
 
 import re
 from collections.abc import Mapping
@@ -32,8 +32,8 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     fade: Stretch | None = None
     condition: Condition | None = None
 
-    def share(self, index: int, levels: Mapping[str, float]) -> float:
-        """Give the share for the token of this index. `levels` has the latest reading of each meter."""
+    def gain(self, index: int, levels: Mapping[str, float]) -> float:
+        """Compute the gain for the token of this index. `levels` has the latest reading of each meter."""
         risen = _progress(self.ramp, index) if self.ramp else 1.0
         faded = _progress(self.fade, index) if self.fade else 0.0
         return risen * (1 - faded) * (not self.condition or self.condition.holds(levels))

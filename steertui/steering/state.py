@@ -5,31 +5,39 @@ import re
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Literal, TypeAlias, cast
+from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
-from steertui.common.errors import UserError
+from steertui.common.errors import UserError, unknown
 from steertui.common.text import signed
 from steertui.steering import rules
 from steertui.steering.direction import Direction
+from steertui.steering.easing import Easer
+from steertui.steering.modes import MODES
+from steertui.steering.modes.mode import Mode
 
 LIMIT = 100.0
-Mode: TypeAlias = Literal["add", "ease", "clamp", "ablate"]
 
 
 class Setting(Struct, frozen=True):
     value: Annotated[float, Meta(ge=-LIMIT, le=LIMIT)] = 0.0
     on: bool = True
-    mode: Mode = "add"
-    """`ease` adds the value at most, and less as the trait arrives. `clamp` holds the activation at the value, and
-    `ablate` removes it, whatever the value."""
+    mode: str = "add"
     rule: rules.Rule | UnsetType = UNSET
+
+    def __post_init__(self) -> None:
+        if self.mode not in MODES:
+            raise ValueError(f"there is no mode {self.mode!r}")
+
+    @property
+    def definition(self) -> Mode:
+        return MODES[self.mode]
 
     @property
     def varies(self) -> bool:
-        """Whether each token gets its own share of the push."""
-        return self.mode == "ease" or bool(self.rule)
+        """Whether each token has a gain of its own."""
+        return bool(self.definition.gain or self.rule)
 
     @property
     def meter(self) -> str | None:
@@ -38,7 +46,7 @@ class Setting(Struct, frozen=True):
 
     @property
     def adds(self) -> bool:
-        return self.mode in ("add", "ease")
+        return not self.definition.target
 
     @property
     def rule_fits(self) -> bool:
@@ -55,8 +63,8 @@ class Setting(Struct, frozen=True):
         return self.on and self.moved
 
     def __str__(self) -> str:
-        text = {"ablate": "ablate", "add": signed(self.value)}.get(self.mode, f"{self.mode} {signed(self.value)}")
-        return f"{text} {self.rule}" if self.rule else text
+        strength = signed(self.value) if self.definition.takes_strength else ""
+        return " ".join(filter(None, ("" if self.mode == "add" else self.mode, strength, str(self.rule or ""))))
 
 
 @dataclass(frozen=True)
@@ -83,6 +91,24 @@ class SteeringState:
         """Give the faders that push, sorted by name so that their sum always rounds the same way."""
         ready = sorted(self.settings.keys() & self.directions.keys())
         return {name: self.settings[name] for name in ready if self.settings[name].active}
+
+    def gains(self, easer: Easer, index: int) -> dict[str, float]:
+        """Compute one token's gain for each fader that varies."""
+        gains = {}
+        for name, setting in self.active().items():
+            if setting.varies:
+                of_mode = gain(easer, name, setting.value, index) if (gain := setting.definition.gain) else 1.0
+                # The count stops with the steered lane, so the side lanes keep its last push.
+                gains[name] = round(of_mode * (setting.rule.gain(easer.count, easer.levels) if setting.rule else 1), 4)
+        return gains
+
+    def with_gains(self, gains: Mapping[str, float]) -> "SteeringState":
+        """Make the steady state that pushes one token. A fader with a target acts fully, or not at all."""
+        steady = {}
+        for name, gain in gains.items():
+            old = self.setting(name)
+            steady[name] = Setting(old.value * gain) if old.adds else Setting(old.value, bool(gain), old.mode)
+        return replace(self, settings={**self.settings, **steady}) if steady else self
 
     def unbuilt(self) -> list[str]:
         """Give the faders that would push if they had their direction, and those whose meter such a one needs."""
@@ -116,7 +142,7 @@ class Steering:
 
 def recommended_setting(direction: Direction) -> Setting:
     if direction.recommended is not None:
-        return Setting(direction.recommended, mode="ease")
+        return setting_at(direction.recommended, direction.recommended_as)
     if not direction.calibrated:
         raise UserError(f"{direction.name} gets its recommended setting when it has been calibrated.")
     raise UserError(
@@ -128,15 +154,23 @@ def recommended_setting(direction: Direction) -> Setting:
 def best_setting(direction: Direction) -> Setting | None:
     """Give the setting that a tuning saved, or else the recommended one."""
     if direction.tuned is not None:
-        return Setting(direction.tuned)
+        return setting_at(direction.tuned, direction.tuned_as)
     return None if direction.recommended is None else recommended_setting(direction)
 
 
-def moving_mode(direction: Direction | None, setting: Setting) -> Mode:
-    """Give the mode that a fader has once it is moved by hand. From rest, one with a recommended setting eases."""
-    if setting.mode in ("ease", "clamp"):
+def moving_mode(direction: Direction | None, setting: Setting) -> str:
+    """Choose the mode that a fader has once it is moved by hand. From rest, that is its recommended setting's."""
+    if setting.mode != "add" and setting.definition.takes_strength:
         return setting.mode
-    return "ease" if direction and direction.recommended is not None and not setting.moved else "add"
+    return direction.mode if direction and direction.recommended is not None and not setting.moved else "add"
+
+
+def setting_at(strength: float, mode: str) -> Setting:
+    """Make a setting from a strength, and a mode's name with any rule after it, such as `ease ramp 0-20`."""
+    name, rule = rules.split_off(mode)
+    if (name := name.lower()) not in MODES:
+        raise unknown("mode", name, MODES)
+    return _with_rule(Setting(strength if MODES[name].takes_strength else 0.0, mode=name), rule)
 
 
 def is_recommended(typed: object) -> bool:
@@ -156,24 +190,27 @@ def parse_strength(typed: str) -> float:
 
 
 def parse_setting(typed: str) -> Setting:
-    """Parse a number to add, `ease:X`, `clamp:X`, or `ablate`, with any rule after it."""
+    """Parse a number to add, or a mode such as `clamp:X` or `ablate`, with any rule after it."""
     push, rule = rules.split_off(typed)
-    setting = structs.replace(_parse_push(push), rule=rule or UNSET)
+    return _with_rule(_parse_push(push), rule)
+
+
+def _with_rule(setting: Setting, rule: rules.Rule | None) -> Setting:
+    setting = structs.replace(setting, rule=rule or UNSET)
     if not setting.rule_fits:
         raise UserError(f"Only a push that adds can ramp or fade. `{setting.mode}` takes `while` alone.")
     return setting
 
 
 def _parse_push(typed: str) -> Setting:
-    if typed.strip().lower() == "ablate":
-        return Setting(mode="ablate")
     if is_recommended(typed):
         raise UserError(
             "`recommended` needs a loaded model, and takes no rule. "
             "Give the value that `steertui directions list` shows."
         )
-    if match := re.fullmatch(r"\s*(add|ease|clamp)[\s:=]*(.*)", typed, re.IGNORECASE):
-        return Setting(parse_strength(match[2]), mode=cast(Mode, match[1].lower()))
+    match = re.fullmatch(r"\s*([a-z_]+)[\s:=]*(.*)", typed, re.IGNORECASE)
+    if match and (mode := MODES.get(match[1].lower())) and (mode.takes_strength or not match[2]):
+        return Setting(parse_strength(match[2]) if mode.takes_strength else 0.0, mode=mode.name)
     return Setting(parse_strength(typed))
 
 

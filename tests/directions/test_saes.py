@@ -52,7 +52,7 @@ def test_a_clamp_swaps_the_features_share_of_the_output_for_the_value(model, tmp
     assert 0 < int((fired > 0).sum()) < len(fired)
     scale = HIDDEN.norm(dim=1) / 32**0.5 if "scaled" in layout else 1
     hold = pushes.steered(SteeringState({"f": setting}, {"f": direction}))[1]
-    assert hold.push(HIDDEN.numpy()) == pytest.approx(
+    assert hold.added(hold.amounts(HIDDEN.numpy())) == pytest.approx(
         (((target - fired) * scale)[:, None] * decoder[index]).numpy(), abs=1e-3
     )
 

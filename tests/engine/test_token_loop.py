@@ -15,7 +15,7 @@ from steertui.engine.lane_rows import run_lanes
 from steertui.engine.lanes import STEERED
 from steertui.engine.options import Options
 from steertui.engine.requests import RewindRequest, Sweep
-from steertui.steering import clamp, fader_steps, pushes
+from steertui.steering import fader_steps, meter, pushes
 from steertui.steering.state import Setting
 from tests import tiny
 from tests.support import CONTROL, PLAIN, Chat, ask, state, values_of, watching, write
@@ -113,7 +113,7 @@ def test_the_shadow_is_the_unsteered_model_reading_the_steered_tokens(any_model)
         assert [it for _, it in reply.reading(index).shadow] == pytest.approx(
             expected.topk(5).values.exp().tolist(), abs=2e-4
         )
-        projection = tiny.stream(read.hidden_states[2])[0, start + index].numpy() @ clamp.unit(direction)
+        projection = tiny.stream(read.hidden_states[2])[0, start + index].numpy() @ meter.unit(direction)
         assert reply.along(index)["a"] == pytest.approx((projection - 0.25) / 4, abs=3e-3)
 
 

@@ -12,7 +12,7 @@ from steertui.engine.lanes import STEERED
 from steertui.engine.requests import RewindRequest, Sweep
 from steertui.sessions import reader
 from steertui.sessions.export import markdown, table
-from steertui.steering import clamp, control_file, pushes
+from steertui.steering import control_file, meter, pushes
 from steertui.steering.direction import Part
 from steertui.steering.state import Setting, parse_setting, split_assignment
 from tests import tiny
@@ -47,7 +47,7 @@ def test_a_hold_is_what_a_plain_hook_does(model_of, device, setting, target, sco
     with chatting(model, a=setting) as chat:
         reply = chat.write(ask(scope=scope, repetition_penalty=1.15))
     network = tiny.network(model.setup.model)
-    unit, prompt = torch.tensor(clamp.unit(direction("a"))), torch.tensor([reply.started.prompt_ids])
+    unit, prompt = torch.tensor(meter.unit(direction("a"))), torch.tensor([reply.started.prompt_ids])
     network.model.layers[1].register_forward_hook(
         lambda module, inputs, it: (
             it + (target - it @ unit)[..., None] * unit if scope == "all" or it.shape[1] == 1 else it
@@ -64,12 +64,13 @@ def test_each_held_direction_ends_at_its_target_and_the_control_is_as_long(a, b,
     now = now.with_direction(msgspec.structs.replace(now.directions["c"], layer=1))
     hidden = np.random.default_rng(seed).standard_normal((3, 32), np.float32) * 5
     real = pushes.steered(now)
-    push, random = real[1].push(hidden), pushes.control(now, seed, real)[1].push()
+    rows = [pushes.control(now, seed, real), real]  # A control's row may come before the one that it matches.
+    random, push = pushes.for_batch([rows], 32)[1](np.stack([-hidden, hidden]))
     for name, setting in now.active().items():
         it = now.directions[name]
         if setting.mode != "add":
             target = it.midpoint + setting.value * it.class_gap if setting.mode == "clamp" else 0
-            assert (hidden + push) @ clamp.unit(it) == pytest.approx([target] * 3, abs=1e-3)
+            assert (hidden + push) @ meter.unit(it) == pytest.approx([target] * 3, abs=1e-3)
     assert np.linalg.norm(random, axis=1) == pytest.approx(np.linalg.norm(push, axis=1), rel=1e-4)
 
 
@@ -113,7 +114,7 @@ def test_a_direction_pushes_at_each_of_its_layers(model):
         chat.steering.update(lambda it: it.with_direction(both))
         for layer, part in zip((1, 2), both.parts(), strict=True):
             step = pushed(chat, model, ask(), layer)[1][-1][:, 0]
-            assert step[STEERED].numpy() == pytest.approx(2 * part.class_gap * clamp.unit(part), abs=1e-4)
+            assert step[STEERED].numpy() == pytest.approx(2 * part.class_gap * meter.unit(part), abs=1e-4)
             assert float(step[CONTROL].norm()) == pytest.approx(2 * part.class_gap, rel=1e-4)
 
 

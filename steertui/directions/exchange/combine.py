@@ -8,7 +8,7 @@ import numpy as np
 from steertui.common.errors import UserError, unknown
 from steertui.directions.storage.stored_direction import StoredDirection
 from steertui.model.backends.interface import Floats
-from steertui.steering.clamp import unit
+from steertui.steering.meter import unit
 
 Terms = Sequence[tuple[float, str]]
 """Each fader's name, after its factor."""

@@ -12,8 +12,8 @@ from steertui.common.errors import UserError
 from steertui.directions.storage.stored_direction import StoredDirection
 from steertui.inputs import tensor_files
 from steertui.model.backends.interface import Floats
-from steertui.steering.clamp import unit
 from steertui.steering.direction import Direction, parse_layers
+from steertui.steering.meter import unit
 
 MAX_BYTES = 100_000_000
 _EXPORTED = (".gguf", ".safetensors", ".npy", ".pt", ".pth")

@@ -13,7 +13,7 @@ from steertui.model.activations import each_token
 from steertui.model.backends.interface import Floats
 from steertui.model.chat.chat_format import TextStream
 from steertui.model.model import Model
-from steertui.steering import easing
+from steertui.steering import meter
 from steertui.steering.direction import Direction
 
 TOKENS = 12
@@ -75,6 +75,6 @@ def _meter_on(model: Model, direction: Direction, text: str) -> Job[tuple[tuple[
         raise UserError("The text is not valid Unicode.") from None
     example = text_example(model.chat, text)
     hidden = yield from each_token(model, (*example.context, *example.span), [direction.layer])
-    levels = (easing.level(direction, output) for output in hidden[0, len(example.context) :])
+    levels = (meter.level(direction, output) for output in hidden[0, len(example.context) :])
     pieces = zip(map(TextStream(model.chat).add, example.span), levels, strict=True)
     return tuple((piece, level) for piece, level in pieces if piece)

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Meta, Raw, Struct, json, structs
+from msgspec import Meta, Raw, Struct, field, json, structs
 
 from steertui.engine.lanes import Lane
 from steertui.engine.options import Options
@@ -124,8 +124,9 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
         strength = self.lanes[lane].strength
         if self.sweep is None or strength is None:
             return state
-        clamps = state.setting(self.sweep).mode == "clamp"
-        return state.with_settings({self.sweep: Setting(strength, mode="clamp" if clamps else "add")})
+        mode = state.setting(self.sweep).definition
+        keeps_mode = mode.takes_strength and not mode.gain  # There is no shadow for a gain to go by.
+        return state.with_settings({self.sweep: Setting(strength, mode=mode.name if keeps_mode else "add")})
 
 
 class StateChanged(Struct, frozen=True, tag="state"):
@@ -184,8 +185,8 @@ class TokenGenerated(Struct, frozen=True, tag="token", gc=False, omit_defaults=T
     texts: tuple[str, ...]
     reading: Raw = _NO_READING
     """It stays packed until shown: as objects, readings would be most of a long session's memory and opening time."""
-    shares: dict[str, float] | None = None
-    """The share of its strength that each eased fader, and each with a rule, pushed this token with."""
+    gains: dict[str, float] | None = field(default=None, name="shares")
+    """The factor on the strength of each fader that varies."""
     logprobs: tuple[Logprob | None, ...] | None = None
     """Each lane's, if the reply asks for them."""
 

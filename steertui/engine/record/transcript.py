@@ -29,7 +29,7 @@ class TokenInfo(Struct, frozen=True, gc=False):
 
     ms: int
     reading: Raw
-    shares: dict[str, float] | None = None
+    gains: dict[str, float] | None = None
     logprobs: tuple[Logprob | None, ...] | None = None
 
 
@@ -84,20 +84,20 @@ class Reply:
         if not pushed:
             return {}
         active = self.started.state_for(lane, self.state_at(index)).active()
-        shares = self.shares_at(index)
-        return {name: setting for name, setting in active.items() if shares.get(name, 1)}
+        gains = self.gains_at(index)
+        return {name: setting for name, setting in active.items() if gains.get(name, 1)}
 
     def swept_setting(self, lane: int) -> Setting:
         """Find the setting that the swept direction has in one lane of a sweep."""
         return self.started.state_for(lane, self.state_at(0)).setting(self.started.sweep or "")
 
-    def shares_at(self, index: int) -> dict[str, float]:
-        """Give the share of its strength that each fader that varies pushed this token with."""
-        return (self.tokens[index].shares if 0 <= index < len(self.tokens) else None) or {}
+    def gains_at(self, index: int) -> dict[str, float]:
+        """Look up this token's gain for each fader that varies."""
+        return (self.tokens[index].gains if 0 <= index < len(self.tokens) else None) or {}
 
     def pushing_at(self, index: int) -> SteeringState:
-        """Give the state that made this token's pushes: each fader that varies adds only its share."""
-        return easing.applied(self.state_at(index), self.shares_at(index))
+        """Make the steady state that pushed this token."""
+        return self.state_at(index).with_gains(self.gains_at(index))
 
     def ease_by(self, easer: easing.Easer, index: int) -> None:
         """Give an easer a token's reading. That of the steered lane's last token changes no push."""
@@ -246,10 +246,10 @@ class Transcript:
             raise ValueError(f"token {token.index} stands where token {len(reply.tokens)} should")
         if not len(token.ids) == len(token.texts) == len(reply.ids):
             raise ValueError(f"the token is not given for each of the {len(reply.ids)} lanes")
-        if not all(0 <= share <= 1 for share in (token.shares or {}).values()):
-            raise ValueError("an eased fader's share is not from 0 to 1")
+        if not all(0 <= gain <= 1 for gain in (token.gains or {}).values()):
+            raise ValueError("a fader's gain is not from 0 to 1")
         events.unpacked(token.reading)  # This finds a damaged reading now, while its line is known.
-        reply.tokens.append(TokenInfo(token.ms, token.reading, token.shares, token.logprobs))
+        reply.tokens.append(TokenInfo(token.ms, token.reading, token.gains, token.logprobs))
         for lane, token_id in enumerate(token.ids):
             if token_id is not None:
                 if len(reply.ids[lane]) != token.index:

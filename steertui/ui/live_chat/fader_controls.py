@@ -11,10 +11,10 @@ from steertui.runtime.service_events import FaderRemoved
 from steertui.sessions import tint
 from steertui.steering import fader_steps, presets
 from steertui.steering.direction import PROVISIONAL_RANGE, Direction
-from steertui.steering.state import Mode, Setting, best_setting, moving_mode, parse_wanted, recommended_setting
+from steertui.steering.state import Setting, best_setting, moving_mode, parse_wanted, recommended_setting
 from steertui.ui.live_chat.fader_list import FaderList
 
-_NEXT_MODE: dict[Mode, Mode] = {"add": "clamp", "clamp": "ablate", "ablate": "ease", "ease": "add"}
+_NEXT_MODE: dict[str, str] = {"add": "clamp", "clamp": "ablate", "ablate": "ease", "ease": "add"}
 
 
 class FaderControls:
@@ -125,7 +125,7 @@ class FaderControls:
     def nudge(self, sign: int, coarse: bool) -> None:
         def nudged(setting: Setting) -> Setting:
             mode = moving_mode(self._direction, setting)
-            value = fader_steps.stepped(setting.value, sign, self._scale(eased=mode == "ease"), coarse)
+            value = fader_steps.stepped(setting.value, sign, self._scale(mode), coarse)
             return (
                 Setting(value, mode=mode, rule=setting.rule) if value or mode == "clamp" else Setting(rule=setting.rule)
             )
@@ -150,7 +150,7 @@ class FaderControls:
 
     def sweep(self) -> Sweep:
         return Sweep(
-            self.selected, fader_steps.sweep(self._scale(eased=False), bool(self._direction and self._direction.poles))
+            self.selected, fader_steps.sweep(self._scale("add"), bool(self._direction and self._direction.poles))
         )
 
     @property
@@ -163,8 +163,8 @@ class FaderControls:
             raise UserError(f"{self.selected} isn't built yet.")
         return self._direction
 
-    def _scale(self, eased: bool) -> fader_steps.Range:
-        return self._direction.scale(eased) if self._direction else PROVISIONAL_RANGE
+    def _scale(self, mode: str) -> fader_steps.Range:
+        return self._direction.scale(mode) if self._direction else PROVISIONAL_RANGE
 
     def _move(self, change: Callable[[Setting], Setting]) -> None:
         self.chosen = True

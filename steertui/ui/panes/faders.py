@@ -158,7 +158,7 @@ def _share(view: View, name: str) -> float | None:
     """Give an eased fader's share at the cursor, or at the newest token of a reply that is being written."""
     if not view.reply or (view.cursor is None and not (view.running and view.reply.generating)):
         return None
-    return view.reply.shares_at(view.count - 1 if view.cursor is None else view.cursor).get(name)
+    return view.reply.gains_at(view.count - 1 if view.cursor is None else view.cursor).get(name)
 
 
 def _along(view: View, name: str) -> float | None:

@@ -102,13 +102,9 @@ def strength_in_words(setting: Setting) -> str:
     return {"add": value, "ease": f"up to {value}", "clamp": f"clamp {value}", "ablate": "ablate"}[setting.mode]
 
 
-def _eases(direction: Direction | None, setting: Setting) -> bool:
-    return moving_mode(direction, setting) == "ease"
-
-
 def _range_end(direction: Direction | None, setting: Setting, side: float) -> float:
     """Give how far the fluent range reaches from 0, on the side that the sign of `side` picks."""
-    low, high = direction.scale(_eases(direction, setting)) if direction else PROVISIONAL_RANGE
+    low, high = direction.scale(moving_mode(direction, setting)) if direction else PROVISIONAL_RANGE
     return abs(high if side > 0 else low)
 
 
@@ -135,13 +131,17 @@ def _track(setting: Setting, direction: Direction | None, half: int, ink: Style,
     knob = round(share * half)
     if value and not knob:  # Even the slightest push moves the knob off the centre.
         knob = 1 if value > 0 else -1
-    eases = _eases(direction, setting)
+    mode = moving_mode(direction, setting)
 
     def cell_of(strength: float) -> int:
         return round(strength / max(0.01, _range_end(direction, setting, strength)) / _OVERHANG * half)
 
-    low, high = map(cell_of, direction.fluent(eases) if direction else PROVISIONAL_RANGE)
-    best = cell_of(direction.recommended) if direction and eases and direction.recommended is not None else None
+    low, high = map(cell_of, direction.fluent(mode) if direction else PROVISIONAL_RANGE)
+    best = (
+        cell_of(direction.recommended)
+        if direction and mode == direction.mode and direction.recommended is not None
+        else None
+    )
     cells = []
     for cell in range(-half, half + 1):
         if cell == knob:

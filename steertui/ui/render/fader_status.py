@@ -53,7 +53,7 @@ def fader_status(
         return FaderStatus("provisional", "warning", f"Usable now. Finding its best strength:{progress} done")
     if not direction.calibrated:
         return FaderStatus("provisional", "warning", "Usable now. Its best strength is not known yet")
-    if not any(direction.fluent(eased=True)):
+    if not any(direction.fluent(direction.mode)):
         return FaderStatus("always garbles", "bad", "Every strength that was tried broke the replies")
     if direction.verdict == "no effect found" and direction.recommended is not None:
         return FaderStatus(direction.verdict, "muted", f"Even {RECOMMENDED_MARK}, its best try, didn't beat random")

@@ -16,8 +16,9 @@ from steertui.model.sources.catalog import short_name
 from steertui.runtime.service import Service
 from steertui.runtime.visitors.queue import RequestQueue
 from steertui.steering import fader_order, presets
+from steertui.steering.modes import MODES
 from steertui.steering.rules import Rule
-from steertui.steering.state import LIMIT, Mode, Setting, SteeringState
+from steertui.steering.state import LIMIT, Setting, SteeringState
 from steertui.web import live_stream
 from steertui.web.guard import RefusalError, read_json, require_key
 from steertui.web.live_stream import Changes, Frame
@@ -42,7 +43,7 @@ class _Move(msgspec.Struct, forbid_unknown_fields=True):
 
     value: Annotated[float, msgspec.Meta(ge=-LIMIT, le=LIMIT)] = 0.0
     on: bool = True
-    mode: Mode = "add"
+    mode: str = "add"
     rule: Rule | msgspec.UnsetType | None = msgspec.UNSET
 
 
@@ -116,6 +117,8 @@ def _moved(state: SteeringState, change: _Change) -> SteeringState:
     moves = dict.fromkeys(state.settings if change.zero else (), _Move()) | change.faders
     settings = {}
     for name, move in moves.items():
+        if move.mode not in MODES:
+            raise RefusalError(400, str(unknown("mode", move.mode, MODES)))
         rule = state.setting(name).rule if move.rule is msgspec.UNSET else move.rule
         settings[name] = Setting(move.value, move.on, move.mode, rule or msgspec.UNSET)
         if not settings[name].rule_fits:

@@ -18,14 +18,14 @@ _VERDICTS = {"works": "✓ works in tests", "no effect found": "no effect found 
 def describe(name: str, state: SteeringState) -> Frame:
     direction, setting = state.directions.get(name), state.setting(name)
     mode = moving_mode(direction, setting)
-    low, high = direction.scale(eased=mode == "ease") if direction else PROVISIONAL_RANGE
+    low, high = direction.scale(mode) if direction else PROVISIONAL_RANGE
     return {
         "name": name,
         "colour": tint.colour(name),
         "setting": setting,
         "label": str(setting),
         "rule": str(setting.rule or ""),
-        "range": direction.fluent(eased=mode == "ease") if direction else PROVISIONAL_RANGE,
+        "range": direction.fluent(mode) if direction else PROVISIONAL_RANGE,
         "moving": mode,
         "scale": (low, high),
         "step": fader_steps.fine_step(min(-low, high)),
@@ -65,4 +65,4 @@ def status_label(name: str, state: SteeringState, status: BuildStatus | None) ->
         return "set to 0 to get a better version"
     if not direction.calibrated:
         return "provisional: its range is a guess"
-    return _VERDICTS[direction.verdict] if any(direction.fluent(eased=True)) else "always garbles replies"
+    return _VERDICTS[direction.verdict] if any(direction.fluent(direction.mode)) else "always garbles replies"
