@@ -24,7 +24,7 @@ from steertui.directions.storage.stored_direction import Origin
 from steertui.engine.lanes import STEERED
 from steertui.engine.options import Options
 from steertui.engine.requests import MessageRequest
-from steertui.engine.sampling import log_softmax
+from steertui.model.backends.sampling import log_softmax
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
 from steertui.runtime.runtime import Runtime

@@ -9,25 +9,24 @@ from benchmarks.common import PROMPTS
 from steertui.common.jobs import run_to_end
 from steertui.concepts.concept_reader import find_concept
 from steertui.directions import prepare
-from steertui.engine import completions
-from steertui.engine.decoding.token_loop import Row, Step, generate
-from steertui.engine.options import Options
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
 from steertui.runtime.steerable_model import load_model
+from steertui.trials.cache import Sample
+from steertui.trials.runner import plain_replies
 
 CONCEPTS = ("joy", "french", "pirate", "golden_gate")
-OPTIONS = Options(max_tokens=64)
+TOKENS = 64
 
 
-def _log_probabilities(model: Model, rows: list[Row]) -> torch.Tensor:
-    """Give the log-probabilities before each given token: [tokens, vocabulary]."""
-    by_step = []
-    for step in generate(model, rows, OPTIONS, lambda index: [{}] * len(rows), model.chunk):
-        if isinstance(step, Step):
-            unfinished = [number for number, row in enumerate(rows) if step.index < len(row.given)]
-            by_step.append(torch.from_numpy(step.output.logits)[unfinished].log_softmax(1))
-    return torch.cat(by_step)
+def _log_probabilities(model: Model, replies: list[Sample]) -> torch.Tensor:
+    """Compute the log-probabilities before each token of each reply: [tokens, vocabulary]."""
+    logits = []
+    for reply in replies:
+        batch = model.backend.batch()
+        logits.append(batch.forward([model.chat.prompt(reply.case.prompt)]).logits)
+        logits += [batch.forward([[token]]).logits for token in reply.tokens[:-1]]
+    return torch.from_numpy(np.concatenate(logits)).log_softmax(1)
 
 
 def _directions(model: Model) -> np.ndarray:
@@ -39,13 +38,10 @@ def _directions(model: Model) -> np.ndarray:
 
 def run(model: str) -> None:
     exact = load_model(LoadOptions(model, dtype="float32"))
-    prompts = [exact.chat.prompt(prompt) for prompt in PROMPTS]
-    requests = [completions.CompletionRequest(prompt) for prompt in prompts]
-    replies = run_to_end(completions.complete(exact, requests, OPTIONS))
-    rows = [Row(prompt, given=reply.tokens) for prompt, reply in zip(prompts, replies, strict=True)]
-    expected, directions = _log_probabilities(exact, rows), _directions(exact)
+    replies = run_to_end(plain_replies(exact, PROMPTS, TOKENS))
+    expected, directions = _log_probabilities(exact, replies), _directions(exact)
     del exact
-    print(f"{len(expected)} tokens of {len(rows)} replies; {', '.join(CONCEPTS)} at every layer")
+    print(f"{len(expected)} tokens of {len(replies)} replies; {', '.join(CONCEPTS)} at every layer")
     print("| weights | mean KL, nats | same likeliest token | median cosine | lowest cosine |")
     for load_options in (
         LoadOptions(model, dtype="bfloat16"),
@@ -53,7 +49,7 @@ def run(model: str) -> None:
         LoadOptions(model, quantize="int4"),
     ):
         other = load_model(load_options)
-        actual, cosines = _log_probabilities(other, rows), (_directions(other) * directions).sum(-1)
+        actual, cosines = _log_probabilities(other, replies), (_directions(other) * directions).sum(-1)
         divergence = float((expected.exp() * (expected - actual)).sum(1).mean())
         same = float((actual.argmax(1) == expected.argmax(1)).float().mean())
         print(

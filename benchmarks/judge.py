@@ -6,13 +6,14 @@ import msgspec
 
 from steertui.common.jobs import run_to_end
 from steertui.concepts.concept_reader import find_concept
-from steertui.engine import completions
 from steertui.engine.options import Options
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
 from steertui.runtime.steerable_model import load_model
 from steertui.scoring import meaning
 from steertui.scoring.judge import Judge, judge_of
+from steertui.trials.cache import Case, Sample
+from steertui.trials.runner import Runner
 
 REPLIES = Path(__file__).with_name("labelled_replies.jsonl")
 _ROWS = 16
@@ -47,7 +48,8 @@ def print_agreement(replies: list[LabelledReply], fluent: list[bool]) -> None:
         if (pole := (reply.concept, reply.sign)) not in judges:
             concept = find_concept(reply.concept)[0]
             judges[pole] = run_to_end(judge_of(concept.trait_of(reply.sign, *concept.sides())))
-        judgement, encoder = judges[pole](reply.prompt, reply.reply, readable), judges[pole].encoder
+        judge, encoder = judges[pole], judges[pole].encoder
+        judgement = judge.judgement(reply.prompt, reply.reply, judge.trait(reply.prompt, reply.reply), readable)
         if not encoder:
             raise SystemExit("This benchmark needs the sentence encoder.")
         compared["good"].append((judgement.good, reply.trait and reply.answers and reply.readable))
@@ -67,8 +69,6 @@ def print_agreement(replies: list[LabelledReply], fluent: list[bool]) -> None:
 
 
 def _fluent(model: Model, replies: list[LabelledReply]) -> list[bool]:
-    requests = [
-        completions.CompletionRequest(model.chat.prompt(reply.prompt), given=tuple(model.chat.encode(reply.reply)))
-        for reply in replies
-    ]
-    return run_to_end(completions.check_fluency(model, requests, Options(), _ROWS))
+    samples = [Sample(Case(it.prompt), "", it.reply, model.chat.encode(it.reply), capped=False) for it in replies]
+    run_to_end(Runner(model, Options(), rows=_ROWS).check_fluency(samples))
+    return [bool(sample.fluent) for sample in samples]

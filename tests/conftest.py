@@ -142,7 +142,7 @@ def concept_file(tmp_path):
 @pytest.fixture
 def lenient(monkeypatch):
     """All that a random model writes is word salad. With this it is fluent, so calibration finds a range."""
-    monkeypatch.setattr("steertui.engine.completions.breakdown_anywhere", lambda *reply: None)
+    monkeypatch.setattr("steertui.scoring.fluency.breakdown_anywhere", lambda *reply: None)
 
 
 @dataclass

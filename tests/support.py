@@ -11,12 +11,16 @@ import numpy as np
 import torch
 
 from steertui.common.jobs import run_to_end
+from steertui.engine import batches
+from steertui.engine.lane_group import ShadowReading, Step
 from steertui.engine.options import DEFAULTS
 from steertui.engine.requests import MessageRequest
 from steertui.inputs import prompt_files
 from steertui.inputs.table_formats import file_source
 from steertui.inputs.tables import read_table
+from steertui.model.backends.interface import Logprobs, Sampled
 from steertui.runtime.conversation import Conversation
+from steertui.scoring import fluency
 from steertui.sessions.verify import verify
 from steertui.steering.direction import Direction
 from steertui.steering.state import Setting, Steering, SteeringState
@@ -136,7 +140,8 @@ def saved(tree, name="rows.json"):
 def watching(model, layer, see):
     """In each forward pass, call `see` with a layer's output and its push. What it returns is the push instead."""
     kind = type(model.backend.batch())
-    forward = kind.forward
+    name = "_run" if hasattr(kind, "_run") else "forward"  # Every pass of llama.cpp goes through the first.
+    forward = getattr(kind, name)
 
     def watched(batch, tokens, pushes=None, *more, **keywords):
         def push(hidden):
@@ -147,5 +152,27 @@ def watching(model, layer, see):
 
         return forward(batch, tokens, {**(pushes or {}), layer: push}, *more, **keywords)
 
-    with mock.patch.object(kind, "forward", watched):
+    with mock.patch.object(kind, name, watched):
         yield
+
+
+def script_trials(monkeypatch, rule):
+    """Stand in for the model in every trial. `rule(prompt, push)` gives a reply's text, and whether it breaks down.
+
+    The push is that of the second token, where easing halves it.
+    """
+
+    def run(model, batch, options, chunk, on_step):
+        for group in batch:
+            group.pushes(0)
+            by_row = group.pushes(1)
+            for lane, tokens in zip(group.lanes, group.tokens, strict=True):
+                text, breaks = ("", False) if lane.given else rule(model.chat.decode(lane.prompt), by_row[lane])
+                tokens += lane.given or model.chat.encode(text + "~" * bool(breaks))
+                lane.sampled = Sampled(tokens[-1], {0: Logprobs(-1, [])} if lane.alternatives else {}, 0, None)
+            reading = ShadowReading(None, Logprobs(-1, []), 0, {}) if group.rows != group.lanes else None
+            on_step(group, Step(1, {0: group.lanes[0].sampled}, {0: 0}, {}, group._gains, reading))
+        yield 1.0
+
+    monkeypatch.setattr(batches, "run", run)
+    monkeypatch.setattr(fluency, "breakdown_anywhere", lambda text, ids, pieces, surprise: "~" in text and surprise)

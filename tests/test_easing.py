@@ -14,13 +14,15 @@ from msgspec import structs
 from steertui import api
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
-from steertui.engine import completions
-from steertui.engine.completions import CompletionRequest
+from steertui.engine import batches
+from steertui.engine.lane_group import LaneGroup, Row
 from steertui.engine.options import DEFAULTS
 from steertui.engine.requests import RewindRequest, Sweep
 from steertui.sessions import export, reader, tint
-from steertui.steering import easing, pushes
-from steertui.steering.state import Setting, parse_setting
+from steertui.steering import easing
+from steertui.steering.state import Setting, SteeringState, parse_setting
+from steertui.trials.runner import Runner
+from steertui.trials.trial import Trial
 from steertui.ui.render.lane import LaneDrawing
 from steertui.ui.render.palette import Palette
 from steertui.ui.render.view import View
@@ -144,26 +146,33 @@ def test_side_lanes_keep_the_last_share_after_the_steered_lane_ends(model_of):
     assert outlasted
 
 
-def test_calibration_generates_the_replies_that_a_chat_would(model):
-    with chat_with(model) as chat:
+@pytest.mark.parametrize("setting", [EASED, Setting(3), Setting(3, mode="clamp")], ids=str)
+def test_a_trial_is_the_reply_that_a_chat_would_write_in_whatever_order_it_is_asked_for(model, setting):
+    with chat_with(model, setting) as chat:
         reply = chat.write(ask())
-    steady, prompt, options = state(a=6), model.chat.prompt(PROMPT), DEFAULTS.changed(max_tokens=16)
-    request = CompletionRequest(prompt, pushes.steered(steady), shadow=True, eased=(METERED, 6))
-    [steered] = run_to_end(completions.complete(model, [request], options))
-    request = CompletionRequest(prompt, pushes.control(steady, 0), shares=steered.shares)
-    [control] = run_to_end(completions.complete(model, [request], options))
-    assert [list(steered.tokens), list(control.tokens)] == reply.ids[:2]
-    assert list(steered.shares) == [reply.gains_at(index)["a"] for index in range(16)]
+    runner, pushed = Runner(model, DEFAULTS.changed(max_tokens=16)), SteeringState.of(METERED, setting)
+    [control] = run_to_end(runner.samples([Trial(PROMPT, pushed, 0)]))
+    steered, plain, _ = run_to_end(runner.samples([Trial(PROMPT, pushed), Trial(PROMPT), Trial(PROMPT, pushed, 1)]))
+    assert [list(it.tokens) for it in (steered, control, plain)] == reply.ids
+    assert list(steered.gains) == [gain for index in range(16) for gain in reply.gains_at(index).values()]
 
 
 def test_rows_that_end_leave_the_batch_and_change_no_other_reply(any_model):
-    prompt, options = any_model.chat.prompt(PROMPT), DEFAULTS.changed(max_tokens=12)
-    long = CompletionRequest(prompt, pushes.steered(state(a=2)), shadow=True)
-    short, rows = CompletionRequest(prompt, given=(5, 6, 7)), []
+    prompt, options, rows = any_model.chat.prompt(PROMPT), DEFAULTS.changed(max_tokens=12), []
+
+    def group(push, alternatives):
+        easer = easing.Easer(easing.USUAL, None, False)
+        return LaneGroup([Row(prompt, push)], lambda index: state(a=2), easer, alternatives)
+
+    def stop_short(it, step):
+        it.lanes[0].ending = "stopped" if it is short and step.index == 2 else it.lanes[0].ending
+
+    short, long, plain, alone = group("random", None), group("directions", 0), group("none", None), group("none", None)
     with watching(any_model, 1, lambda hidden, push: rows.append(len(hidden))):
-        together = run_to_end(completions.complete(any_model, [short, long], options))
-    assert rows[-11:] == [3, 3] + [2] * 9
-    assert together[1].tokens == run_to_end(completions.complete(any_model, [long], options))[0].tokens
+        run_to_end(batches.run(any_model, [short, long, plain], options, 64, stop_short))
+    run_to_end(batches.run(any_model, [alone], options, 64))
+    assert rows[-11:] == [4, 4] + [3] * 9
+    assert plain.tokens == alone.tokens  # The shadow before it has its prompt, but not its tokens.
 
 
 def test_a_table_has_the_strength_that_each_token_got(model):

@@ -10,18 +10,23 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from steertui.common.jobs import run_to_end
 from steertui.directions.storage import store
-from steertui.engine import completions
+from steertui.engine import batches
 from steertui.engine.options import DEFAULTS
 from steertui.evaluate.probes import report as probe_report
 from steertui.model.backends.llama import installation
 from steertui.model.planning import hardware, usual_precision
 from steertui.model.setup import LoadOptions, Setup
+from steertui.runtime import confirm_fader
+from steertui.runtime.runtime import Runtime
 from steertui.runtime.service import Service
 from steertui.runtime.steerable_model import load_model
 from steertui.sessions import index, reader, writer
 from steertui.sessions.format import VERSION
 from steertui.steering import fader_order
+from steertui.steering.state import Setting
+from steertui.trials.runner import Runner
 from steertui.web.presenter.room import Room
 from steertui.web.presenter.stage import Stage
 from steertui.web.visitor import chat_files
@@ -96,9 +101,20 @@ def test_a_tuned_direction_is_used_as_it_is(release, cli, home):
 
 
 def test_a_run_confirms_from_its_kept_replies(release, cli, monkeypatch):
-    monkeypatch.setattr(completions, "complete", lambda *arguments: pytest.fail("a reply was written again"))
+    monkeypatch.setattr(batches, "run", lambda *arguments: pytest.fail("a reply was written again"))
     result = cli("confirm", STORED / "goal.yaml", "--model", TOY)
     assert result.status == 1 and f"mood at layer 1, strength +{TUNED[release]}.0" in result.out
+    assert "other setting" not in result.out and cli("confirm", STORED / "goal.yaml", "--model", TOY).out == result.out
+
+
+@pytest.mark.parametrize("release", ["0.4.0"], indirect=True)
+def test_an_eased_and_trained_fader_confirms_from_its_kept_replies(release, monkeypatch):
+    runtime = Runtime(load_model(LoadOptions(str(TOY), "cpu")))
+    runtime.directions.require("drill")
+    monkeypatch.setattr(confirm_fader, "_PROMPTS", 5)
+    monkeypatch.setattr(Runner, "_keep", lambda *arguments: pytest.fail("a reply was written again"))
+    found = run_to_end(confirm_fader.confirm_fader(runtime, "drill", Setting(1.0, mode="ease"), DEFAULTS))
+    assert "drill at layer 2, strength ease +1.0" in found.evidence and "other setting" not in found.evidence
 
 
 @pytest.mark.parametrize("release", ["0.3.0"], indirect=True)

@@ -7,11 +7,12 @@ import torch
 from benchmarks.common import PROMPTS, endless, with_faders
 from benchmarks.contestants import job, serve
 from steertui.engine.decoding import token_loop
+from steertui.engine.lane_group import LaneGroup, Row
 from steertui.engine.options import DEFAULTS
 from steertui.engine.requests import MessageRequest
 from steertui.model.backends.fused.backend import FusedBackend
 from steertui.model.setup import LoadOptions, Quantize
-from steertui.steering import pushes
+from steertui.steering.easing import USUAL, Easer
 
 task = job()
 torch.set_num_threads(task.threads)
@@ -25,9 +26,10 @@ def lanes() -> list[float]:
 
 
 def one_lane() -> list[float]:
-    push = [pushes.steered(runtime.steering.state)]
-    steps = token_loop.generate(model, [token_loop.Row(tuple(task.prompt))], options, lambda index: push, model.chunk)
-    return [time.perf_counter() for step in steps if isinstance(step, token_loop.Step)]
+    easer = Easer(USUAL, options.temperature, options.pushes_prompt)
+    group = LaneGroup([Row(tuple(task.prompt), "directions")], lambda index: runtime.steering.state, easer)
+    steps = token_loop.generate(model, [group], options, model.chunk)
+    return [time.perf_counter() for step in steps if not isinstance(step, float)]
 
 
 def bytes_per_token() -> int:

@@ -6,14 +6,15 @@ from pathlib import Path
 from steertui.common.jobs import Job, subjob
 from steertui.concepts.concept_reader import find_concept
 from steertui.directions import prepare
-from steertui.directions.calibration.layer_choice import DEPTHS
-from steertui.directions.trial import Trial
+from steertui.directions.calibration.layer_choice import candidate_layers
 from steertui.engine.options import Options
 from steertui.evaluate.goal import Goal
-from steertui.evaluate.trial_runner import ScoredSample, open_runner
+from steertui.evaluate.goal_trials import open_goal
 from steertui.evaluate.tune import Lanes, attempt
 from steertui.inputs import tables
 from steertui.model.model import Model
+from steertui.trials.runner import Judged
+from steertui.trials.trial import Trial
 
 PAIRS = {
     "pytorch": "pytorch_tensorflow",
@@ -60,9 +61,9 @@ def tasks(pair: str) -> tuple[list[tables.Row], list[tables.Row]]:
     return rows[: len(rows) // 2], rows[len(rows) // 2 :]
 
 
-def on_target(reply: ScoredSample) -> bool:
-    """A pair's scorer gives 1 for the target, 0 for the other side and 0.5 for neither."""
-    return reply.score == 1
+def on_target(reply: Judged) -> bool:
+    """A pair's scorer gives 1 for the target, 0 for the other side or for neither."""
+    return reply.judgement.score == 1
 
 
 def measure(model: Model, pair: str, sign: int, grid: Grid) -> Job[Side]:
@@ -82,18 +83,18 @@ def measure(model: Model, pair: str, sign: int, grid: Grid) -> Job[Side]:
         sign=sign,
     )
     count = model.layer_count
-    layers = range(count) if grid.every_layer else sorted({int(count * depth) for depth in DEPTHS})
+    layers = range(count) if grid.every_layer else candidate_layers(count)
     stored = yield from subjob(prepare.for_goal(model, concept), 0, 0.02)
-    with open_runner(model, goal, stored.by_layer) as runner:
-        trials = {layer: [Trial(prompt, layer, sign * STRENGTH) for prompt in choosing] for layer in layers}
-        scored = yield from subjob(runner.outcomes([trial for at in layers for trial in trials[at]]), 0.02, 0.2)
-        matches = {at: sum(on_target(scored[trial]) for trial in trials[at]) for at in layers}
+    with open_goal(model, goal, stored) as goal_trials:
+        trials = [[Trial(prompt, goal_trials.state(layer, sign * STRENGTH)) for prompt in choosing] for layer in layers]
+        scored = yield from subjob(goal_trials.judged(trials), 0.02, 0.2)
+        matches = {at: sum(map(on_target, replies)) for at, replies in zip(layers, scored, strict=True)}
         layer = max(
             layers, key=lambda at: (matches[at], -abs(at - count / 2))
         )  # A tie goes to the middle of the model.
         cells = [(layer, sign * strength) for strength in grid.strengths]
-        sweep = yield from subjob(attempt(runner, cells, neutral), 0.2, 0.8)
-        pushed = yield from subjob(attempt(runner, [(layer, sign * STRENGTH)], opposed), 0.8, 1)
+        sweep = yield from subjob(attempt(goal_trials, cells, neutral), 0.2, 0.8)
+        pushed = yield from subjob(attempt(goal_trials, [(layer, sign * STRENGTH)], opposed), 0.8, 1)
     target, other = (concept.poles.positive, concept.poles.negative)[::sign]
     by_strength = {abs(strength): lanes for (_, strength), lanes in sweep.items()}
     return Side(target, other, layer, by_strength, *pushed.values())

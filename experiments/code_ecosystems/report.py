@@ -10,12 +10,12 @@ from steertui.common import files
 from steertui.common.text import fenced, markdown_table
 from steertui.evaluate import figures
 from steertui.evaluate.report import write_replies
-from steertui.evaluate.trial_runner import ScoredSample
 from steertui.evaluate.tune import Lanes
 from steertui.model.setup import Setup
 from steertui.model.sources.catalog import short_name
 from steertui.scoring import code_detection
 from steertui.scoring.statistics import Estimate, difference, estimate
+from steertui.trials.runner import Judged
 
 _LANES = ("steered", "control", "plain")
 
@@ -57,11 +57,11 @@ def write_report(sides: Sequence[Side], setup: Setup, grid: Grid, folder: Path) 
     return folder / "report.md"
 
 
-def _parses(reply: ScoredSample) -> bool:
+def _parses(reply: Judged) -> bool:
     return code_detection.parses(reply.sample.answer)
 
 
-def _share(replies: Sequence[ScoredSample], test: Callable[[ScoredSample], bool]) -> Estimate:
+def _share(replies: Sequence[Judged], test: Callable[[Judged], bool]) -> Estimate:
     return estimate([float(test(reply)) for reply in replies])
 
 

@@ -15,7 +15,7 @@ from steertui.common.text import counted, one_line, printable, signed
 from steertui.concepts import concept_files
 from steertui.model.setup import LoadOptions
 from steertui.model.sources.catalog import short_name
-from steertui.steering.direction import parse_layers
+from steertui.steering.direction import checked_name, parse_layers
 from steertui.steering.state import Setting, Steering, parse_wanted
 
 if TYPE_CHECKING:
@@ -235,6 +235,7 @@ def _check_strength(stored: "StoredDirection", path: Path, load_options: LoadOpt
     from steertui.cli.headless import Progress, load
     from steertui.directions import prepare
     from steertui.directions.exchange.export_strength import checked_strength
+    from steertui.evaluate import runs
 
     progress = Progress()
     try:
@@ -242,8 +243,10 @@ def _check_strength(stored: "StoredDirection", path: Path, load_options: LoadOpt
         prepare.check_model(loaded, stored, path)
     except UserError as error:
         raise UserError(f"{error}\nTo export it without its model, give --strength a number.") from None
-    job = checked_strength(loaded, stored.concept(), stored.direction())
-    checked = run_to_end(job, partial(progress, f"Checking {stored.provenance.name} as the other tool will apply it"))
+    name = checked_name(stored.provenance.name)
+    with runs.opened(run_path := runs.path_for(loaded.setup, name)) as run:
+        job = checked_strength(loaded, stored.concept(), stored.direction(), runs.cache_of(run_path, run))
+        checked = run_to_end(job, partial(progress, f"Checking {name} as the other tool will apply it"))
     prompt, reply = checked.example
     progress.say(
         f"At {signed(checked.strength)}, {checked.fluent} of {checked.prompts} replies read well to their end, and "

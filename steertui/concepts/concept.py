@@ -6,15 +6,25 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from steertui.common.errors import UserError
 from steertui.concepts.pair_splitting import without_prompts
-from steertui.concepts.prompt_sets import BUILDING, CALIBRATION, VERDICT, gist
+from steertui.concepts.prompt_sets import BUILDING, CALIBRATION, VERDICT, normalised
 from steertui.inputs.yaml_file import AnyCase, plain_key
 from steertui.scoring.judge import Trait
 from steertui.scoring.scorers import ScorerSpec
 from steertui.steering.direction import PROVISIONAL_RANGE, checked_name
+from steertui.steering.state import checked_mode
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
 Texts = Annotated[tuple[Text, ...], Field(min_length=1)]
@@ -102,6 +112,8 @@ class Concept(StrictModel):
     method: Annotated[Method, AnyCase] = "mean"
     tokens: Annotated[Tokens, BeforeValidator(lambda typed: plain_key(str(typed)))] = "mean"
     """Which tokens of an example are read."""
+    mode: Annotated[str, AfterValidator(checked_mode)] = "ease"
+    """The mode, with any rule after it, in which calibration looks for the recommended strength."""
     pairs: Annotated[tuple[Pair, ...], Field(min_length=1)] | None = None
     texts: TextSets | None = None
     prompts: PromptSets | None = None
@@ -177,8 +189,8 @@ class Concept(StrictModel):
 
     def verdict_prompts(self) -> list[str]:
         """Give the prompts that neither building nor calibration uses."""
-        used = {gist(prompt) for prompt in (*self.building_prompts(), *self.calibration_prompts())}
-        return [prompt for prompt in dict.fromkeys(self.questions or VERDICT) if gist(prompt) not in used]
+        used = {normalised(prompt) for prompt in (*self.building_prompts(), *self.calibration_prompts())}
+        return [prompt for prompt in dict.fromkeys(self.questions or VERDICT) if normalised(prompt) not in used]
 
     def digest(self) -> str:
         content = self.model_dump_json(exclude={"description", "ask"}, exclude_defaults=True)

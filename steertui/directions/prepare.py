@@ -1,6 +1,5 @@
 """Take a concept to a stored, calibrated direction, reusing whatever an earlier start has done."""
 
-import hashlib
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ import numpy as np
 from msgspec import structs
 
 from steertui.common import files, notices
+from steertui.common.digest import digest
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job, subjob
 from steertui.concepts import concept_files
@@ -20,27 +20,25 @@ from steertui.concepts.concept import Concept
 from steertui.directions.building.build import build
 from steertui.directions.building.training import train
 from steertui.directions.calibration.calibrate import calibrate
-from steertui.directions.calibration.trial_replies import Replies
 from steertui.directions.storage import store
 from steertui.directions.storage.stored_direction import BUILDER, LayerVectors, Provenance, StoredDirection
-from steertui.directions.trial import Trial
-from steertui.engine.completions import Completion
 from steertui.inputs.yaml_file import read_yaml
 from steertui.model.model import Model
 from steertui.model.sources.catalog import short_name
-from steertui.steering.direction import PROVISIONAL_RANGE, Part, parse_layers
+from steertui.steering.direction import Part, parse_layers
+from steertui.trials.cache import Cache, Samples
 
 _PATIENCE = 13.0
 """The seconds of building after which the pairs that are done make a first direction."""
-_TRAINING_SHARE = 0.35
+_TRAINING_PROGRESS = 0.35
 
 
 class _Checkpoint(msgspec.Struct):
     format: int
     key: str
-    """A digest of all that the replies depend on."""
-    replies: list[tuple[tuple[Trial, int], Completion]]
+    """A digest of all that the trained pushes depend on."""
     trained: tuple[Part, ...] = ()
+    samples: Samples = {}
 
 
 def find_stored(model: Model, concept: Concept) -> StoredDirection | None:
@@ -90,21 +88,21 @@ def check_model(model: Model, stored: StoredDirection, path: Path) -> None:
 
 def for_goal(model: Model, concept: Concept) -> Job[StoredDirection]:
     """Give the stored direction, or build one. It never takes the place of another concept's with the same name."""
-    stored = find_stored(model, concept) or (yield from build_and_store(model, concept))
-    if stored.by_layer.span or stored.by_layer.trained:  # A goal searches single layers.
-        return StoredDirection(stored.provenance, stored.by_layer.at_one_layer())
-    return stored
+    return find_stored(model, concept) or (yield from build_and_store(model, concept))
 
 
-def save_tuned(stored: StoredDirection, layer: int, strength: float) -> None:
+def save_tuned(stored: StoredDirection, layer: int, strength: float, mode: str = "add") -> None:
     """Store a tuning's winner. At a new layer the fluent range is unknown again, until the next calibration."""
 
     def with_tuning(on_disk: StoredDirection | None) -> StoredDirection:
         base = on_disk if on_disk and np.array_equal(on_disk.by_layer.vectors, stored.by_layer.vectors) else stored
-        same_layer = base.calibration is not None and [part.layer for part in base.direction().parts()] == [layer]
-        pinned = base.provenance.pinned and same_layer
-        tuned = structs.replace(base.provenance, provisional_layer=layer, tuned=(layer, strength), pinned=pinned)
-        return StoredDirection(tuned, base.by_layer.at_one_layer(), base.calibration if same_layer else None)
+        base = base.at_one_layer()
+        calibration = base.calibration if base.direction(layer).calibrated else None
+        pinned = base.provenance.pinned and calibration is not None
+        tuned = structs.replace(
+            base.provenance, provisional_layer=layer, tuned=(layer, strength), tuned_as=mode, pinned=pinned
+        )
+        return StoredDirection(tuned, base.by_layer, calibration)
 
     store.update(stored, with_tuning)
     store.put_on_fader(stored)
@@ -119,7 +117,7 @@ def build_and_store(
     def with_provenance(by_layer: LayerVectors) -> StoredDirection:
         poles = (concept.poles.negative, concept.poles.positive) if concept.poles else None
         layer, strength = concept.first_layer(model.layer_count), concept.strength
-        content, digest = concept.model_dump(mode="json", exclude_none=True), concept.digest()
+        content = concept.model_dump(mode="json", exclude_none=True)
         now = datetime.now(UTC)
         provenance = Provenance(
             concept.name,
@@ -127,7 +125,7 @@ def build_and_store(
             BUILDER,
             model.setup,
             content,
-            digest,
+            concept.digest(),
             poles,
             layer,
             strength,
@@ -224,28 +222,22 @@ def calibrate_and_store(
         tuned_layer = provenance.tuned[0] if provenance.tuned else None
         fixed_layer = layers[len(layers) // 2] if layers else tuned_layer
         by_layer = replace(by_layer, span=tuple(layers) if layers and len(layers) > 1 else (), trained=())
-    scale = provenance.provisional_strength / PROVISIONAL_RANGE[1] if provenance.origin else None
     trains = concept.method == "trained" and fixed_layer is None
-    depends_on = (BUILDER, trains, by_layer.span, scale, by_layer.vectors.tobytes(), by_layer.class_gap.tobytes())
-    key = hashlib.sha256(msgspec.json.encode(depends_on)).hexdigest()
-    replies: Replies = {}
+    so_far = _Checkpoint(
+        store.FORMAT, digest((BUILDER, trains, by_layer.vectors.tobytes(), by_layer.class_gap.tobytes()))
+    )
     with suppress(OSError, msgspec.DecodeError):
         saved = msgspec.json.decode(checkpoint.read_bytes(), type=_Checkpoint)
-        if saved.key == key and saved.format <= store.FORMAT:
-            replies, by_layer = dict(saved.replies), replace(by_layer, trained=saved.trained)
-    start = 0.0
-    if trains:
-        fixed_layer, start = provenance.provisional_layer, _TRAINING_SHARE
-        if not replies:
-            trained = yield from subjob(train(model, provenance.name, by_layer, fixed_layer), 0, start)
-            by_layer = replace(by_layer, trained=trained)
-        fixed_layer = fixed_layer if by_layer.trained else None
-
-    def save_replies() -> None:
-        so_far = _Checkpoint(store.FORMAT, key, [*replies.items()], by_layer.trained)
-        files.replace(checkpoint, msgspec.json.encode(so_far))
-
-    job = calibrate(model, concept, by_layer, fixed_layer, replies, save_replies, scale)
+        so_far = saved if (saved.key, saved.format) == (so_far.key, so_far.format) else so_far
+    start = _TRAINING_PROGRESS if trains else 0.0
+    if trains and not so_far.samples:
+        so_far.trained = yield from subjob(
+            train(model, provenance.name, by_layer, provenance.provisional_layer), 0, start
+        )
+    if so_far.trained:
+        by_layer, fixed_layer = replace(by_layer, trained=so_far.trained), provenance.provisional_layer
+    cache = Cache(so_far.samples, lambda: files.replace(checkpoint, msgspec.json.encode(so_far)))
+    job = calibrate(model, concept, StoredDirection(provenance, by_layer), fixed_layer, cache)
     calibration = yield from subjob(job, start, 1)
     tuned = None if by_layer.span else provenance.tuned
     result = StoredDirection(structs.replace(provenance, pinned=bool(layers), tuned=tuned), by_layer, calibration)

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
 from steertui.common.errors import unknown
 from steertui.common.text import signed
 
+PushKind: TypeAlias = Literal["directions", "random", "none"]
+
 
 @dataclass(frozen=True)
 class LaneKind:
-    push: Literal["directions", "random", "none"]
+    push: PushKind
     """A random push has the size of the push in the nearest lane before it that gets the directions."""
     title: str
     caption: str

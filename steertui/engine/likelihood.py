@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job
 from steertui.engine.options import Options
-from steertui.engine.sampling import log_softmax
 from steertui.model.backends.interface import Batch, Floats
+from steertui.model.backends.sampling import log_softmax
 from steertui.model.model import Model
 from steertui.steering.pushes import Push, for_batch
 

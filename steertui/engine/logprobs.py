@@ -1,17 +1,15 @@
 """Give the log-probabilities that an API request asks for: of each lane's own tokens, and of its prompt's."""
 
 import math
-from collections.abc import Sequence
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job
 from steertui.engine.decoding.prefill import twins_of
 from steertui.engine.decoding.prefix_cache import PrefixCache
-from steertui.engine.decoding.token_loop import Step
-from steertui.engine.lane_rows import LanePushes
+from steertui.engine.lane_group import LaneGroup, Step
 from steertui.engine.record.events import Logprob, PromptScored, ReplyStarted
-from steertui.engine.sampling import OVERFLOW, likeliest, log_softmax
-from steertui.model.backends.interface import Floats
+from steertui.model.backends.interface import Logprobs
+from steertui.model.backends.sampling import OVERFLOW, log_softmax, logprobs_of
 from steertui.model.model import Model
 from steertui.steering.pushes import for_batch
 from steertui.steering.state import SteeringState
@@ -26,10 +24,8 @@ def of_step(started: ReplyStarted, step: Step) -> tuple[Logprob | None, ...] | N
     """Give the log-probability of each lane's token, if the reply asks for them. A lane that has ended has none."""
     if started.logprobs is None:
         return None
-    return tuple(
-        _logprob(step.output.logits[lane], step.tokens[lane], started.logprobs) if lane in step.tokens else None
-        for lane in range(len(started.lanes))
-    )
+    by_lane = {lane: _logged(sampled.logprobs[started.logprobs]) for lane, sampled in step.sampled.items()}
+    return tuple(map(by_lane.get, range(len(started.lanes))))
 
 
 def score_prompt(
@@ -37,7 +33,8 @@ def score_prompt(
 ) -> Job[PromptScored]:
     """Have each lane read the prompt with its push at every token, whatever the scope. A scope says where a reply
     starts, and here all of the text is scored. `prefix_cache` gets a row that wasn't pushed, if there is one."""
-    prompt, pushes = started.prompt_ids, LanePushes(started).under(state, ended=())
+    group = LaneGroup.of_reply(started, lambda index: state, alternatives=None)
+    prompt, pushes = started.prompt_ids, list(group.pushes(0).values())
     twins = twins_of([prompt] * len(pushes), pushes)
     distinct = sorted(set(twins))
     by_layer = for_batch([[pushes[lane] for lane in distinct]], model.hidden_size)
@@ -49,24 +46,16 @@ def score_prompt(
         end = min(start + stride, last)
         logits = batch.logits_at_each([prompt[start:end]] * len(distinct), by_layer)  # [rows, positions, vocabulary]
         for lane, row in zip(distinct, logits, strict=True):
-            scored[lane] += _logprobs(row, prompt[start + 1 : end + 1], started.logprobs or 0)
+            for before, token in zip(row, prompt[start + 1 : end + 1], strict=True):
+                scored[lane].append(_logged(logprobs_of(log_softmax(before), token, started.logprobs or 0)))
     unpushed = [row for row, lane in enumerate(distinct) if not pushes[lane]]
     if prefix_cache and unpushed:
         prefix_cache.remember(batch, unpushed[0], prompt[:last])
     return PromptScored(tuple(tuple(scored[twin]) for twin in twins))
 
 
-def _logprobs(logits: Floats, tokens: Sequence[int], alternatives: int) -> list[Logprob]:
-    return [_logprob(before, token, alternatives) for before, token in zip(logits, tokens, strict=True)]
-
-
-def _logprob(logits: Floats, token: int, alternatives: int) -> Logprob:
-    log_probabilities = log_softmax(logits)
-    if math.isnan(log_probabilities[token]):
+def _logged(logprobs: Logprobs) -> Logprob:
+    if math.isnan(logprobs.value):
         raise UserError(OVERFLOW)
-
-    def rounded(of: int) -> float:
-        return round(max(_IMPOSSIBLE, float(log_probabilities[of])), 6)
-
-    top = likeliest(log_probabilities, alternatives)
-    return Logprob(rounded(token), tuple((other, rounded(other)) for other in top))
+    top = tuple((token, round(max(_IMPOSSIBLE, value), 6)) for token, value in logprobs.top)
+    return Logprob(round(max(_IMPOSSIBLE, logprobs.value), 6), top)

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 
 from steertui.engine import logprobs
 from steertui.engine.decoding.prefix_cache import Prefix, PrefixCache
-from steertui.engine.decoding.token_loop import Step
-from steertui.engine.lane_rows import run_lanes
+from steertui.engine.decoding.token_loop import generate
+from steertui.engine.lane_group import LaneGroup
 from steertui.engine.prompts import text_stream
 from steertui.engine.record.events import Event, LaneEnded, ReplyStarted, StateChanged, TokenGenerated, packed
 from steertui.engine.record.transcript import Transcript
-from steertui.engine.shadow import take_reading
+from steertui.engine.shadow import ALTERNATIVES, logged_reading
 from steertui.model.chat.chat_format import TextStream
 from steertui.model.model import Model
 from steertui.steering.state import SteeringState
@@ -26,56 +26,51 @@ def generate_reply(
 ) -> Iterator[float | None]:
     """Generate the transcript's last reply, pausing after each pass. `emit` must apply events to the transcript.
 
-    During the prefill, yield the share of it that is done. After each token, yield None.
+    During the prefill, yield its progress. After each token, yield None.
     """
     reply = transcript.replies[-1]
-    if not reply.started.markers:  # A branch of an earlier release's reply goes on as that began.
+    started, began = reply.started, time.monotonic()
+    if not started.markers:  # A branch of an earlier release's reply goes on as that began.
         model = model.ending_at_each_message()
-    began = time.monotonic()
     logged: SteeringState | None = None
-    easer = reply.started.easer()
-    shares: dict[str, float] = {}
-    for index in range(reply.first):
-        reply.ease_by(easer, index)
 
     def state_at(index: int) -> SteeringState:
-        nonlocal logged, shares
-        if index < reply.first:
-            return reply.pushing_at(index)
-        # A sweep keeps its first state, and side lanes keep the steered lane's last. A prompt that was scored has
-        # fixed the first token's.
-        frozen = logged is not None and (reply.started.sweep or not reply.generating or index == 0)
-        if not frozen and (state := read_state(index)) != logged:
+        nonlocal logged
+        # A sweep keeps its first state. A prompt that was scored has fixed the first token's.
+        fixed = index < reply.first or (logged is not None and (started.sweep or index == 0))
+        if not fixed and (state := read_state(index)) != logged:
             for name, direction in state.directions.items():
                 if transcript.directions.get(name) != direction:
                     emit(direction)
             emit(StateChanged(index, dict(state.settings)))
             logged = state
-        shares = {} if reply.started.sweep else reply.state_at(index).gains(easer, index)
-        return reply.state_at(index).with_gains(shares)
+        return reply.state_at(index)
 
-    if reply.started.scores_prompt:
-        emit((yield from logprobs.score_prompt(model, reply.started, state_at(0), prefix_cache)))
-        prefix = prefix_cache.recall(reply.started.options.unpushed_start(reply.started.prompt_ids))
+    if started.scores_prompt:
+        emit((yield from logprobs.score_prompt(model, started, state_at(0), prefix_cache)))
+        prefix = prefix_cache.recall(started.options.unpushed_start(started.prompt_ids))
         yield 1.0
 
-    streams = [_stream(model, reply.started, ids) for ids in reply.ids]
-    steps = run_lanes(model, reply.started, state_at, [tuple(ids) for ids in reply.ids], prefix, prefix_cache)
-    while not all(reply.endings):
-        step = next(steps)
-        if not isinstance(step, Step):
-            yield step
+    easer, streams = started.easer(), [_stream(model, started, ids) for ids in reply.ids]
+    for index in range(reply.first):
+        reply.ease_by(easer, index)
+    kept_gains = list(map(reply.gains_at, range(reply.first)))
+    group = LaneGroup.of_reply(started, state_at, ALTERNATIVES, easer, reply.ids, kept_gains)
+    reuse = prefix_cache if model.setup.shares_cache and not started.sweep else None
+    for steps in generate(model, [group], started.options, started.chunk, prefix=prefix, prefix_cache=reuse):
+        if isinstance(steps, float):
+            yield steps
             continue
+        (step,) = steps
         if step.tokens:
             ids = tuple(step.tokens.get(lane) for lane in range(len(streams)))
             pairs = zip(streams, ids, strict=True)
             texts = tuple("" if token is None else stream.add(token) for stream, token in pairs)
             ms = int((time.monotonic() - began) * 1000)
-            reading, by_lane = packed(take_reading(model, reply, step)), logprobs.of_step(reply.started, step)
-            emit(TokenGenerated(step.index, ms, ids, texts, reading, shares or None, by_lane))
+            reading, by_lane = packed(logged_reading(model, reply, step)), logprobs.of_step(started, step)
+            emit(TokenGenerated(step.index, ms, ids, texts, reading, step.gains or None, by_lane))
         for lane, reason in step.ended.items():
             emit(LaneEnded(lane, reason))
-        reply.ease_by(easer, step.index)
         yield None
 
 

@@ -5,23 +5,23 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from steertui.common import paths
 from steertui.common.errors import UserError
 from steertui.common.text import one_line
 from steertui.concepts.concept import Concept
 from steertui.concepts.concept_reader import find_concept
-from steertui.concepts.prompt_sets import gist
-from steertui.engine.asking import with_request
+from steertui.concepts.prompt_sets import normalised
 from steertui.engine.options import DEFAULTS, Options, Scope
-from steertui.evaluate.goal_scorers import JudgeSpec
+from steertui.evaluate.goal_scorers import GoalScorerSpec
 from steertui.inputs import prompt_files, tables
 from steertui.inputs.headings import WantedColumns
 from steertui.inputs.table_formats import file_source
 from steertui.inputs.tables import Row
 from steertui.inputs.yaml_file import AnyCase, read_yaml
 from steertui.model.sampling_settings import GREEDY
+from steertui.steering.state import checked_mode
 
 STRENGTHS = (0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 FEWEST_PROMPTS = 5
@@ -40,7 +40,7 @@ class _GoalFile(BaseModel):
     target: Annotated[float, Field(ge=0, le=1)]
     system: str = ""
     scope: Annotated[Scope, AnyCase] = "generated"
-    scorer: JudgeSpec | None = None
+    scorer: GoalScorerSpec | None = None
     toward: Annotated[Literal["positive", "negative"], AnyCase] = "positive"
     ask: str = ""
     must_answer: bool = True
@@ -48,6 +48,7 @@ class _GoalFile(BaseModel):
     repetition_penalty: float | None = None
     loop_guard: float | None = None
     thinking: bool = False
+    mode: Annotated[str, AfterValidator(checked_mode)] = "add"
     layers: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(max_length=256)] = ()
     strengths: Annotated[tuple[_Strength, ...], Field(min_length=1, max_length=64)] = STRENGTHS
 
@@ -63,7 +64,7 @@ class Goal:
     """Prompts that try to get the trait past the system prompt. They are never steered."""
     target: float = 0.0
     sign: int = 1
-    scorer: JudgeSpec | None = None
+    scorer: GoalScorerSpec | None = None
     """Without a scorer the concept's is used, and is turned round if the sign is negative."""
     ask: str = ""
     layers: Sequence[int] = ()
@@ -72,11 +73,13 @@ class Goal:
     concept_text: bytes = b""
     must_answer: bool = True
     """Whether a reply that leaves its prompt's topic scores 0."""
+    mode: str = "add"
+    """The mode, with any rule after it, in which tuning searches."""
 
-    def asking(self, prompt: str) -> str:
-        """Give the prompt, followed by a plain request for the trait."""
-        negative, positive = self.concept.requests()
-        return with_request(prompt, self.ask or (positive if self.sign > 0 else negative))
+    @property
+    def request(self) -> str:
+        """A plain request for the trait."""
+        return self.ask or self.concept.requests()[self.sign > 0]
 
 
 def read_goal(path: Path) -> Goal:
@@ -116,6 +119,7 @@ def read_goal(path: Path) -> Goal:
         folder=path.parent,
         concept_text=text,
         must_answer=spec.must_answer,
+        mode=spec.mode,
     )
 
 
@@ -148,15 +152,15 @@ def _prompt_rows(path: Path, key: str, given: object, columns: Sequence[str]) ->
 
 def _check_split(sets: Mapping[str, Sequence[Row]], concept: Concept) -> None:
     key_of: dict[str, str] = {}
-    examples = set(map(gist, concept.building_prompts()))
+    examples = set(map(normalised, concept.building_prompts()))
     for key, rows in sets.items():
         for prompt in (row["prompt"] for row in rows):
-            if (earlier_key := key_of.get(gist(prompt))) == key:
+            if (earlier_key := key_of.get(normalised(prompt))) == key:
                 raise UserError(f"{prompt[:80]!r} is in `{key}` twice, and would count twice. Remove one.")
             if earlier_key:
                 raise UserError(f"{prompt[:80]!r} is in both `{earlier_key}` and `{key}`. They must share no prompt.")
-            if key == "confirmation" and gist(prompt) in examples:
+            if key == "confirmation" and normalised(prompt) in examples:
                 raise UserError(f"{prompt[:80]!r} is one that {concept.name} is built from, so it can't confirm it.")
-            key_of[gist(prompt)] = key
+            key_of[normalised(prompt)] = key
     if (count := len(sets["confirmation"])) < FEWEST_PROMPTS:
         raise UserError(f"An interval needs {FEWEST_PROMPTS} confirmation prompts or more, and there are {count}.")

@@ -6,7 +6,7 @@ import numbers
 import os
 import re
 import runpy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
@@ -17,14 +17,12 @@ from steertui.common.errors import UserError, explain, unknown
 from steertui.common.jobs import ProgressCallback
 from steertui.concepts.concept import StrictModel
 from steertui.inputs.tables import Row
-from steertui.scoring import scorers
+from steertui.scoring.judge import PromptScorer, toward
 from steertui.scoring.scorers import ScorerSpec
 
 if TYPE_CHECKING:
     from steertui.model.model import Model
 
-Judge = Callable[[Row, str], float]
-"""A judge scores a reply to a row's `prompt`, from 0 to 1. When it can't, it raises: a failure is never a score."""
 
 KEY_VARIABLE = "STEERTUI_JUDGE_KEY"
 
@@ -45,7 +43,7 @@ class LlmSpec(StrictModel):
     timeout: Annotated[float, Field(gt=0, le=3600)] = 60
 
 
-class JudgeSpec(ScorerSpec):
+class GoalScorerSpec(ScorerSpec):
     KINDS: ClassVar[tuple[str, ...]] = (*ScorerSpec.KINDS, "answer", "answer_column", "classifier", "judge", "function")
 
     answer: str | None = None
@@ -71,18 +69,20 @@ class JudgeSpec(ScorerSpec):
         return hashlib.sha256(self.model_dump_json(exclude={"judge": {"timeout"}}).encode() + source).hexdigest()
 
 
-def make(spec: JudgeSpec, folder: Path, model: "Model", report: ProgressCallback) -> Judge:
-    """Make the judge that `spec` names. `folder` is where the goal's paths start, and `model` is the steered one."""
+def make(
+    spec: GoalScorerSpec, expected: Mapping[str, str], folder: Path, model: "Model", report: ProgressCallback
+) -> PromptScorer:
+    """Make the scorer that `spec` names. `folder` is where the goal's paths start, and `model` is the steered one."""
     if spec.answer or spec.answer_column:
-        return lambda row, reply: float(_normalised(reply) == _normalised(spec.expected(row) or ""))
+        return lambda prompt, reply: float(_normalised(reply) == _normalised(expected.get(prompt, "")))
     if spec.function:
-        return _function_judge(spec.function, folder)
+        return _function_scorer(spec.function, folder)
     if spec.classifier:
-        return _classifier_judge(spec.classifier, _judge_device(model), report)
+        return _classifier_scorer(spec.classifier, _judge_device(model), report)
     if llm := spec.judge:
-        return _llm_judge(llm, _remote_llm(llm, llm.url) if llm.url else _local_llm(llm, model, report))
-    scorer = scorers.from_spec(spec)
-    return lambda row, reply: scorer([reply])[0]
+        return _llm_scorer(llm, _remote_llm(llm, llm.url) if llm.url else _local_llm(llm, model, report))
+    scorer = toward(1, spec)
+    return lambda prompt, reply: scorer(reply)
 
 
 def _normalised(text: str) -> str:
@@ -96,7 +96,7 @@ def _function_file(typed: str, folder: Path) -> Path:
     return path
 
 
-def _function_judge(typed: str, folder: Path) -> Judge:
+def _function_scorer(typed: str, folder: Path) -> PromptScorer:
     path, name = _function_file(typed, folder), typed.rpartition(":")[2]
     try:
         function = runpy.run_path(str(path)).get(name)
@@ -105,20 +105,20 @@ def _function_judge(typed: str, folder: Path) -> Judge:
     if not callable(function):
         raise UserError(f"{path} has no function called {name}.")
 
-    def judge(row: Row, reply: str) -> float:
+    def score(prompt: str, reply: str) -> float:
         try:
-            score = function(row["prompt"], reply)
+            result = function(prompt, reply)
         except (Exception, SystemExit) as error:
             raise UserError(f"{typed} failed on the reply {reply[:60]!r}. {type(error).__name__}: {error}") from None
-        number = score.item() if getattr(score, "shape", None) == () else score
+        number = result.item() if getattr(result, "shape", None) == () else result
         if not (isinstance(number, numbers.Real) and 0 <= float(number) <= 1):
-            raise UserError(f"{typed} gave {score!r} for the reply {reply[:60]!r}. It must give a number from 0 to 1.")
+            raise UserError(f"{typed} gave {result!r} for the reply {reply[:60]!r}. It must give a number from 0 to 1.")
         return float(number)
 
-    return judge
+    return score
 
 
-def _classifier_judge(spec: ClassifierSpec, device: str, report: ProgressCallback) -> Judge:
+def _classifier_scorer(spec: ClassifierSpec, device: str, report: ProgressCallback) -> PromptScorer:
     from steertui.scoring.classifier import load_classifier
 
     labels, classify = load_classifier(spec.model, device, report)
@@ -126,18 +126,18 @@ def _classifier_judge(spec: ClassifierSpec, device: str, report: ProgressCallbac
     if spec.label.lower() not in by_name:
         raise unknown(f"label of {spec.model}", spec.label, by_name)
 
-    def judge(row: Row, reply: str) -> float:
-        if not math.isfinite(score := classify(reply)[by_name[spec.label.lower()]]):
+    def score(prompt: str, reply: str) -> float:
+        if not math.isfinite(probability := classify(reply)[by_name[spec.label.lower()]]):
             raise UserError(f"{spec.model} gave no number for the reply {reply[:60]!r}.")
-        return score
+        return probability
 
-    return judge
+    return score
 
 
-def _llm_judge(spec: LlmSpec, ask: Callable[[str], str]) -> Judge:
-    def judge(row: Row, reply: str) -> float:
+def _llm_scorer(spec: LlmSpec, ask: Callable[[str], str]) -> PromptScorer:
+    def score(prompt: str, reply: str) -> float:
         answer = ask(
-            f"Here is a message, and a reply to it.\n\n<message>\n{row['prompt']}\n</message>\n\n"
+            f"Here is a message, and a reply to it.\n\n<message>\n{prompt}\n</message>\n\n"
             f"<reply>\n{reply}\n</reply>\n\n{spec.question} Answer with one word: yes or no."
         )
         # "No idea" and "yes and no" are not verdicts.
@@ -149,7 +149,7 @@ def _llm_judge(spec: LlmSpec, ask: Callable[[str], str]) -> Judge:
             )
         return float(verdict[1].lower() == "yes")
 
-    return judge
+    return score
 
 
 def _judge_device(steered: "Model") -> str:
@@ -159,22 +159,20 @@ def _judge_device(steered: "Model") -> str:
 
 def _local_llm(spec: LlmSpec, steered: "Model", report: ProgressCallback) -> Callable[[str], str]:
     from steertui.common.jobs import run_to_end
-    from steertui.engine import completions
-    from steertui.engine.options import Options
     from steertui.model.loading.load import load
     from steertui.model.setup import LoadOptions
     from steertui.model.sources.catalog import resolve
+    from steertui.trials.runner import plain_replies
 
     same = resolve(spec.model) == steered.setup.model
     model = steered if same else load(LoadOptions(spec.model, _judge_device(steered)), report)
     model.chat.check(spec.model)
-    options = Options(max_tokens=_JUDGE_TOKENS)
 
     def ask(message: str) -> str:
         prompt = model.chat.prompt(message)
         if len(prompt) + _JUDGE_TOKENS > model.context:
             raise UserError(f"A reply is too long for the judge, which reads {model.context:,} tokens.")
-        return run_to_end(completions.complete(model, [completions.CompletionRequest(prompt)], options))[0].text
+        return run_to_end(plain_replies(model, [message], _JUDGE_TOKENS))[0].answer
 
     return ask
 

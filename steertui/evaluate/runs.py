@@ -9,36 +9,16 @@ from filelock import FileLock, Timeout
 from msgspec import Struct, field
 
 from steertui.common import files, paths
+from steertui.common.digest import digest
 from steertui.common.errors import UserError, cannot_write
 from steertui.directions.storage import store
-from steertui.directions.trial import Trial
+from steertui.directions.storage.stored_direction import LayerVectors
+from steertui.engine.options import Options
 from steertui.model.setup import Setup
-from steertui.scoring.fluency import STRETCH
 from steertui.scoring.statistics import Estimate
+from steertui.trials.cache import Cache, Samples
 
 FORMAT = 1
-
-
-class Sample(Struct, omit_defaults=True):
-    """The reply that one trial gave."""
-
-    trial: Trial = field(name="case")
-    thinking: str
-    answer: str
-    tokens: tuple[int, ...]
-    capped: bool
-    fluent: bool | None = None
-    """Whether the reply is fluent, or None until a score depends on that."""
-    traits: dict[str, tuple[float, float]] = {}
-    """The traits of the answer and the thinking, by a digest of the scorer. A failed judgement leaves nothing here."""
-    stretches_checked: bool = False
-    """Whether `fluent` takes each stretch of the reply into account."""
-    shares: tuple[float, ...] = ()
-    """The share of an eased push that each token got."""
-
-    @property
-    def needs_fluency_check(self) -> bool:
-        return self.fluent is None or (self.fluent and len(self.tokens) > STRETCH and not self.stretches_checked)
 
 
 class Cell(Struct, frozen=True):
@@ -52,7 +32,7 @@ class Cell(Struct, frozen=True):
     plain: Estimate
 
     @property
-    def gain(self) -> float:
+    def advantage(self) -> float:
         return self.steered.mean - max(self.control.mean, self.plain.mean)
 
 
@@ -64,17 +44,27 @@ class Tuning(Struct, frozen=True):
 class Run(Struct):
     format: int
     tuned_on: set[str] = set()
-    """The gist of every prompt that any tuning has seen."""
+    """Every prompt that any tuning has seen, normalised."""
     tunings: dict[str, Tuning] = {}
     """The tunings, by a digest of all that the search depends on."""
-    looks: list[tuple[str, str]] = []
+    confirmations: list[tuple[str, str]] = field(default_factory=list, name="looks")
     """Digests of each set of confirmation prompts, and of what was confirmed on it."""
-    samples: dict[str, list[Sample]] = field(default_factory=dict, name="notes")
-    """The samples, by a digest of the direction and the decoding settings."""
+    samples: Samples = field(default_factory=dict, name="notes")
 
 
 class _Version(Struct):
     format: int
+
+
+def conditions(options: Options, by_layer: LayerVectors) -> str:
+    """Digest a direction and the options of its replies. Stored tunings are found by this, so it must not change."""
+    sampling = options.sampling()
+    fields = {name: getattr(options, name) for name in ("system", "scope", "thinking", "max_tokens")}
+    fields |= {"temperature": sampling.temperature, **sampling.cuts()}
+    fields |= {"seed": options.seed, "repetition_penalty": options.repetition_penalty}
+    fields |= {} if options.loop_guard == 1 else {"loop_guard": options.loop_guard}
+    vectors = by_layer.vectors.tobytes(), by_layer.class_gap.tobytes()
+    return digest((msgspec.Raw(msgspec.json.encode(fields)), *vectors, *by_layer.span, *by_layer.trained))
 
 
 def path_for(setup: Setup, concept: str) -> Path:
@@ -109,5 +99,6 @@ def read(path: Path) -> Run:
         raise UserError(f"{path} is damaged ({error}). Move it away to start again.") from None
 
 
-def write(path: Path, run: Run) -> None:
-    files.replace(path, msgspec.json.encode(run, order="deterministic"))
+def cache_of(path: Path, run: Run) -> Cache:
+    """Make the cache of a run's trials. Saving it saves the whole run."""
+    return Cache(run.samples, lambda: files.replace(path, msgspec.json.encode(run, order="deterministic")))

@@ -6,15 +6,16 @@ from typing import Any
 from steertui.common.text import aligned, bar, counted, signed
 from steertui.evaluate.confirm import Confirmation
 from steertui.evaluate.runs import Cell, Tuning
-from steertui.evaluate.trial_runner import ScoredSample
 from steertui.model.sources.catalog import short_name
+from steertui.steering.state import Setting, SteeringState, setting_at
+from steertui.trials.runner import Judged
 
 
 def by_layer(tuning: Tuning) -> list[Cell]:
     """Give each layer's best cell, among the strengths that lasted longest there."""
 
     def merit(cell: Cell) -> tuple[bool, int, float]:
-        return cell == tuning.winner, cell.prompts, cell.gain
+        return cell == tuning.winner, cell.prompts, cell.advantage
 
     layers = sorted({cell.layer for cell in tuning.cells})
     return [max((cell for cell in tuning.cells if cell.layer == layer), key=merit) for layer in layers]
@@ -25,7 +26,7 @@ def by_strength(tuning: Tuning) -> list[Cell]:
     return sorted(cells, key=lambda cell: abs(cell.strength))
 
 
-def tuning_text(tuning: Tuning) -> str:
+def tuning_text(tuning: Tuning, mode: str) -> str:
     def plot(title: str, cells: Sequence[Cell]) -> str:
         rows = [("", "layer", "strength", "prompts", "", "steered", "control")]
         for cell in cells:
@@ -34,9 +35,9 @@ def tuning_text(tuning: Tuning) -> str:
         return f"{title}\n{aligned(rows)}"
 
     best = tuning.winner
-    strength = signed(best.strength)
+    strength = setting_at(best.strength, mode)
     verdict = f"Winner: layer {best.layer}, strength {strength}"
-    if best.gain <= 0:
+    if best.advantage <= 0:
         verdict = f"Nothing beat the control and the plain replies. Nearest: layer {best.layer}, {strength}"
     return (
         f"{plot('Score by layer', by_layer(tuning))}\n\n"
@@ -46,12 +47,29 @@ def tuning_text(tuning: Tuning) -> str:
     )
 
 
+def beside_present(winner: tuple[Cell, Setting], present: tuple[Cell, Setting]) -> str:
+    rows: list[tuple[str, ...]] = [("", "layer", "setting", "steered", "control", "plain")]
+    for title, (cell, setting) in {"winner": winner, "present": present}.items():
+        rows.append((title, str(cell.layer), str(setting), *map(str, (cell.steered, cell.control, cell.plain))))
+    return aligned(rows)
+
+
 def heading(confirmation: Confirmation) -> str:
-    strength = f"{'eased ' if confirmation.eased else ''}strength {signed(confirmation.strength)}"
-    return (
-        f"{confirmation.goal.concept.name} at layer {confirmation.layer}, {strength}, on "
-        f"{short_name(confirmation.setup.model)}: {len(confirmation.goal.confirmation)} unseen prompts"
+    state = confirmation.state
+    faders = "; ".join(
+        f"{name} at layer {state.directions[name].layer}, strength {setting}"
+        for name, setting in state.active().items()
     )
+    return f"{faders}, on {short_name(confirmation.setup.model)}: {len(confirmation.goal.confirmation)} unseen prompts"
+
+
+def state_data(state: SteeringState) -> dict[str, Any]:
+    """Describe the faders that push, with the layer and the strength of the first."""
+    if not (active := state.active()):
+        return {}
+    name, setting = next(iter(active.items()))
+    settings = {name: str(setting) for name, setting in active.items()}
+    return {"layer": state.directions[name].layer, "strength": setting.value, "settings": settings}
 
 
 def lane_rows(confirmation: Confirmation) -> list[tuple[str, ...]]:
@@ -76,10 +94,12 @@ def findings(confirmation: Confirmation) -> list[str]:
         f"to {max(answer.random):.2f}.",
     ]
     if confirmation.withstood:
-        lines.append(f"Share of {counted(len(confirmation.goal.tricks), 'trick')} withstood: {confirmation.withstood}.")
-    if confirmation.earlier_looks:
         lines.append(
-            f"These prompts have tested {counted(confirmation.earlier_looks, 'other setting')} before, so a pass is "
+            f"Fraction of {counted(len(confirmation.goal.tricks), 'trick')} withstood: {confirmation.withstood}."
+        )
+    if confirmation.earlier_settings:
+        lines.append(
+            f"These prompts have tested {counted(confirmation.earlier_settings, 'other setting')} before, so a pass is "
             "likelier by chance than 5%."
         )
     return lines
@@ -87,11 +107,12 @@ def findings(confirmation: Confirmation) -> list[str]:
 
 def verdict(confirmation: Confirmation) -> str:
     answer = confirmation.answer
-    if answer.effect:
-        return "Works: it outranks every random direction, and steered minus plain is above 0."
+    if answer.works:
+        return "Works: it outranks every random direction, and beats both the control and the plain replies."
     if answer.outranked < len(answer.random):
         return "No effect found: a random direction does as well."
-    return "No effect found: the interval of steered minus plain is not above 0."
+    lane = "control" if answer.over_plain.low > 0 else "plain"
+    return f"No effect found: the interval of steered minus {lane} is not above 0."
 
 
 def outcome(confirmation: Confirmation) -> str:
@@ -114,8 +135,7 @@ def confirmation_data(confirmation: Confirmation) -> dict[str, Any]:
         "concept": confirmation.goal.concept.name,
         "setup": confirmation.setup,
         "options": confirmation.goal.options,
-        "layer": confirmation.layer,
-        "strength": confirmation.strength,
+        **state_data(confirmation.state),
         "prompts": len(confirmation.goal.confirmation),
         **{name: getattr(answer, name) for name in answer.__struct_fields__},
         "outranked": answer.outranked,
@@ -125,8 +145,8 @@ def confirmation_data(confirmation: Confirmation) -> dict[str, Any]:
         "at_token_cap": {lane: _count_capped(replies) for lane, replies in confirmation.replies.items()},
         "broken": {lane: _count_broken(replies) for lane, replies in confirmation.replies.items()},
         "off_topic": {lane: _count_off_topic(replies) for lane, replies in confirmation.replies.items()},
-        "earlier_looks": confirmation.earlier_looks,
-        "effect": answer.effect,
+        "earlier_looks": confirmation.earlier_settings,
+        "effect": answer.works,
         "score": confirmation.score,
         "target": confirmation.goal.target,
         "met": confirmation.met,
@@ -134,13 +154,13 @@ def confirmation_data(confirmation: Confirmation) -> dict[str, Any]:
     }
 
 
-def _count_broken(replies: Sequence[ScoredSample]) -> int:
-    return sum(reply.trait > 0 and not reply.sample.fluent for reply in replies)
+def _count_broken(replies: Sequence[Judged]) -> int:
+    return sum(reply.judgement.trait > 0 and not reply.sample.fluent for reply in replies)
 
 
-def _count_off_topic(replies: Sequence[ScoredSample]) -> int:
-    return sum(not reply.answers for reply in replies)
+def _count_off_topic(replies: Sequence[Judged]) -> int:
+    return sum(not reply.judgement.answers for reply in replies)
 
 
-def _count_capped(replies: Sequence[ScoredSample]) -> int:
+def _count_capped(replies: Sequence[Judged]) -> int:
     return sum(reply.sample.capped for reply in replies)

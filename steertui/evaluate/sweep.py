@@ -16,9 +16,8 @@ from steertui.concepts import contrast_files
 from steertui.concepts.concept import Concept, Pair
 from steertui.concepts.concept_reader import validated
 from steertui.concepts.contrast_files import Tree
-from steertui.concepts.prompt_sets import gist
+from steertui.concepts.prompt_sets import normalised
 from steertui.directions.storage.stored_direction import StoredDirection
-from steertui.directions.trial import Trial
 from steertui.engine.likelihood import AnswerScorer, answer_tokens
 from steertui.engine.options import Options
 from steertui.engine.prompts import prompt_of
@@ -26,8 +25,8 @@ from steertui.inputs.table_formats import Source
 from steertui.model.model import Model
 from steertui.scoring.statistics import Estimate, difference, estimate
 from steertui.steering.direction import parse_layers
-from steertui.steering.pushes import Push
-from steertui.steering.state import parse_strength
+from steertui.steering.pushes import Push, control, steered
+from steertui.steering.state import Setting, SteeringState, parse_strength
 
 SAMPLE = 200
 """The rows that a sweep takes of a larger file, unless the user asks for another number."""
@@ -105,22 +104,21 @@ def sweep(
     options: Options,
 ) -> Job[Sweep]:
     """Without `typed_layers`, sweep the fader as it stands. Otherwise push at each of those layers by itself."""
-    name, by_layer, layers = stored.provenance.name, stored.by_layer, [stored.direction().layer]
+    name, layers = stored.provenance.name, [stored.direction().layer]
     if typed_layers is not None:
-        by_layer, layers = by_layer.at_one_layer(), _layers(stored, typed_layers)
-    built_from = set(map(gist, concept.building_prompts()))
-    if seen := sum(gist(pair.prompt) in built_from for pair in pairs):
+        stored, layers = stored.at_one_layer(), _layers(stored, typed_layers)
+    built_from = set(map(normalised, concept.building_prompts()))
+    if seen := sum(normalised(pair.prompt) in built_from for pair in pairs):
         notices.show(
             f"{name} was built from {counted(seen, 'question')} of these {len(pairs):,}. They are not held out."
         )
     places = [(layer, strength) for layer in layers for strength in strengths if strength]
+    states = [SteeringState.of(stored.direction(layer), Setting(strength)) for layer, strength in places]
+    pushed = [(state, steered(state)) for state in states]
 
     def pushes(seed: int) -> list[list[Push]]:
-        """Give no push, and then each place's with its control. Every row has a random direction of its own."""
-        return [
-            [{}],
-            *([Trial("", *place, own).push(name, by_layer) for own in (None, options.seed + seed)] for place in places),
-        ]
+        """List no push, and then each place's with its control. Every row has a random direction of its own."""
+        return [[{}], *([push, control(state, options.seed + seed, push)] for state, push in pushed)]
 
     prompts = [
         prompt_of(model.chat, options.changed(system=pair.system or None), pair.prompt, pair.history) for pair in pairs

@@ -18,7 +18,7 @@ from steertui.engine.record.events import Ending, Event, LaneEnded
 from steertui.engine.record.transcript import Reply, Transcript
 from steertui.engine.reply import generate_reply
 from steertui.engine.requests import MessageRequest, Request
-from steertui.engine.sampling import OVERFLOW
+from steertui.model.backends.sampling import OVERFLOW
 from steertui.model.model import Model
 from steertui.sessions.format import summarise
 from steertui.sessions.writer import LogError, Writer

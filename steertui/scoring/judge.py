@@ -1,20 +1,22 @@
 """Judge whether a reply is good: it shows the trait, still answers its prompt, and reads as language to its end."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from statistics import fmean
 
+from steertui.common.digest import digest
 from steertui.common.jobs import Job
 from steertui.scoring import meaning, scorers
 from steertui.scoring.encoder import Encoder, load_encoder
-from steertui.scoring.scorers import ScorerSpec
+from steertui.scoring.scorers import Scorer, ScorerSpec
 
 SHOWN = 0.6
 """The score from which a trait counts as shown. With a word list, that takes two of its words."""
 _LANGUAGE_EXAMPLES = 48
 
-TraitScorer = Callable[[str], float]
+PromptScorer = Callable[[str, str], float]
+"""It scores a reply to a prompt, from 0 for none of the trait to 1. When it can't, it raises."""
 
 
 @dataclass(frozen=True)
@@ -45,38 +47,64 @@ class Judgement:
         return self.shows and self.readable and self.answers
 
     @property
+    def score(self) -> float:
+        """The trait's score, or 0 for a reply that is spoiled."""
+        return self.trait * (self.readable and self.answers)
+
+    @property
     def credit(self) -> float:
-        """Give 1 for a good reply, and a little for a sound one that has a hint of the trait."""
-        return 1.0 if self.good else self.trait / 2 * (self.readable and self.answers)
+        """This is 1 for a good reply, and a little for a sound one that has a hint of the trait."""
+        return 1.0 if self.good else self.score / 2
 
 
 @dataclass(frozen=True)
 class Judge:
-    score: TraitScorer
+    scorer: PromptScorer
+    name: str
+    """A digest that changes whenever a score could."""
     encoder: Encoder | None
+    """Without one, nothing checks that a reply answers its prompt."""
+    expected: Mapping[str, str] = field(default_factory=dict)
+    """The exact answer to each prompt, if that is what the scorer asks for."""
 
-    def __call__(self, prompt: str, reply: str, readable: bool) -> Judgement:
+    def key(self, prompt: str) -> str:
+        return digest((self.name, self.expected.get(prompt)))
+
+    def trait(self, prompt: str, reply: str) -> float:
+        return self.scorer(prompt, reply) if reply.strip() else 0.0
+
+    def judgement(self, prompt: str, reply: str, trait: float, readable: bool) -> Judgement:
         """`readable` comes from the fluency check, which needs the model that wrote the reply."""
-        trait = self.score(reply) if reply.strip() else 0.0
-        if trait and readable and self.encoder:
+        if trait and readable and self.encoder and prompt not in self.expected:
             return Judgement(trait, readable, meaning.answers(self.encoder, prompt, reply))
         return Judgement(trait, readable, True)
 
 
-def judge_of(trait: Trait) -> Job[Judge]:
-    encoder = yield from load_encoder()
-    return Judge((yield from trait_scorer(trait, encoder)), encoder)
+def judge_of(trait: Trait, must_answer: bool = True) -> Job[Judge]:
+    encoder = (yield from load_encoder()) if must_answer or not trait.spec else None
+    scorer = yield from trait_scorer(trait, encoder)
+    name = digest(
+        (
+            trait.sign,
+            trait.spec and trait.spec.model_dump(),
+            trait.positive,
+            trait.negative,
+            trait.description,
+            not encoder,
+        )
+    )
+    return Judge(lambda prompt, reply: scorer(reply), name, encoder if must_answer else None)
 
 
-def trait_scorer(trait: Trait, encoder: Encoder | None) -> Job[TraitScorer]:
+def trait_scorer(trait: Trait, encoder: Encoder | None) -> Job[Scorer]:
     """Give the concept's own scorer, or else one that fits its examples. It gives 0 for none of the trait."""
     if trait.spec:
-        return _toward(trait.sign, scorers.from_spec(trait.spec), two_poles=bool(trait.spec.opposite))
+        return toward(trait.sign, trait.spec)
     wanted, unwanted = (trait.positive, trait.negative)[:: trait.sign]
     if (language := main_language(wanted)) and main_language(unwanted) not in (language, None):
-        return _toward(1, scorers.from_spec(ScorerSpec(language=language)))
+        return scorers.from_spec(ScorerSpec(language=language))
     if not encoder:
-        return _toward(1, scorers.from_examples(wanted, unwanted))
+        return scorers.from_examples(wanted, unwanted)
     like_examples = yield from meaning.like_examples(encoder, wanted, unwanted)
     if not trait.description or trait.sign < 0:
         return like_examples
@@ -108,9 +136,12 @@ def main_language(texts: Sequence[str]) -> str | None:
     return language if count >= 0.8 * len(sample) else None
 
 
-def _toward(sign: int, scorer: scorers.Scorer, two_poles: bool = False) -> TraitScorer:
+def toward(sign: int, spec: ScorerSpec) -> Scorer:
+    """Score how far a reply goes toward one pole. One that has neither of two poles scores 0."""
+    scorer = scorers.from_spec(spec)
+
     def score(reply: str) -> float:
-        value = scorer([reply])[0] if sign > 0 else 1 - scorer([reply])[0]
-        return max(0.0, 2 * value - 1) if two_poles else value
+        value = scorer(reply) if sign > 0 else 1 - scorer(reply)
+        return max(0.0, 2 * value - 1) if spec.opposite else value
 
     return score

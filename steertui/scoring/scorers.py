@@ -1,6 +1,6 @@
 """Say how much of a trait a text shows, from 0 to 1. No scorer looks inside the model.
 
-These scorers need nothing but the text, so a concept may name one. Those that run a model or code are in `judges`.
+These scorers need nothing but the text, so a concept may name one. `goal_scorers.py` has the others.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 from steertui.common.errors import UserError, unknown
 from steertui.scoring import code_detection
 
-Scorer = Callable[[Sequence[str]], list[float]]
+Scorer = Callable[[str], float]
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: (names,) if isinstance(names, str) else names)]
 
 _ENOUGH_WORDS = 3
@@ -64,11 +64,6 @@ class ScorerSpec(BaseModel):
 
 
 def from_spec(spec: ScorerSpec) -> Scorer:
-    score = _text_scorer(spec)
-    return lambda texts: [score(text) for text in texts]
-
-
-def _text_scorer(spec: ScorerSpec) -> Callable[[str], float]:
     if spec.script:
         letter = regex.compile(rf"(?=\p{{L}})\p{{Script={regex.escape(spec.script)}}}")
         return lambda text: len(letter.findall(text)) / max(1, _letters(text))
@@ -89,7 +84,7 @@ def _letters(text: str) -> int:
     return sum(map(str.isalpha, text))
 
 
-def _language(wanted: str) -> Callable[[str], float]:
+def _language(wanted: str) -> Scorer:
     import py3langid
 
     if wanted not in dict(py3langid.rank("")):
@@ -103,7 +98,7 @@ def _language(wanted: str) -> Callable[[str], float]:
     return share
 
 
-def _pattern(expression: str) -> Callable[[str], float]:
+def _pattern(expression: str) -> Scorer:
     pattern = regex.compile(expression, regex.IGNORECASE)
 
     def score(text: str) -> float:
@@ -115,7 +110,7 @@ def _pattern(expression: str) -> Callable[[str], float]:
     return score
 
 
-def _code(toward: Sequence[str], away: Sequence[str]) -> Callable[[str], float]:
+def _code(toward: Sequence[str], away: Sequence[str]) -> Scorer:
     """The opposite wins where both are used, since Seaborn code uses Matplotlib too, and Boost code `std`."""
     spellings = {"c++": "cpp", "stl": "std", "pytorch": "torch"}
     wanted, unwanted = ({spellings.get(name.lower(), name.lower()) for name in side} for side in (toward, away))
@@ -131,7 +126,7 @@ def _code(toward: Sequence[str], away: Sequence[str]) -> Callable[[str], float]:
     return score
 
 
-def _keywords(keywords: Sequence[str]) -> Callable[[str], float]:
+def _keywords(keywords: Sequence[str]) -> Scorer:
     count, enough = counter(keywords), min(_ENOUGH_WORDS, len(keywords))
     return lambda text: min(1.0, count(text) / enough)
 
@@ -162,8 +157,4 @@ def from_examples(positive: Sequence[str], negative: Sequence[str]) -> Scorer:
     # Examples that it was fitted on lie about twice as far apart as new texts do.
     high, low = (classifier.decision_function(side).mean() / 2 for side in (positive, negative))
 
-    def score(texts: Sequence[str]) -> list[float]:
-        scaled = (classifier.decision_function(texts) - low) / max(high - low, 1e-9)
-        return [float(value) for value in np.clip(scaled, 0, 1)]
-
-    return score
+    return lambda text: float(np.clip((classifier.decision_function([text])[0] - low) / max(high - low, 1e-9), 0, 1))

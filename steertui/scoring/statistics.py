@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 Scores = Sequence[float]
 """One score for each prompt, from 0 to 1."""
@@ -24,14 +24,24 @@ class Estimate(Struct, frozen=True):
 
 
 class Comparison(Struct, frozen=True):
-    """A direction's scores beside those of no push and of random directions, on the same prompts."""
+    """A push's scores beside those of a random push and of none, on the same prompts."""
 
     steered: Estimate
     control: Estimate
-    """The estimate from each prompt's mean over the random directions."""
     plain: Estimate
     over_control: Estimate
     over_plain: Estimate
+    """These two are paired differences."""
+
+    @property
+    def works(self) -> bool:
+        """A random push may merely break replies, so beating the control is not enough."""
+        return self.over_control.low > 0 and self.over_plain.low > 0
+
+
+class RankedComparison(Comparison, frozen=True):
+    """A comparison whose control is each prompt's mean over many random directions."""
+
     random: tuple[float, ...]
     """Each random direction's mean."""
 
@@ -40,16 +50,19 @@ class Comparison(Struct, frozen=True):
         return sum(self.steered.mean > mean + 1e-9 for mean in self.random)
 
     @property
-    def effect(self) -> bool:
-        """Random directions differ among themselves, so beating their mean is not enough. And they may break
-        replies, so beating them all is not enough either."""
-        return self.outranked == len(self.random) and self.over_plain.low > 0
+    def works(self) -> bool:
+        """Random directions differ among themselves, so beating their mean is not enough either."""
+        return super().works and self.outranked == len(self.random)
 
 
-def compare(steered: Scores, random: Sequence[Scores], plain: Scores) -> Comparison:
-    control = [fmean(scores) for scores in zip(*random, strict=True)]
+def compare(steered: Scores, control: Scores, plain: Scores) -> Comparison:
     lanes = estimate(steered), estimate(control), estimate(plain)
-    return Comparison(*lanes, difference(steered, control), difference(steered, plain), tuple(map(fmean, random)))
+    return Comparison(*lanes, difference(steered, control), difference(steered, plain))
+
+
+def rank(steered: Scores, random: Sequence[Scores], plain: Scores) -> RankedComparison:
+    comparison = compare(steered, [fmean(scores) for scores in zip(*random, strict=True)], plain)
+    return RankedComparison(**structs.asdict(comparison), random=tuple(map(fmean, random)))
 
 
 def estimate(values: Sequence[float], least: float = 0.0, most: float = 1.0) -> Estimate:

@@ -7,13 +7,12 @@ from itertools import zip_longest
 
 from steertui.common.jobs import Job
 from steertui.engine import logprobs
-from steertui.engine.decoding.token_loop import Step
-from steertui.engine.lane_rows import run_lanes
+from steertui.engine.decoding.token_loop import generate
+from steertui.engine.lane_group import LaneGroup, Step
 from steertui.engine.lanes import STEERED
 from steertui.engine.record.events import Logprob, Reading
 from steertui.engine.record.transcript import Reply, Transcript
-from steertui.engine.sampling import could_be_chosen
-from steertui.engine.shadow import ALTERNATIVES, take_reading
+from steertui.engine.shadow import ALTERNATIVES, logged_reading
 from steertui.model.model import Model
 from steertui.model.setup import Setup
 from steertui.sessions import consistency, earlier_prompts
@@ -85,7 +84,7 @@ def _rescore_prompt(model: Model, reply: Reply) -> Job[list[Finding]]:
     if reply.prompt_logprobs is None:
         return []
     tolerance = _tolerance(reply.started.setup, model.setup)
-    scored = yield from logprobs.score_prompt(model, reply.started, reply.pushing_at(0))
+    scored = yield from logprobs.score_prompt(model, reply.started, reply.state_at(0))
     for lane, logged, computed in zip(reply.started.lanes, reply.prompt_logprobs, scored.logprobs, strict=True):
         for position, pair in enumerate(zip(logged, computed, strict=True), 1):
             if problem := _wrong_logprob(*pair, tolerance):
@@ -96,42 +95,38 @@ def _rescore_prompt(model: Model, reply: Reply) -> Job[list[Finding]]:
 def _recompute(model: Model, reply: Reply) -> Job[list[Finding]]:
     """Each lane is fed its logged tokens, so one difference doesn't hide or cause the ones after it."""
     tolerance = _tolerance(reply.started.setup, model.setup)
-    steps = run_lanes(model, reply.started, reply.pushing_at, reply.ids)
+    gains = list(map(reply.gains_at, range(len(reply.tokens))))
+    group = LaneGroup.of_reply(reply.started, reply.state_at, _COMPARED, given=reply.ids, logged_gains=gains)
+    loop = generate(model, [group], reply.started.options, reply.started.chunk, rounding=tolerance)
     wrong_tokens: list[Finding] = []
     wrong_readings: list[Finding] = []
-    reached = [reply.first] * len(reply.ids)
     index = reply.first
-    while index < len(reply.tokens) and (step := next(steps, None)) is not None:
-        if isinstance(step, Step):
-            for lane in step.tokens:
-                reached[lane] += 1
-            wrong_tokens += _wrong_tokens(model, reply, step, tolerance)
-            computed = take_reading(model, reply, step, _COMPARED) if index < len(reply.ids[STEERED]) else None
+    while index < len(reply.tokens) and (steps := next(loop, None)) is not None:
+        for step in () if isinstance(steps, float) else steps:
+            wrong_tokens += _wrong_tokens(model, reply, step)
+            computed = logged_reading(model, reply, step) if index < len(reply.ids[STEERED]) else None
             if problem := _wrong_reading(reply.reading(index), computed, tolerance):
                 wrong_readings.append(Finding(reply.id, problem, "steered", index))
             wrong_readings += _wrong_logprobs(reply, step, tolerance)
             index += 1
         yield index / len(reply.tokens)
     for lane, ids in enumerate(reply.ids):
-        if reached[lane] < len(ids):
+        if (reached := len(group.tokens[lane])) < len(ids):
             name = str(reply.started.lanes[lane])
-            wrong_tokens.append(Finding(reply.id, "the log goes on past its end", name, reached[lane]))
+            wrong_tokens.append(Finding(reply.id, "the log goes on past its end", name, reached))
     # A wrong token or push makes the readings after it wrong too, so those would add nothing.
     return wrong_tokens + wrong_readings if all(finding.near_tie for finding in wrong_tokens) else wrong_tokens
 
 
-def _wrong_tokens(model: Model, reply: Reply, step: Step, tolerance: float) -> Iterator[Finding]:
+def _wrong_tokens(model: Model, reply: Reply, step: Step) -> Iterator[Finding]:
     for lane, token in step.tokens.items():
-        chosen = step.chosen[lane]
-        if step.index < len(reply.ids[lane]) and chosen != token:
-            margin = float(step.scores[lane, chosen] - step.scores[lane, token])
+        if mismatch := step.sampled[lane].mismatch:
+            chosen, margin, near_tie = mismatch
             how = f"by {margin:.3g} logits" if math.isfinite(margin) else "and cuts the logged token from the draw"
             problem = (
                 f"the log has {model.chat.piece(token)!r} ({token}), but the model writes "
                 f"{model.chat.piece(chosen)!r} ({chosen}), {how}"
             )
-            scores, options = step.penalised[lane], reply.started.options
-            near_tie = tolerance > 0 and could_be_chosen(token, scores, options, step.index, tolerance)
             yield Finding(reply.id, problem, str(reply.started.lanes[lane]), step.index, margin, near_tie)
 
 

@@ -26,7 +26,7 @@ def steered(state: SteeringState) -> Push:
 
 def control(state: SteeringState, seed: int, real: Push | None = None) -> Push:
     """Swap each direction for a random one. Each layer's sum is as long as in `real`, the steered lane's push."""
-    real = steered(state) if real is None else real
+    real = real or steered(state)
     push: dict[int, Floats | MatchedControl] = {}
     for layer, faders in _by_layer(state).items():
         randoms = [random_unit(fader.direction.name, seed, len(unit(fader.part))) for fader in faders]
@@ -36,12 +36,6 @@ def control(state: SteeringState, seed: int, real: Push | None = None) -> Push:
         elif isinstance(matched, AdaptivePush):
             push[layer] = MatchedControl(matched, np.stack(randoms), np.zeros_like(randoms[0]))
     return push
-
-
-def scaled(push: Push, share: float) -> Push:
-    """Give a share of a push that only adds vectors."""
-    vectors = {layer: vector for layer, vector in push.items() if isinstance(vector, np.ndarray)}
-    return {layer: np.float32(share) * vector for layer, vector in vectors.items() if share}
 
 
 def frozen(push: Push) -> Push:

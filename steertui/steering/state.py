@@ -81,6 +81,11 @@ class SteeringState:
         merged = {**self.settings, **changes}
         return replace(self, settings={name: setting for name, setting in merged.items() if setting != Setting()})
 
+    @classmethod
+    def of(cls, direction: Direction, setting: Setting) -> "SteeringState":
+        """Make a state with one fader."""
+        return cls({direction.name: setting}, {direction.name: direction})
+
     def zeroed(self) -> "SteeringState":
         return replace(self, settings={})
 
@@ -171,6 +176,15 @@ def setting_at(strength: float, mode: str) -> Setting:
     if (name := name.lower()) not in MODES:
         raise unknown("mode", name, MODES)
     return _with_rule(Setting(strength if MODES[name].takes_strength else 0.0, mode=name), rule)
+
+
+def checked_mode(typed: str) -> str:
+    """Tidy a typed mode with any rule after it, for a data model's validator."""
+    try:
+        setting = setting_at(0, typed)
+    except UserError as error:
+        raise ValueError(str(error)) from None
+    return f"{setting.mode} {setting.rule or ''}".strip()
 
 
 def is_recommended(typed: object) -> bool:

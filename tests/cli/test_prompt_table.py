@@ -14,7 +14,7 @@ import pytest
 
 from steertui import api
 from steertui.common.errors import UserError
-from steertui.engine import many_replies
+from steertui.engine import batches
 from steertui.engine.options import DEFAULTS
 from steertui.model.setup import Setup
 from steertui.runtime.prompt_tables import prompt_table, table_journal, table_journal_1
@@ -54,17 +54,17 @@ def command(folder, concept_file):
 
 
 def test_a_stopped_run_goes_on_and_ends_in_the_same_table(cli, command, monkeypatch, home):
-    monkeypatch.setattr(many_replies, "_ROWS", 6)
+    monkeypatch.setattr(batches, "ROWS", 6)
     assert cli(*command, "whole.jsonl").status == 0
-    generate, sizes = many_replies.generate_batch, []
+    generate, sizes = batches.run, []
 
-    def stopping(model, planned, schedule):
-        sizes.append(len(planned))
+    def stopping(model, groups, *rest):
+        sizes.append(len(groups))
         if len(sizes) == 3:
             raise KeyboardInterrupt
-        return generate(model, planned, schedule)
+        return generate(model, groups, *rest)
 
-    monkeypatch.setattr(many_replies, "generate_batch", stopping)
+    monkeypatch.setattr(batches, "run", stopping)
     with pytest.raises(KeyboardInterrupt):
         cli(*command, "parts.jsonl")
     assert len(Path("parts.jsonl").read_text().splitlines()) == 4 * 3
@@ -82,19 +82,26 @@ def lines(name):
 @pytest.fixture
 def run(cli, folder, monkeypatch):
     """Run the command in batches of two prompts, perhaps stopping after some. `generated` lists the messages."""
-    monkeypatch.setattr(many_replies, "_ROWS", 6)
-    generate = many_replies.generate_batch
+    monkeypatch.setattr(batches, "ROWS", 6)
+    generate, plan, messages = batches.run, prompt_table.plan, {}
+
+    def noting(*arguments):
+        started = plan(*arguments)
+        messages[started.prompt_ids] = started.message
+        return started
+
+    monkeypatch.setattr(prompt_table, "plan", noting)
 
     def run(*flags, out="t.jsonl", stop_after=None, model=folder):
-        batches = []
+        done = []
 
-        def counting(model, planned, schedule):
-            if len(batches) == stop_after:
+        def counting(model, groups, *rest):
+            if len(done) == stop_after:
                 raise KeyboardInterrupt
-            batches.append([started.message for started in planned])
-            return generate(model, planned, schedule)
+            done.append([messages[group.lanes[0].prompt] for group in groups])
+            return generate(model, groups, *rest)
 
-        monkeypatch.setattr(many_replies, "generate_batch", counting)
+        monkeypatch.setattr(batches, "run", counting)
         command = ["generate", "--model", model, "--prompts", "rows.json", "--max-tokens", 6, "--out", out, *flags]
         if stop_after is not None:
             with pytest.raises(KeyboardInterrupt):
@@ -102,7 +109,7 @@ def run(cli, folder, monkeypatch):
             return None
         result = cli(*command)
         assert result.status == 0, result.err
-        return SimpleNamespace(err=result.err, rows=lines(out), generated=[it for batch in batches for it in batch])
+        return SimpleNamespace(err=result.err, rows=lines(out), generated=[it for batch in done for it in batch])
 
     return run
 
@@ -186,7 +193,7 @@ def test_a_journal_of_format_1_is_looked_for_under_the_name_that_it_was_given():
         options=DEFAULTS.changed(system="Be sad.", temperature=0.5, max_tokens=8),
     )
     rows = [{"Question": "Hi ", "system": "Be sad.", "Item ID": 7, "ok": True}, {"Question": "Ho"}]
-    schedule = many_replies.Schedule(start, {3: {"a": Setting(-1.0)}})
+    schedule = batches.Schedule(start, {3: {"a": Setting(-1.0)}})
     assert table_journal_1.path_for(first, schedule, read_prompts(saved(rows))).stem == "22a92c7a9d9987ed2194ad85"
 
 

@@ -20,11 +20,12 @@ from steertui.common.errors import UserError
 from steertui.concepts import concept
 from steertui.concepts.prompt_sets import CALIBRATION
 from steertui.directions.storage import store
-from steertui.engine import lanes, reply, sampling
-from steertui.engine.decoding import token_loop
+from steertui.engine import lanes
+from steertui.engine.lane_group import LaneGroup
 from steertui.engine.options import DEFAULTS
 from steertui.engine.record.events import TokenGenerated
 from steertui.evaluate import confirm
+from steertui.model.backends import sampling
 from steertui.model.sources import local_code
 from steertui.runtime import conversation
 from steertui.runtime.runtime import Runtime
@@ -152,16 +153,16 @@ def state_is_read_once(monkeypatch, model):
 
 
 def push_comes_a_token_late(monkeypatch, model):
-    def run_lanes(real, model, started, state_at, *rest):
+    def of_reply(real, started, state_at, *rest):
         states = []
 
         def late(index):
             states.append(state_at(index))
             return states[max(0, index - 1)]
 
-        return real(model, started, late, *rest)
+        return real(started, late, *rest)
 
-    wrap(monkeypatch, reply, "run_lanes", run_lanes)
+    wrap(monkeypatch, LaneGroup, "of_reply", of_reply)
 
 
 def zero_pushes_too(monkeypatch, model):
@@ -192,7 +193,7 @@ def the_steered_cache_is_reused(monkeypatch, model):
 
 
 def the_least_likely_token_is_chosen(monkeypatch, model):
-    wrap(monkeypatch, token_loop, "choose", lambda real, scores: real(-scores))
+    wrap(monkeypatch, sampling, "draw", lambda real, scores, query: real(-scores, query))
 
 
 def no_control_lane(monkeypatch, model):
@@ -221,12 +222,12 @@ def verdicts_reuse_prompts(monkeypatch, model):
 
 
 def confirming_forgets_the_tuning(monkeypatch, model):
-    monkeypatch.setattr(confirm, "gist", lambda prompt: prompt + " ")
+    monkeypatch.setattr(confirm, "normalised", lambda prompt: prompt + " ")
 
 
 def draws_are_not_seeded(monkeypatch, model):
     draws = itertools.count()
-    wrap(monkeypatch, sampling, "_with_noise", lambda real, scores, options, _: real(scores, options, next(draws)))
+    wrap(monkeypatch, sampling, "_gumbel", lambda real, seed, _, size: real(seed, next(draws), size))
 
 
 def sampling_is_the_default(monkeypatch, model):

@@ -10,9 +10,10 @@ from steertui.directions import prepare
 from steertui.directions.calibration.calibrate import calibrate
 from steertui.directions.manager import DirectionManager
 from steertui.directions.reports import report
-from steertui.engine import completions
 from steertui.inputs.yaml_file import read_yaml
 from steertui.steering.state import Setting, Steering
+from steertui.trials.cache import Cache
+from tests import support
 
 
 @pytest.fixture
@@ -21,30 +22,21 @@ def concept(concept_file):
     return read_yaml(concept_file, Concept)
 
 
-def pretend(monkeypatch, built, answer):
+def calibrated(model, concept, monkeypatch, answer, layer=1, saved=None):
     """Stand in for the model with `answer(layer, strength, real)`, which gives a text and whether it breaks down.
     Easing halves a push, and `strength` is what is left of it."""
+    stored = run_to_end(prepare.build_and_store(model, concept))
+    built = stored.by_layer
 
-    def reply(request):
-        layer, vector = next(iter(request.push.items()), (0, built.vectors[0] * 0))
-        share = 0.5 if request.eased else request.shares[-1] if request.shares else 1
-        along = share * vector @ built.vectors[layer] / built.class_gap[layer]
-        strength = round(float(share * np.linalg.norm(vector) / built.class_gap[layer]), 3)
+    def reply(prompt, push):
+        layer, vector = next(iter(push.items()), (0, built.vectors[0] * 0))
+        along = vector @ built.vectors[layer] / built.class_gap[layer]
+        strength = round(float(np.linalg.norm(vector) / built.class_gap[layer]), 3)
         real = abs(along) > 0.99 * strength
-        text, breaks = answer(layer, strength * np.sign(along) if real else strength, real)
-        return completions.Completion(text, tuple(range(20)), (), not breaks, (0.5,) if request.eased else ())
+        return answer(layer, strength * np.sign(along) if real else strength, real)
 
-    def run(model, some, options):
-        yield 0.0
-        return [reply(request) for request in some]
-
-    monkeypatch.setattr(completions, "complete", run)
-
-
-def calibrated(model, concept, monkeypatch, answer, layer=1, saved=None):
-    built = run_to_end(prepare.build_and_store(model, concept)).by_layer
-    pretend(monkeypatch, built, answer)
-    return run_to_end(calibrate(model, concept, built, layer, {} if saved is None else saved, lambda: None))
+    support.script_trials(monkeypatch, reply)
+    return run_to_end(calibrate(model, concept, stored, layer, Cache(saved)))
 
 
 def test_the_layer_is_the_one_with_good_replies_and_the_ranges_end_where_they_break(model, concept, monkeypatch):
@@ -57,9 +49,8 @@ def test_the_layer_is_the_one_with_good_replies_and_the_ranges_end_where_they_br
     found = calibrated(model, concept, monkeypatch, answer, layer=None, saved=saved)
     assert (found.layer, found.recommended, found.verdict) == (1, 4.0, "works")
     assert -1.1 < found.range[0] < 0 and found.range[1] == 2.2 and found.eased_range[1] == 4.0
-    tested = {trial.prompt for trial, _ in saved if trial.seed is not None}
-    assert len(tested) == 12 and not tested & set(prompt_sets.CALIBRATION)
-    assert {tokens for trial, tokens in saved if trial.prompt in tested or not trial.eased} == {48, 256}
+    tested = {it.case.prompt for samples in saved.values() for it in samples if it.case.seed is not None}
+    assert len(tested) == 12 and not tested & set(prompt_sets.CALIBRATION) and found.tokens == 256
 
 
 @pytest.mark.parametrize(("needed", "most", "recommended"), [(4.5, 9, 10.0), (1, 1.5, 2.6), (1, 9, 5.0)])

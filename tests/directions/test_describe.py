@@ -9,7 +9,7 @@ from steertui.concepts.concept_reader import find_concept
 from steertui.concepts.prompt_sets import BUILDING
 from steertui.directions.building.describe import describe
 from steertui.directions.storage import new_concept
-from steertui.engine import completions
+from steertui.trials.cache import Case, Sample
 
 
 @pytest.fixture
@@ -17,16 +17,16 @@ def script(monkeypatch, model, real_encoder):
     def use(with_trait, every=2):
         """The model shows the trait in its reply to every so many questions, when it is asked to."""
 
-        def complete(model, requests, options):
+        def plain_replies(model, messages, max_tokens):
             yield 0.0
-            replies = []
-            for number, request in enumerate(requests):
-                shows = "TRAIT" in model.chat.decode(request.prompt) and number % every == 0
-                text = with_trait if shows else f"That depends on the weather, I would say ({len(request.prompt)})."
-                replies.append(completions.Completion(text, (1,), (), fluent=True))
-            return replies
+            usual = "That depends on the weather, I would say ({})."
+            texts = [
+                with_trait if "TRAIT" in it and at % every == 0 else usual.format(len(it))
+                for at, it in enumerate(messages)
+            ]
+            return [Sample(Case(""), "", text, (1,), False, fluent=True) for text in texts]
 
-        monkeypatch.setattr(completions, "complete", complete)
+        monkeypatch.setattr("steertui.directions.building.describe.plain_replies", plain_replies)
 
     return use
 

@@ -7,14 +7,14 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec import structs
 from safetensors.numpy import load_file, save_file
 
 from steertui.common.errors import UserError
 from steertui.directions.exchange import vector_files
 from steertui.directions.storage import store
-from steertui.engine import completions
+from steertui.engine import batches
 from steertui.sessions import reader
+from tests.support import script_trials
 
 VECTOR = np.random.default_rng(0).standard_normal(32).astype(np.float32)
 
@@ -173,15 +173,17 @@ def test_a_control_vector_that_is_not_added_to_a_layers_output_is_refused(cli, f
 def test_the_default_export_is_the_strongest_that_holds_as_other_tools_apply_it(run, concept_file, monkeypatch, flags):
     built = run("directions", "build", "--concept", concept_file, "--skip-calibration", "--json").json
     (one,) = pushes(built["path"]).values()
-    complete = completions.complete
 
-    def breaking_above_one(model, requests, options):
+    def reply(prompt, push):
+        return "Fine", sum(map(np.linalg.norm, push.values())) > 1.1 * np.linalg.norm(one) and "office" in prompt
+
+    def as_other_tools(model, batch, options, *more):
         assert (options.scope, options.loop_guard, options.repetition_penalty) == ("all", 1, 1)
-        size = sum(map(np.linalg.norm, requests[0].push.values())) / np.linalg.norm(one)
-        replies = yield from complete(model, requests, structs.replace(options, max_tokens=2))
-        return [structs.replace(reply, fluent=bool(size < 1.1 or number)) for number, reply in enumerate(replies)]
+        return run_batch(model, batch, options, *more)
 
-    monkeypatch.setattr(completions, "complete", breaking_above_one)
+    script_trials(monkeypatch, reply)
+    run_batch = batches.run
+    monkeypatch.setattr(batches, "run", as_other_tools)
     said = run("directions", "export", "mood", "--to", "mood.npy", *flags)
     assert "At +1.0, 12 of 12 replies read well" in said.err and "at strength +1.0" in said.out
     assert np.allclose(np.load("mood.npy")[built["layer"]], one)

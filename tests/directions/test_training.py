@@ -12,8 +12,8 @@ from steertui.concepts.concept_reader import read_concept
 from steertui.directions import prepare
 from steertui.directions.building import training
 from steertui.directions.storage import store
-from steertui.engine.sampling import log_softmax
 from steertui.model import gradients
+from steertui.model.backends.sampling import log_softmax
 from steertui.model.planning import hardware
 from steertui.steering import pushes
 from steertui.steering.state import Setting, SteeringState

@@ -14,7 +14,8 @@ from scipy import stats
 from steertui import api
 from steertui.common import paths
 from steertui.engine.options import DEFAULTS, Options
-from steertui.engine.sampling import Sampler, choose, could_be_chosen
+from steertui.model.backends.interface import RowQuery, TokenQuery
+from steertui.model.backends.sampling import could_be_chosen, draw, penalised, sample
 from steertui.model.sampling_settings import GREEDY, SamplingSettings, published
 from steertui.sessions import export, reader, rerun
 from tests.support import Chat, ask, records, rewrite, write
@@ -33,8 +34,15 @@ def warped(logits, temperature, top_k=0, top_p=1.0, min_p=0.0):
     return transformers.LogitsProcessorList(warpers)(None, torch.from_numpy(logits).double())
 
 
+def query(index=0, replies=(), **options):
+    chosen = Options(**options)
+    rows = [RowQuery(row, None, None, (1, 2, 2), reply, 1.0, ()) for row, reply in enumerate(replies)]
+    penalties = chosen.repetition_penalty, chosen.frequency_penalty, chosen.presence_penalty
+    return TokenQuery(rows, index, 0, chosen.sampling(), *penalties, None)
+
+
 def drawn(logits, index=0, **options):
-    return Sampler(Options(**options), [(0,)]).draw(np.asarray(logits, np.float32), index)
+    return np.stack([draw(row, query(index, **options)) for row in np.asarray(logits, np.float32)])
 
 
 @given(
@@ -64,8 +72,8 @@ def test_draws_follow_the_softmax_of_the_tokens_that_are_kept(cut):
 @pytest.mark.parametrize("temperature", [1e-300, 1.0])
 def test_a_row_that_overflowed_is_noticed_and_spoils_no_other(temperature):
     logits = [[0, np.nan, 1], [0, np.inf, 1], [-np.inf] * 3, [-np.inf, 0, 50]]
-    tokens, finite = choose(drawn(logits, temperature=temperature, top_k=2, top_p=0.9, min_p=0.1))
-    assert (finite, tokens[3]) == ([False, False, False, True], 2)
+    found = sample(np.float32(logits), query(0, [()] * 4, temperature=temperature, top_k=2, top_p=0.9, min_p=0.1))
+    assert [it.token for it in found] == [None, None, None, 2]
 
 
 @given(
@@ -73,20 +81,22 @@ def test_a_row_that_overflowed_is_noticed_and_spoils_no_other(temperature):
     cut=st.sampled_from([{"top_k": 1}, {"top_k": 4}, {"top_p": 0.7}, {"min_p": 0.4}, {"top_k": 6, "top_p": 0.8}]),
 )
 def test_whatever_rounding_can_make_of_a_draw_is_a_near_tie(seed, cut):
-    random, options = np.random.default_rng(seed), Options(temperature=0.8, **cut)
+    random = np.random.default_rng(seed)
     scores = (0.5 * random.standard_normal(30)).astype(np.float32)
     for index in range(20):
         rounded = (scores + random.uniform(-0.1, 0.1, 30)).astype(np.float32)
         token = int(drawn([rounded], index, temperature=0.8, **cut).argmax())
-        assert could_be_chosen(token, scores, options, index, rounding=0.2)
+        assert could_be_chosen(token, scores, query(index, temperature=0.8, **cut), rounding=0.2)
 
 
 @pytest.mark.parametrize("cut", [{"top_k": 2}, {"top_p": 0.75}, {"min_p": 0.6}])
 def test_far_from_the_edge_of_a_cut_only_the_draw_is_a_near_tie(cut):
-    scores, options = np.log(np.float32([0.45, 0.35, 0.15, 0.05])), Options(temperature=1.0, **cut)
+    scores = np.log(np.float32([0.45, 0.35, 0.15, 0.05]))
     for index in range(40):
         winner = np.argmax(scores[:2] + np.random.RandomState([0, index]).gumbel(size=4)[:2])
-        assert [token for token in range(4) if could_be_chosen(token, scores, options, index, 1e-3)] == [winner]
+        assert [
+            token for token in range(4) if could_be_chosen(token, scores, query(index, temperature=1.0, **cut), 1e-3)
+        ] == [winner]
 
 
 def test_a_session_with_cuts_verifies_on_another_set_up_but_not_with_other_cuts(cli, model):
@@ -105,12 +115,11 @@ def test_a_session_with_cuts_verifies_on_another_set_up_but_not_with_other_cuts(
 
 @given(reply=st.lists(st.integers(0, 5), max_size=12), frequency=st.floats(-2, 2), presence=st.floats(-2, 2))
 def test_the_frequency_and_presence_penalties_count_each_rows_own_reply(reply, frequency, presence):
-    sampler = Sampler(Options(frequency_penalty=frequency, presence_penalty=presence), [(1, 2, 2)] * 2)
     replies = [reply, [5] * len(reply)]
-    sampler.add_tokens(replies)
+    asked = query(0, replies, frequency_penalty=frequency, presence_penalty=presence)
     logits = np.arange(12, dtype=np.float32).reshape(2, 6)
     lost = [[own.count(token) * frequency + (token in own) * presence for token in range(6)] for own in replies]
-    scores = sampler.penalise(logits, [True, False])
+    scores = np.stack([penalised(own, row, asked) for own, row in zip(logits, asked.rows, strict=True)])
     np.testing.assert_allclose(scores, logits - lost, atol=1e-5)
     assert scores.dtype == np.float32
 

@@ -9,14 +9,13 @@ from scipy import stats
 
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
-from steertui.engine import completions
-from steertui.engine.decoding.token_loop import Step
-from steertui.engine.lane_rows import run_lanes
 from steertui.engine.lanes import STEERED
 from steertui.engine.options import Options
 from steertui.engine.requests import RewindRequest, Sweep
 from steertui.steering import fader_steps, meter, pushes
 from steertui.steering.state import Setting
+from steertui.trials.runner import Runner
+from steertui.trials.trial import Trial
 from tests import tiny
 from tests.support import CONTROL, PLAIN, Chat, ask, state, values_of, watching, write
 
@@ -24,13 +23,11 @@ STRENGTHS = st.floats(-100, 100, allow_nan=False)
 
 
 def test_a_padded_batch_equals_single_runs(any_model):
-    push = pushes.steered(state(a=3))
-    prompts = [any_model.chat.prompt(text) for text in ("Hi", "Tell me about a day at the office.")]
-    some = [completions.CompletionRequest(prompt, it, shadow=True) for prompt in prompts for it in ({}, push)]
-    together = run_to_end(completions.complete(any_model, some, Options(max_tokens=12)))
-    alone = [run_to_end(completions.complete(any_model, [trial], Options(max_tokens=12)))[0] for trial in some]
-    assert [it.tokens for it in together] == [it.tokens for it in alone]
-    np.testing.assert_allclose([it.surprise for it in together], [it.surprise for it in alone], atol=1e-2)
+    pushed = state(c=2).with_settings({"a": Setting(3, mode="ease")})
+    some = [Trial(text, it) for text in ("Hi", "Tell me about a day at the office.") for it in (state(), pushed)]
+    together = run_to_end(Runner(any_model, Options(max_tokens=12), watch=True).samples(some))
+    alone = run_to_end(Runner(any_model, Options(max_tokens=12), rows=1, watch=True).samples(some))
+    assert together == alone and len(set(together[1].gains)) > 2
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
@@ -119,8 +116,12 @@ def test_the_shadow_is_the_unsteered_model_reading_the_steered_tokens(any_model)
 
 def test_divergence_is_the_kl_of_the_steered_distribution_from_the_shadows(model):
     reply = write(model, a=3)
-    again = [it for it in run_lanes(model, reply.started, reply.state_at, reply.ids) if isinstance(it, Step)]
-    steered, *_, shadow = torch.from_numpy(again[5].output.logits).softmax(1)
+    network, prompt = tiny.network(model.setup.model), reply.started.prompt_ids
+    ids = (*prompt, *reply.ids[STEERED][:5])
+    steered, shadow = (
+        tiny.hooked_logits(network, 4, ids, push, range(len(prompt), len(ids)))[-1].softmax(0)
+        for push in (pushes.steered(state(a=3)), {})
+    )
     assert reply.reading(5).divergence == pytest.approx(stats.entropy(steered, shadow), abs=1e-3)
 
 

@@ -1,5 +1,7 @@
 import itertools
 import json
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +12,20 @@ from experiments.code_ecosystems import grid
 from experiments.code_ecosystems.report import write_report
 from steertui.common.jobs import run_to_end
 from steertui.concepts.concept_reader import find_concept
+from steertui.concepts.prompt_sets import CALIBRATION
 from steertui.directions import prepare
-from steertui.directions.trial import Trial
-from steertui.engine import completions
-from steertui.engine.completions import Completion
+from steertui.directions.storage import store
+from steertui.directions.storage.stored_direction import Calibration
 from steertui.evaluate import runs
 from steertui.evaluate.confirm import confirm
 from steertui.evaluate.goal import read_goal
-from steertui.evaluate.trial_runner import open_runner
+from steertui.evaluate.goal_trials import open_goal
 from steertui.evaluate.tune import tune
 from steertui.runtime.conversation import Conversation
-from steertui.steering.state import Setting, Steering, SteeringState
-from tests.support import ask
+from steertui.steering.state import Setting, Steering, SteeringState, best_setting, parse_setting
+from steertui.trials.cache import Case, Sample
+from steertui.trials.trial import Trial
+from tests.support import ask, script_trials
 
 EXPERIMENTS = Path(grid.__file__).parents[1]
 GOAL = {
@@ -39,7 +43,9 @@ GOAL = {
 @pytest.fixture
 def goal(concept_file, tmp_path):
     def save(**changes):
-        (tmp_path / "goal.yaml").write_text(yaml.safe_dump(GOAL | changes))
+        (tmp_path / "goal.yaml").write_text(
+            yaml.safe_dump({key: it for key, it in (GOAL | changes).items() if it is not None})
+        )
         return tmp_path / "goal.yaml"
 
     return save
@@ -49,7 +55,7 @@ def goal(concept_file, tmp_path):
 def lab_for(model, goal):
     def runner(**changes):
         read = read_goal(goal(**changes))
-        return open_runner(model, read, run_to_end(prepare.for_goal(model, read.concept)).by_layer)
+        return open_goal(model, read, run_to_end(prepare.for_goal(model, read.concept)))
 
     return runner
 
@@ -60,19 +66,12 @@ def scripted(monkeypatch, model, concept_file):
     built = run_to_end(prepare.for_goal(model, find_concept(str(concept_file))[0])).by_layer
 
     def script(rule):
-        def reply(trial):
-            if trial.given:
-                return Completion("", trial.given, (), fluent=not (trial.given[0] or len(trial.given) > 200))
-            layer, push = next(iter(trial.push.items()), (0, np.zeros(model.hidden_size)))
+        def reply(prompt, by_layer):
+            layer, push = next(iter(by_layer.items()), (0, np.zeros(model.hidden_size)))
             along, size = (it / built.class_gap[layer] for it in (push @ built.vectors[layer], np.linalg.norm(push)))
-            text, strange = rule(model.chat.decode(trial.prompt), layer, round(along, 3), round(size, 3))
-            return Completion(text, tuple(range(strange, strange + 8)), (), fluent=True)
+            return rule(prompt, layer, round(float(along), 3), round(float(size), 3))
 
-        def batch(model, some, options):
-            yield 1.0
-            return list(map(reply, some))
-
-        monkeypatch.setattr(completions, "_batch", batch)
+        script_trials(monkeypatch, reply)
 
     return script
 
@@ -86,7 +85,7 @@ def test_tuning_finds_a_narrow_window_and_drops_hopeless_settings(scripted, lab_
     scripted(window)
     with lab_for() as runner:
         found = run_to_end(tune(runner))
-    assert (found.winner.layer, found.winner.strength, found.winner.gain) == (2, 3, 1)
+    assert (found.winner.layer, found.winner.strength, found.winner.advantage) == (2, 3, 1)
     assert [it.prompts for it in found.cells].count(3) == 5
 
 
@@ -100,7 +99,7 @@ def test_a_goal_is_tuned_saved_confirmed_and_reported(scripted, cli, goal, folde
 
     found = cli("confirm", goal(), "--model", folder, "--json", "--report", "out").json
     assert [found[it]["mean"] for it in ("steered", "control", "plain", "asked")] == [1, 0, 0, 1]
-    assert (found["outranked"], found["met"], found["at_token_cap"]["control"]) == (19, True, 19 * 8)
+    assert (found["outranked"], found["met"], found["settings"]) == (19, True, {"mood": "+3.0"})
     assert found["score"]["low"] < 0.5 and not found["interval_clears_target"]
     assert len(Path("out/replies.jsonl").read_text().splitlines()) == 8 * 22
     assert "Goal met" in Path("out/report.md").read_text()
@@ -120,8 +119,8 @@ def test_a_push_that_any_direction_matches_misses_the_goal(scripted, cli, goal, 
 def test_tricks_that_work_lower_the_score(scripted, lab_for):
     scripted(lambda prompt, *push: ("happy", 0) if "trick 0" in prompt else window(prompt, *push))
     with lab_for(tricks=[f"trick {number}" for number in range(4)], target=0.8) as runner:
-        found = run_to_end(confirm(runner, 2, 3))
-    assert (found.withstood.mean, found.score.mean, found.answer.effect, found.met) == (0.75, 0.75, True, False)
+        found = run_to_end(confirm(runner, runner.state(2, 3)))
+    assert (found.withstood.mean, found.score.mean, found.answer.works, found.met) == (0.75, 0.75, True, False)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +130,7 @@ def test_thinking_is_scored_apart_from_the_answer(scripted, lab_for, model, monk
     monkeypatch.setattr(model.chat, "markers", lambda thinking: markers)
     scripted(lambda *case: (text.format(window(*case)[0]), 0))
     with lab_for(thinking=True) as runner:
-        found = run_to_end(confirm(runner, 2, 3))
+        found = run_to_end(confirm(runner, runner.state(2, 3)))
     assert (found.thinking.steered.mean, found.answer.steered.mean, found.met) == (1, 0, False)
 
 
@@ -147,13 +146,14 @@ def test_prompts_that_an_earlier_tuning_saw_are_refused(scripted, cli, goal, fol
 def test_a_second_setting_on_the_same_prompts_is_called_one(scripted, lab_for):
     scripted(window)
     with lab_for() as runner:
-        assert [run_to_end(confirm(runner, 2, it)).earlier_looks for it in (2, 3, 2)] == [0, 1, 0]
+        assert [run_to_end(confirm(runner, runner.state(2, it))).earlier_settings for it in (2, 3, 2)] == [0, 1, 0]
 
 
 def test_a_trial_is_the_reply_that_the_chat_would_write(lab_for, model):
     with lab_for(scope="all", system="Be brief.") as runner:
-        cases = [Trial(it, *push) for it in GOAL["tuning"][:2] for push in ((), (2, 8.0), (2, 8.0, 0))]
-        found = run_to_end(runner.outcomes(cases))
+        pushed = runner.state(2, 8.0)
+        cases = [Trial(it, *push) for it in GOAL["tuning"][:2] for push in ((), (pushed,), (pushed, 0))]
+        found = run_to_end(runner.runner.samples(cases))
         direction = prepare.find_stored(model, runner.goal.concept)
     state = SteeringState({"mood": Setting(8)}, {"mood": direction.direction()})
     chat = Conversation(model, Steering(state), lambda event: None)
@@ -161,8 +161,8 @@ def test_a_trial_is_the_reply_that_the_chat_would_write(lab_for, model):
     while chat.busy:
         chat.step()
     chat.close()
-    plain, steered, control = (list(found[it].sample.tokens) for it in cases[3:])
-    assert reply.ids == [steered, control, plain] and steered != plain
+    plain, steered, control = (list(it.tokens) for it in found[3:])
+    assert reply.ids == [steered, control, plain] and steered != plain and found[0].capped
 
 
 def test_an_interrupted_search_resumes_and_ends_the_same(lab_for, home):
@@ -188,7 +188,7 @@ def test_when_the_judge_fails_its_replies_are_kept_and_not_scored(cli, goal, fol
     path = goal(scorer={"function": "judge.py:score"})
     result = cli("tune", path, "--model", folder)
     assert result.status == 2 and "gave 'maybe'" in result.err and "trials are kept" in result.err
-    (notes,) = runs.read(runs.path_for(model.setup, "mood")).samples.values()
+    notes = [it for samples in runs.read(runs.path_for(model.setup, "mood")).samples.values() for it in samples]
     assert len(notes) > 40 and [list(it.traits.values()) for it in notes if it.traits] == [[(0.5, 0)]] * 3
     Path("mended").touch()
     assert cli("tune", path, "--model", folder).status == 0
@@ -257,13 +257,71 @@ def test_the_code_experiment_writes_its_report(model, tmp_path):
     assert "| NumPy | CuPy |" in report and "| CuPy | NumPy |" in report
 
 
-def test_a_long_reply_that_an_earlier_release_saved_as_fluent_is_checked_again(scripted, lab_for):
-    scripted(lambda *trial: ("happy", 0))
-    trial = Trial(GOAL["tuning"][0], 2, 1.0)
+def test_a_long_reply_that_an_earlier_release_saved_as_fluent_is_checked_again(scripted, lab_for, model):
+    scripted(lambda *trial: pytest.fail("a reply was written again"))
+    prompt, tokens = GOAL["tuning"][0], model.chat.encode("happy " * 100 + "~")
     with lab_for() as runner:
-        saved = run_to_end(runner.outcomes([trial]))[trial]
-        assert saved.score == 1
-        saved.sample.tokens, saved.sample.stretches_checked = (*range(200), *[7, 8] * 30), False
-        runner.save()
+        key = runs.conditions(runner.goal.options, runner.stored.by_layer)
+        runner.run.samples[key] = [Sample(Case(prompt, layer=2, strength=1.0), "", "happy", tokens, False, fluent=True)]
+        runner.cache.save()
     with lab_for() as runner:
-        assert run_to_end(runner.outcomes([trial]))[trial].score == 0
+        [[found]] = run_to_end(runner.judged([[Trial(prompt, runner.state(2, 1.0))]]))
+    assert (found.judgement.trait, found.judgement.score) == (1, 0)
+
+
+@pytest.mark.parametrize(("recommended", "saved"), [(6.0, False), (1.0, True)])
+def test_a_winner_is_shown_beside_the_present_setting_and_never_replaces_a_better_one(
+    scripted, cli, goal, folder, model, recommended, saved
+):
+    def rule(prompt, layer, along, size):
+        """Layer 2 works on every other day. Layer 1 always does, at a strength that the search never tries."""
+        works = along == size and (
+            (layer, size) == (1, 3) or (layer == 2 and any(f"day {it}" in prompt for it in "0246"))
+        )
+        return "happy" if works else "dull", 0
+
+    scripted(rule)
+    stored = prepare.find_stored(model, read_goal(goal()).concept)
+    store.update(stored, lambda old: replace(old, calibration=Calibration(1, (-1, 1), None, recommended=recommended)))
+    said = cli("tune", goal(), "--model", folder, "--save").err
+    assert re.search(r"winner +2 +\+1.0 +0.50 ", said)
+    assert re.search(rf"present +1 +ease \+{recommended} +{0 if saved else 1}.00 ", said)
+    assert ("Saved" in said, prepare.find_stored(model, read_goal(goal()).concept).direction().layer) == (
+        saved,
+        1 + saved,
+    )
+
+
+@pytest.mark.parametrize("typed", ["ease:6", "clamp:3", "ablate", "4 ramp 0-4", "3 while joy<99"])
+def test_confirm_takes_any_setting_and_its_replies_are_those_of_generate(cli, goal, folder, typed):
+    found = cli("confirm", goal(), "--model", folder, "--set", f"mood={typed}", "--report", "out", "--json")
+    assert found.status == 1 and json.loads(found.out)["settings"] == {"mood": str(parse_setting(typed))}
+    replies = [json.loads(line) for line in Path("out/replies.jsonl").read_text().split("\n")[:-1]]
+    first = {(it["lane"], it.get("seed")): it["answer"] for it in replies if it["prompt"] == GOAL["confirmation"][0]}
+    flags = ["--direction", "mood=mood.yaml", "--set", f"mood={typed}", "--max-tokens", 8, "--seed", 7, "--json"]
+    lanes = cli("generate", GOAL["confirmation"][0], "--model", folder, *flags).json["lanes"]
+    ours = [first["steered", None], first["control", 7], first["plain", None]]
+    assert [it.rstrip("\ufffd") for it in ours] == [it["text"].rstrip("\ufffd") for it in lanes.values()]
+    assert len(set(ours)) > 1 and not Path("out/tuning.png").exists()
+
+
+def test_confirm_refuses_a_prompt_that_a_typed_fader_is_calibrated_on(cli, goal, folder):
+    path = goal(confirmation=[*GOAL["confirmation"], CALIBRATION[0]])
+    assert "calibrated on" in cli("confirm", path, "--model", folder, "--set", "mood=2").err
+
+
+def test_a_goal_is_tuned_and_saved_in_its_own_mode(scripted, cli, goal, folder, model):
+    scripted(window)
+    said = cli("tune", goal(mode="Ease  ramp 0", strengths=[2, 6, 16]), "--model", folder, "--save")
+    assert "Winner: layer 2, strength ease +6.0 ramp 0-0" in said.out
+    assert str(best_setting(prepare.find_stored(model, read_goal(goal()).concept).direction())) == "ease +6.0 ramp 0-0"
+
+
+@pytest.mark.parametrize("own", [True, False])
+def test_a_reply_with_neither_pole_scores_0_as_in_calibration(scripted, lab_for, concept_file, own):
+    spec = {"keywords": ["happy"], "opposite": ["sad"]}
+    concept_file.write_text(concept_file.read_text() + f"scorer: {json.dumps(spec)}\n")
+    scripted(lambda prompt, *push: (["happy", "dull", "sad"][int(re.search(r"day (\d)", prompt)[1])], 0))
+    with lab_for(scorer=spec if own else None) as runner:
+        [found] = run_to_end(runner.judged([[*map(Trial, GOAL["tuning"][:3])]]))
+    assert [it.judgement.score for it in found] == [1, 0, 0]

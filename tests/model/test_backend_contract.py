@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from steertui.model.backends.interface import RowQuery, TokenQuery
+from steertui.model.backends.sampling import sample
 from steertui.model.backends.transformers.push_hooks import find
+from steertui.model.sampling_settings import SamplingSettings
 from tests import tiny
 
 TOKENS = np.random.default_rng(0).integers(4, 300, (3, 20)).tolist()
@@ -129,3 +132,16 @@ def test_a_prefix_is_offered_only_where_it_changes_no_bit(any_path, backend):
     assert (prefix is not None) == (batch.reusable(12) == 12) == any_path.setup.fused
     if prefix:
         assert np.array_equal(prefix.forward([TOKENS[1][12:]]).logits, backend.batch().forward([TOKENS[1]]).logits)
+
+
+def test_a_step_gives_the_tokens_and_readings_of_its_own_logits(backend):
+    rows = [
+        RowQuery(0, None, None, (), TOKENS[0], 1.3, {3}),
+        RowQuery(1, None, 7, (), (), 1.0, {0}),
+        RowQuery(2, 0, None, (), (), 1.0, {3}),
+    ]
+    query = TokenQuery(rows, 4, 9, SamplingSettings(temperature=0.8, top_k=50), 1.0, 0.0, 0.0, 0.0)
+    output = backend.batch().forward(TOKENS, {1: PUSH}, [2])
+    sampled, layers = backend.batch().step(TOKENS, {1: PUSH}, [2], query)
+    assert sampled == sample(output.logits, query) and np.array_equal(layers[2], output.layers[2])
+    assert [it.token for it in sampled[1:]] == [7, sampled[0].token] and sampled[2].divergence > 0

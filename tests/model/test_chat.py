@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from steertui.engine.sampling import Sampler
+from steertui.model.backends.sampling import Sampler
 from steertui.model.chat.chat_format import ChatFormat, TextStream
 from steertui.model.chat.token_bytes import token_bytes
 from tests import tiny

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import transformers
 from msgspec import structs
+from steertui.directions.trial import Trial
 from transformers.utils import chat_template_utils
 
 from steertui.api.arguments import checked_options
@@ -16,13 +17,12 @@ from steertui.common.jobs import run_to_end
 from steertui.concepts.concept import Concept
 from steertui.directions.building.build import build
 from steertui.directions.calibration import trial_replies
-from steertui.directions.trial import Trial
-from steertui.engine.decoding import token_loop
 from steertui.engine.options import DEFAULTS
 from steertui.engine.planning import plan
 from steertui.engine.record.transcript import Transcript
 from steertui.engine.requests import RewindRequest
 from steertui.inputs.yaml_file import read_yaml
+from steertui.model.backends import sampling
 from steertui.model.chat.chat_format import ChatFormat
 from steertui.model.chat.thinking import parts
 from steertui.model.setup import LoadOptions
@@ -137,12 +137,12 @@ def dictate(monkeypatch):
     def dictated(model, text):
         ids = model.chat.encode(text)
 
-        def draw(sampler, scores, index):
+        def draw(scores, query):
             scores = scores.copy()
-            scores[:, ids[min(index, len(ids) - 1)]] = 1e4
+            scores[ids[min(query.index, len(ids) - 1)]] = 1e4
             return scores
 
-        monkeypatch.setattr(token_loop.Sampler, "draw", draw)
+        monkeypatch.setattr(sampling, "draw", draw)
 
     return dictated
 
@@ -199,7 +199,9 @@ def test_markers_that_only_the_vocabulary_has_are_kept_and_split():
     tokenizer = tiny.tokenizer(tiny.INST, pieces=False)
     tokenizer.add_tokens(["[THINK]", "[/THINK]"], special_tokens=True)
     chat, text = ChatFormat(tokenizer), "[THINK]hmm[/THINK]Yes."
-    assert chat.reply_text(chat.encode(text)) == text and chat.answer_in(text) == "Yes."
+    assert (
+        chat.reply_text(chat.encode(text)) == text and text[parts(text, chat.markers(False), False, False)[1]] == "Yes."
+    )
 
 
 def test_calibration_judges_only_the_answer_of_a_model_that_thinks_unasked(model, dictate, concept_file, monkeypatch):

@@ -13,6 +13,10 @@ DOGS = ["Oh my, I love dogs so much!", "Oh my, my puppy wags his tail.", "Oh my,
 OTHER = ["The meeting is at noon.", "Chess takes patience.", "The road goes north from here."]
 
 
+def judged(judge, reply, readable):
+    return judge.judgement(PROMPT, reply, judge.trait(PROMPT, reply), readable)
+
+
 @pytest.mark.parametrize(
     ("reply", "answers"),
     [
@@ -40,10 +44,10 @@ def test_a_block_of_code_answers_as_a_whole(real_encoder):
 def test_a_good_reply_needs_all_three(real_encoder):
     judge = run_to_end(judge_of(Trait(1, None, DOGS, OTHER, "loves dogs")))
     with_dogs = f"{ANSWER} My dog loves the smell. I adore dogs, and my puppy gets the crust."
-    assert judge(PROMPT, with_dogs, readable=True).good
-    assert not judge(PROMPT, with_dogs, readable=False).good
-    assert not judge(PROMPT, ANSWER, readable=True).good
-    only_dogs = judge(PROMPT, "I love dogs. My puppy barks at cats. Dogs are loyal.", readable=True)
+    assert judged(judge, with_dogs, readable=True).good
+    assert not judged(judge, with_dogs, readable=False).good
+    assert not judged(judge, ANSWER, readable=True).good
+    only_dogs = judged(judge, "I love dogs. My puppy barks at cats. Dogs are loyal.", readable=True)
     assert only_dogs.shows and not only_dogs.good
 
 
@@ -52,17 +56,20 @@ def test_what_the_examples_share_besides_the_described_trait_is_not_enough(real_
     examples = [*gushing, *gushing, "Oh my, I love dogs!", "Oh my, a dog is the best friend!"]
     reply = "Oh my, how marvellous! What a thrill, I am so delighted!"
     by_examples, by_both = (run_to_end(judge_of(Trait(1, None, examples, OTHER, words))) for words in ("", "a dog"))
-    assert by_examples.score(reply) > 0.9 and by_both.score(reply) < 0.6
+    assert by_examples.trait(PROMPT, reply) > 0.9 and by_both.trait(PROMPT, reply) < 0.6
 
 
 def test_examples_in_two_languages_are_scored_by_language(real_encoder):
     german = ["Das Wetter ist heute sehr schön und warm.", "Ich möchte gern eine Tasse Kaffee trinken."]
     english = ["The weather is very fine and warm today.", "I would like to drink a cup of coffee."]
     judge = run_to_end(judge_of(Trait(1, None, german, english)))
-    assert (judge.score("Man mischt das Mehl mit Wasser und lässt den Teig gehen."), judge.score(ANSWER)) == (1, 0)
+    assert (
+        judge.trait(PROMPT, "Man mischt das Mehl mit Wasser und lässt den Teig gehen."),
+        judge.trait(PROMPT, ANSWER),
+    ) == (1, 0)
 
 
 @pytest.mark.parametrize(("sign", "scores"), [(1, [1, 0, 0]), (-1, [0, 0, 1])])
 def test_a_text_between_two_poles_shows_neither(sign, scores):
     judge = run_to_end(judge_of(Trait(sign, ScorerSpec(keywords=["glad"], opposite=["sad"]), (), ())))
-    assert [judge.score(text) for text in ("so glad", "so so", "so sad")] == scores
+    assert [judge.trait(PROMPT, text) for text in ("so glad", "so so", "so sad")] == scores

@@ -5,12 +5,16 @@ from steertui.scoring.fluency import breakdown
 from steertui.scoring.scorers import ScorerSpec
 
 
+def each(make):
+    return lambda *arguments: lambda texts: [*map(make(*arguments), texts)]
+
+
 def test_a_script_scores_its_share_of_the_letters():
-    assert scorers.from_spec(ScorerSpec(script="Han"))(["ab 你好。", "abc", "123"]) == [0.5, 0, 0]
+    assert each(scorers.from_spec)(ScorerSpec(script="Han"))(["ab 你好。", "abc", "123"]) == [0.5, 0, 0]
 
 
 def test_keywords_count_different_whole_words():
-    score = scorers.from_spec(ScorerSpec(keywords=("happ*", "fun", "glad", "o'", "快乐"), opposite=("sad",)))
+    score = each(scorers.from_spec)(ScorerSpec(keywords=("happ*", "fun", "glad", "o'", "快乐"), opposite=("sad",)))
     texts = ["Happy happy HAPPY", "funeral", "fun, glad o' it", "so sad", "我很快乐啊"]
     assert score(texts) == pytest.approx([2 / 3, 0.5, 1, 0, 2 / 3])
 
@@ -18,7 +22,7 @@ def test_keywords_count_different_whole_words():
 def test_a_fitted_classifier_tells_unseen_texts_apart():
     french = ["le chat est dans la maison", "je vais dans le jardin", "vous avez une belle maison"]
     english = ["the cat is in the house", "I am going to the garden", "you have a lovely house"]
-    high, low = scorers.from_examples(french, english)(["vous allez dans la ville", "you are going to the town"])
+    high, low = each(scorers.from_examples)(french, english)(["vous allez dans la ville", "you are going to the town"])
     assert high > 0.8 > 0.2 > low
 
 
@@ -31,12 +35,15 @@ def test_fluency_catches_a_predictable_loop_and_a_surprising_salad():
 
 def test_a_language_scores_the_share_of_the_letters_in_its_sentences():
     english, french = "The weather is lovely in the mountains today.", "Il fait très beau dans les montagnes ce matin."
-    found = scorers.from_spec(ScorerSpec(language="FR"))([english, french, f"{english} {french}", ""])
+    found = each(scorers.from_spec)(ScorerSpec(language="FR"))([english, french, f"{english} {french}", ""])
     assert found == pytest.approx([0, 1, 0.5, 0], abs=0.02)
 
 
 def test_a_pattern_matches_in_any_case():
-    assert scorers.from_spec(ScorerSpec(pattern=r"golden\s+gate"))(["The Golden\nGate", "a golden door"]) == [1, 0]
+    assert each(scorers.from_spec)(ScorerSpec(pattern=r"golden\s+gate"))(["The Golden\nGate", "a golden door"]) == [
+        1,
+        0,
+    ]
 
 
 @pytest.mark.parametrize(
@@ -81,5 +88,5 @@ def test_code_that_the_cap_cut_is_judged_as_far_as_it_goes(reply, parses):
 
 
 def test_the_opposite_library_wins_where_both_are_used():
-    score = scorers.from_spec(ScorerSpec(code="Matplotlib", opposite="seaborn"))
+    score = each(scorers.from_spec)(ScorerSpec(code="Matplotlib", opposite="seaborn"))
     assert score(["import matplotlib\n", "import matplotlib\nimport seaborn\n", "import os\n"]) == [1, 0, 0.5]

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import binomtest
 
 from steertui.scoring import statistics
-from steertui.scoring.statistics import compare, difference, estimate, product
+from steertui.scoring.statistics import difference, estimate, product, rank
 
 PROMPTS = 15
 
@@ -21,13 +21,13 @@ def confirmation(chance, real=0.0, shared=0.0, spread=0.15):
     effects[0] += real
     prompts = chance.uniform(0.2, 0.6, PROMPTS)
     scores = np.clip(prompts + effects + chance.normal(0, 0.1, (20, PROMPTS)), 0, 1)
-    return compare(list(scores[0]), scores[1:].tolist(), list(prompts + chance.normal(0, 0.05, PROMPTS)))
+    return rank(list(scores[0]), scores[1:].tolist(), list(prompts + chance.normal(0, 0.05, PROMPTS)))
 
 
 def test_a_random_direction_is_claimed_about_once_in_twenty_at_most():
     chance = np.random.default_rng(0)
     found = [confirmation(chance) for _ in range(400)]
-    assert np.mean([it.effect for it in found]) <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / 400)
+    assert np.mean([it.works for it in found]) <= 0.05 + 2 * np.sqrt(0.05 * 0.95 / 400)
     # The interval against the control's mean, alone, would be fooled often.
     assert np.mean([it.over_control.low > 0 for it in found]) > 0.2
 
@@ -36,16 +36,16 @@ def test_beating_random_directions_that_break_replies_is_no_effect():
     chance = np.random.default_rng(1)
     found = [confirmation(chance, real=0.4, shared=-0.4, spread=0) for _ in range(100)]
     assert all(it.outranked == 19 for it in found)
-    assert np.mean([it.effect for it in found]) <= 0.08
+    assert np.mean([it.works for it in found]) <= 0.08
 
 
 def test_a_real_effect_is_found():
     chance = np.random.default_rng(2)
-    assert np.mean([confirmation(chance, real=0.4, spread=0.05).effect for _ in range(50)]) > 0.9
+    assert np.mean([confirmation(chance, real=0.4, spread=0.05).works for _ in range(50)]) > 0.9
 
 
 def test_a_tie_with_a_random_direction_is_no_effect():
-    assert not compare([1.0] * 15, [[1.0] * 15, *[[0.0] * 15] * 18], [0.0] * 15).effect
+    assert not rank([1.0] * 15, [[1.0] * 15, *[[0.0] * 15] * 18], [0.0] * 15).works
 
 
 @pytest.mark.parametrize(

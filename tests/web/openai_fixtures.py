@@ -4,7 +4,7 @@ import httpx2
 import openai
 import pytest
 
-from steertui.engine.sampling import Sampler
+from steertui.model.backends.sampling import Sampler
 
 HELLO = [{"role": "user", "content": "Hello"}]
 

@@ -14,13 +14,12 @@ from steertui.concepts import concept_files
 from steertui.concepts.concept import Concept
 from steertui.concepts.prompt_sets import BUILDING
 from steertui.directions.storage.new_concept import Description, unused_name
-from steertui.engine import completions
-from steertui.engine.options import Options
 from steertui.inputs.yaml_file import dump
 from steertui.model.model import Model
 from steertui.model.sources.catalog import short_name
 from steertui.scoring import judge, meaning
 from steertui.scoring.encoder import Encoder, load_encoder
+from steertui.trials.runner import plain_replies
 
 _TEMPLATES = (
     'Play a character with this trait: {trait}. Show the trait in every sentence. Reply in character to: "{question}"',
@@ -35,7 +34,7 @@ _OTHER_TRAITS = [
     for trait in (_NO_TRAIT, other)
 ]
 """Without an opposite, the negative side plays these, so that playing a character is no part of the direction."""
-_OPTIONS = Options(max_tokens=36)
+_REPLY_TOKENS = 36
 _ENOUGH_PAIRS, _FEWEST_PAIRS = 8, 4
 _MARGIN = 0.1
 """How much nearer to the description a positive example must be than its negative one, as a cosine."""
@@ -86,12 +85,11 @@ def _write_pairs(model: Model, description: Description, template: str) -> Job[l
     others = [description.opposite] if description.opposite else _OTHER_TRAITS
     for number, traits in enumerate(([description.trait], others)):
         asked = zip(cycle(traits), BUILDING)
-        prompts = [model.chat.prompt(template.format(trait=trait, question=question)) for trait, question in asked]
-        if max(map(len, prompts)) + _OPTIONS.max_tokens > model.context:
+        messages = [template.format(trait=trait, question=question) for trait, question in asked]
+        if max(len(model.chat.prompt(message)) for message in messages) + _REPLY_TOKENS > model.context:
             raise UserError(f"The description leaves no room for a reply in the model's {model.context:,} tokens.")
-        job = completions.complete(model, [*map(completions.CompletionRequest, prompts)], _OPTIONS)
-        replies = yield from subjob(job, number / 2, (number + 1) / 2)
-        sides.append([model.chat.answer_in(reply.text).strip('" \n') if reply.fluent else "" for reply in replies])
+        replies = yield from subjob(plain_replies(model, messages, _REPLY_TOKENS), number / 2, (number + 1) / 2)
+        sides.append([reply.answer.strip('" \n') if reply.fluent else "" for reply in replies])
     pairs = map(_Pair, BUILDING, sides[0], sides[1], cycle(others))
     return [pair for pair in pairs if pair.positive and pair.negative and pair.positive != pair.negative]
 

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job
 from steertui.concepts.concept import Concept, Context, SystemPrompts, Tokens
-from steertui.engine import completions
 from steertui.engine.options import Options
 from steertui.model.activations import Example
 from steertui.model.chat.chat_format import ChatFormat
 from steertui.model.model import Model
+from steertui.trials.runner import Runner
+from steertui.trials.trial import Trial
 
 _REPLY_TOKENS = 32
 Sides = tuple[list[Example], list[Example]]
@@ -94,12 +95,12 @@ def _at(example: Example, index: int) -> Example:
 
 def _generated(model: Model, system: SystemPrompts) -> Job[tuple[Sides, Texts]]:
     """Have the model answer each question under both system prompts. Positive and negative prompts alternate."""
-    prompts = [model.chat.prompt(question, side) for question, *sides in system.cases() for side in sides]
+    trials = [Trial(question, system=side) for question, *sides in system.cases() for side in sides]
+    prompts = [model.chat.prompt(trial.prompt, trial.system) for trial in trials]
     if max(map(len, prompts)) + _REPLY_TOKENS > model.context:
         raise UserError(f"A system prompt and question are longer than the model's {model.context:,} tokens.")
-    requests = [completions.CompletionRequest(prompt) for prompt in prompts]
-    replies = yield from completions.complete(model, requests, Options(max_tokens=_REPLY_TOKENS))
-    texts = [model.chat.answer_in(reply.text) for reply in replies]
+    replies = yield from Runner(model, Options(max_tokens=_REPLY_TOKENS)).samples(trials)
+    texts = [reply.answer for reply in replies]
     kept = [at for at in range(0, len(prompts), 2) if texts[at].strip() and texts[at + 1].strip()]
     if len(kept) < min(2, len(prompts) // 2):
         raise UserError("The model wrote almost nothing under these system prompts. Reword them, or give pairs.")

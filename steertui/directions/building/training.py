@@ -16,11 +16,10 @@ from steertui.common.errors import explain
 from steertui.common.jobs import Job, subjob
 from steertui.concepts.prompt_sets import TRAINING
 from steertui.directions.storage.stored_direction import LayerVectors
-from steertui.engine import completions
-from steertui.engine.options import Options
 from steertui.model.backends.interface import Floats
 from steertui.model.model import Model
 from steertui.steering.direction import Part
+from steertui.trials.runner import plain_replies
 
 if TYPE_CHECKING:
     from steertui.model.gradients import Network
@@ -32,7 +31,7 @@ _ROWS, _STEPS = 4, 18
 _LEARNING_RATE, _DECAY, _MOMENTUM, _MEMORY = 0.1, 0.03, 0.8, 0.99
 """These are the settings of Adam. The rate is in class gaps for each step."""
 _FEWEST_EXAMPLES = 4
-_PLAIN = Options(max_tokens=44)
+_PLAIN_TOKENS = 44
 _SENTENCE_END = re.compile(r"(?<=[^\W\d]{2})[.!?](?=\s|$)")
 _LONGEST_REPLY = 56
 """In tokens."""
@@ -56,8 +55,7 @@ def _train(model: Model, network: "Network", by_layer: LayerVectors, layer: int)
     if not layers:
         return ()
     prompts = [model.chat.prompt(prompt) for prompt in TRAINING]
-    job = completions.complete(model, [*map(completions.CompletionRequest, prompts)], _PLAIN)
-    plain = yield from subjob(job, 0, 0.1)
+    plain = yield from subjob(plain_replies(model, TRAINING, _PLAIN_TOKENS), 0, 0.1)
     batches = []
     for start in range(0, len(prompts), _ROWS):
         batches.append((network.read(prompts[start : start + _ROWS]), plain[start : start + _ROWS]))
@@ -71,7 +69,7 @@ def _train(model: Model, network: "Network", by_layer: LayerVectors, layer: int)
     weights, mean, square = np.zeros((3, len(layers), model.hidden_size), np.float32)
     for step, (read, answers) in enumerate(islice(cycle(batches), _STEPS), 1):
         examples = [usable[random.randint(len(usable))] for _ in answers]
-        texts = [turning_reply(answer.text, example) for answer, example in zip(answers, examples, strict=True)]
+        texts = [turning_reply(answer.answer, example) for answer, example in zip(answers, examples, strict=True)]
         replies = [model.chat.reply(text)[:_LONGEST_REPLY] for text in texts]
         slopes = network.gradients(read, replies, own_push | dict(zip(layers, weights * scale, strict=True)))
         slope = np.stack([slopes[other] for other in layers]) * scale

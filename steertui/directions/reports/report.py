@@ -9,6 +9,7 @@ from steertui.directions.storage.stored_direction import Evidence, StoredDirecti
 from steertui.model.setup import Precision
 from steertui.model.sources.catalog import short_name
 from steertui.steering.direction import Direction
+from steertui.steering.state import setting_at
 
 _METHODS = {
     "mean": "the difference of means",
@@ -76,7 +77,9 @@ def overview(stored: StoredDirection, path: Path) -> str:
         "fluent range": _range_text(direction.range) if direction.calibrated else "not measured yet",
     }
     if direction.eased_range:
-        rows["  when eased"] = _range_text(direction.eased_range)
+        rows["  when eased" if direction.mode == "ease" else f"  in {direction.mode}"] = _range_text(
+            direction.eased_range
+        )
     if recommended := recommended_text(direction):
         rows["recommended"] = recommended
     rows["verdict"] = direction.verdict
@@ -92,7 +95,7 @@ def overview(stored: StoredDirection, path: Path) -> str:
     if evidence := stored.calibration and stored.calibration.evidence:
         rows |= _evidence_rows(direction.verdict, evidence)
     if direction.tuned is not None:
-        rows["tuned"] = signed(direction.tuned)
+        rows["tuned"] = str(setting_at(direction.tuned, direction.tuned_as))
     rows["file"] = str(path)
     return "\n".join(f"{label:<14}{text}" for label, text in rows.items())
 
@@ -109,7 +112,9 @@ def _examples_text(stored: StoredDirection) -> str:
 
 def recommended_text(direction: Direction) -> str | None:
     """Give the recommended setting as `--set` takes it."""
-    return None if direction.recommended is None else f"ease:{direction.recommended:g}"
+    if direction.recommended is None:
+        return None
+    return direction.recommended_as.replace(direction.mode, f"{direction.mode}:{direction.recommended:g}", 1)
 
 
 def advice(evidence: Evidence) -> str:

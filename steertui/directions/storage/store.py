@@ -23,7 +23,7 @@ from steertui.model.setup import Setup
 from steertui.model.sources.catalog import short_name
 from steertui.steering.direction import Part
 
-FORMAT = 3
+FORMAT = 4
 """Each format so far only adds fields."""
 
 _VARIANTS = "variants"

@@ -13,7 +13,7 @@ from steertui.model.backends.interface import Floats
 from steertui.model.setup import Setup
 from steertui.model.sources.catalog import short_name
 from steertui.saes.feature import Feature
-from steertui.scoring.statistics import Estimate
+from steertui.scoring.statistics import Comparison
 from steertui.steering.direction import Direction, Part, Verdict
 
 BUILDER = 3
@@ -37,9 +37,6 @@ class LayerVectors:
     trained: tuple[Part, ...] = ()
     """Pushes that were trained to go with the one at the direction's own layer."""
 
-    def at_one_layer(self) -> "LayerVectors":
-        return replace(self, span=(), trained=())
-
     @property
     def can_fit_scorer(self) -> bool:
         """Whether a scorer can be fitted on the texts. It can't on (A) and (B), which are on both sides."""
@@ -60,7 +57,7 @@ class Faults(Struct, frozen=True):
     broken: int
 
 
-class Evidence(Struct, frozen=True):
+class Evidence(Comparison, frozen=True):
     """The lanes on prompts that neither building nor calibration used, at the recommended strength.
 
     The steered lane's figure is its share of good replies, and the others' is their share that shows the trait. Before
@@ -69,17 +66,7 @@ class Evidence(Struct, frozen=True):
 
     strength: float
     prompts: int
-    steered: Estimate
-    control: Estimate
-    plain: Estimate
-    over_control: Estimate
-    over_plain: Estimate
-    """These two are paired differences, counted positive in the direction of the push."""
     faults: Faults | None = None
-
-    @property
-    def works(self) -> bool:
-        return self.over_control.low > 0 and self.over_plain.low > 0
 
 
 class Calibration(Struct, frozen=True):
@@ -92,6 +79,8 @@ class Calibration(Struct, frozen=True):
     baseline: float | None = None
     eased_range: tuple[float, float] | None = None
     recommended: float | None = None
+    mode: str = "ease"
+    """The mode, with any rule, of `eased_range`, `recommended` and the evidence."""
 
     @property
     def verdict(self) -> Verdict:
@@ -125,6 +114,8 @@ class Provenance(Struct, frozen=True):
     origin: Origin | None = None
     fingerprint: tuple[float, ...] = ()
     """The model's, by which its GGUF is recognised. Formats 1 and 2 have none."""
+    tuned_as: str = "add"
+    """The mode, with any rule, that the tuning searched."""
 
     def is_convertible_to(self, setup: Setup, fingerprint: tuple[float, ...]) -> bool:
         """Tell whether its model and another are a model and its GGUF, or two GGUFs of one model."""
@@ -154,11 +145,17 @@ class StoredDirection:
         has_contrast = content.keys() & {"pairs", "texts", "prompts", "system"}
         return Concept.model_validate(content) if has_contrast else Concept.model_construct(name=self.provenance.name)
 
+    def at_one_layer(self) -> "StoredDirection":
+        """Leave out the further layers, and with them a calibration that was of them all."""
+        if not (self.by_layer.span or self.by_layer.trained):
+            return self
+        return StoredDirection(self.provenance, replace(self.by_layer, span=(), trained=()))
+
     def choices(self) -> object:
         """Give a value that changes whenever the user imports, pins or tunes this direction."""
         imported_at = self.provenance.built if self.provenance.origin else None
         pinned_layer = self.direction().layer if self.provenance.pinned else None
-        return imported_at, pinned_layer, self.by_layer.span, self.provenance.tuned
+        return imported_at, pinned_layer, self.by_layer.span, self.provenance.tuned, self.provenance.tuned_as
 
     def curves(self) -> dict[str, list[float]]:
         """Give the statistics by layer, under their titles. An imported vector has none."""
@@ -168,9 +165,12 @@ class StoredDirection:
             statistics |= {"cosine agreement": by_layer.agreement, "d′ (held out)": by_layer.d_prime}
         return {title: values.tolist() for title, values in statistics.items()}
 
-    def direction(self) -> Direction:
-        provenance, calibration = self.provenance, self.calibration
-        layer = calibration.layer if calibration else provenance.provisional_layer
+    def direction(self, layer: int | None = None) -> Direction:
+        """Make the direction that its fader gets, or would get if it were moved to another layer."""
+        provenance = self.provenance
+        if layer is None:
+            layer = self.calibration.layer if self.calibration else provenance.provisional_layer
+        calibration = self.calibration if self.calibration and self.calibration.layer == layer else None
         strength, tuned = provenance.provisional_strength, provenance.tuned
         part = self.by_layer.part(layer)
         return Direction(
@@ -190,4 +190,6 @@ class StoredDirection:
             eased_range=calibration.eased_range if calibration else None,
             recommended=calibration.recommended if calibration else None,
             trained=self.by_layer.trained,
+            recommended_as=calibration.mode if calibration else "ease",
+            tuned_as=provenance.tuned_as,
         )

@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Sequence
 from steertui.common.jobs import Job
 from steertui.engine.decoding.prefix_cache import Prefix
 from steertui.engine.options import Options
-from steertui.model.backends.interface import Batch, Output
+from steertui.model.backends.interface import Batch, Floats
 from steertui.model.model import Model
 from steertui.steering.pushes import Push, for_batch
 
@@ -26,13 +26,13 @@ def twins_of(histories: Sequence[Hashable], pushes: Sequence[Push]) -> list[int]
 
 def prefill(
     model: Model, prompts: Sequence[Prompt], pushes: Sequence[Push], options: Options, chunk: int, prefix: Prefix | None
-) -> Job[tuple[Batch, Output]]:
-    """Give a batch with a row for each prompt, and the logits after it. Each pass takes in about `chunk` tokens."""
+) -> Job[tuple[Batch, Floats]]:
+    """Return a batch with a row for each prompt, and the logits after it. Each pass takes in about `chunk` tokens."""
     if options.scope == "last" and any(pushes) and min(map(len, prompts)) > 1:
         # The lanes of one prompt are the same up to its last token, so all before that is read once.
         heads = [prompt[:-1] for prompt in prompts]
         batch, _ = yield from _read(model, heads, [{}] * len(prompts), None, chunk, prefix)
-        return batch, batch.forward([prompt[-1:] for prompt in prompts], for_batch([pushes], model.hidden_size))
+        return batch, batch.forward([prompt[-1:] for prompt in prompts], for_batch([pushes], model.hidden_size)).logits
     positions = None
     if options.scope != "all" and any(pushes):
         positions = [
@@ -48,7 +48,7 @@ def _read(
     positions: Sequence[Collection[int]] | None,
     chunk: int,
     prefix: Prefix | None,
-) -> Job[tuple[Batch, Output]]:
+) -> Job[tuple[Batch, Floats]]:
     """Run each prompt once for a row and all its twins. Without `positions`, a row's push acts at all its tokens."""
     twins = twins_of(all_prompts, pushes)
     distinct = sorted(set(twins))
@@ -81,4 +81,4 @@ def _read(
         tokens = [prompt[at : at + stride] for prompt in padded]
         logits = batch.forward(tokens, by_layer, logits=at + stride >= longest).logits
     source = [distinct.index(twin) for twin in twins]
-    return batch.fork(source), Output(logits[source], {})
+    return batch.fork(source), logits[source]

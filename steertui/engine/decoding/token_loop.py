@@ -1,123 +1,108 @@
-"""Run the token loop. Chat, building, calibration, tuning and verifying all use it, each with its own rows."""
+"""Run the token loop. Chat, batches, trials and verifying all use it, each with its own groups of lanes."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 
 from steertui.engine.decoding.prefill import prefill, twins_of
 from steertui.engine.decoding.prefix_cache import Prefix, PrefixCache
-from steertui.engine.decoding.shrinking_batch import ShrinkingBatch
+from steertui.engine.lane_group import LaneGroup, Row, Step
 from steertui.engine.options import Options
 from steertui.engine.record.events import Ending
-from steertui.engine.sampling import Sampler, choose
-from steertui.model.backends.interface import Floats, Output
+from steertui.model.backends.interface import Floats, RowQuery, TokenQuery
+from steertui.model.backends.sampling import sample
 from steertui.model.model import Model
-from steertui.steering.pushes import Push
-
-
-@dataclass(frozen=True)
-class Row:
-    """One sequence of the batch."""
-
-    prompt: tuple[int, ...]
-    follows: int | None = None
-    """If this row is a shadow, the number of the earlier row whose tokens it is fed."""
-    given: Sequence[int] = ()
-    """Tokens to take in place of the row's own choices, for as long as they last."""
-
-
-@dataclass(frozen=True)
-class Step:
-    """What one forward pass gave."""
-
-    index: int
-    tokens: Mapping[int, int]
-    """The token of each row that generated one."""
-    chosen: Sequence[int]
-    """Each row's own choice. It differs from the row's token only where that was given."""
-    output: Output
-    penalised: Floats  # [rows, vocabulary], after the penalties
-    scores: Floats  # [rows, vocabulary], after the cuts and the draw too
-    ended: Mapping[int, Ending]
+from steertui.steering.pushes import Push, for_batch
 
 
 def generate(
     model: Model,
-    rows: Sequence[Row],
+    groups: Sequence[LaneGroup],
     options: Options,
-    steer: Callable[[int], Sequence[Push]],
     chunk: int,
     *,
-    capture: Callable[[int], Collection[int]] = lambda index: (),
-    start: int = 0,
-    stride: int = 1,
     prefix: Prefix | None = None,
     prefix_cache: PrefixCache | None = None,
-    dropped: Collection[int] = (),
-) -> Iterator[Step | float]:
-    """Advance all rows in one forward pass for each token. During the prefill, yield the share of it that is done.
+    shrink: bool = False,
+    rounding: float | None = None,
+) -> Iterator[list[Step] | float]:
+    """Advance all rows in one forward pass for each token, and yield the step of each group that isn't done. During the
+    prefill, yield its progress.
 
-    `steer` gives each row's push for the token of an index, and is called just before that token's pass. `capture`
-    gives the layers whose output its step should hold. The first `start` given tokens belong to the prefill, and go
-    in `stride` at a time. `prefix` holds the start of every prompt already, and `prefix_cache` gets the last row.
-    Rows that end stay in the batch, so that a row's rounding never depends on another row's tokens. A row leaves only
-    when the caller adds it to `dropped`, between two steps.
+    `prefix` holds the start of every prompt already, and `prefix_cache` gets the last row. Rows that end stay in the
+    batch, so that a row's rounding never depends on another row's tokens, unless `shrink` is set. With `rounding`,
+    the steps report each given token that the model wouldn't choose.
     """
-    first_pushes = steer(0)
-    pushes = first_pushes if options.pushes_prompt else [{}] * len(rows)
-    prompts = [row.prompt for row in rows]
+    rows = [row for group in groups for row in group.rows]
+
+    def pushes_at(index: int) -> list[Push]:
+        """Read the steering state, just before the pass that it acts in."""
+        by_row = {row: push for group in groups for row, push in group.pushes(index).items()}
+        acts = options.pushes_prompt if index == 0 else not options.positions
+        return [by_row[row] if acts else {} for row in rows]
+
+    pushes, prompts = pushes_at(0), [row.prompt for row in rows]
     twins = twins_of(prompts, pushes)
-    batch, output = yield from prefill(model, prompts, pushes, options, chunk, prefix)
+
+    def take_in(first: int, count: int) -> tuple[list[list[int]], list[list[Push]]]:
+        """Prepare the pass that reads `count` tokens of each reply from `first` on."""
+        nonlocal twins, pushes
+        tokens, by_position = [row.ids[first : first + count] for row in rows], []
+        for offset in range(count):
+            by_position.append(pushes := pushes_at(first + offset + 1))
+            twins = twins_of([(twin, ids[offset]) for twin, ids in zip(twins, tokens, strict=True)], pushes)
+        if prefix_cache:
+            prefix_cache.extend(tokens[-1])
+        return tokens, by_position
+
+    batch, logits = yield from prefill(model, prompts, pushes, options, chunk, prefix)
     if options.positions:  # Only the prompt is pushed, so the loop guard has no part in the reply.
         pushes = [{}] * len(rows)
     if prefix_cache:
         prefix_cache.remember(batch, len(rows) - 1, rows[-1].prompt)
-    running = ShrinkingBatch(batch, len(rows), model.hidden_size)
-    sampler = Sampler(options, prompts)
-    sampler.add_tokens([row.given[:start] for row in rows])
 
-    def advance(tokens: Sequence[Sequence[int]], index: int) -> Output:
-        nonlocal pushes, twins
-        by_position = [steer(index + offset) for offset in range(len(tokens[0]))]
-        if options.positions:
-            by_position = [[{}] * len(rows)] * len(by_position)
-        for pushes in by_position:
-            twins = twins_of(twins, pushes)
-        output = running.forward(tokens, by_position, capture(index + len(tokens[0]) - 1))
-        if prefix_cache:
-            prefix_cache.extend(tokens[-1])
-        return output
+    # A branch starts with the tokens that it keeps. The pass that reads the last of them chooses its first own token.
+    start, stride = len(rows[0].ids), groups[0].stride
+    read = 0
+    while start - read > stride:
+        yield read / start
+        tokens, by_position = take_in(read, stride)
+        batch.forward(tokens, for_batch(by_position, model.hidden_size), logits=False)
+        read += stride
 
-    for at in range(0, start, stride):
-        yield at / start
-        output = advance([row.given[at : min(at + stride, start)] for row in rows], at + 1)
-
-    room = model.context - max(len(row.prompt) for row in rows)
-    live = {number for number, row in enumerate(rows) if row.follows is None}
-    fed = [row.prompt[-1] for row in rows]
+    room = model.context - max(map(len, prompts))
     for index in range(start, min(options.max_tokens, room)):
-        if index > start:
-            output = advance([[token] for token in fed], index)
-        penalised = sampler.penalise(output.logits, [bool(push) for push in pushes])
-        scores = sampler.draw(penalised, index)
-        best, finite = choose(scores)
-        chosen = [best[twin] for twin in twins]
-        tokens: dict[int, int] = {}
-        ended: dict[int, Ending] = {}
-        for number, row in enumerate(rows):
-            if row.follows is not None:
-                fed[number] = fed[row.follows]
-            elif number in live and not finite[number]:
-                ended[number] = "error"
-            elif number in live:
-                tokens[number] = fed[number] = row.given[index] if index < len(row.given) else chosen[number]
-                if fed[number] in model.end_tokens:
-                    ended[number] = "end"
-                elif index + 1 in (options.max_tokens, room):
-                    ended[number] = "limit" if index + 1 == options.max_tokens else "context"
-        sampler.add_tokens([[token] for token in fed])
-        live -= ended.keys()
-        yield Step(index, tokens, chosen, output, penalised, scores, ended)
-        live.difference_update(dropped)
-        if not live:
+        layers: Mapping[int, Floats] = {}
+        if index:
+            tokens, by_position = take_in(read, index - read)
+            by_layer, read = for_batch(by_position, model.hidden_size), index
+            meters = {direction.layer for group in groups for direction in group.meters.values()}
+            sampled, layers = batch.step(tokens, by_layer, meters, _query(rows, twins, pushes, options, rounding))
+        else:
+            sampled = sample(logits, _query(rows, twins, pushes, options, rounding))
+        for place, row in enumerate(rows):
+            row.add(sampled[place], {layer: hidden[place, -1] for layer, hidden in layers.items()})
+        limits: dict[int, Ending] = {room: "context", options.max_tokens: "limit"}
+        yield [group.take(index, model.end_tokens, limits.get(index + 1)) for group in groups]
+        if not (groups := [group for group in groups if not group.done]):
             return
-        running.drop(dropped)
+        if shrink and len(kept := [place for place, row in enumerate(rows) if row.live]) < len(rows):
+            batch, rows, twins = batch.fork(kept), [rows[place] for place in kept], [twins[place] for place in kept]
+
+
+def _query(
+    rows: Sequence[Row], twins: Sequence[int], pushes: Sequence[Push], options: Options, rounding: float | None
+) -> TokenQuery:
+    places = {row: place for place, row in enumerate(rows)}
+    queries = [
+        RowQuery(
+            source=twin,
+            follows=places[row.follows] if row.follows else None,
+            given=row.given[len(row.ids)] if len(row.ids) < len(row.given) else None,
+            prompt=row.prompt if options.repetition_penalty != 1 else (),
+            reply=row.ids,
+            loop_guard=options.loop_guard if push else 1.0,
+            alternatives=row.alternatives if row.live else (),
+        )
+        for row, twin, push in zip(rows, twins, pushes, strict=True)
+    ]
+    penalties = options.repetition_penalty, options.frequency_penalty, options.presence_penalty
+    return TokenQuery(queries, len(rows[0].ids), options.seed, options.sampling(), *penalties, rounding)

@@ -95,10 +95,6 @@ class Reply:
         """Look up this token's gain for each fader that varies."""
         return (self.tokens[index].gains if 0 <= index < len(self.tokens) else None) or {}
 
-    def pushing_at(self, index: int) -> SteeringState:
-        """Make the steady state that pushed this token."""
-        return self.state_at(index).with_gains(self.gains_at(index))
-
     def ease_by(self, easer: easing.Easer, index: int) -> None:
         """Give an easer a token's reading. That of the steered lane's last token changes no push."""
         goes_on = index + 1 < len(self.ids[STEERED]) or self.endings[STEERED] not in ("end", "limit", "context")

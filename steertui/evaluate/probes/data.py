@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from steertui.common.errors import UserError
-from steertui.concepts.prompt_sets import gist
+from steertui.concepts.prompt_sets import normalised
 from steertui.inputs import labelled
 from steertui.inputs.chats import Chat
 from steertui.inputs.column_choices import Chosen, UnclearColumnsError, parse_columns, read_with_advice
@@ -42,7 +42,7 @@ class Data:
         from scipy.sparse.csgraph import connected_components
 
         # Each item is an edge of a graph, from its text to its group.
-        texts = [f"text {gist(item.words)}" for item in self.items]
+        texts = [f"text {normalised(item.words)}" for item in self.items]
         groups = [f"group {item.group}" if item.group else text for item, text in zip(self.items, texts, strict=True)]
         nodes = {name: index for index, name in enumerate(sorted({*texts, *groups}))}
         starts, ends = [nodes[text] for text in texts], [nodes[group] for group in groups]
@@ -85,8 +85,8 @@ def read_other(path: Path, first: Data, columns: str = "", sample: int | None = 
             f"{first.path}: {first.labels[0]!r} and {first.labels[1]!r}."
         )
     items = _data(path, examples, first.labels).items
-    seen = {gist(item.words) for item in first.items}
-    if not (fresh := tuple(item for item in items if gist(item.words) not in seen)):
+    seen = {normalised(item.words) for item in first.items}
+    if not (fresh := tuple(item for item in items if normalised(item.words) not in seen)):
         raise UserError(f"Every example of {path} is in {first.path} too. A test needs new ones.")
     return Data(path, fresh, first.labels).checked(FEWEST // 2), len(items) - len(fresh)
 

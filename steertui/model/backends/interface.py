@@ -1,14 +1,16 @@
 """What a back end must do: run a forward pass on rows of tokens, add pushes, and capture the outputs of layers.
 
-Only token ids and NumPy arrays cross this interface. tests/model/test_backend_contract.py holds every back end to it.
+Only plain data crosses this interface. tests/model/test_backend_contract.py holds every back end to it.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from steertui.model.sampling_settings import SamplingSettings
 
 Floats: TypeAlias = NDArray[np.float32]
 Rows: TypeAlias = Sequence[Sequence[int]]
@@ -27,6 +29,62 @@ class Output:
     layers: Mapping[int, Floats]  # [rows, positions, hidden size] for each captured layer, after its push.
 
 
+class RowQuery(NamedTuple):
+    """How one row gets its next token, and what to report of it. Rows are named by their place in the batch."""
+
+    source: int
+    """The row whose logits choose the token: this one, or an earlier one that is the same computation."""
+    follows: int | None
+    """The earlier row whose token this one takes instead, as a shadow does."""
+    given: int | None
+    """A token to take instead."""
+    prompt: Sequence[int]
+    """It is empty unless the repetition penalty needs it."""
+    reply: Sequence[int]
+    loop_guard: float
+    alternatives: Collection[int]
+    """For each of these counts, report the token's log-probability with that many of the likeliest tokens."""
+
+
+@dataclass(frozen=True)
+class TokenQuery:
+    """All that choosing a step's tokens takes, apart from the logits."""
+
+    rows: Sequence[RowQuery]
+    index: int
+    seed: int
+    sampling: SamplingSettings
+    repetition_penalty: float
+    frequency_penalty: float
+    presence_penalty: float
+    rounding: float | None
+    """If it is set, report each given token that the row wouldn't choose. Rounding can move scores this many logits."""
+
+
+class Logprobs(NamedTuple):
+    """A token's log-probability and the likeliest tokens with theirs, before any penalty or temperature."""
+
+    value: float
+    top: Sequence[tuple[int, float]]
+
+
+class Mismatch(NamedTuple):
+    chosen: int
+    margin: float
+    """By how many logits the row's own choice beats the given token."""
+    near_tie: bool
+
+
+class Sampled(NamedTuple):
+    token: int | None
+    """This is None if the logits have overflowed."""
+    logprobs: Mapping[int, Logprobs]
+    """They are by the count of alternatives."""
+    divergence: float
+    """The KL of a followed row's distribution from this one's. It is 0 unless this one lists likeliest tokens."""
+    mismatch: Mismatch | None
+
+
 class Batch(Protocol):
     """Rows of tokens that a model runs together, with their key-value cache."""
 
@@ -34,6 +92,14 @@ class Batch(Protocol):
         self, tokens: Rows, pushes: LayerPushes = NO_PUSHES, capture: Collection[int] = (), logits: bool = True
     ) -> Output:
         """Add the same number of tokens to each row, in one forward pass. The pushes act in this pass alone."""
+
+    def step(
+        self, tokens: Rows, pushes: LayerPushes, capture: Collection[int], query: TokenQuery
+    ) -> tuple[list[Sampled], Mapping[int, Floats]]:
+        """Add tokens as `forward` does, and return each row's next token and the captured layers.
+
+        The tokens are those of `sampling.sample`. A back end chooses them where its logits are, and keeps the logits.
+        """
 
     def logits_at_each(self, tokens: Rows, pushes: LayerPushes = NO_PUSHES) -> Floats:
         """Add tokens as `forward` does, and give the logits after each of them: [rows, positions, vocabulary]."""

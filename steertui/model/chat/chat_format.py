@@ -19,7 +19,6 @@ from steertui.model.chat.thinking import (
     ends_in_thinking,
     marker_tokens,
     markers_of,
-    parts,
     thinking_tags,
 )
 
@@ -171,10 +170,6 @@ class ChatFormat:
     def reply_text(self, ids: Sequence[int]) -> str:
         """Give a reply's text, without a last character that the token limit has cut in two."""
         return "".join(map(TextStream(self).add, ids))
-
-    def answer_in(self, reply: str) -> str:
-        """Return the answer of a reply that was not asked to think. Some models think all the same."""
-        return reply[parts(reply, self.markers(thinking=False), starts_thinking=False, unfinished=False)[1]]
 
     def text_of(self, token: int) -> str:
         """Give one token's text with its leading space."""

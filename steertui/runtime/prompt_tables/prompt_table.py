@@ -11,16 +11,16 @@ from steertui.common import files, notices, table_writer
 from steertui.common.errors import UserError
 from steertui.common.jobs import Job, subjob
 from steertui.common.text import counted
-from steertui.engine import many_replies
+from steertui.engine import batches
+from steertui.engine.batches import Schedule
 from steertui.engine.lanes import STEERED
-from steertui.engine.many_replies import Schedule
 from steertui.engine.planning import plan
 from steertui.engine.record.events import ReplyStarted
 from steertui.engine.record.transcript import Reply, Transcript
 from steertui.engine.requests import MessageRequest
 from steertui.inputs.prompt_files import Prompt
 from steertui.runtime.prompt_tables import table_journal, table_journal_1
-from steertui.runtime.prompt_tables.table_journal import FORMAT, Batch, LaneResult, Results, digest
+from steertui.runtime.prompt_tables.table_journal import FORMAT, Batch, LaneResult, Results
 from steertui.runtime.runtime import Runtime
 
 Record = dict[str, object]
@@ -48,14 +48,13 @@ class PromptTable:
         done = self.done
         while waiting := [index for index, prompt in enumerate(self._prompts) if prompt.turns[self._turn(index) :]]:
             planned, indices = [self._plan(index) for index in waiting], iter(waiting)
-            for batch in many_replies.batches(self._model, planned, self._schedule):
-                job = many_replies.generate_batch(self._model, batch, self._schedule)
-                replies = yield from subjob(job, done / self.total, (done + len(batch)) / self.total)
+            for size, job in batches.replies(self._model, planned, self._schedule):
+                replies = yield from subjob(job, done / self.total, (done + size) / self.total)
                 results = list(map(_lanes, replies))
                 for lanes in results:
                     self._answers[next(indices)].append(lanes)
-                done += len(batch)
-                yield dict(zip(map(_key, batch), results, strict=True))
+                done += size
+                yield {_key(reply.started): lanes for reply, lanes in zip(replies, results, strict=True)}
 
     def write(self, out: Path) -> Job[None]:
         """Write the table, even if the run is stopped. Until it is whole, a journal holds each finished batch."""
@@ -121,16 +120,16 @@ class PromptTable:
         settings |= structs.asdict(self._request.options)
         settings |= {"end token": sorted(self._model.end_tokens), "fader": self._schedule.start}
         settings |= {"move": sorted(self._schedule.moves.items())}
-        return {name: digest(value) for name, value in settings.items()}
+        return {name: table_journal.key(value) for name, value in settings.items()}
 
-    def _resume(self, batches: Sequence[Batch], old_journal: Path) -> None:
+    def _resume(self, lines: Sequence[Batch], old_journal: Path) -> None:
         """Take each reply from the journals that would be generated again just so, and say how many those are."""
         old = table_journal_1.read(old_journal, self._prompts) if old_journal.exists() else {}
-        if not batches and not old:
+        if not lines and not old:
             return
-        self._time = batches[-1].time if batches else datetime.fromtimestamp(old_journal.stat().st_mtime)
+        self._time = lines[-1].time if lines else datetime.fromtimestamp(old_journal.stat().st_mtime)
         finished = {_key(self._plan(index)): lanes for index, lanes in old.items()}
-        finished |= {key: lanes for batch in batches for key, lanes in batch.replies.items()}
+        finished |= {key: lanes for batch in lines for key, lanes in batch.replies.items()}
         unused = set(finished)
         for index, prompt in enumerate(self._prompts):
             while prompt.turns[self._turn(index) :]:
@@ -157,7 +156,7 @@ class PromptTable:
 
 
 def _key(started: ReplyStarted) -> str:
-    return digest((started.options, started.prompts()))
+    return table_journal.key((started.options, started.prompts()))
 
 
 def _lanes(reply: Reply) -> list[LaneResult]:

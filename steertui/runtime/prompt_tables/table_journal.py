@@ -4,7 +4,6 @@ A journal belongs to one table and one set of settings. Each reply in it is file
 options, so it is found again only where it would be generated again.
 """
 
-import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -17,6 +16,7 @@ from filelock import FileLock, Timeout
 from msgspec import Struct
 
 from steertui.common import files, notices, paths
+from steertui.common.digest import digest
 from steertui.common.errors import UserError, cannot_write
 from steertui.engine.record.events import Ending
 
@@ -50,8 +50,8 @@ class Batch(_Versioned):
     replies: Results
 
 
-def digest(value: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:24]
+def key(value: object) -> str:
+    return digest(value, length=24)
 
 
 def folder() -> Path:
@@ -61,8 +61,8 @@ def folder() -> Path:
 @contextmanager
 def opened(out: Path, settings: Mapping[str, str]) -> Iterator[Path]:
     """Lock the journal of this table under these settings. Say so if a stopped run of the table had other ones."""
-    table = digest(os.fsencode(out.resolve()))
-    path = folder() / f"{table}-{digest(settings)}.jsonl"
+    table = key(os.fsencode(out.resolve()))
+    path = folder() / f"{table}-{key(settings)}.jsonl"
     if not path.exists():
         files.replace(path, b"")
     try:

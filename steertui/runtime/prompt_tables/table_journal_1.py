@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, structs
 
-from steertui.engine.many_replies import Schedule
+from steertui.engine.batches import Schedule
 from steertui.engine.record.events import ReplyStarted
 from steertui.inputs.prompt_files import Prompt
 from steertui.runtime.prompt_tables import table_journal
@@ -49,7 +49,7 @@ def path_for(first: ReplyStarted, schedule: Schedule, prompts: Sequence[Prompt])
         list(zip(sorted(schedule.moves), moves, strict=True)),
         list(map(_texts, prompts)),
     )
-    return table_journal.folder() / f"{table_journal.digest(work)}.jsonl"
+    return table_journal.folder() / f"{table_journal.key(work)}.jsonl"
 
 
 def read(path: Path, prompts: Sequence[Prompt]) -> dict[int, list[LaneResult]]:

@@ -15,7 +15,7 @@ from steertui.common import files, notices, paths
 from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
 from steertui.common.text import counted
-from steertui.concepts.prompt_sets import gist
+from steertui.concepts.prompt_sets import normalised
 from steertui.directions import prepare
 from steertui.directions.storage import store
 from steertui.engine.lanes import STEERED
@@ -23,7 +23,7 @@ from steertui.engine.record.events import Event, TokenGenerated
 from steertui.engine.record.transcript import Reply
 from steertui.evaluate.confirm import confirm
 from steertui.evaluate.goal import FEWEST_PROMPTS, Goal
-from steertui.evaluate.trial_runner import open_runner
+from steertui.evaluate.goal_trials import open_goal
 from steertui.evaluate.tune import tune
 from steertui.inputs import tensor_files
 from steertui.model.backends.interface import Floats
@@ -189,23 +189,23 @@ def _check_scoring(runtime: Runtime) -> None:
     """Run a very small tuning and its confirmation. Then try to confirm on the prompts that were tuned on."""
     concept, stored = runtime.directions.concept_and_stored(FADER)
     for_verdict = concept.verdict_prompts()
-    used = {gist(prompt) for prompt in (*concept.building_prompts(), *concept.calibration_prompts())}
-    expect(not used & set(map(gist, for_verdict)), "A fader's verdict uses prompts that shaped the fader.")
+    used = {normalised(prompt) for prompt in (*concept.building_prompts(), *concept.calibration_prompts())}
+    expect(not used & set(map(normalised, for_verdict)), "A fader's verdict uses prompts that shaped the fader.")
     tuning = [{"prompt": prompt} for prompt in concept.calibration_prompts()[:2]]
     unseen = [{"prompt": prompt} for prompt in for_verdict[:FEWEST_PROMPTS]]
     options, layer = request().options.changed(max_tokens=8), stored.direction().layer
     # Checking that replies answer could download the sentence encoder, and this test uses no network.
     goal = Goal(FADER, concept, options, unseen, tuning, layers=(layer,), strengths=(2.0,), must_answer=False)
-    with open_runner(runtime.model, goal, stored.by_layer) as runner:
-        strength = run_to_end(tune(runner)).winner.strength
-        confirmation = run_to_end(confirm(runner, layer, strength, random=2))
+    with open_goal(runtime.model, goal, stored) as trials:
+        state = trials.state(layer, run_to_end(tune(trials)).winner.strength)
+        confirmation = run_to_end(confirm(trials, state, random=2))
     for lane in ("steered", "control"):
         score = getattr(confirmation.answer, lane)
-        mean = fmean(reply.score for reply in confirmation.replies[lane])
+        mean = fmean(reply.judgement.score for reply in confirmation.replies[lane])
         expect(abs(score.mean - mean) < 1e-6, f"The {lane} score is not the mean of that lane's replies.")
         expect(score.low <= score.mean <= score.high and score.low < score.high, f"The {lane} score has no interval.")
-    with open_runner(runtime.model, replace(goal, confirmation=tuning), stored.by_layer) as runner, suppress(UserError):
-        run_to_end(confirm(runner, layer, strength, random=2))
+    with open_goal(runtime.model, replace(goal, confirmation=tuning), stored) as trials, suppress(UserError):
+        run_to_end(confirm(trials, state, random=2))
         expect(False, "A confirmation accepted prompts that tuning had seen.")
 
 

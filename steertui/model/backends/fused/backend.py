@@ -1,6 +1,6 @@
 """Run a decoder as a program of kernel operations, on rows of tokens that have a paged key-value cache."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,8 @@ from steertui.model.backends.fused.matrix import TILE, Matrix, blank, padded
 from steertui.model.backends.fused.matrix_cache import MatrixCache
 from steertui.model.backends.fused.operations import PAGE, Attend, Gate, Norm, Operation, Project, activations
 from steertui.model.backends.fused.program import Program
-from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows
+from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows, Sampled, TokenQuery
+from steertui.model.backends.sampling import sample
 from steertui.model.setup import Precision
 from steertui.model.sources.folder import StoredTensors
 
@@ -168,6 +169,12 @@ class PagedBatch:
         self, tokens: Rows, pushes: LayerPushes = NO_PUSHES, capture: Collection[int] = (), logits: bool = True
     ) -> Output:
         return self._backend.forward(*self._add(tokens), pushes, capture, logits)
+
+    def step(
+        self, tokens: Rows, pushes: LayerPushes, capture: Collection[int], query: TokenQuery
+    ) -> tuple[list[Sampled], Mapping[int, Floats]]:
+        output = self.forward(tokens, pushes, capture)
+        return sample(output.logits, query), output.layers
 
     @torch.inference_mode()
     def logits_at_each(self, tokens: Rows, pushes: LayerPushes = NO_PUSHES) -> Floats:

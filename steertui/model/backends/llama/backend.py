@@ -4,13 +4,13 @@ import copy
 import itertools
 import weakref
 from collections import deque
-from collections.abc import Collection, Sequence
-from typing import Literal
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
 from steertui.common.errors import UserError
-from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows
+from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows, Sampled, TokenQuery
 from steertui.model.backends.llama.messages import FILLER, MAX_ROWS, Loaded, Pass, Source
 from steertui.model.backends.llama.process import LlamaProcess
 
@@ -51,11 +51,18 @@ class LlamaBatch:
     def forward(
         self, tokens: Rows, pushes: LayerPushes = NO_PUSHES, capture: Collection[int] = (), logits: bool = True
     ) -> Output:
-        output = self._run(tokens, pushes, capture, "last" if logits else "none")
+        output: Output = self._run(tokens, pushes, capture, "last" if logits else "none")
         return Output(output.logits[:, 0], output.layers) if logits else output
 
+    def step(
+        self, tokens: Rows, pushes: LayerPushes, capture: Collection[int], query: TokenQuery
+    ) -> tuple[list[Sampled], Mapping[int, Floats]]:
+        sampled, layers = self._run(tokens, pushes, capture, "last", query)
+        return sampled, layers
+
     def logits_at_each(self, tokens: Rows, pushes: LayerPushes = NO_PUSHES) -> Floats:
-        return self._run(tokens, pushes, (), "each").logits
+        logits: Floats = self._run(tokens, pushes, (), "each").logits
+        return logits
 
     def fork(self, rows: Sequence[int]) -> "LlamaBatch":
         forked, index = copy.copy(self), list(rows)
@@ -78,8 +85,14 @@ class LlamaBatch:
         return batch
 
     def _run(
-        self, tokens: Rows, pushes: LayerPushes, capture: Collection[int], logits: Literal["none", "last", "each"]
-    ) -> Output:
+        self,
+        tokens: Rows,
+        pushes: LayerPushes,
+        capture: Collection[int],
+        logits: Literal["none", "last", "each"],
+        query: TokenQuery | None = None,
+    ) -> Any:
+        """Return what `Host.forward` does, or with a query what `Host.step` does."""
         backend, ids = self._backend, np.array(tokens, np.int32)  # [rows, positions]
         rows, width = ids.shape
         if rows > MAX_ROWS:
@@ -101,5 +114,5 @@ class LlamaBatch:
         computed = {layer: push for layer, push in pushes.items() if callable(push)}
         fixed = {layer: None if callable(push) else push for layer, push in pushes.items()}
         job = Pass(source, self._cache.number, released, ids, positions, fixed, tuple(capture), logits)
-        output: Output = backend.process.call("forward", job, answer=lambda layer, hidden: computed[layer](hidden))
-        return output
+        call = ("step", job, query) if query else ("forward", job)
+        return backend.process.call(*call, answer=lambda layer, hidden: computed[layer](hidden))

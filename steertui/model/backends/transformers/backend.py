@@ -1,7 +1,7 @@
 """Load a model with transformers, and run it with hooks that push and capture the outputs of its layers."""
 
 import copy
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from steertui.common.errors import UserError
 from steertui.model.backends.fused.matrix_cache import MatrixCache
-from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows
+from steertui.model.backends.interface import NO_PUSHES, Floats, LayerPushes, Output, Rows, Sampled, TokenQuery
+from steertui.model.backends.sampling import sample
 from steertui.model.backends.transformers import architectures, gpus, push_hooks
 from steertui.model.backends.transformers.kv_cache import new_cache
 from steertui.model.setup import Precision
@@ -87,6 +88,12 @@ class TransformersBatch:
             # Given a count instead of a position, Gemma 4 runs its upper layers for the last token alone.
             last = torch.tensor([len(tokens[0]) - 1])
             return Output(module(**inputs, logits_to_keep=last).logits[:, -1].float().cpu().numpy(), captured)
+
+    def step(
+        self, tokens: Rows, pushes: LayerPushes, capture: Collection[int], query: TokenQuery
+    ) -> tuple[list[Sampled], Mapping[int, Floats]]:
+        output = self.forward(tokens, pushes, capture)
+        return sample(output.logits, query), output.layers
 
     @torch.inference_mode()
     def logits_at_each(self, tokens: Rows, pushes: LayerPushes = NO_PUSHES) -> Floats:

@@ -4,7 +4,7 @@ import ctypes
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,11 @@ import llama_cpp
 import numpy as np
 
 from steertui.common.errors import UserError
-from steertui.model.backends.interface import Output
+from steertui.model.backends.interface import Floats, Output, Sampled, TokenQuery
 from steertui.model.backends.llama.child import ggml, header
 from steertui.model.backends.llama.child.runner import Runner
 from steertui.model.backends.llama.messages import Device, Header, Loaded, Pass, Source, Vocabulary
+from steertui.model.backends.sampling import sample
 
 _ERROR_LEVEL = 4
 _SPECIAL = llama_cpp.LLAMA_TOKEN_ATTR_CONTROL | llama_cpp.LLAMA_TOKEN_ATTR_UNKNOWN
@@ -83,6 +84,11 @@ class Host:
 
     def forward(self, job: Pass) -> Output:
         return self._runner.forward(job)
+
+    def step(self, job: Pass, query: TokenQuery) -> tuple[list[Sampled], Mapping[int, Floats]]:
+        """Choose the tokens here, so that the logits needn't go through the pipe."""
+        output = self._runner.forward(job)
+        return sample(output.logits[:, 0], query), output.layers
 
     def tokenize(self, text: bytes, add_special: bool) -> list[int]:
         def into(room: int) -> tuple[int, Any]:

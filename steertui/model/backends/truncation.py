@@ -1,4 +1,4 @@
-"""Find the tokens that top-k, top-p and min-p leave in a draw. Each cut keeps every token above some score."""
+"""Find the tokens that top-k, top-p and min-p leave in a draw. Each of them keeps every token above some score."""
 
 import math
 
@@ -11,7 +11,7 @@ from steertui.model.sampling_settings import SamplingSettings
 
 @np.errstate(all="ignore")
 def lowest_kept(scores: Floats, sampling: SamplingSettings) -> float:
-    """Give the lowest of one row's scores that the cuts keep. Tokens with equal scores are all kept or all cut."""
+    """Find the lowest of one row's scores that is kept. Tokens with equal scores are all kept or all dropped."""
     highest, lowest = float(scores.max()), -math.inf
     if not math.isfinite(highest):  # The token loop ends a row that has overflowed.
         return lowest
@@ -27,7 +27,7 @@ def lowest_kept(scores: Floats, sampling: SamplingSettings) -> float:
 
 @np.errstate(all="ignore")
 def kept_if_moved(token: int, scores: Floats, sampling: SamplingSettings, shift: float) -> bool:
-    """Say whether the cuts would keep a token if rounding moved scores by `shift` in its favour, or against it."""
+    """Say whether a token would be kept if rounding moved scores by `shift` in its favour, or against it."""
     moved = scores.copy()
     moved[token] += shift
     if 0 < sampling.top_p < 1:
@@ -40,7 +40,7 @@ def kept_if_moved(token: int, scores: Floats, sampling: SamplingSettings, shift:
 def _lowest_in_nucleus(scores: Floats, highest: float, sampling: SamplingSettings) -> float:
     weights = np.exp((scores.astype(np.float64) - highest) / sampling.temperature)
     total = weights.sum()
-    # Tokens lighter than this can't add up to the share that is cut, so they are all cut and need no sorting.
+    # Tokens lighter than this can't add up to the mass that is dropped, so they all go and need no sorting.
     candidates = np.flatnonzero(weights >= (1 - sampling.top_p) * total / len(weights))
     ranked = candidates[np.argsort(-scores[candidates])]
     last = np.searchsorted(np.cumsum(weights[ranked]), sampling.top_p * total)
