@@ -9,19 +9,14 @@ from pathlib import Path
 import pytest
 import transformers
 from msgspec import structs
-from steertui.directions.trial import Trial
 from transformers.utils import chat_template_utils
 
 from steertui.api.arguments import checked_options
 from steertui.common.jobs import run_to_end
-from steertui.concepts.concept import Concept
-from steertui.directions.building.build import build
-from steertui.directions.calibration import trial_replies
 from steertui.engine.options import DEFAULTS
 from steertui.engine.planning import plan
 from steertui.engine.record.transcript import Transcript
 from steertui.engine.requests import RewindRequest
-from steertui.inputs.yaml_file import read_yaml
 from steertui.model.backends import sampling
 from steertui.model.chat.chat_format import ChatFormat
 from steertui.model.chat.thinking import parts
@@ -32,8 +27,11 @@ from steertui.runtime.steerable_model import load_model
 from steertui.runtime.visitors.handler import VisitorHandler
 from steertui.runtime.visitors.queue import RequestQueue
 from steertui.runtime.visitors.requests import TextAdded, Visitor, VisitorRequest
+from steertui.scoring.judge import Judge
 from steertui.sessions import consistency, export, reader
 from steertui.sessions.earlier_prompts import as_logged
+from steertui.trials.runner import Runner
+from steertui.trials.trial import Trial
 from tests import tiny
 from tests.support import Chat, ask, findings, records, rewrite, state
 
@@ -204,17 +202,10 @@ def test_markers_that_only_the_vocabulary_has_are_kept_and_split():
     )
 
 
-def test_calibration_judges_only_the_answer_of_a_model_that_thinks_unasked(model, dictate, concept_file, monkeypatch):
-    def judge_of(trait):
-        yield 1.0
-        return lambda prompt, reply, fluent: reply
-
+def test_a_trial_is_judged_only_by_the_answer_of_a_model_that_thinks_unasked(model, dictate):
     dictate(model, "<think>hmm</think>Yes.<|end|>")
-    monkeypatch.setattr(trial_replies, "judge_of", judge_of)
-    concept = read_yaml(concept_file, Concept)
-    replies = trial_replies.TrialReplies(model, concept, run_to_end(build(model, concept)), {}, lambda: None)
-    run_to_end(replies.look_for(1))
-    assert run_to_end(replies.judged([Trial("Hi")], 48)) == ["Yes."]
+    judge = Judge(lambda prompt, reply: float(reply == "Yes."), "", None)
+    assert run_to_end(Runner(model, DEFAULTS, watch=True).traits([Trial("Hi")], judge)) == [(1, 0)]
 
 
 def test_harmony_without_thinking_starts_in_the_final_channel(family_model):
