@@ -105,7 +105,7 @@ def test_a_change_of_layer_keeps_the_trained_pushes_and_says_where(cli, folder, 
     cli("directions", "build", "--model", folder, "--concept", trained_file)
     trained = store.read(store.fader_files()[0])
     if change == "tune":
-        prepare.save_tuned(replace(trained, by_layer=trained.by_layer.at_one_layer()), 1, 2.0)
+        prepare.save_tuned(trained, 1, 2.0)
     else:
         said = cli("directions", "build", "--model", folder, "--concept", "mood", "--layer", "1").err
         assert f"--direction mood={store.set_aside_files()[0]}" in said
