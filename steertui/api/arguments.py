@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from steertui.common.errors import UserError, explain, unknown
-from steertui.engine.options import USUAL_MAX_TOKENS, Options
+from steertui.engine.options import OPTIONS, Options
 from steertui.engine.record.events import Count
 from steertui.steering.state import Setting, parse_wanted
 
@@ -28,7 +28,7 @@ def as_user_errors() -> Iterator[None]:
 
 
 def checked(name: str, value: object, kind: Any) -> Any:
-    """Give an argument as a plain value of the type that it should have. NumPy's and pandas' will do."""
+    """Convert an argument to a plain value of the type that it should have. NumPy's and pandas' will do."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     elif isinstance(value, list | tuple | range):
@@ -70,14 +70,10 @@ def checked_moves(at: object) -> dict[int, dict[str, Setting | None]]:
 
 
 def checked_options(defaults: Options, given: Mapping[str, object]) -> Options:
-    fields = {field.name: field.type for field in msgspec.structs.fields(Options)}
-    if unknown_options := given.keys() - fields.keys():
-        raise unknown("option", min(unknown_options), fields)
-    fields |= {"lanes": str | list[str], "positions": str | list[int]}
-    changes = {name: checked(name, value, fields[name]) for name, value in given.items() if value is not None}
-    if changes.get("thinking"):
-        changes.setdefault("max_tokens", USUAL_MAX_TOKENS[True])
-    return defaults.changed(**changes)
+    if unknown_options := given.keys() - OPTIONS.keys():
+        raise unknown("option", min(unknown_options), OPTIONS)
+    kinds = {name: str | option.kind if option.parse else option.kind for name, option in OPTIONS.items()}
+    return defaults.requested(**{name: checked(name, value, kinds[name] | None) for name, value in given.items()})
 
 
 def checked_array(name: str, value: Any) -> NDArray[np.float32]:
@@ -93,7 +89,7 @@ def checked_array(name: str, value: Any) -> NDArray[np.float32]:
 
 
 def checked_rows(name: str, value: Any) -> list[tuple[str, object]]:
-    """Give a data frame's rows, or a list's, each with its place."""
+    """List a data frame's rows, or a list's, each with its place."""
     rows = checked(name, value.to_dict("records") if hasattr(value, "columns") else value, list[dict[str, Any]])
     return [(f"row {number}", {key: _cell(cell) for key, cell in row.items()}) for number, row in enumerate(rows, 1)]
 

@@ -9,13 +9,13 @@ from cyclopts import Parameter
 
 from steertui.cli import config, flags
 from steertui.common.errors import UserError
+from steertui.runtime.pace import PACE_HELP
 
 if TYPE_CHECKING:
     from steertui.ui.launch import Launch
     from steertui.web.server import Server
 
-_PACE_HELP = "The most tokens a second for your live replies. 6 is reading speed, and 0 is full speed."
-PaceFlag = Annotated[float | None, Parameter(help=_PACE_HELP)]
+PaceFlag = Annotated[float | None, Parameter(help=f"{PACE_HELP} 0 is full speed.")]
 
 
 def chat(

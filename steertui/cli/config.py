@@ -1,5 +1,6 @@
 """`steertui config` starts and checks the config file. The other commands get their defaults from it here."""
 
+import json
 import sys
 from typing import TYPE_CHECKING
 
@@ -8,6 +9,9 @@ from cyclopts.config import Dict
 
 from steertui.common import files, paths
 from steertui.common.errors import UserError
+from steertui.engine import lanes
+from steertui.engine.options import CHAT, DEFAULTS, offered_in
+from steertui.model.sampling_settings import GREEDY
 
 if TYPE_CHECKING:
     from steertui.ui.keymap import Keymap
@@ -21,18 +25,7 @@ _TEMPLATE = """\
 # quantize: auto
 # context: 4096
 
-# system: Keep your answers short.
-# scope: generated
-# thinking: no
-# max_tokens: 512  # Without it, thinking gets 8192.
-# temperature: 0  # Without it, thinking takes the model's own sampling.
-# top_k: 0
-# top_p: 1
-# min_p: 0
-# seed: 0
-# repetition_penalty: 1
-# loop_guard: 1.15
-# lanes: steered, control, plain, asked
+{options}
 
 # pace: 0  # The most tokens a second in the app. 6 is reading speed, and 0 is full speed.
 # theme: auto  # dark, light or terminal
@@ -53,7 +46,7 @@ def config() -> None:
 
 
 def fill_in(app: App, commands: tuple[str, ...], arguments: ArgumentCollection) -> None:
-    """Give the file's values to the flags that a command has, where the command line leaves them out."""
+    """Fill in the flags that a command has from the file, where the command line leaves them out."""
     by_flag = {argument.name: argument for argument in arguments}
     # A listing covers every model, so it takes no default.
     if "--model" not in by_flag or "list" in commands or not paths.config().exists():
@@ -90,10 +83,14 @@ def _template() -> str:
     from steertui.ui.keymap import Keymap
     from steertui.ui.keys import GROUPS
 
+    examples, options = DEFAULTS.with_sampling(GREEDY).changed(lanes=lanes.chosen_kinds(None)), []
+    for name, option in offered_in(CHAT).items():
+        unset = f" Without it: {option.unset}." if option.unset else ""
+        options.append(f"## {option.help}{unset}\n# {name}: {json.dumps(getattr(examples, name))}")
     keymap, lines = Keymap(), []
     for title, commands in GROUPS.items():
         lines.append(f"\n  ## {title}")
         for command in commands:
             keys = ", ".join(repr(key) if len(key) == 1 else key for key in keymap.keys_of(command.name))
             lines.append(f"  # {f'{command.name}: [{keys}]':<32} # {command.title}")
-    return _TEMPLATE + "\n".join(lines) + "\n"
+    return _TEMPLATE.format(options="\n".join(options)) + "\n".join(lines) + "\n"

@@ -7,7 +7,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstr
 
 from steertui.common import paths
 from steertui.common.errors import UserError
-from steertui.engine.options import DEFAULTS, Options, Scope
+from steertui.engine.option_keys import given_options, with_option_keys
+from steertui.engine.options import CHAT, DEFAULTS
 from steertui.inputs.yaml_file import AnyCase, read_yaml
 from steertui.model.setup import Dtype, Quantize
 from steertui.runtime.pace import checked_rate
@@ -24,10 +25,7 @@ _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 _Keys = Annotated[tuple[_Text, ...], Field(min_length=1), BeforeValidator(_split_keys)]
 
 
-def _joined(typed: object) -> object:
-    return ",".join(map(str, typed)) if isinstance(typed, list) else typed
-
-
+@with_option_keys(CHAT)
 class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -36,31 +34,19 @@ class Config(BaseModel):
     dtype: Annotated[Dtype, AnyCase] = "auto"
     quantize: Annotated[Quantize, AnyCase] = "auto"
     context: Annotated[int, Field(ge=16)] | None = None
-    system: Annotated[str, StringConstraints(strip_whitespace=True)] = DEFAULTS.system
-    scope: Annotated[Scope, AnyCase] = DEFAULTS.scope
-    thinking: bool = DEFAULTS.thinking
-    max_tokens: int = DEFAULTS.max_tokens
-    temperature: float | None = None
-    top_k: int | None = None
-    top_p: float | None = None
-    min_p: float | None = None
-    seed: int = DEFAULTS.seed
-    repetition_penalty: float | None = None
-    loop_guard: float | None = None
-    lanes: Annotated[str, BeforeValidator(_joined)] | None = None
     pace: float | None = None
     theme: Annotated[Literal["auto", "dark", "light", "terminal"], AnyCase] = "auto"
     keys: Annotated[dict[str, _Keys], BeforeValidator(lambda typed: typed or {})] = {}
 
     def flags(self) -> dict[str, Any]:
-        """Give the values of only those flags that the file sets."""
+        """Pick the values of only those flags that the file sets."""
         return self.model_dump(exclude_unset=True, exclude={"theme", "keys"})
 
 
 def read() -> Config:
     config = read_yaml(paths.config(), Config, may_be_empty=True)
     try:
-        DEFAULTS.changed(**config.model_dump(include=set(Options.__struct_fields__)))
+        DEFAULTS.changed(**given_options(config))
         checked_rate(config.pace or 0)
     except UserError as error:
         raise UserError(f"{paths.config()}: {error}") from None

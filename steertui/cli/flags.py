@@ -2,16 +2,16 @@
 
 import glob
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, make_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypeVar
 
 from cyclopts import Parameter
 
 from steertui.common import paths
 from steertui.common.errors import UserError, unknown
 from steertui.concepts import concept_files
-from steertui.engine.options import DEFAULTS, USUAL_MAX_TOKENS, Options, Scope
+from steertui.engine.options import CHAT, DEFAULTS, PROMPT, Options, Place, Scope, offered_in
 from steertui.model import setup
 from steertui.model.sources.catalog import ALIASES
 from steertui.steering.direction import checked_name
@@ -19,6 +19,8 @@ from steertui.steering.state import Setting, parse_settings, split_assignment
 
 if TYPE_CHECKING:
     from cyclopts.completion import CompletionContext
+
+F = TypeVar("F")
 
 
 def _complete_path(typed: str, suffix: str) -> list[str]:
@@ -96,66 +98,34 @@ class LoadFlags:
 AUTO = LoadFlags()
 
 
-@Parameter(name="*")
-@dataclass(frozen=True)
-class GenerationFlags:
-    """The flags that say how replies are generated."""
+def _with_option_flags(place: Place) -> Callable[[type[F]], type[F]]:
+    """Make a decorator that gives a class a flag for each option of that place. One that isn't given is None."""
+    fields: list[tuple[str, Any, None]] = []
+    for name, option in offered_in(place).items():
+        default = option.unset or (option.limits and getattr(DEFAULTS, name))
+        flag = Parameter(help=option.help if default is None else f"{option.help} [default: {default}]")
+        fields.append((name, Annotated[(str if option.parse else option.kind) | None, flag], None))
+    own = {"__module__": __name__}  # cyclopts would take a class of the module `types` for a single value.
+    return lambda base: Parameter(name="*")(make_dataclass(base.__name__, fields, bases=(base,), namespace=own))
 
-    system: Annotated[str, Parameter(help="The system prompt.", show_default=False)] = DEFAULTS.system
-    scope: Annotated[
-        Scope | None,
-        Parameter(
-            help="`last` steers the prompt's last token too, and `all` all of it. The default is `generated`, and "
-            "`last` for requests to /v1."
-        ),
-    ] = None
-    thinking: Annotated[bool, Parameter(help="Let a reasoning model think aloud.")] = DEFAULTS.thinking
-    max_tokens: Annotated[int | None, Parameter(help="The longest reply: 512, or 8192 with --thinking.")] = None
-    temperature: Annotated[
-        float | None, Parameter(help="0 is greedy, the default. --thinking defaults to the model's own sampling.")
-    ] = None
-    top_k: Annotated[int | None, Parameter(help="Draw from this many of the likeliest tokens. 0 is off.")] = None
-    top_p: Annotated[
-        float | None, Parameter(help="Draw from the likeliest tokens that add up to this probability. 1 is off.")
-    ] = None
-    min_p: Annotated[
-        float | None, Parameter(help="Draw from tokens with this share of the top one's probability. 0 is off.")
-    ] = None
-    seed: Annotated[int, Parameter(help="Seeds the draws and the random control.")] = DEFAULTS.seed
-    repetition_penalty: Annotated[
-        float | None, Parameter(help="For every lane, in place of the loop guard. 1 is none.")
-    ] = None
-    loop_guard: Annotated[
-        float | None,
-        Parameter(help=f"A repetition penalty that acts only under a push: {DEFAULTS.loop_guard}, or 1 for none."),
-    ] = None
-    lanes: Annotated[
-        str | None, Parameter(help="Any of steered,control,plain,asked. The default is all but asked.")
-    ] = None
+
+@_with_option_flags(CHAT)
+class GenerationFlags:
+    scope: Scope | None
 
     def options(self) -> Options:
-        return DEFAULTS.changed(max_tokens=USUAL_MAX_TOKENS[self.thinking]).changed(**asdict(self))
+        return DEFAULTS.requested(**vars(self))
 
 
-USUAL = GenerationFlags()
-
-
-@Parameter(name="*")
-@dataclass(frozen=True)
+@_with_option_flags(PROMPT)
 class PromptFlags:
-    """The flags that say how one prompt is read."""
-
-    raw: Annotated[bool, Parameter(help="Give the text as it is, with no chat template.", show_default=False)] = False
-    prefill: Annotated[str, Parameter(help="A text to start the reply with.", show_default=False)] = ""
-    positions: Annotated[
-        str | None, Parameter(help="Push only these tokens of the prompt, from 0, as in 1-3 or --positions=-1.")
-    ] = None
+    positions: str | None
 
     def added_to(self, options: Options) -> Options:
-        return options.changed(**asdict(self))
+        return options.changed(**vars(self))
 
 
-TEMPLATED = PromptFlags()
+USUAL, TEMPLATED = GenerationFlags(), PromptFlags()
 
 
 def extra_faders(typed: Sequence[str]) -> dict[str, Path | None]:
@@ -176,7 +146,7 @@ def extra_faders(typed: Sequence[str]) -> dict[str, Path | None]:
 
 
 def assignments(typed: Sequence[str], known: Collection[str]) -> dict[str, str]:
-    """Give what was typed for each fader in NAME=X."""
+    """Split each NAME=X, and check its name."""
     by_name = dict(map(split_assignment, typed))
     for name in by_name:
         if name not in known:

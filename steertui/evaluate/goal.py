@@ -13,7 +13,8 @@ from steertui.common.text import one_line
 from steertui.concepts.concept import Concept
 from steertui.concepts.concept_reader import find_concept
 from steertui.concepts.prompt_sets import normalised
-from steertui.engine.options import DEFAULTS, Options, Scope
+from steertui.engine.option_keys import given_options, with_option_keys
+from steertui.engine.options import DEFAULTS, GOAL, Options
 from steertui.evaluate.goal_scorers import GoalScorerSpec
 from steertui.inputs import prompt_files, tables
 from steertui.inputs.headings import WantedColumns
@@ -29,6 +30,7 @@ FEWEST_PROMPTS = 5
 _Strength = Annotated[float, Field(gt=0, le=100)]
 
 
+@with_option_keys(GOAL)
 class _GoalFile(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -38,16 +40,10 @@ class _GoalFile(BaseModel):
     tricks: Any = None
     """Each of these three is a list of prompts, or a file of them."""
     target: Annotated[float, Field(ge=0, le=1)]
-    system: str = ""
-    scope: Annotated[Scope, AnyCase] = "generated"
     scorer: GoalScorerSpec | None = None
     toward: Annotated[Literal["positive", "negative"], AnyCase] = "positive"
     ask: str = ""
     must_answer: bool = True
-    max_tokens: int = 48
-    repetition_penalty: float | None = None
-    loop_guard: float | None = None
-    thinking: bool = False
     mode: Annotated[str, AfterValidator(checked_mode)] = "add"
     layers: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(max_length=256)] = ()
     strengths: Annotated[tuple[_Strength, ...], Field(min_length=1, max_length=64)] = STRENGTHS
@@ -91,14 +87,7 @@ def read_goal(path: Path) -> Goal:
     try:
         concept, text = find_concept(spec.concept, path.parent)
         _check_split(sets, concept)
-        options = DEFAULTS.with_sampling(GREEDY).changed(
-            system=spec.system.strip(),
-            scope=spec.scope,
-            thinking=spec.thinking,
-            max_tokens=spec.max_tokens,
-            repetition_penalty=spec.repetition_penalty,
-            loop_guard=spec.loop_guard,
-        )
+        options = DEFAULTS.with_sampling(GREEDY).changed(max_tokens=48).changed(**given_options(spec))
         if options.scope == "generated" and options.max_tokens == 1:
             raise one_token_error("`max_tokens` is 1")
     except UserError as error:

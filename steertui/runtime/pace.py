@@ -14,6 +14,7 @@ from steertui.common.errors import UserError
 FULL_SPEED = 0.0
 READING_SPEED = 6.0
 """In tokens a second. That is about 270 words a minute."""
+PACE_HELP = "The most tokens a second for your own replies. 6 is reading speed."
 
 
 def checked_rate(rate: float) -> float:

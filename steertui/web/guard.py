@@ -3,6 +3,8 @@
 import ipaddress
 import secrets
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 from urllib.parse import urlsplit
 
@@ -11,6 +13,8 @@ from fastapi import Request
 from fastapi.responses import JSONResponse
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from steertui.common.errors import UserError
 
 T = TypeVar("T")
 
@@ -35,6 +39,15 @@ class RefusalError(Exception):
 
     def response(self) -> JSONResponse:
         return JSONResponse(self.body, self.status, {"retry-after": "5"} if self.status in (429, 503) else None)
+
+
+@contextmanager
+def refusing(param: str | None = None) -> Iterator[None]:
+    """Turn a UserError into a refusal, which may name the parameter that is at fault."""
+    try:
+        yield
+    except UserError as error:
+        raise RefusalError(400, str(error), param and "invalid_value", param) from None
 
 
 def is_loopback(host: str) -> bool:

@@ -15,7 +15,7 @@ from steertui.runtime.service import Service
 from steertui.runtime.visitors.requests import Ended, PromptEnded, Rejected, TextAdded, Update, Visitor, Waiting
 from steertui.steering.state import Setting, recommended_setting
 from steertui.web import queue_bridge
-from steertui.web.guard import RefusalError, read_json, require_key
+from steertui.web.guard import RefusalError, read_json, refusing, require_key
 from steertui.web.openai.choices import ChatChoices, Choices, CompletionChoices, Json
 from steertui.web.openai.request import ApiRequest, parse_chat, parse_completion
 
@@ -86,14 +86,12 @@ def routes(service: Service, key: str) -> APIRouter:
 def _resolved(service: Service, wanted: Mapping[str, Setting | None]) -> dict[str, Setting]:
     """Check the faders that a request's own strengths name, and put a recommended setting in the place of None."""
     directions, meters = service.steering.state.directions, {setting.meter for setting in wanted.values() if setting}
-    try:
+    with refusing("strengths"):
         if unknown_names := {*wanted, *filter(None, meters)} - set(service.names()):
             raise unknown("direction", min(unknown_names), service.names())
         if unbuilt := [name for name, setting in wanted.items() if not setting and name not in directions]:
             raise UserError(f"{unbuilt[0]} gets its recommended setting when it has been built and calibrated.")
         return {name: setting or recommended_setting(directions[name]) for name, setting in wanted.items()}
-    except UserError as error:
-        raise RefusalError(400, str(error), "invalid_value", "strengths") from None
 
 
 def _refusal(rejected: Rejected, choices: Choices) -> RefusalError:

@@ -6,12 +6,12 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from steertui.common.errors import UserError
 from steertui.common.text import counted
+from steertui.engine.options import DEFAULTS, HTTP, offered_in
 from steertui.engine.record.events import Alternatives, Count
 from steertui.model.chat.messages import ToolChat, as_plain_chat
 from steertui.steering.state import parse_wanted
-from steertui.web.guard import RefusalError
+from steertui.web.guard import RefusalError, refusing
 from steertui.web.openai.errors import converted, invalid, unsupported
 from steertui.web.openai.messages import read_messages, read_tools
 
@@ -23,16 +23,9 @@ COMPLETION_TOKENS = 16
 _Stop = Annotated[str, Meta(max_length=200)]
 _Positive = Annotated[int, Meta(ge=1)]
 _Tokens = Annotated[tuple[Count, ...], Meta(min_length=1)]
-_PASSED_ON: dict[str, Any] = {
-    "temperature": Annotated[float, Meta(ge=0, le=2)],
-    "top_k": Annotated[int, Meta(ge=-1, le=1_000_000_000)],
-    "top_p": Annotated[float, Meta(ge=0, le=1)],
-    "min_p": Annotated[float, Meta(ge=0, le=1)],
-    "repetition_penalty": Annotated[float, Meta(ge=0.1, le=10)],
-    "frequency_penalty": Annotated[float, Meta(ge=-2, le=2)],
-    "presence_penalty": Annotated[float, Meta(ge=-2, le=2)],
-}
+_PASSED_ON = {name: option.kind for name, option in offered_in(HTTP).items()}
 _SHARED: dict[str, Any] = _PASSED_ON | {
+    "temperature": Annotated[float, Meta(le=2)],  # This is OpenAI's own limit.
     "model": str,
     "stream": bool,
     "stream_options": dict[str, bool | None],
@@ -155,18 +148,19 @@ def _request(given: dict[str, Any], message: str, fields: dict[str, Any], option
     stream_options = given.get("stream_options", {})
     if others := [name for name, value in stream_options.items() if value and name != "include_usage"]:
         raise unsupported(f"stream_options.{others[0]}")
-    options = options | {name: given[name] for name in _PASSED_ON if name in given}
-    if options.get("top_k") == -1:  # This is how vLLM's clients turn it off.
-        options["top_k"] = 0
+    if given.get("top_k") == -1:  # This is how vLLM's clients turn it off.
+        given["top_k"] = 0
+    for name in (name for name in _PASSED_ON if name in given):
+        with refusing(name):
+            DEFAULTS.changed(**{name: given[name]})
+        options[name] = given[name]
     if max_tokens := given.get("max_completion_tokens") or given.get("max_tokens"):
         options["max_tokens"] = min(max_tokens, MAX_TOKENS)
     if "seed" in given or options.get("temperature"):  # Without a seed, samples must differ. The log has the one drawn.
         options["seed"] = given.get("seed", secrets.randbits(32)) % 2**32
-    try:
+    with refusing("strengths"):
         strengths = given.get("strengths")
         settings = strengths and {name.strip().lower(): parse_wanted(str(typed)) for name, typed in strengths.items()}
-    except UserError as error:
-        raise RefusalError(400, str(error), "invalid_value", "strengths") from None
     stop = given.get("stop", [])
     stops = [text for text in ([stop] if isinstance(stop, str) else stop) if text]
     return ApiRequest(
