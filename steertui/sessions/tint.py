@@ -4,7 +4,7 @@ import itertools
 import zlib
 
 from steertui.engine.record.transcript import Reply
-from steertui.steering.direction import Direction
+from steertui.steering.fader import Fader
 from steertui.steering.state import Setting
 
 NEUTRAL = "#8b93a7"
@@ -32,25 +32,18 @@ def colour(name: str) -> str:
     return _SHIPPED.get(name) or _OTHERS[zlib.crc32(name.encode()) % len(_OTHERS)]
 
 
-def reach(direction: Direction, setting: Setting) -> float:
-    """Say how far a fader goes toward the end of its fluent range, which is 1. Clamping and ablating always show."""
-    low, high = direction.scale(setting.mode)
-    share = abs(setting.value) / max(0.01, abs(high if setting.value > 0 else low))
-    return {"add": share, "ease": share, "clamp": max(0.3, share), "ablate": 0.5}[setting.mode]
-
-
 def reach_at(reply: Reply, index: int, name: str, setting: Setting) -> float:
-    """Say how far the push on one token went. A fader that varies gave it only a share of its strength."""
-    return reach(reply.state_at(index).directions[name], setting) * reply.gains_at(index).get(name, 1.0)
+    """Say how far the push on one token went, after its gain. The end of the fader's fluent range is 1."""
+    return Fader(reply.state_at(index).directions[name], setting).reach * reply.gains_at(index).get(name, 1.0)
 
 
 def tint(reply: Reply, lane: int, index: int) -> tuple[str, float] | None:
-    """Give the colour of the strongest push on a token, and its opacity."""
+    """Choose the colour of the strongest push on a token, and its opacity."""
     push = push_kind(reply, lane, index)
     if push == "none" or not (active := reply.active_at(index, lane)):
         return None
-    share, name = max((reach_at(reply, index, name, setting), name) for name, setting in active.items())
-    return colour(name) if push == "directions" else NEUTRAL, 0.1 + 0.25 * round(min(1.0, share), 1)
+    reach, name = max((reach_at(reply, index, name, setting), name) for name, setting in active.items())
+    return colour(name) if push == "directions" else NEUTRAL, 0.1 + 0.25 * round(min(1.0, reach), 1)
 
 
 def push_kind(reply: Reply, lane: int, index: int) -> str:
@@ -66,8 +59,8 @@ def css(shade: tuple[str, float]) -> str:
 def runs(reply: Reply, lane: int, count: int) -> list[tuple[int, int]]:
     """Split the first `count` tokens of a lane into runs, wherever their push changes."""
     count = min(count, len(reply.ids[lane]))
-    cuts = {0, 1, reply.first, count, *(index for index, _ in reply.schedule)}
+    edges = {0, 1, reply.first, count, *(index for index, _ in reply.schedule)}
     if any(setting.varies for _, state in reply.schedule for setting in state.settings.values()):
         tokens = reply.tokens
-        cuts |= {index for index in range(1, count) if tokens[index].gains != tokens[index - 1].gains}
-    return list(itertools.pairwise(sorted(cut for cut in cuts if cut <= count)))
+        edges |= {index for index in range(1, count) if tokens[index].gains != tokens[index - 1].gains}
+    return list(itertools.pairwise(sorted(edge for edge in edges if edge <= count)))

@@ -36,7 +36,7 @@ FADERS = (
     Command("tuned", "asterisk", "Set the recommended strength, or the tuned one"),
     Command("zero", "0", "Zero this fader, back to adding"),
     Command("zero_all", "right_parenthesis", "Zero all faders"),
-    Command("mode", "slash", "Add, clamp, ablate or ease"),
+    Command("mode", "slash", "Next mode: how the fader pushes"),
     Command("mute", "semicolon", "Mute or unmute this fader"),
     Command("card", "question_mark", "What is this direction? Show its card"),
     Command("previous_preset", "less_than_sign", "Previous preset"),

@@ -7,10 +7,11 @@ from steertui.directions.manager import DirectionManager
 from steertui.directions.status import BuildStatus
 from steertui.engine.record.events import Reading, packed
 from steertui.engine.record.transcript import Reply, TokenInfo
+from steertui.runtime.fader_status import fader_status
 from steertui.sessions import index, reader
+from steertui.steering.fader import Fader
 from steertui.steering.state import Setting
 from steertui.ui.render.fader_line import fader_line
-from steertui.ui.render.fader_status import fader_status
 from steertui.ui.render.palette import DARK, Palette
 from tests.support import direction, screen_text, shows
 from tests.ui.test_live import written
@@ -49,15 +50,15 @@ async def test_the_cursor_opens_on_text_and_names_tokens_that_have_none(running)
     ],
 )
 def test_the_meter_names_only_a_side_that_the_text_is_near_and_stands_apart_from_the_status(poles, along, word):
-    fader = replace(direction("a"), poles=poles, calibrated=True, verdict="no effect found")
-    line = fader_line("a", fader, Setting(), None, along, None, False, 78, Palette(DARK.name))
+    fader = Fader(replace(direction("a"), poles=poles, calibrated=True, verdict="no effect found"), Setting())
+    line = fader_line("a", fader, fader_status(fader, None, None), along, False, 78, Palette(DARK.name))
     assert line.text.endswith(f"0.0  {word:<7}  no effect found") and line.cell_length <= 78
 
 
 def test_a_percentage_says_what_it_counts():
-    fader = replace(direction("a"), calibrated=False)
-    label, _, explanation = fader_status(fader, Setting(), BuildStatus("a", "calibrating", 0.47), None)
-    assert (label, explanation) == ("provisional", "Usable now. Finding its best strength: 47% done")
+    fader = Fader(replace(direction("a"), calibrated=False), Setting())
+    status = fader_status(fader, BuildStatus("a", "calibrating", 0.47), None)
+    assert (status.label, status.explanation) == ("provisional", "Usable now. Finding its best strength: 47% done")
 
 
 async def test_the_lower_edge_explains_easing_and_the_star_of_a_fader_without_an_effect(running):

@@ -8,4 +8,5 @@ ABLATE = Mode(
     "The model's own use of the trait is taken out",
     target=lambda projection, strength, part: 0.0,
     takes_strength=False,
+    status="trait removed",
 )

@@ -7,4 +7,5 @@ CLAMP = Mode(
     "clamp at level",
     "It is held at this level, whatever the text",
     target=lambda projection, strength, part: part.midpoint + strength * part.class_gap,
+    status="trait held",
 )

@@ -33,3 +33,5 @@ class Mode:
     """Without a target, the amount is the strength in class gaps. A back end then gets the push as a plain array."""
     gain: Gain | None = None
     takes_strength: bool = True
+    status: str = ""
+    """What a fader's line says in this mode, if not the title."""

@@ -7,6 +7,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Label
 
+from steertui.steering.modes import MODES
 from steertui.ui import keys
 from steertui.ui.keymap import Keymap
 
@@ -18,9 +19,9 @@ _IDEAS = {
     "On a fader": "* marks the recommended strength, and ~ those at which replies broke down. “Text leans” names "
     "the pole that the last tokens are nearer to, if any, as the unsteered model reads them: −0.5 and +0.5 are like "
     "the two sides' examples. Click or drag a track; right-click to mute.",
-    "Modes": "A calibrated fader eases, shown by “up to”: it pushes less as the trait arrives or the text grows odd. A "
-    "fader can also add a steady push. Or it clamps: holds the activation along it at the fader's value, on the "
-    "scale of “text leans”. Or it ablates: removes that component. Clamping to 0 is not off; zeroing is.",
+    "Modes": "".join(f"{mode.name}: {mode.explanation}.\n" for mode in MODES.values())
+    + "A calibrated fader eases, shown by “up to”, and also pushes less if the text grows odd. A clamp's level is on "
+    "the scale of “text leans”. Clamping to 0 is not off; zeroing is.",
     "Divergence": "How far the next-token choice is from the unsteered model's, given the same text. Any push "
     "causes it, so it is no sign of an effect. Earlier pushes carry over in what the model has read, so divergence "
     "outlasts a fader's return to 0.",

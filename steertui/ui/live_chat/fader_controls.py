@@ -8,13 +8,11 @@ from steertui.common.errors import UserError
 from steertui.engine.requests import Sweep
 from steertui.runtime.service import Service
 from steertui.runtime.service_events import FaderRemoved
-from steertui.sessions import tint
 from steertui.steering import fader_steps, presets
 from steertui.steering.direction import PROVISIONAL_RANGE, Direction
+from steertui.steering.fader import Fader
 from steertui.steering.state import Setting, best_setting, moving_mode, parse_wanted, recommended_setting
 from steertui.ui.live_chat.fader_list import FaderList
-
-_NEXT_MODE: dict[str, str] = {"add": "clamp", "clamp": "ablate", "ablate": "ease", "ease": "add"}
 
 
 class FaderControls:
@@ -32,8 +30,8 @@ class FaderControls:
         return self.fader_list.listed(self.selected)
 
     @property
-    def setting(self) -> Setting:
-        return self._service.steering.state.setting(self.selected)
+    def fader(self) -> Fader:
+        return Fader.of(self._service.steering.state, self.selected)
 
     @property
     def best(self) -> Setting | None:
@@ -48,11 +46,6 @@ class FaderControls:
     @property
     def pushing(self) -> dict[str, Setting]:
         return {name: setting for name, setting in self._service.steering.state.settings.items() if setting.active}
-
-    @property
-    def reach(self) -> float:
-        """How far the selected fader is toward the end of its fluent range, where 1 is that end."""
-        return tint.reach(self._direction, self.setting) if self._direction else 0.0
 
     @property
     def has_presets(self) -> bool:
@@ -94,46 +87,32 @@ class FaderControls:
             self.select(working[0])
 
     def set(self, value: float) -> None:
-        """Set the selected fader's strength. A fader that clamps or eases goes on doing so."""
-        self._move(lambda setting: Setting(value, mode=moving_mode(self._direction, setting), rule=setting.rule))
+        self._move(lambda fader: fader.moved(value))
 
     def set_best(self) -> None:
-        """Give the selected fader the setting that a tuning saved, or else the recommended one."""
+        """Take the setting that a tuning saved, or else the recommended one."""
         if not self.best and not (self._direction and self._direction.calibrated):
             raise UserError(f"{self.without_best}. It gets one when its calibration ends.")
         self.put(self.best or recommended_setting(self._built))
 
     def put(self, new: Setting) -> None:
-        self._move(lambda setting: new)
+        self._move(lambda fader: new)
 
     def type(self, typed: str) -> None:
-        """Apply a typed setting to the selected fader. A bare number keeps the mode of one that eases or clamps."""
+        """Apply a typed setting to the selected fader. A bare number adds at rest, and otherwise keeps the mode."""
         setting = parse_wanted(typed) or recommended_setting(self._built)
-        if self.setting.mode in ("ease", "clamp") and not typed.strip()[0].isalpha():
-            setting = replace(setting, mode=self.setting.mode)
-        self.put(setting)
+        self.put(
+            setting if typed.strip()[0].isalpha() else replace(setting, mode=moving_mode(None, self.fader.setting))
+        )
 
     def next_mode(self) -> None:
-        """Step to the next mode that goes with the fader's rule."""
-
-        def stepped(setting: Setting) -> Setting:
-            setting = replace(setting, on=True, mode=_NEXT_MODE[setting.mode])
-            return setting if setting.rule_fits else stepped(setting)
-
-        self._move(stepped)
+        self._move(Fader.in_next_mode)
 
     def nudge(self, sign: int, coarse: bool) -> None:
-        def nudged(setting: Setting) -> Setting:
-            mode = moving_mode(self._direction, setting)
-            value = fader_steps.stepped(setting.value, sign, self._scale(mode), coarse)
-            return (
-                Setting(value, mode=mode, rule=setting.rule) if value or mode == "clamp" else Setting(rule=setting.rule)
-            )
-
-        self._move(nudged)
+        self._move(lambda fader: fader.nudged(sign, coarse))
 
     def mute(self) -> None:
-        self._move(lambda setting: replace(setting, on=not setting.on))
+        self._move(lambda fader: replace(fader.setting, on=not fader.setting.on))
 
     def recall(self, preset: presets.Preset) -> None:
         self.preset = preset  # It is remembered even if it is refused, so that stepping gets past it.
@@ -149,9 +128,8 @@ class FaderControls:
         self.recall(saved[(current + offset) % len(saved)])
 
     def sweep(self) -> Sweep:
-        return Sweep(
-            self.selected, fader_steps.sweep(self._scale("add"), bool(self._direction and self._direction.poles))
-        )
+        scale = self._direction.scale() if self._direction else PROVISIONAL_RANGE
+        return Sweep(self.selected, fader_steps.sweep(scale, bool(self._direction and self._direction.poles)))
 
     @property
     def _direction(self) -> Direction | None:
@@ -163,10 +141,7 @@ class FaderControls:
             raise UserError(f"{self.selected} isn't built yet.")
         return self._direction
 
-    def _scale(self, mode: str) -> fader_steps.Range:
-        return self._direction.scale(mode) if self._direction else PROVISIONAL_RANGE
-
-    def _move(self, change: Callable[[Setting], Setting]) -> None:
+    def _move(self, change: Callable[[Fader], Setting]) -> None:
         self.chosen = True
         name = self.selected
-        self._service.steering.update(lambda state: state.with_settings({name: change(state.setting(name))}))
+        self._service.steering.update(lambda state: state.with_settings({name: change(Fader.of(state, name))}))

@@ -26,7 +26,7 @@ SUGGESTIONS = (
 )
 _WIDE = 60
 _STRONG = 0.6
-"""The share of its fluent range from which a push usually shows."""
+"""The reach from which a push usually shows."""
 
 
 def below_chat(
@@ -64,7 +64,7 @@ def hints(view: View, pace: PaceControls, serving: bool) -> keys.Hints:
 
 
 def box_title(view: View, recall: MessageRecall, pace: PaceControls, keymap: Keymap) -> str:
-    """Give the title of the message box: where a recalled message will go, or else how fast replies come."""
+    """Choose the title of the message box: where a recalled message will go, or else how fast replies come."""
     if turn := recall.branches_from:
         number = len(view.transcript.path(turn))
         return f"Editing message {number}, as a new branch · {keymap['branch']} sends it next instead"
@@ -83,8 +83,8 @@ def pace_in_words(rate: float) -> str:
 
 
 def advice(view: View, controls: FaderControls, paused: bool, unbuilt: list[str], keymap: Keymap) -> str:
-    """Give the advice that the empty message box shows."""
-    reply, name, setting = view.reply, one_line(controls.selected), controls.setting
+    """Choose the advice that the empty message box shows."""
+    reply, name, setting = view.reply, one_line(controls.selected), controls.fader.setting
     if view.cursor is not None:
         return f"Set the faders; {keymap['rewind']} writes on from the cursor"
     if paused:
@@ -104,7 +104,7 @@ def advice(view: View, controls: FaderControls, paused: bool, unbuilt: list[str]
             return f"{count} faders push at once, {outcome}. {keymap['zero_all']} zeroes them all"
         if too_strong:
             return f"Too strong. Ease off with {less}, or press {keymap['zero']}"
-        if setting.active and setting.adds and controls.reach < _STRONG:
+        if setting.active and setting.adds and controls.fader.reach < _STRONG:
             return f"Tinted text is steered. Nothing yet? Tap {more} for more"
         return "Does the control turn too? If not, the direction is the likely cause"
     if controls.pushing != reply.active_at(len(reply.ids[STEERED])):

@@ -14,11 +14,12 @@ from textual.style import Style
 from steertui.common.text import one_line
 from steertui.directions.status import BuildStatus
 from steertui.engine.lanes import STEERED
+from steertui.runtime.fader_status import RECOMMENDED_MARK, fader_status
 from steertui.steering import fader_order
+from steertui.steering.fader import Fader
 from steertui.steering.state import SteeringState
 from steertui.ui.panes.pane import Pane
-from steertui.ui.render.fader_line import Columns, fader_line
-from steertui.ui.render.fader_status import RECOMMENDED_MARK, UNFLUENT_MARK, fader_status
+from steertui.ui.render.fader_line import UNFLUENT_MARK, Columns, fader_line
 from steertui.ui.render.view import View
 
 _METER_TOKENS = 8
@@ -86,10 +87,11 @@ class FadersPane(Pane, can_focus=True):
         self._names, self._top = faders_in_view(names, in_use, self.size.height, self._top, reveal)
         self._state, lines, explanation = state, [], ""
         for name in self._names:
-            fader, share = (state.directions.get(name), state.setting(name), statuses.get(name)), _share(view, name)
-            lines.append(fader_line(name, *fader, _along(view, name), share, name == selected, width, view.palette))
+            fader = Fader.of(state, name)
+            status = fader_status(fader, statuses.get(name), _gain(view, name))
+            lines.append(fader_line(name, fader, status, _along(view, name), name == selected, width, view.palette))
             if name == selected:
-                explanation = fader_status(*fader, share).explanation
+                explanation = status.explanation
         self.put(lines)
 
         title = "Faders" + (f" · {len(self._names)} of {len(names)}" if len(self._names) < len(names) else "")
@@ -132,12 +134,9 @@ class FadersPane(Pane, can_focus=True):
             self.post_message(self.Touched(name, mute=event.button == 3))
 
     def on_mouse_move(self, event: events.MouseEvent) -> None:
-        if not self._dragged:
-            return
-        direction = self._state.directions.get(self._dragged)
-        x, setting = event.get_content_offset_capture(self).x, self._state.setting(self._dragged)
-        strength = Columns.fitting(self.room).strength_at(x, direction, setting)
-        self.post_message(self.Touched(self._dragged, strength))
+        if self._dragged:
+            x, fader = event.get_content_offset_capture(self).x, Fader.of(self._state, self._dragged)
+            self.post_message(self.Touched(self._dragged, Columns.fitting(self.room).strength_at(x, fader)))
 
     def on_mouse_up(self) -> None:
         self._dragged = None
@@ -154,15 +153,15 @@ def _legend(explanation: str, lines: Sequence[Strip], room: int) -> str:
     return " · ".join(parts)
 
 
-def _share(view: View, name: str) -> float | None:
-    """Give an eased fader's share at the cursor, or at the newest token of a reply that is being written."""
+def _gain(view: View, name: str) -> float | None:
+    """Look up a fader's gain at the cursor, or at the newest token of a reply that is being written."""
     if not view.reply or (view.cursor is None and not (view.running and view.reply.generating)):
         return None
     return view.reply.gains_at(view.count - 1 if view.cursor is None else view.cursor).get(name)
 
 
 def _along(view: View, name: str) -> float | None:
-    """Give the text's projection on a direction, as a mean of the last few tokens, since single ones jump about."""
+    """Average the text's projection on a direction over the last few tokens, since single ones jump about."""
     if not view.reply:
         return None
     shown = min(view.count, len(view.reply.ids[STEERED])) - 1

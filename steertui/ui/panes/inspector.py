@@ -47,8 +47,8 @@ def _facts(reply: Reply, index: int, width: int, palette: Palette) -> Iterator[T
         return Text.assemble((f"{label} ", palette.muted), Text("  ").join(parts) or empty)
 
     active = reply.active_at(index)
-    eased_to = {name: f", giving {share:.0%}" for name, share in reply.gains_at(index).items()}
-    pushes = {name: strength_in_words(setting) + eased_to.get(name, "") for name, setting in active.items()}
+    gains = {name: f", giving {gain:.0%}" for name, gain in reply.gains_at(index).items()}
+    pushes = {name: strength_in_words(setting) + gains.get(name, "") for name, setting in active.items()}
     yield listed("pushed by", pushes, "nothing")
     if not (reading := reply.reading(index)):
         return

@@ -2,6 +2,7 @@
 
 from steertui.engine.lanes import KINDS
 from steertui.engine.record.transcript import Reply
+from steertui.sessions import pushed
 from steertui.ui.panes.pane import Pane
 from steertui.ui.render.lane import LaneDrawing
 from steertui.ui.render.lines import paragraph
@@ -24,8 +25,7 @@ class SideLanePane(Pane):
             self.caption(title)
             self.put(paragraph(kind.explanation, width, view.palette.muted))
             return
-        caption = reply.started.caption(reply.started.lanes[lane])
-        self.caption(title, caption if kind.push == "none" or reply.used() else "no push yet, so the same")
+        self.caption(title, pushed.caption(reply, reply.started.lanes[lane]))
         if not self._drawing or self._drawing[0] is not reply:
             self._drawing = reply, LaneDrawing(reply, lane)
             self.put([])

@@ -12,7 +12,7 @@ from textual.strip import Strip
 from steertui.common.text import counted, printable
 from steertui.engine.lanes import STEERED
 from steertui.engine.record.transcript import Reply, describe
-from steertui.sessions import tint
+from steertui.sessions import pushed, tint
 from steertui.steering.state import Setting
 from steertui.ui.render.lines import joined, paragraph, strips, wrapped
 from steertui.ui.render.markdown import Markdown, clip
@@ -96,7 +96,7 @@ class LaneDrawing:
                 yield runs[0][0], runs[-1][1], palette.wash(*shade)
 
     def _divergence(self, index: int) -> float:
-        """Give a token's divergence on a square-root scale, on which 4 nats is 1."""
+        """Put a token's divergence on a square-root scale, on which 4 nats is 1."""
         reading = self._reply.reading(index)
         return math.sqrt(reading.divergence) / 2 if reading and reading.divergence > 0.005 else 0.0
 
@@ -107,13 +107,13 @@ class LaneDrawing:
             bars = _bars(divergences, width - len("divergence "), palette.ink(_DIVERGENCE_COLOUR), palette)
             return strips([Text.assemble(("divergence ", palette.muted), bars)])
         heights: dict[str, list[float]] = {}
-        settings: dict[str, dict[Setting, None]] = {}
         for start, end in tint.runs(reply, STEERED, count):
-            for name, setting, height in self._pushes_at(start):
+            for name, height in self._pushes_at(start).items():
                 if name not in heights:
-                    heights[name], settings[name] = [0.0] * count, {}
-                heights[name][start:end], settings[name][setting] = [height] * (end - start), None
-        labels = {name: printable(f"{name} {_extremes(used)}") for name, used in settings.items()}
+                    heights[name] = [0.0] * count
+                heights[name][start:end] = [height] * (end - start)
+        settings = pushed.settings_in_turn(reply, count)
+        labels = {name: printable(f"{name} {_extremes(settings[name])}") for name in heights}
         # All strips get the same room, so that a token is in the same column in each. Long labels go underneath.
         longest = max(map(len, labels.values()), default=0)
         beside = longest < 0.6 * width
@@ -125,21 +125,21 @@ class LaneDrawing:
         return lines
 
 
-def _pushes_at(reply: Reply, index: int) -> list[tuple[str, Setting, float]]:
-    """List the faders that pushed a token, each with its setting and the height of its bar."""
-    return [
-        (name, setting, tint.reach_at(reply, index, name, setting) * (-1 if _pushes_away(setting) else 1))
+def _pushes_at(reply: Reply, index: int) -> dict[str, float]:
+    """Work out the height of the bar of each fader that pushed a token."""
+    return {
+        name: tint.reach_at(reply, index, name, setting) * (-1 if _pushes_away(setting) else 1)
         for name, setting in reply.active_at(index).items()
-    ]
+    }
 
 
 def _pushes_away(setting: Setting) -> bool:
-    return setting.value < 0 or setting.mode == "ablate"
+    return setting.value < 0 or not setting.definition.takes_strength
 
 
-def _extremes(settings: Iterable[Setting]) -> str:
+def _extremes(settings: Iterable[Setting | None]) -> str:
     """Name a fader's strongest setting in each mode and on each side of 0, as `--set` takes it."""
-    by_size = sorted(settings, key=lambda setting: abs(setting.value))
+    by_size = sorted(filter(None, settings), key=lambda setting: abs(setting.value))
     strongest = {(not _pushes_away(setting), setting.mode): setting for setting in by_size}
     return ", ".join(str(strongest[key]) for key in sorted(strongest))
 

@@ -333,7 +333,7 @@ class LiveScreen(ChatScreenBase):
             return False
         if command == "zero":
             busy = self.view().running or self.live_state.generating or self.cursor.token is not None
-            return not (busy or self.controls.setting.moved)
+            return not (busy or self.controls.fader.setting.moved)
         if command in ("previous_preset", "next_preset"):
             return not self.controls.has_presets
         return command == "tuned" and not self.controls.best

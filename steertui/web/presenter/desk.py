@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import Annotated, Literal
 
 import msgspec
@@ -13,14 +13,16 @@ from fastapi.responses import Response, StreamingResponse
 from steertui.common.errors import UserError, unknown
 from steertui.engine.record.transcript import Reply
 from steertui.model.sources.catalog import short_name
+from steertui.runtime.fader_status import direction_status
 from steertui.runtime.service import Service
 from steertui.runtime.visitors.queue import RequestQueue
 from steertui.steering import fader_order, presets
+from steertui.steering.fader import Fader
 from steertui.steering.modes import MODES
 from steertui.steering.rules import Rule
 from steertui.steering.state import LIMIT, Setting, SteeringState
 from steertui.web import live_stream
-from steertui.web.guard import RefusalError, read_json, require_key
+from steertui.web.guard import read_json, refusing, require_key
 from steertui.web.live_stream import Changes, Frame
 from steertui.web.presenter import fader_view
 from steertui.web.presenter.reply_view import ReplyView
@@ -69,33 +71,8 @@ def routes(service: Service, key: str, stage: Stage, room: Room) -> APIRouter:
     @router.post("/change")
     async def apply_change(request: Request) -> Response:
         change = await read_json(request, _Change)
-        if unknown_names := change.faders.keys() - set(service.names()):
-            raise RefusalError(400, str(unknown("direction", min(unknown_names), service.names())))
-        if change.pace is not None:
-            with _refuse_user_errors():
-                service.visitor_queue.pace.set_rate(change.pace)
-        if change.reset == "restore":
-            room.restore()
-        elif change.reset == "dismiss":
-            room.dismiss()
-        if change.recall is not None:
-            with _refuse_user_errors():
-                service.apply_preset(presets.find(change.recall))
-        service.steering.update(lambda state: _moved(state, change))
-        for name in change.faders:
-            service.select_at_desk(name)
-        if change.system is not None:
-            service.options = msgspec.structs.replace(service.options, system=change.system.strip())
-        if change.paused is not None:
-            service.visitor_queue.pause(change.paused)
-        if change.stage_shows_chats is not None:
-            stage.shows_chats = change.stage_shows_chats
-            room.save()
-        for seen in change.stop:
-            _stop(service.visitor_queue, seen)
-        if change.keep is not None:
-            with _refuse_user_errors():
-                service.save_preset(change.keep)
+        with refusing():
+            _apply(change, service, stage, room)
         return Response(status_code=204)
 
     @router.get("/watch")
@@ -105,25 +82,43 @@ def routes(service: Service, key: str, stage: Stage, room: Room) -> APIRouter:
     return router
 
 
-@contextmanager
-def _refuse_user_errors() -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise RefusalError(400, str(error)) from None
+def _apply(change: _Change, service: Service, stage: Stage, room: Room) -> None:
+    if unknown_names := change.faders.keys() - set(service.names()):
+        raise unknown("direction", min(unknown_names), service.names())
+    if change.pace is not None:
+        service.visitor_queue.pace.set_rate(change.pace)
+    if change.reset == "restore":
+        room.restore()
+    elif change.reset == "dismiss":
+        room.dismiss()
+    if change.recall is not None:
+        service.apply_preset(presets.find(change.recall))
+    service.steering.update(lambda state: _moved(state, change))
+    for name in change.faders:
+        service.select_at_desk(name)
+    if change.system is not None:
+        service.options = service.options.changed(system=change.system.strip())
+    if change.paused is not None:
+        service.visitor_queue.pause(change.paused)
+    if change.stage_shows_chats is not None:
+        stage.shows_chats = change.stage_shows_chats
+        room.save()
+    for seen in change.stop:
+        _stop(service.visitor_queue, seen)
+    if change.keep is not None:
+        service.save_preset(change.keep)
 
 
 def _moved(state: SteeringState, change: _Change) -> SteeringState:
     moves = dict.fromkeys(state.settings if change.zero else (), _Move()) | change.faders
-    settings = {}
     for name, move in moves.items():
         if move.mode not in MODES:
-            raise RefusalError(400, str(unknown("mode", move.mode, MODES)))
-        rule = state.setting(name).rule if move.rule is msgspec.UNSET else move.rule
-        settings[name] = Setting(move.value, move.on, move.mode, rule or msgspec.UNSET)
-        if not settings[name].rule_fits:
-            raise RefusalError(400, f"{name} ramps or fades, so it can't {move.mode}. Remove its rule first.")
-    return state.with_settings(settings)
+            raise unknown("mode", move.mode, MODES)
+        if move.rule is not msgspec.UNSET:
+            state = state.with_settings({name: Setting(rule=move.rule or msgspec.UNSET)})
+        setting = Fader.of(state, name).moved(move.value, move.mode)
+        state = state.with_settings({name: msgspec.structs.replace(setting, on=move.on)})
+    return state
 
 
 def _stop(queue: RequestQueue, seen: _Stop) -> None:
@@ -144,13 +139,16 @@ def _frames(service: Service, stage: Stage, room: Room, follow: int | None) -> I
                 saved = presets.read()
         setup, state, queue = service.setup, service.steering.state, service.visitor_queue
         model = f"{short_name(setup.model)} · {setup.device} · {setup.precision}" if setup else "No model is loaded"
-        labels = {name: fader_view.status_label(name, state, service.statuses.get(name)) for name in names}
         followed = (visitor for visitor in queue.recent if follow in (None, visitor.number))
         of_reply = reply_view.changes(followed, service.options)
         fields: Frame = {
             "model": model,
             "pushes": _pushes(reply_view.reply) if reply_view.reply else "",
-            "faders": [fader_view.describe(name, state) | {"status": label} for name, label in labels.items()],
+            "modes": [
+                (mode.name, mode.title, mode.explanation, mode.takes_strength, not mode.target)
+                for mode in MODES.values()
+            ],
+            "faders": [_fader(name, Fader.of(state, name), service) for name in names],
             "presets": [
                 (preset.name, str(preset), preset.faders == state.settings, sorted(preset.faders.keys() - settable))
                 for preset in saved
@@ -166,13 +164,20 @@ def _frames(service: Service, stage: Stage, room: Room, follow: int | None) -> I
         yield changes.among(fields) | of_reply
 
 
+def _fader(name: str, fader: Fader, service: Service) -> Frame:
+    status = direction_status(fader, service.statuses.get(name))
+    # A desk may be ahead of the server, so it is told where a move leads from each mode.
+    moving = {mode: Fader(fader.direction, msgspec.structs.replace(fader.setting, mode=mode)).mode for mode in MODES}
+    return fader_view.describe(name, fader) | {"status": status.phrase or status.label, "moving": moving}
+
+
 def _pushes(reply: Reply) -> str:
     pushes = ", ".join(f"{push['name']} {push['label']}" for push in fader_view.pushes_of(reply))
     return f"This reply was steered with {pushes}" if pushes else "Nothing has pushed this reply."
 
 
 def _fader_names(service: Service) -> list[str]:
-    """Give the faders in the app's order. Those that it hides come last, since one may be in use."""
+    """List the faders in the app's order. Those that it hides come last, since one may be in use."""
     try:
         order = fader_order.read()
     except UserError:  # The app says what is wrong with the file.

@@ -6,10 +6,9 @@ from steertui.engine import lanes
 from steertui.engine.options import Options
 from steertui.engine.record.transcript import Reply, describe
 from steertui.runtime.visitors.requests import Visitor
-from steertui.sessions import tint
+from steertui.sessions import pushed, tint
 from steertui.sessions.markdown_html import GrowingMarkdown, Span
 from steertui.web.live_stream import Changes, Frame
-from steertui.web.presenter import fader_view
 
 
 class ReplyView:
@@ -32,7 +31,7 @@ class ReplyView:
             self.reply, self._changes = reply, Changes()
             self._lanes = [_LaneView(reply, number) for number in shown] if reply else []
         titles = [lane.definition.title for lane in shown.values()]
-        captions = [_caption(reply, lane) for lane in shown.values()]
+        captions = [pushed.caption(reply, lane) if reply else lane.definition.caption for lane in shown.values()]
         if not reply:
             return self._changes.among({"reply": {"lanes": titles}, "captions": captions, "writing": False})
         visitor = owners[reply]
@@ -48,13 +47,6 @@ class ReplyView:
         return self._changes.among(fields) | ({"blocks": blocks} if any(map(any, blocks)) else {})
 
 
-def _caption(reply: Reply | None, lane: lanes.Lane) -> str:
-    if not reply:
-        return lane.definition.caption
-    unpushed = lane.kind == "control" and not fader_view.pushes_of(reply)
-    return "no push yet, so the same" if unpushed else reply.started.caption(lane)
-
-
 class _LaneView:
     def __init__(self, reply: Reply, lane: int) -> None:
         self._reply, self._lane = reply, lane
@@ -63,7 +55,7 @@ class _LaneView:
         self._thinking_and_answer = GrowingMarkdown(), GrowingMarkdown()
 
     def new_blocks(self) -> list[tuple[int, list[str]] | None]:
-        """Give what has changed in the thinking, and in the answer."""
+        """Render what has changed in the thinking, and in the answer."""
         reply, lane = self._reply, self._lane
         growing = not reply.endings[lane]
         for piece in reply.texts[lane][len(self._spans) :]:

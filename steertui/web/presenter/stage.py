@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import StreamingResponse
 
 from steertui.runtime.service import Service
+from steertui.steering.fader import Fader
 from steertui.web import live_stream
 from steertui.web.guard import RefusalError, has_key, is_loopback
 from steertui.web.live_stream import Changes, Frame
@@ -47,5 +48,5 @@ class Stage:
             if reply_view.reply:
                 faders = fader_view.pushes_of(reply_view.reply)
             else:
-                faders = [fader_view.describe(name, state) for name in state.active()]
+                faders = [fader_view.describe(name, Fader.of(state, name)) for name in state.active()]
             yield changes.among({"invitation": invitation, "faders": faders, "waiting": len(queue.waiting)}) | of_reply

@@ -1,5 +1,5 @@
 import { arrange, find, fromTemplate, make } from "./dom.js";
-import { Faders } from "./faders.js";
+import { Faders, showModes } from "./faders.js";
 import * as lanes from "./lanes.js";
 import { Refusal, request } from "./stream.js";
 import { keyed, useKey, watch, watchAnew } from "./watch.js";
@@ -95,6 +95,7 @@ const show = {
   },
   model: (text) => (find("model").textContent = text),
   problem: (text) => (find("problem").textContent = text),
+  modes: showModes,
   faders: (all) => faders.show(all),
   paused(paused) {
     Object.assign(find("pause"), { ariaPressed: paused, textContent: paused ? "Resume queue" : "Pause queue" });

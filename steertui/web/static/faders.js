@@ -1,9 +1,23 @@
 // The desk's faders. The server's word moves one, except while a hand's own move is on its way there.
-import { arrange, find, fromTemplate } from "./dom.js";
-import { draw, ends, signed } from "./fader_scale.js";
+import { arrange, find, fromTemplate, make } from "./dom.js";
+import { draw } from "./fader_scale.js";
 
 /** How far a finger goes sideways before it drags a fader. Until then it may be scrolling the page. */
 const DRAG_PIXELS = 10;
+const modes = {};
+
+const signed = (value) => `${value > 0 ? "+" : ""}${Number(value.toPrecision(4))}`;
+
+/** Put the server's modes in the menu that each fader gets, and explain them. */
+export function showModes(listed) {
+  const [menu, legend] = [find("fader").content.querySelector("select"), find("modes")];
+  for (const element of [menu, legend]) element.replaceChildren();
+  for (const [name, title, explanation, takesStrength, adds] of listed) {
+    modes[name] = { takesStrength, adds };
+    menu.append(new Option(title, name));
+    legend.append(make("b", { textContent: name }), `: ${explanation}. `);
+  }
+}
 
 export class Faders {
   #rows = new Map();
@@ -38,6 +52,7 @@ class Row {
   #rule = this.element.querySelector(".rule");
   #fader;
   #setting;
+  #value;
   #moved;
 
   constructor(name, moved) {
@@ -47,7 +62,7 @@ class Row {
     this.#zero.ariaLabel = `Zero ${name}`;
     this.#rule.ariaLabel = this.#rule.title = `Remove the rule of ${name}`;
     this.#rule.onclick = () => this.#set({ ...this.#setting, rule: null });
-    this.#slider.oninput = () => this.#move(this.#slider.valueAsNumber);
+    this.#slider.oninput = () => this.#moveNear(this.#slider.valueAsNumber);
     this.#mode.onchange = () => this.#set({ value: this.#setting.value, on: true, mode: this.#mode.value });
     this.#zero.onclick = () => this.#set({ value: 0, on: true, mode: "add" });
     this.element.onkeydown = (event) => this.#press(event);
@@ -59,8 +74,7 @@ class Row {
   show(fader) {
     if (this.touched) return;
     this.#fader = fader;
-    const [min, max] = ends(fader);
-    Object.assign(this.#slider, { min, max, step: fader.step });
+    Object.assign(this.#slider, { min: fader.ends[0], max: fader.ends[1] });
     draw(this.element, fader, { zero: 0, low: fader.range[0], high: fader.range[1] });
     this.element.querySelector(".status").textContent = fader.status;
     Object.assign(this.#rule, { textContent: `${fader.rule} ×`, hidden: !fader.rule });
@@ -69,10 +83,11 @@ class Row {
 
   #place(setting) {
     const { value, on, mode } = (this.#setting = setting);
-    this.#slider.value = mode === "ablate" ? 0 : value;
+    const { takesStrength, adds } = modes[mode];
+    this.#slider.value = this.#value = takesStrength ? value : 0;
     this.#mode.value = mode;
-    this.element.querySelector("output").value = !on ? "muted" : mode === "ablate" ? "" : signed(value);
-    this.element.classList.toggle("active", on && (value !== 0 || mode === "clamp" || mode === "ablate"));
+    this.element.querySelector("output").value = !on ? "muted" : takesStrength ? signed(value) : "";
+    this.element.classList.toggle("active", on && (value !== 0 || !adds));
   }
 
   #set(setting) {
@@ -82,13 +97,9 @@ class Row {
     this.#moved(this.#fader.name, setting);
   }
 
-  #move(value) {
-    const { mode } = this.#setting;
-    this.#set({ value, on: true, mode: mode === "clamp" || mode === "ease" ? mode : this.#fader.moving });
-  }
-
-  #moveToMark(mark) {
-    this.#move(Number((mark * this.#fader.step).toFixed(4)));
+  #moveNear(wanted) {
+    const value = this.#fader.marks.reduce((a, b) => (Math.abs(b - wanted) < Math.abs(a - wanted) ? b : a));
+    this.#set({ value, on: true, mode: this.#fader.moving[this.#setting.mode] });
   }
 
   #focus() {
@@ -109,19 +120,18 @@ class Row {
 
   /** Go to the next mark from the fader's real value, which may lie past the end of the track. */
   #step(sign) {
-    const value = this.#setting.mode === "ablate" ? 0 : this.#setting.value;
-    const end = ends(this.#fader)[sign > 0 ? 1 : 0];
-    if (sign * value < sign * end) this.#moveToMark(sign * (Math.floor((sign * value) / this.#fader.step + 1e-4) + 1));
+    const ahead = this.#fader.marks.filter((mark) => sign * mark > sign * this.#value);
+    if (ahead.length) this.#moveNear(ahead.at(sign > 0 ? 0 : -1));
   }
 
   /** A browser's own slider jumps to any finger that lands on it. So the track takes the pointer instead. */
   #listenToPointer(track) {
     let [start, dragging] = [null, false];
     const moveTo = ({ clientX }) => {
-      const [{ left, width }, [min, max]] = [this.#slider.getBoundingClientRect(), ends(this.#fader)];
+      const [{ left, width }, [min, max]] = [this.#slider.getBoundingClientRect(), this.#fader.ends];
       const thumb = parseFloat(getComputedStyle(this.#slider).fontSize);
-      const share = Math.max(0, Math.min(1, (clientX - left - thumb / 2) / (width - thumb)));
-      this.#moveToMark(Math.round((min + share * (max - min)) / this.#fader.step));
+      const along = Math.max(0, Math.min(1, (clientX - left - thumb / 2) / (width - thumb)));
+      this.#moveNear(min + along * (max - min));
       this.#focus();
     };
     track.onpointerdown = (event) => {

@@ -13,9 +13,9 @@ const CONNECTION = {
 const main = document.querySelector("main");
 
 function faderInUse(fader) {
-  const [element, { value, mode }] = [fromTemplate("fader"), fader.setting];
+  const element = fromTemplate("fader");
   element.querySelector(".value").textContent = fader.label;
-  draw(element, fader, { zero: 0, value: mode === "ablate" ? 0 : value });
+  draw(element, fader, { zero: 0, value: fader.value });
   return element;
 }
 
