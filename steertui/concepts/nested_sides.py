@@ -22,7 +22,7 @@ def flattened(place: str, row: object, wanted: WantedColumns) -> object:
     parts = {role: _messages(role, [cells[name] for name in headings]) for role, headings in columns.items()}
     if not all(parts.values()):
         return row  # The table says which cell is neither a text nor a chat.
-    free = [name for name in _CHAT_COLUMNS if name not in wanted.taken(filled)]
+    free = [name for name in _CHAT_COLUMNS if name in filled and name not in wanted.taken(filled)]
     earlier = next((name for name in free if chats.messages_in(cells.get(name))), "")
     opening = _up_to(parts.get("prompt", []), chats.stripped(chats.messages_in(cells.pop(earlier, None))))
     if history := parts.get("history"):

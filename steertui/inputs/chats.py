@@ -8,12 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import zip_longest
 
-from steertui.inputs.chat_roles import ROLES
-from steertui.inputs.headings import WantedColumns
+from steertui.inputs.headings import WantedColumns, is_doubtful
 
 Messages = list[tuple[str, str]]
 """The role and the text of each message."""
 
+ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _ROLES = ROLES | {"human": "user", "gpt": "assistant", "model": "assistant"}
 _LIST_AS_TEXT = re.compile(r"""\s*\[\s*[\[{"']""")
 _EXCHANGE = WantedColumns((), ("reply", "prompt", "system", "text"))
@@ -71,10 +71,10 @@ def messages_in(cell: object) -> Messages:
     if not isinstance(cell, dict):
         return []
     texts = {_EXCHANGE.name(key): text for key, text in cell.items() if isinstance(text, str)}
-    keys = {name: _EXCHANGE.candidates(name, texts) for name in _EXCHANGE.optional}
-    if any(len(found) > 1 and found != ["instruction", "input"] for found in keys.values()):
+    keys = _EXCHANGE.matches(texts)
+    if any(map(is_doubtful, keys.values())):
         return []
-    parts = {name: "\n\n".join(filter(None, (texts[key] for key in found))) for name, found in keys.items() if found}
+    parts = {name: "\n\n".join(filter(None, (texts[key] for key in found))) for name, found in keys.items()}
     roles = {"system": "system", "prompt": "user", "reply" if "reply" in parts else "text": "assistant"}
     return [(role, parts[name]) for name, role in roles.items() if name in parts]
 
@@ -113,7 +113,7 @@ def _message(item: object) -> tuple[str, str] | None:
     if not isinstance(item, Mapping):
         return None
     role, text = str(item.get("role", item.get("from"))).lower(), item.get("content", item.get("value"))
-    if isinstance(text, Sequence) and not isinstance(text, str):  # OpenAI's format allows a list of parts.
+    if not isinstance(text, str) and isinstance(text, Sequence):  # OpenAI's format allows a list of parts.
         parts = [part.get("text") if isinstance(part, Mapping) else None for part in text]
         text = "".join(map(str, parts)) if all(isinstance(part, str) for part in parts) else None
     return (_ROLES[role], str(text)) if role in _ROLES and isinstance(text, str) else None

@@ -22,7 +22,7 @@ _POSITIVE_WORDS = {"positive", "pos", "good", "better", "best", "right", "correc
 
 def guesses(columns: Columns, wanted: WantedColumns) -> list[Choice]:
     """Suggest headings for the required columns that are lacking."""
-    lacking, taken = wanted.lacking(list(columns)), wanted.taken(list(columns))
+    lacking, taken = wanted.lacking(columns), wanted.taken(columns)
     free = {name: cells for name, cells in columns.items() if name not in taken and not is_remark(name, cells)}
     if lacking == ["label"]:
         labels = [name for name, cells in free.items() if _is_label(cells)]
@@ -34,7 +34,7 @@ def guesses(columns: Columns, wanted: WantedColumns) -> list[Choice]:
     chosen = dict(zip(lacking, sides, strict=True))
     clause = " and ".join(f"`{name}` is the {side} side" for side, name in chosen.items())
     rest = _texts({name: cells for name, cells in free.items() if name not in sides})
-    if not rest or wanted.candidates("prompt", list(columns)):
+    if not rest or "prompt" in wanted.matches(columns):
         return [(clause, chosen)]
     return [(f"{clause}, and {more}", chosen | {**prompt}) for more, prompt in prompt_choices(columns, rest)]
 

@@ -1,7 +1,7 @@
 """Work out which of a table's headings stands for each column that a command wants."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -35,9 +35,9 @@ _LAST_RESORTS = {"prompt": CHAT_HEADINGS} | {
 """These stand for a required column that no other heading stands for."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class WantedColumns:
-    """The columns that a command reads."""
+    """The columns that a command reads. A file of chats asks about each row's headings, so the answers are cached."""
 
     required: Sequence[str]
     optional: Sequence[str] = ()
@@ -55,19 +55,25 @@ class WantedColumns:
         if twice := [name for name in names if names.count(name) > 1]:
             raise UserError(f"--columns names {twice[0]} twice.")
 
+    @functools.lru_cache(maxsize=1024)  # noqa: B019
     def name(self, heading: str) -> str:
         """Spell a heading as the column's own name, whatever its case, its spaces, or an s at its end."""
-        return _name(heading, (*self.required, *self.optional))
+        key, known = plain_key(heading), {plain_key(name): name for name in (*self.required, *self.optional)}
+        return known.get(key) or known.get(key.removesuffix("s")) or key
 
-    def lacking(self, cells: Sequence[str]) -> list[str]:
+    def lacking(self, cells: Iterable[str]) -> list[str]:
         """List the required columns that none of these headings stands for."""
-        names = set(map(self.name, cells))
-        return [column for column in self.required if not self.candidates(column, names)]
+        matches = self.matches(cells)
+        return [column for column in self.required if column not in matches]
 
-    def taken(self, names: Collection[str]) -> set[str]:
-        return {name for column in (*self.required, *self.optional) for name in self.candidates(column, names)}
+    def taken(self, cells: Iterable[str]) -> set[str]:
+        return set().union(*self.matches(cells).values())
 
-    def is_header(self, cells: Sequence[str]) -> bool:
+    def matches(self, cells: Iterable[str]) -> Mapping[str, list[str]]:
+        """Find the headings that could stand for each column, spelt as `name` does. A column with none is left out."""
+        return self._matches(tuple(cells))
+
+    def is_header(self, cells: Iterable[str]) -> bool:
         return not self.lacking(cells)
 
     def find_header(self, rows: Sequence[tuple[Place, list[str]]]) -> tuple[Place, list[str]] | None:
@@ -86,45 +92,39 @@ class WantedColumns:
             for at, (cell, name) in enumerate(zip(header, names, strict=True))
         ]
 
-    def resolve(self, source: str, headings: Collection[str]) -> dict[str, list[str]]:
-        """Give the headings that each column is read from. Only an `instruction` with its `input` makes two."""
-        columns: dict[str, list[str]] = {}
+    def resolve(self, source: str, headings: Collection[str]) -> Mapping[str, list[str]]:
+        """Find the headings that each column is read from, and refuse them if that is in doubt."""
+        columns = self.matches(headings)
         for column in (*self.required, *self.optional):
-            matches = self.candidates(column, headings)
-            if not matches and (named := (self.chosen or {}).get(column)):
+            if not (matches := columns.get(column, [])) and self.chosen and (named := self.chosen.get(column)):
                 raise UserError(f"{source}: {unknown('column', named, headings)}")
-            if len(matches) > 1 and matches != ["instruction", "input"]:
+            if is_doubtful(matches):
                 raise UnclearColumnsError(
                     f"{source}: both `{matches[0]}` and `{matches[1]}` could be the {column}. Rename one `{column}`.",
                     [(f"`{match}` is the {column}", {column: match}) for match in matches],
                 )
-            if matches:
-                columns[column] = matches
         return columns
 
-    def candidates(self, column: str, headings: Collection[str]) -> list[str]:
-        chosen = {name: self.name(heading) for name, heading in (self.chosen or {}).items()}
-        if column in chosen:
-            return [chosen[column]] if chosen[column] in headings and chosen[column] else []
-        headings = [heading for heading in headings if heading not in chosen.values()]
-        if column in headings:
-            return [column]
-        taken = (*self.required, *self.optional)
-        for spellings in _spellings(column, column in self.required):
-            if found := [spelling for spelling in spellings if spelling in headings and spelling not in taken]:
-                return found
-        return []
+    @functools.lru_cache(maxsize=1024)  # noqa: B019
+    def _matches(self, cells: tuple[str, ...]) -> Mapping[str, list[str]]:
+        columns, names = (*self.required, *self.optional), set(map(self.name, cells)) - {""}
+        chosen = {column: self.name(heading) for column, heading in (self.chosen or {}).items()}
+        free = names - set(chosen.values())
+
+        def candidates(column: str) -> list[str]:
+            if column in chosen:
+                return [chosen[column]] if chosen[column] in names else []
+            if column in free:
+                return [column]
+            for tier in (_SYNONYMS.get(column, ()), _LAST_RESORTS.get(column, ()) if column in self.required else ()):
+                spellings = dict.fromkeys(name + end for name in tier for end in ("", "s"))
+                if found := [spelling for spelling in spellings if spelling in free and spelling not in columns]:
+                    return found
+            return []
+
+        return {column: found for column in columns if (found := candidates(column))}
 
 
-# A file of chats asks these two for every row.
-@functools.lru_cache(maxsize=1024)
-def _name(heading: str, columns: tuple[str, ...]) -> str:
-    key, known = plain_key(heading), {plain_key(name): name for name in columns}
-    return known.get(key) or known.get(key.removesuffix("s")) or key
-
-
-@functools.cache
-def _spellings(column: str, is_required: bool) -> list[list[str]]:
-    """List a column's other headings, the likelier ones first."""
-    tiers = (_SYNONYMS.get(column, ()), _LAST_RESORTS.get(column, ()) if is_required else ())
-    return [list(dict.fromkeys(name + end for name in tier for end in ("", "s"))) for tier in tiers]
+def is_doubtful(matches: Sequence[str]) -> bool:
+    """Only an `instruction` and its `input` make one column out of two."""
+    return len(matches) > 1 and matches != ["instruction", "input"]

@@ -19,8 +19,7 @@ def holds_rows(document: object, wanted: WantedColumns) -> bool:
     if not isinstance(document, dict):
         return isinstance(document, list) and not _is_chat(document, wanted)
     lists = _lists(document, wanted)
-    cells = [key for key in document if key not in lists]
-    return bool(lists) and not wanted.is_header(cells)
+    return bool(lists) and not wanted.is_header(document.keys() - lists.keys())
 
 
 def is_batch(line: list[object], wanted: WantedColumns) -> bool:
@@ -40,14 +39,14 @@ def _lists(document: dict[str, Any], wanted: WantedColumns) -> dict[str, list[An
 
 
 def _is_chat(items: list[Any], wanted: WantedColumns) -> bool:
-    return bool(chats.messages_in(items)) and not wanted.is_header(list(items[0]))
+    return bool(chats.messages_in(items)) and not wanted.is_header(items[0])
 
 
 def _rows(path: Path, document: dict[str, Any], wanted: WantedColumns) -> list[Any]:
     lists = _lists(document, wanted)
     of_rows = {key.lower(): value for key, value in lists.items() if value and isinstance(value[0], dict)}
     columns = {key: value for key, value in lists.items() if key.lower() not in of_rows}
-    if wanted.is_header(list(columns)) and not any(wanted.is_header(list(rows[0])) for rows in of_rows.values()):
+    if wanted.is_header(columns) and not any(wanted.is_header(rows[0]) for rows in of_rows.values()):
         return _zipped(columns, document, wanted)
     if len(of_rows) > 1 and wanted.split in of_rows:
         notices.show(f"{path} has the parts {', '.join(of_rows)}. This reads `{wanted.split}`.")
@@ -66,12 +65,12 @@ def _rows(path: Path, document: dict[str, Any], wanted: WantedColumns) -> list[A
 
 def _zipped(columns: dict[str, list[Any]], document: dict[str, Any], wanted: WantedColumns) -> list[Any]:
     """Make rows of lists. A prompt or a system prompt that stands beside them goes with every row."""
-    taken = wanted.taken([wanted.name(key) for key in columns])
-    if wanted.is_header(list(columns)):  # Then a list of another length, such as one of tags, is no column.
+    taken = wanted.taken(columns)
+    if wanted.is_header(columns):  # Then a list of another length, such as one of tags, is no column.
         length = max(len(cells) for key, cells in columns.items() if wanted.name(key) in taken)
         columns = {key: cells for key, cells in columns.items() if wanted.name(key) in taken or len(cells) == length}
     settings = {key: value for key, value in document.items() if isinstance(value, str)}
-    taken = wanted.taken([wanted.name(key) for key in (*columns, *settings)])
+    taken = wanted.taken([*columns, *settings])
     shared = {key: value for key, value in settings.items() if wanted.name(key) in taken - {"user", "input"}}
     rows = zip_longest(*columns.values(), fillvalue=PAST_END)
     return [

@@ -26,7 +26,7 @@ MAX_ROWS = 200_000
 
 _MAY_BE_BLANK = ("system", "history", "negative_context")
 _MOST_INCOMPLETE = 0.02
-"""A large file is read without its rows that lack a text, if they are at most this share of it."""
+"""A large file is read without its rows that lack a text, if they are at most this fraction of it."""
 _AS_JSON = {"label": bool, "history": list, "negative_context": dict}
 """A label may be JSON's true or false, and earlier turns are a list."""
 _PROMPT_PARTS = (
@@ -133,7 +133,7 @@ def table_of(source: str, items: Items, wanted: WantedColumns) -> Table:
     for cells in by_place.values():
         for heading, cell in cells.items():
             by_heading.setdefault(heading, []).append(cell)
-    if lacking := wanted.lacking(list(by_heading)):
+    if lacking := wanted.lacking(by_heading):
         listed = "`, `".join(heading[:40] for heading in list(by_heading)[:12])
         missing = (wanted.chosen or {}).get(lacking[0]) or lacking[0]
         raise UnclearColumnsError(

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct, structs
 
-from steertui.inputs.chat_roles import ROLES
+from steertui.inputs.chats import ROLES
 from steertui.model.chat.messages import Message, Tool, ToolCall
 from steertui.web.guard import RefusalError
 from steertui.web.openai.errors import converted, invalid, unsupported
@@ -41,7 +41,7 @@ class _Allowed(Struct):
 
 
 def read_messages(given: list[dict[str, Any]]) -> tuple[str, tuple[Message, ...], str]:
-    """Give the system prompt, the other messages, and the text of a last one by the assistant, which is to be
+    """Read the system prompt, the other messages, and the text of a last one by the assistant, which is to be
     continued. The messages start with the user's, and neighbours by the user or by the assistant are joined."""
     if len(given) > MAX_MESSAGES:
         raise RefusalError(413, f"A request has {MAX_MESSAGES} messages at most.", "request_too_large", "messages")
@@ -67,7 +67,7 @@ def read_messages(given: list[dict[str, Any]]) -> tuple[str, tuple[Message, ...]
 
 
 def read_tools(given: list[dict[str, Any]], choice: str | dict[str, Any]) -> tuple[tuple[Tool, ...], bool]:
-    """Give the tools that the choice leaves on offer, and whether the model has to call one."""
+    """Read the tools that the choice leaves on offer, and whether the model has to call one."""
     tools = {}
     for number, entry in enumerate(given):
         function = converted(entry, _Entry, place := f"tools[{number}]").function
