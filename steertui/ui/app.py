@@ -17,6 +17,7 @@ from steertui.common.errors import UserError
 from steertui.sessions import index, reader
 from steertui.ui import keys
 from steertui.ui.dialogs.form import TextDialog, YesNoDialog
+from steertui.ui.dialogs.help import HelpDialog
 from steertui.ui.guarded_app import GuardedApp
 from steertui.ui.keymap import Keymap
 from steertui.ui.launch import Launch
@@ -24,6 +25,7 @@ from steertui.ui.panes.sessions import SessionsPane
 from steertui.ui.render.palette import DARK, TERMINAL, THEMES
 from steertui.ui.screens.live import LiveScreen
 from steertui.ui.screens.replay import ReplayScreen
+from steertui.ui.screens.session_list import SessionListScreen
 
 
 class SteerApp(GuardedApp):
@@ -57,8 +59,6 @@ class SteerApp(GuardedApp):
         elif self._launch.session:
             self.push_screen(ReplayScreen(self._launch.session, self._keys), self._quit_if_last)
         else:
-            from steertui.ui.screens.session_list import SessionListScreen
-
             self.push_screen(SessionListScreen(self._keys), self._quit_if_last)
 
     def on_unmount(self) -> None:
@@ -78,8 +78,6 @@ class SteerApp(GuardedApp):
             yield SystemCommand(command.title, shortcuts, partial(self.run_action, *action))
 
     def action_help(self) -> None:
-        from steertui.ui.dialogs.help import HelpDialog
-
         if isinstance(self.screen, HelpDialog):
             self.pop_screen()
         else:

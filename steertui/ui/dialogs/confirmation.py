@@ -1,14 +1,11 @@
 """The dialog that answers "is this real?"."""
 
 from textual.app import ComposeResult
-from textual.binding import Binding
-from textual.containers import VerticalScroll
-from textual.content import Content
-from textual.screen import ModalScreen
 from textual.widgets import Label
 
 from steertui.common.text import bar, printable
-from steertui.runtime.service_events import Confirmed, Confirming
+from steertui.runtime.service_events import Confirmed, Confirming, ServiceEvent
+from steertui.ui.dialogs.dialog import Dialog
 
 _WAITING = (
     "The model answers prompts that shaped nothing of this fader: steered, plain, simply asked, and under each of "
@@ -16,24 +13,23 @@ _WAITING = (
 )
 
 
-class ConfirmationDialog(ModalScreen[None]):
-    BINDINGS = [Binding("escape,q,enter", "dismiss")]
+class ConfirmationDialog(Dialog):
+    BINDINGS = [("q,enter", "dismiss")]
 
     def __init__(self, direction: str) -> None:
-        super().__init__(classes="dialog")
+        super().__init__(f"Is {direction} real?", scrolls=True)
         self.direction = direction
         self._text = Label(_WAITING, markup=False)
         self._verdict = Label(classes="heading", markup=False)
 
-    def compose(self) -> ComposeResult:
-        with VerticalScroll() as box:
-            box.border_title, box.border_subtitle = Content(f"Is {self.direction} real?"), "esc close"
-            yield from (self._text, self._verdict)
+    def parts(self) -> ComposeResult:
+        yield from (self._text, self._verdict)
 
-    def show(self, event: Confirming | Confirmed) -> None:
-        if isinstance(event, Confirming):
-            self._verdict.update(f"{bar(event.share, 40)} {event.share:.0%}")
-            return
-        self._text.update(printable(event.evidence))
-        self._verdict.update(printable(f"{'✓' if event.works else '✗'} {event.verdict}"))
-        self._verdict.add_class("good" if event.works else "problem")
+    def receive(self, event: ServiceEvent) -> None:
+        match event:
+            case Confirming(self.direction, progress):
+                self._verdict.update(f"{bar(progress, 40)} {progress:.0%}")
+            case Confirmed(self.direction, verdict, evidence, works):
+                self._text.update(printable(evidence))
+                self._verdict.update(printable(f"{'✓' if works else '✗'} {verdict}"))
+                self._verdict.add_class("good" if works else "problem")

@@ -5,16 +5,16 @@ from functools import partial
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical
 from textual.content import Content
-from textual.screen import ModalScreen
-from textual.widgets import Input, Label, OptionList
+from textual.widgets import Input, OptionList
 
-from steertui.common.errors import UserError, explain
-from steertui.common.text import one_line, printable
+from steertui.common.errors import UserError
+from steertui.common.text import one_line
 from steertui.concepts import concept_files
 from steertui.runtime.service import Service
+from steertui.runtime.service_events import FaderRemoved, ServiceEvent
 from steertui.steering import presets
+from steertui.ui.dialogs.dialog import Dialog
 from steertui.ui.dialogs.form import TAB_KEYS, TextDialog, YesNoDialog
 from steertui.ui.live_chat.fader_controls import FaderControls
 from steertui.ui.render.fader_line import strength_in_words
@@ -23,9 +23,8 @@ _SEARCH_HINT = "enter select · ↓ to the list, to hide, move, rename, delete �
 _LIST_HINT = "h hide · [ ] move · t top · r rename · d delete · / search · esc"
 
 
-class FadersDialog(ModalScreen[None]):
+class FadersDialog(Dialog):
     BINDINGS = [
-        Binding("escape", "dismiss"),
         Binding("down", "down", priority=True),
         Binding("slash", "search", priority=True),
         Binding("h", "change('hide')"),
@@ -39,23 +38,20 @@ class FadersDialog(ModalScreen[None]):
     AUTO_FOCUS = "Input"
 
     def __init__(self, service: Service, controls: FaderControls) -> None:
-        super().__init__(classes="dialog")
+        super().__init__("Faders", id="fader-list")
         self._service, self._controls, self._faders = service, controls, controls.fader_list
         self._found: list[str] = []
-        self._box = Vertical(id="fader-list")
         self._search = Input(placeholder="Type to search", compact=True)
         self._list = OptionList(compact=True)
-        self._note = Label(classes="note", markup=False)
 
-    def compose(self) -> ComposeResult:
-        with self._box:
-            yield from (self._search, self._list, self._note)
+    def parts(self) -> ComposeResult:
+        yield from (self._search, self._list, self.note)
 
     def on_mount(self) -> None:
         self.show(self._controls.selected)
 
     def on_descendant_focus(self) -> None:
-        self._box.border_subtitle = Content(_LIST_HINT if self.focused is self._list else _SEARCH_HINT)
+        self.box.border_subtitle = Content(_LIST_HINT if self.focused is self._list else _SEARCH_HINT)
 
     def on_input_changed(self) -> None:
         self.show()
@@ -78,13 +74,14 @@ class FadersDialog(ModalScreen[None]):
         self._list.set_options(self._row(name, width) for name in self._found)
         first = 0 if self._found else None
         self._list.highlighted = self._found.index(highlight) if highlight in self._found else first
-        self._box.border_title = f"Faders · {len(self._found)} of {len(names)}" if words else f"Faders · {len(names)}"
-        self._note.set_classes("note")
-        self._note.update("A hidden fader shows while it is selected or in use." if self._found else "Nothing matches.")
+        self.box.border_title = f"Faders · {len(self._found)} of {len(names)}" if words else f"Faders · {len(names)}"
+        self.note.say("A hidden fader shows while it is selected or in use." if self._found else "Nothing matches.")
 
-    def reveal(self, name: str) -> None:
-        """List the faders anew. A search that doesn't find the one with this name, if one is given, is dropped."""
-        self.show(name)
+    def receive(self, event: ServiceEvent) -> None:
+        """List the faders anew once one is gone. A search that doesn't find a renamed one is dropped."""
+        if not isinstance(event, FaderRemoved):
+            return
+        self.show(name := event.new_name)
         if name and name not in self._found:
             with self._search.prevent(Input.Changed):
                 self._search.clear()
@@ -114,8 +111,7 @@ class FadersDialog(ModalScreen[None]):
         try:
             changes[change]()
         except UserError as error:
-            self._note.set_classes("problem")
-            self._note.update(printable(explain(error)))
+            self.note.say(str(error), is_problem=True)
         else:
             self.show(name)
 

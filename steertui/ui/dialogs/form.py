@@ -5,14 +5,13 @@ from collections.abc import Callable
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal, VerticalScroll
-from textual.content import Content
-from textual.screen import ModalScreen
+from textual.containers import Horizontal
 from textual.widget import Widget
 from textual.widgets import Input, Label
 
 from steertui.common.errors import UserError, explain
 from steertui.common.text import printable
+from steertui.ui.dialogs.dialog import Dialog, Note
 
 FIELDS_HINT = "tab next field · enter confirm · esc cancel"
 # A form's keys have priority, so that keys which arrive in a burst reach the field that the tab before them chose.
@@ -23,16 +22,15 @@ def labelled(label: str, widget: Widget) -> Horizontal:
     return Horizontal(Label(label), widget, classes="field")
 
 
-class Form(ModalScreen[None]):
+class Form(Dialog):
     """A dialog that enter submits. If that fails, it stays open with all that was typed, and says why."""
 
-    BINDINGS = [Binding("escape", "dismiss"), Binding("enter", "submit", priority=True), *TAB_KEYS]
+    BINDINGS = [Binding("enter", "submit", priority=True), *TAB_KEYS]
     AUTO_FOCUS = "Input, TextArea"
 
     def __init__(self, title: str, hint: str = "enter confirm · esc cancel") -> None:
-        super().__init__(classes="dialog")
-        self._title, self._hint = title, hint
-        self._problem = Label(classes="problem", markup=False)
+        super().__init__(title, hint)
+        self._problem = Note()
 
     @abstractmethod
     def fields(self) -> ComposeResult: ...
@@ -40,11 +38,8 @@ class Form(ModalScreen[None]):
     @abstractmethod
     def submit(self) -> None: ...
 
-    def compose(self) -> ComposeResult:
-        with VerticalScroll(can_focus=False) as box:
-            box.border_title, box.border_subtitle = Content(printable(self._title)), self._hint
-            yield from self.fields()
-            yield self._problem
+    def parts(self) -> ComposeResult:
+        yield from (*self.fields(), self._problem)
 
     def action_submit(self) -> None:
         # The field may not have taken in the keys that came before this one yet.
@@ -56,7 +51,7 @@ class Form(ModalScreen[None]):
         try:
             self.submit()
         except (UserError, OSError) as error:
-            self._problem.update(printable(explain(error)))
+            self._problem.say(explain(error), is_problem=True)
             self.call_after_refresh(self._problem.scroll_visible, animate=False)
         else:
             self.dismiss()

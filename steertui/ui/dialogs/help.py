@@ -1,14 +1,12 @@
 """The help dialog, which explains the main ideas and lists every key."""
 
 from textual.app import ComposeResult
-from textual.binding import Binding
-from textual.containers import VerticalScroll
 from textual.content import Content
-from textual.screen import ModalScreen
 from textual.widgets import Label
 
 from steertui.steering.modes import MODES
 from steertui.ui import keys
+from steertui.ui.dialogs.dialog import Dialog
 from steertui.ui.keymap import Keymap
 
 _IDEAS = {
@@ -30,21 +28,18 @@ _IDEAS = {
 }
 
 
-class HelpDialog(ModalScreen[None]):
-    BINDINGS = [Binding("escape,q", "dismiss")]
+class HelpDialog(Dialog):
+    BINDINGS = [("q", "dismiss")]
 
     def __init__(self, keymap: Keymap) -> None:
-        super().__init__(classes="dialog")
+        super().__init__("Help", "↑↓ scroll · esc close", scrolls=True)
         self._keymap = keymap
 
-    def compose(self) -> ComposeResult:
+    def parts(self) -> ComposeResult:
         tables = [(title, Content("\n").join(map(self._line, commands))) for title, commands in keys.GROUPS.items()]
         ideas = [(title, Content(text)) for title, text in _IDEAS.items()]
-        with VerticalScroll() as box:
-            box.border_title, box.border_subtitle = "Help", "↑↓ scroll · esc close"
-            for title, text in (*ideas[:2], *tables[:2], *ideas[2:], *tables[2:]):
-                yield Label(title, classes="heading")
-                yield Label(text)
+        for title, text in (*ideas[:2], *tables[:2], *ideas[2:], *tables[2:]):
+            yield from (Label(title, classes="heading"), Label(text))
 
     def _line(self, command: keys.Command) -> Content:
         return Content.assemble((f"{'  '.join(self._keymap.keys_of(command.name)):<15} ", "$primary"), command.title)

@@ -4,37 +4,32 @@ from functools import partial
 
 from textual import events
 from textual.app import ComposeResult
-from textual.containers import Vertical
 from textual.content import Content
-from textual.screen import ModalScreen
-from textual.widgets import Label, OptionList
+from textual.widgets import OptionList
 
-from steertui.common.errors import UserError, explain
-from steertui.common.text import one_line, printable
+from steertui.common.errors import UserError
+from steertui.common.text import one_line
 from steertui.model.sources.catalog import short_name
 from steertui.runtime.service import Service
 from steertui.steering import presets
 from steertui.steering.presets import Preset
+from steertui.ui.dialogs.dialog import Dialog
 from steertui.ui.dialogs.form import TextDialog, YesNoDialog
 from steertui.ui.keymap import Keymap
 from steertui.ui.live_chat.fader_controls import FaderControls
 
 
-class PresetsDialog(ModalScreen[None]):
-    BINDINGS = [("escape,q", "dismiss"), ("s", "save"), ("u", "update"), ("d,delete", "delete")]
+class PresetsDialog(Dialog):
+    BINDINGS = [("q", "dismiss"), ("s", "save"), ("u", "update"), ("d,delete", "delete")]
 
     def __init__(self, service: Service, controls: FaderControls, keymap: Keymap) -> None:
-        super().__init__(classes="dialog")
+        super().__init__("Presets", "enter or 1-9 recall · s save new · u update · d delete · esc close", "presets")
         self._service, self._controls, self._keymap = service, controls, keymap
         self._presets = presets.read()
         self._list = OptionList(compact=True)
-        self._note = Label(classes="note", markup=False)
 
-    def compose(self) -> ComposeResult:
-        with Vertical(id="presets") as box:
-            box.border_title = "Presets"
-            box.border_subtitle = "enter or 1-9 recall · s save new · u update · d delete · esc close"
-            yield from (self._list, self._note)
+    def parts(self) -> ComposeResult:
+        yield from (self._list, self.note)
 
     def on_mount(self) -> None:
         self._show(self._controls.preset.name if self._controls.preset else "")
@@ -69,8 +64,7 @@ class PresetsDialog(ModalScreen[None]):
         try:
             self._controls.recall(preset)
         except UserError as error:
-            self._note.set_classes("problem")
-            self._note.update(printable(explain(error)))
+            self.note.say(str(error), is_problem=True)
         else:
             if self.is_active:  # A second key may have come before the first one closed it.
                 self.dismiss()
@@ -82,8 +76,9 @@ class PresetsDialog(ModalScreen[None]):
         directions = self._service.steering.state.directions
         calibrated = {fader for fader, direction in directions.items() if direction.calibrated}
         if provisional := [fader for fader in saved.faders if fader not in calibrated]:
-            warning = f"Saved. {provisional[0]} isn't calibrated yet, and its layer may change. Try the preset then."
-            self._note.update(printable(warning))
+            self.note.say(
+                f"Saved. {provisional[0]} isn't calibrated yet, and its layer may change. Try the preset then."
+            )
 
     def _delete(self, name: str) -> None:
         presets.delete(name)
@@ -104,5 +99,4 @@ class PresetsDialog(ModalScreen[None]):
         first = 0 if names else None
         self._list.highlighted = names.index(highlight) if highlight in names else first
         step = f"Outside this list, {self._keymap.hint('previous_preset next_preset')} step through them."
-        self._note.set_classes("note")
-        self._note.update(step if names else "None yet. Set the faders, then press s here to keep them under a name.")
+        self.note.say(step if names else "None yet. Set the faders, then press s here to keep them under a name.")

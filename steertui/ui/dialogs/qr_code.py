@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 from textual.app import ComposeResult
-from textual.binding import Binding
 from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.filter import LineFilter
-from textual.screen import ModalScreen
 from textual.widgets import Label, Static
 
 from steertui.common import qr_code
+from steertui.ui.dialogs.dialog import Dialog
 
 
 class _Code(Static):
@@ -23,16 +22,15 @@ class _Code(Static):
         return []  # Without its colours, a dark terminal would show the negative, which not every camera reads.
 
 
-class QrCodeDialog(ModalScreen[None]):
-    BINDINGS = [Binding("escape,q,enter", "dismiss")]
+class QrCodeDialog(Dialog):
+    BINDINGS = [("q,enter", "dismiss")]
 
     def __init__(self, link: str, public: bool) -> None:
-        super().__init__(classes="dialog", id="qr")
+        super().__init__("Join the chat", id="qr")
         self._link, self._public = link, public
 
-    def compose(self) -> ComposeResult:
-        with Vertical() as box, Horizontal():
-            box.border_title, box.border_subtitle = "Join the chat", "esc close"
+    def parts(self) -> ComposeResult:
+        with Horizontal():
             yield _Code(self._link)
             with Vertical():
                 yield Label("Scan the code, or open", classes="note")

@@ -1,7 +1,4 @@
-"""Open the live screen's dialogs, pass their answers to the service, and pass the service's events back to them.
-
-Each dialog is imported when it is first opened, so that the first frame doesn't wait for it.
-"""
+"""Open the live screen's dialogs, pass their answers to the service, and pass the service's events back to them."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,6 +12,15 @@ from steertui.engine.lanes import STEERED
 from steertui.engine.options import Options
 from steertui.runtime import service_events
 from steertui.runtime.service import Service
+from steertui.ui.dialogs.card import CardDialog
+from steertui.ui.dialogs.confirmation import ConfirmationDialog
+from steertui.ui.dialogs.dialog import Dialog
+from steertui.ui.dialogs.faders import FadersDialog
+from steertui.ui.dialogs.features import FeaturesDialog
+from steertui.ui.dialogs.model_picker import ModelPicker
+from steertui.ui.dialogs.new_direction import NewDirectionForm
+from steertui.ui.dialogs.presets import PresetsDialog
+from steertui.ui.dialogs.settings import SettingsForm
 from steertui.ui.keymap import Keymap
 from steertui.ui.live_chat.fader_controls import FaderControls
 from steertui.ui.live_chat.pace_controls import PaceControls
@@ -23,10 +29,6 @@ from steertui.ui.render.token_names import token_name
 
 if TYPE_CHECKING:
     from steertui.directions.storage.new_concept import Description
-    from steertui.ui.dialogs.card import CardDialog
-    from steertui.ui.dialogs.confirmation import ConfirmationDialog
-    from steertui.ui.dialogs.faders import FadersDialog
-    from steertui.ui.dialogs.features import FeaturesDialog
 
 
 class DialogRouter:
@@ -43,57 +45,36 @@ class DialogRouter:
         self._screen, self._service, self._live_state, self._controls = screen, service, live_state, controls
         self._keymap, self._query, self._open_model = keymap, query, open_model
         self._show_survey: Callable[[service_events.ModelsSurveyed], None] = lambda surveyed: None
-        self._features: FeaturesDialog | None = None
-        self._confirmation: ConfirmationDialog | None = None
-        self._card: CardDialog | None = None
-        self._faders: FadersDialog | None = None
 
     def route(self, event: service_events.ServiceEvent) -> None:
+        dialogs = [screen for screen in self._screen.app.screen_stack if isinstance(screen, Dialog)]
         match event:
             case service_events.LoadFailed(problem):
                 self.pick_model(problem)
             case service_events.ModelsSurveyed():
                 self._show_survey(event)
-            case service_events.FeaturesFound(added=added):
-                if self._features and self._features is self._screen.app.screen:
-                    if added:
-                        self._features.dismiss()
-                    else:
-                        self._features.show(event)
-                if added:
-                    self._controls.select(added)
+            case service_events.FeaturesFound(added=added) if added:
+                self._controls.select(added)
             case service_events.FaderRemoved(name, new_name):
                 try:
                     self._controls.follow(event)
                 except UserError as error:
                     self._service.warn(str(error))
-                if self._faders and self._faders in self._screen.app.screen_stack:
-                    self._faders.reveal(new_name)
-                if new_name:
-                    self._screen.notify(f"{name} is now called {new_name}.")
-                else:
-                    kept = "Its files are kept in the data folder, under replaced/."
-                    self._screen.notify(f"Deleted {name}. {kept}")
-            case service_events.CardMade() if self._card and self._card is self._screen.app.screen:
-                self._card.show(event)
-            case service_events.Confirming(name) | service_events.Confirmed(name):
-                dialog = self._confirmation
-                if dialog and dialog is self._screen.app.screen and dialog.direction == name:
-                    dialog.show(event)
-                elif isinstance(event, service_events.Confirmed):
-                    self._screen.notify(f"{name}: {event.verdict} {self._keymap['check']} shows more.", timeout=15)
+                deleted = f"Deleted {name}. Its files are kept in the data folder, under replaced/."
+                self._screen.notify(f"{name} is now called {new_name}." if new_name else deleted)
+            case service_events.Confirmed(name, verdict):
+                if not any(isinstance(dialog, ConfirmationDialog) and dialog.direction == name for dialog in dialogs):
+                    self._screen.notify(f"{name}: {verdict} {self._keymap['check']} shows more.", timeout=15)
+        for dialog in dialogs:
+            dialog.receive(event)
 
     def pick_model(self, problem: str = "") -> None:
-        from steertui.ui.dialogs.model_picker import ModelPicker
-
         picker = ModelPicker(problem)
         self._show_survey = picker.show
         self._screen.app.push_screen(picker, lambda model: self._open_model(model) if model else None)
         picker.call_after_refresh(self._service.survey, self._live_state.load_options)
 
     def settings(self, pace: PaceControls) -> None:
-        from steertui.ui.dialogs.settings import SettingsForm
-
         shown_rate = pace.rate
 
         def accept(options: Options, rate: float) -> None:
@@ -106,19 +87,14 @@ class DialogRouter:
         self._screen.app.push_screen(SettingsForm(self._service.options, shown_rate, accept))
 
     def faders(self) -> None:
-        from steertui.ui.dialogs.faders import FadersDialog
-
-        self._faders = FadersDialog(self._service, self._controls)
-        self._screen.app.push_screen(self._faders)
+        self._screen.app.push_screen(FadersDialog(self._service, self._controls))
 
     def qr_code(self, link: str, public: bool) -> None:
-        from steertui.ui.dialogs.qr_code import QrCodeDialog
+        from steertui.ui.dialogs.qr_code import QrCodeDialog  # Its library would delay the first frame.
 
         self._screen.app.push_screen(QrCodeDialog(link, public))
 
     def new_direction(self) -> None:
-        from steertui.ui.dialogs.new_direction import NewDirectionForm
-
         def accept(new: "str | Description") -> None:
             if isinstance(new, str):
                 self._controls.select(new)
@@ -132,8 +108,6 @@ class DialogRouter:
         self._screen.app.push_screen(NewDirectionForm(accept))
 
     def features(self, cursor: int | None) -> None:
-        from steertui.ui.dialogs.features import FeaturesDialog
-
         def ask(query: service_events.FeatureQuery) -> None:
             self._query = service_events.FeatureQuery(query.sae, query.labels)
             self._service.search_features(query)
@@ -142,25 +116,16 @@ class DialogRouter:
         if (reply := self._live_state.shown) and cursor is not None:
             query = replace(query, tokens=(*reply.started.prompt_ids, *reply.ids[STEERED][: cursor + 1]))
             token = token_name(reply, cursor)
-        self._features = FeaturesDialog(query, token, ask)
-        self._screen.app.push_screen(self._features)
+        self._screen.app.push_screen(FeaturesDialog(query, token, ask))
 
     def confirm(self) -> None:
-        from steertui.ui.dialogs.confirmation import ConfirmationDialog
-
-        self._confirmation = ConfirmationDialog(self._controls.selected)
-        self._screen.app.push_screen(self._confirmation)
-        self._service.confirm(self._confirmation.direction)
+        self._screen.app.push_screen(ConfirmationDialog(self._controls.selected))
+        self._service.confirm(self._controls.selected)
 
     def card(self) -> None:
-        from steertui.ui.dialogs.card import CardDialog
-
         ask = partial(self._service.make_card, self._controls.selected)
-        self._card = CardDialog(self._controls.selected, ask)
-        self._screen.app.push_screen(self._card)
+        self._screen.app.push_screen(CardDialog(self._controls.selected, ask))
         ask("")
 
     def presets(self) -> None:
-        from steertui.ui.dialogs.presets import PresetsDialog
-
         self._screen.app.push_screen(PresetsDialog(self._service, self._controls, self._keymap))

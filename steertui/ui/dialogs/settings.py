@@ -8,7 +8,7 @@ from msgspec import structs
 from textual import events
 from textual.app import ComposeResult
 from textual.content import Content
-from textual.widgets import Checkbox, Input, Label, TextArea
+from textual.widgets import Checkbox, Input, TextArea
 
 from steertui.common.errors import UserError
 from steertui.common.text import printable
@@ -78,7 +78,6 @@ class SettingsForm(Form):
         self._pace = _Field(
             Option(PACE_HELP, unset="full speed", label="Pace", kind=float), rate or None, may_be_empty=True
         )
-        self._note = Label(classes="note")
 
     def fields(self) -> ComposeResult:
         system, limit, *numbers = (field for field in self._fields.values() if not isinstance(field.widget, Checkbox))
@@ -86,11 +85,11 @@ class SettingsForm(Form):
         for group in ([system, limit, self._pace], numbers, boxes):
             for field in group:
                 yield labelled(field.label, field.widget).set_class(field is not group[-1], "grouped")
-        yield self._note
+        yield self.note
 
     def on_descendant_focus(self, focus: events.DescendantFocus) -> None:
         fields = (*self._fields.values(), self._pace)
-        self._note.update(next((field.note for field in fields if field.widget is focus.widget), ""))
+        self.note.say(next((field.note for field in fields if field.widget is focus.widget), ""))
 
     def on_checkbox_changed(self, change: Checkbox.Changed) -> None:
         if change.checkbox is self._fields["thinking"].widget:

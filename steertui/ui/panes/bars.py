@@ -77,7 +77,7 @@ def _hints(hints: keys.Hints, keymap: Keymap, width: int, palette: Palette) -> T
 class Timeline(Bar):
     @dataclass
     class Scrubbed(Message):
-        share: float
+        progress: float
 
     _LEFT, _RIGHT = 9, 26  # The labels on each side of the track take this many cells.
 

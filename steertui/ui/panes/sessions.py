@@ -19,7 +19,7 @@ from steertui.sessions.index import Entry
 from steertui.ui import keys
 from steertui.ui.panes.pane import Pane
 from steertui.ui.render.lines import strips
-from steertui.ui.render.palette import Palette
+from steertui.ui.render.palette import PALETTES, Palette
 
 
 class SessionsPane(Pane, can_focus=True):
@@ -91,7 +91,7 @@ class SessionsPane(Pane, can_focus=True):
             self.action_run("open")
 
     def line(self, number: int) -> Strip:
-        palette = Palette(self.app.theme)
+        palette = PALETTES[self.app.theme]
         row = Text()
         if number < len(self.entries):
             marked = number == self._cursor and (self.has_focus or self.has_class("alone"))

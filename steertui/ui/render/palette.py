@@ -1,6 +1,6 @@
 """The three themes, and the styles that panes draw with."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
 from rich.style import Style
@@ -40,70 +40,39 @@ THEMES = {theme.name: theme for theme in (DARK, LIGHT, TERMINAL)}
 _HUES = ("red", "yellow", "green", "cyan", "blue", "magenta")
 
 
-@dataclass(frozen=True)
 class Palette:
-    theme: str
+    def __init__(self, name: str) -> None:
+        theme = self._theme = THEMES[name]
+        self.accent, self.warning, self.good, self.bad = (
+            Style(color=Color.parse(colour or "").rich_color)
+            for colour in (theme.primary, theme.warning, theme.success, theme.error)
+        )
+        if theme.ansi:
+            self.muted, self.faint, self.raised = Style(), Style(dim=True), Style(bold=True)
+            self.code_theme = "ansi_dark"
+        else:
+            self.muted = Style(color=_blend(theme.background, theme.foreground, 0.62))
+            self.faint = Style(color=_blend(theme.background, theme.foreground, 0.3))
+            self.raised = Style(bgcolor=theme.panel)
+            self.code_theme = "github-dark" if theme.dark else "friendly"
 
     def wash(self, colour: str, opacity: float) -> Style:
-        """Give the style that tints the background of text with a colour."""
+        """Tint the background of text with a colour."""
         if self._theme.ansi:
             return self.ink(colour) + Style(underline=True, bold=opacity > 0.35)
         return Style(bgcolor=_blend(self._theme.background, colour, opacity))
 
     def ink(self, colour: str) -> Style:
-        """Give the style of text in a direction's colour. Bright colours need darkening on a light background."""
+        """Put text in a direction's colour. Bright colours need darkening on a light background."""
         if self._theme.ansi:
             hue, saturation, _ = Color.parse(colour).hsl
             return Style(color=_HUES[round(6 * hue) % 6] if saturation > 0.25 else "default")
         return Style(color=_blend(colour, "#000000", 0 if self._theme.dark else 0.3))
 
-    @property
-    def code_theme(self) -> str:
-        if self._theme.ansi:
-            return "ansi_dark"
-        return "github-dark" if self._theme.dark else "friendly"
-
-    @property
-    def muted(self) -> Style:
-        return Style() if self._theme.ansi else self._grey(0.62)
-
-    @property
-    def faint(self) -> Style:
-        return Style(dim=True) if self._theme.ansi else self._grey(0.3)
-
-    @property
-    def raised(self) -> Style:
-        return Style(bold=True) if self._theme.ansi else Style(bgcolor=self._theme.panel)
-
-    @property
-    def accent(self) -> Style:
-        return _coloured(self._theme.primary)
-
-    @property
-    def warning(self) -> Style:
-        return _coloured(self._theme.warning)
-
-    @property
-    def good(self) -> Style:
-        return _coloured(self._theme.success)
-
-    @property
-    def bad(self) -> Style:
-        return _coloured(self._theme.error)
-
-    @property
-    def _theme(self) -> Theme:
-        return THEMES[self.theme]
-
-    def _grey(self, share: float) -> Style:
-        return Style(color=_blend(self._theme.background, self._theme.foreground, share))
-
-
-@lru_cache(maxsize=16)
-def _coloured(colour: str) -> Style:
-    return Style(color=Color.parse(colour).rich_color)
-
 
 @lru_cache(maxsize=1024)
 def _blend(under: str, over: str, opacity: float) -> str:
     return Color.parse(under).blend(Color.parse(over), opacity).hex6
+
+
+PALETTES = {name: Palette(name) for name in THEMES}

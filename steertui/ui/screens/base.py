@@ -23,7 +23,7 @@ from steertui.ui.panes.faders import FadersPane
 from steertui.ui.panes.inspector import InspectorPane
 from steertui.ui.panes.side_lane import SideLanePane
 from steertui.ui.panes.sweep import SweepPane
-from steertui.ui.render.palette import Palette
+from steertui.ui.render.palette import PALETTES, Palette
 from steertui.ui.render.view import Tint, View
 
 FRAME_SECONDS = 1 / 30
@@ -67,7 +67,7 @@ class ChatScreenBase(Screen[None]):
 
     @property
     def palette(self) -> Palette:
-        return Palette(self.app.theme)
+        return PALETTES[self.app.theme]
 
     def compose_top(self) -> ComposeResult:
         yield self.header

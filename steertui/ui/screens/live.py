@@ -6,9 +6,10 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from rich.text import Text
-from textual import events
+from textual import events, on
 from textual.app import ComposeResult
 from textual.containers import Horizontal
+from textual.widgets import TextArea
 
 from steertui.directions.status import BuildStatus
 from steertui.engine.record.events import LaneEnded, ReplyStarted, StateChanged, TokenGenerated
@@ -37,6 +38,7 @@ from steertui.ui.panes.sessions import SessionsPane
 from steertui.ui.render.view import View
 from steertui.ui.screens.base import FRAME_SECONDS, ChatScreenBase
 from steertui.ui.screens.composer import Composer
+from steertui.ui.screens.session_list import SessionListScreen
 
 _FADER_COMMANDS = {command.name for command in keys.FADERS}
 # These events come in streams, so they wait for the frame pacer. Any other event is drawn at once.
@@ -239,7 +241,7 @@ class LiveScreen(ChatScreenBase):
             self.draw()
 
     def _queue_state(self) -> tuple[bool, int, bool]:
-        """Give whether a visitor is being answered, how many wait, and whether their queue is paused."""
+        """Tell whether a visitor is being answered, how many wait, and whether their queue is paused."""
         visitor_queue = self.service.visitor_queue
         return visitor_queue.current is not None, len(visitor_queue.waiting), visitor_queue.paused
 
@@ -292,13 +294,10 @@ class LiveScreen(ChatScreenBase):
             case _:
                 self._dialogs.route(event)
 
-    def on_text_area_changed(self) -> None:
-        self.draw()
-
-    def on_descendant_focus(self) -> None:
-        self.draw()
-
-    def on_screen_resume(self) -> None:
+    @on(TextArea.Changed)
+    @on(events.DescendantFocus)
+    @on(events.ScreenResume)
+    def _draw_again(self) -> None:
         self.draw()
 
     # From the user
@@ -315,7 +314,7 @@ class LiveScreen(ChatScreenBase):
         return True
 
     def _commands_in_reach(self, empty: bool) -> Iterator[keys.Command]:
-        """Give the commands that take their keys from the message box now. The first to have a key gets it."""
+        """List the commands that take their keys from the message box now. The first to have a key gets it."""
         if not empty:
             yield from self._composer.commands_in_reach()
             return
@@ -371,8 +370,6 @@ class LiveScreen(ChatScreenBase):
         self._draw_faders()
 
     def on_sessions_pane_searched(self) -> None:
-        from steertui.ui.screens.session_list import SessionListScreen
-
         self.app.push_screen(SessionListScreen(self.keymap))
 
     def _show_links(self) -> None:

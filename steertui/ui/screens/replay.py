@@ -108,7 +108,7 @@ class ReplayScreen(ChatScreenBase):
             self.draw()
 
     def on_timeline_scrubbed(self, scrubbed: Timeline.Scrubbed) -> None:
-        self.player.seek(round(scrubbed.share * self.player.last))
+        self.player.seek(round(scrubbed.progress * self.player.last))
         self.draw()
 
     def _inspect(self) -> None:

@@ -9,7 +9,7 @@ from steertui.ui import keys
 from steertui.ui.keymap import Keymap
 from steertui.ui.panes.bars import Header, Hints
 from steertui.ui.panes.sessions import SessionsPane
-from steertui.ui.render.palette import Palette
+from steertui.ui.render.palette import PALETTES
 
 
 class SessionListScreen(Screen[None]):
@@ -31,7 +31,7 @@ class SessionListScreen(Screen[None]):
         self.app.theme_changed_signal.subscribe(self, lambda theme: self.on_pane_resized())
 
     def on_pane_resized(self) -> None:
-        palette = Palette(self.app.theme)
+        palette = PALETTES[self.app.theme]
         self.query_one(Header).show(None, 0, Text("sessions · esc back", palette.accent), palette)
         self.query_one(Hints).show(keys.LIST_HINTS, self._keymap, palette)
 
