@@ -7,11 +7,11 @@ from typing import TypeAlias
 from steertui.common.numeral import Numeral
 from steertui.inputs.column_choices import Choice
 from steertui.inputs.headings import WantedColumns
+from steertui.inputs.yaml_traps import SENTENCE_MARKS
 
 Columns: TypeAlias = Mapping[str, Sequence[object]]
 """The cells of each column, without the empty ones."""
 
-SENTENCE_MARKS = tuple(".?!。？！")
 _REMARKS = re.compile(
     r"(.*_)?(id|note|comment|remark|author|url|date|reason|rationale|explanation|meta|metadata|tag)s?"
 )

@@ -19,10 +19,10 @@ from steertui.common.files import read_text
 from steertui.common.numeral import Numeral, numeral_or_text
 from steertui.inputs import column_guesses, json_layouts
 from steertui.inputs.column_choices import UnclearColumnsError
-from steertui.inputs.column_guesses import SENTENCE_MARKS
 from steertui.inputs.headings import WantedColumns
 from steertui.inputs.workbook import Unclear, read_sheets
 from steertui.inputs.yaml_file import read_tree
+from steertui.inputs.yaml_traps import SENTENCE_MARKS
 
 Items: TypeAlias = Iterable[tuple[str, object]]
 """Each row with its place in the file. A row is a dictionary of cells by heading, or a bare text or list."""

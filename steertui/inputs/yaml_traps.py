@@ -14,7 +14,7 @@ _SETTINGS = {
 }
 _FILE_OR_LIST = ("tuning", "confirmation", "tricks")
 _LINE_BREAK = re.compile("[\n\x85\u2028\u2029]")
-_SENTENCE_ENDS = tuple(".?!。？！")
+SENTENCE_MARKS = tuple(".?!。？！")
 
 
 def check(root: yaml.Node, text: str) -> None:
@@ -61,7 +61,7 @@ def _check_scalar(node: yaml.ScalarNode, is_prose: bool, lines: list[str]) -> No
         comment = re.match(r"\s*(#.*)", _rest_of_line(node, lines))
         below = "".join(lines[node.end_mark.line + 1 : node.end_mark.line + 2])
         # The text may go on in the next line, as in "#1 in the league".
-        comment = comment or (None if node.value.endswith(_SENTENCE_ENDS) else re.match(r"\s+(#\d.*)", below))
+        comment = comment or (None if node.value.endswith(SENTENCE_MARKS) else re.match(r"\s+(#\d.*)", below))
         if comment and not _is_comment(node.value, comment[1]):
             problem = f"YAML takes {comment[1][:40]!r} for a comment, and would cut the text there."
             raise TrapError(node, f"{problem} Put the text in quotes, with any comment outside them.")
@@ -71,15 +71,15 @@ def _check_commas(sequence: yaml.SequenceNode) -> None:
     """Find a sentence that a comma has cut in two: its second part starts in lower case, and only that part ends."""
     for first, second in itertools.pairwise(sequence.value):
         unquoted = all(isinstance(item, yaml.ScalarNode) and not item.style for item in (first, second))
-        goes_on = unquoted and second.value[:1].islower() and not first.value.endswith(_SENTENCE_ENDS)
-        if goes_on and second.value.endswith(_SENTENCE_ENDS):
+        goes_on = unquoted and second.value[:1].islower() and not first.value.endswith(SENTENCE_MARKS)
+        if goes_on and second.value.endswith(SENTENCE_MARKS):
             raise TrapError(first, "inside [ ], a comma ends the text before it. Put each text in quotes.")
 
 
 def _is_comment(value: str, comment: str) -> bool:
     """A comment is plain to see where `# ` follows a whole sentence, or stands between a lone word and more words."""
     after_word = bool(re.fullmatch(r"[\w'.-]+", value)) and comment[2:3].isalpha()
-    return comment.startswith("# ") and (value.endswith(_SENTENCE_ENDS) or after_word)
+    return comment.startswith("# ") and (value.endswith(SENTENCE_MARKS) or after_word)
 
 
 def _rest_of_line(node: yaml.Node, lines: list[str]) -> str:

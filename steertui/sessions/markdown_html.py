@@ -29,6 +29,10 @@ class Span(NamedTuple):
     attributes: str
 
 
+def line_starts(source: str) -> list[int]:
+    return [0, *itertools.accumulate(len(line) + 1 for line in source.split("\n"))]
+
+
 def plain(text: str, spans: Sequence[Span], start: int) -> str:
     """Escape a piece of text that begins at `start`, and wrap what `spans` cover. They are in order, and apart."""
     text, end = printable(text), start + len(text)
@@ -57,7 +61,7 @@ class GrowingMarkdown:
         self._settled_length = 0
 
     def update(self, text: str, spans: Sequence[Span] = (), start: int = 0) -> tuple[int, list[str]] | None:
-        """Give how many blocks stay as they were and the HTML of those after them, or None if nothing was added."""
+        """Count the blocks that stay as they were, and render those after them. None means that nothing was added."""
         if len(text) == self._length:
             return None
         self._length, kept = len(text), self._settled_blocks
@@ -69,7 +73,7 @@ class GrowingMarkdown:
 
 
 def _blocks(source: str, spans: Sequence[Span], start: int) -> Iterator[tuple[int, str]]:
-    """Give each top-level block's offset in the source, and its HTML, which is one element."""
+    """Yield each top-level block's offset in the source, and its HTML, which is one element."""
     from steertui.sessions import markdown
 
     source = printable(source)
@@ -87,7 +91,7 @@ class _Writer:
 
     def __init__(self, source: str, spans: Sequence[Span], start: int) -> None:
         self._source, self._spans, self._start = source, spans, start
-        self.line_starts = [0, *itertools.accumulate(len(line) + 1 for line in source.split("\n"))]
+        self.line_starts = line_starts(source)
         self._position = 0
 
     def html(self, tokens: Sequence["Token"]) -> str:
@@ -130,7 +134,7 @@ class _Writer:
         return "".join(plain(gap + word, self._spans, self._start + self._find(word) - len(gap)) for gap, word in words)
 
     def _find(self, text: str) -> int:
-        """Give the offset of the next place that has this text, and move past it. If there is none, stay."""
+        """Find the offset of the next place that has this text, and move past it. If there is none, stay."""
         offset = self._source.find(text, self._position)
         if offset < 0:
             return self._position

@@ -14,7 +14,7 @@ _FRAME_SECONDS = 0.05
 _BYTES_PER_SECOND = 250_000
 """A long list is one block, which is sent whole as it grows. Large frames come less often, so that none pile up."""
 _HEARTBEAT_SECONDS = 1.0
-"""The longest silence. By a longer one, a page can tell that the network has stalled: see `static/stream.js`."""
+"""The longest silence. By a longer one, a page can tell that the network has stalled: see `stream.js`."""
 
 
 def respond(frames: Iterator[Frame]) -> StreamingResponse:

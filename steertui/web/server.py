@@ -25,7 +25,7 @@ from steertui.web.presenter.room import Room
 from steertui.web.presenter.stage import Stage
 from steertui.web.visitor import visitor_chat
 
-_STATIC = Path(__file__).with_name("static")
+_PAGES = Path(__file__).with_name("pages")
 _MOST_CONNECTIONS = 500
 
 
@@ -40,11 +40,11 @@ def _application(service: Service, key: str, stage: Stage, room: Room) -> FastAP
     async def markdown_styles() -> Response:
         return FileResponse(markdown_html.STYLESHEET)
 
-    app.mount("/static", StaticFiles(directory=_STATIC))
+    app.mount("/static", StaticFiles(directory=_PAGES / "static"))
 
     @app.get("/")
     async def chat_page() -> Response:
-        return FileResponse(_STATIC.with_name("chat.html"))
+        return FileResponse(_PAGES / "chat.html")
 
     @app.get("/admin")
     async def desk_page(request: Request) -> Response:
@@ -67,7 +67,7 @@ def _application(service: Service, key: str, stage: Stage, room: Room) -> FastAP
 def _keyed_page(request: Request, name: str, key: str) -> Response:
     # A page that is reloaded has the key in its tab, and not in its address. The page itself holds no secret.
     status = 200 if has_key(request, key, request.query_params.get("key")) else 401
-    return FileResponse(_STATIC.with_name(name), status)
+    return FileResponse(_PAGES / name, status)
 
 
 class Server:

@@ -10,6 +10,7 @@ from rich.style import Style
 from rich.text import Span, Text
 from textual.strip import Strip
 
+from steertui.sessions.markdown_html import line_starts
 from steertui.ui.render.lines import strips, wrapped
 from steertui.ui.render.palette import Palette
 
@@ -28,7 +29,7 @@ _INLINE_STYLES = {
 
 
 def clip(paint: Paint, start: int, end: int) -> tuple[Span, ...]:
-    """Give the paint between two offsets, with its positions counted from `start`."""
+    """Cut out the paint between two offsets, with its positions counted from `start`."""
     first = bisect.bisect_right(paint, start, key=lambda span: span.end)
     last = bisect.bisect_left(paint, end, key=lambda span: span.start)
     spans = paint[first:last]
@@ -59,18 +60,11 @@ class Markdown:
         # New text can join the last block to the one before: "2" becomes the next item of a list.
         del self._starts[max(1, bisect.bisect_right(self._starts, len(unchanged)) - 1) :]
         start = self._starts[-1]
-        offsets = _line_offsets(source[start:])
+        offsets = line_starts(source[start:])
         tokens = markdown.blocks(source[start:])
         first_lines = [token.map[0] for token in tokens if token.level == 0 and token.map]
         self._starts += [start + offsets[line] for line in first_lines[1:]]
         self._source = source
-
-
-def _line_offsets(source: str) -> list[int]:
-    offsets = [0]
-    for line in source.split("\n"):
-        offsets.append(offsets[-1] + len(line) + 1)
-    return offsets
 
 
 @lru_cache(maxsize=4096)
@@ -88,7 +82,7 @@ class _Drawing:
 
     def __init__(self, source: str, paint: Paint, palette: Palette) -> None:
         self._source, self._paint, self._palette = source, paint, palette
-        self._line_starts = _line_offsets(source)
+        self._line_starts = line_starts(source)
         self._position = 0
 
     def children(self, node: "SyntaxTreeNode", width: int) -> Iterator[Text]:
@@ -161,7 +155,7 @@ class _Drawing:
                 yield Text.assemble(("─┼─".join("─" * room for room in widths)[:width], self._palette.faint))
 
     def _painted(self, text: Text) -> Text:
-        """Give a piece of text the paint of its place in the source."""
+        """Paint a piece of text as its place in the source is painted."""
         offset = self._source.find(text.plain, self._position)
         start = self._position if offset < 0 else offset  # The parser may change code's indentation.
         self._position = start + len(text)

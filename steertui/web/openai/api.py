@@ -50,9 +50,7 @@ def routes(service: Service, key: str) -> APIRouter:
     async def complete(request: Request) -> Response:
         return await answer(request, parse_completion, CompletionChoices)
 
-    async def answer(
-        request: Request, parse: Callable[[Json], ApiRequest], choices_for: Callable[[ApiRequest], Choices]
-    ) -> Response:
+    async def answer(request: Request, parse: Callable[[Json], ApiRequest], choices_for: type[Choices]) -> Response:
         body = await read_json(request, dict[str, Any])
         if body.get("strengths") is not None:
             require_key(request, key)

@@ -1,8 +1,8 @@
-"""Give the choices of OpenAI's responses: of a chat completion and of a completion, whole or as chunks."""
+"""Make the choices of OpenAI's responses: of a chat completion and of a completion, whole or as chunks."""
 
 import secrets
 from collections.abc import Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 from steertui.runtime.visitors.requests import Ended, TextAdded, TokenLogprob
 from steertui.web.openai.request import ApiRequest
@@ -10,25 +10,9 @@ from steertui.web.openai.request import ApiRequest
 Json: TypeAlias = dict[str, Any]
 
 
-class Choices(Protocol):
-    """Each method gives the fields of a choice, apart from its index and its finish reason."""
-
-    id_prefix: str
-    whole_object: str
-    chunk_object: str
-    prompt_parameter: str
-
-    def whole(self, added: TextAdded, ended: Ended) -> Json: ...
-
-    def opening_chunks(self) -> list[Json]: ...
-
-    def text_chunk(self, added: TextAdded) -> Json: ...
-
-    def closing_chunks(self, ended: Ended) -> list[Json]:
-        """The last of these gets the finish reason."""
-
-
 class ChatChoices:
+    """Each method makes the fields of a choice, apart from its index. The last chunk gets the finish reason."""
+
     id_prefix, prompt_parameter = "chatcmpl", "messages"
     whole_object, chunk_object = "chat.completion", "chat.completion.chunk"
 
@@ -93,8 +77,11 @@ class CompletionChoices:
         return [self.text_chunk(TextAdded(""))]
 
 
+Choices: TypeAlias = ChatChoices | CompletionChoices
+
+
 def _spelling(token: bytes) -> str:
-    """Give a token's text. One that is only part of a character is spelt out, so that no two look the same."""
+    """Decode a token. One that is only part of a character is spelt out, so that no two look the same."""
     try:
         return token.decode()
     except UnicodeDecodeError:
@@ -102,7 +89,7 @@ def _spelling(token: bytes) -> str:
 
 
 def _by_spelling(token: TokenLogprob) -> dict[str, float] | None:
-    """Give the likeliest tokens and the token itself. Of two tokens with one text, the likelier counts."""
+    """List the likeliest tokens and the token itself. Of two tokens with one text, the likelier counts."""
     if token.logprob is None:
         return None
     by_spelling: dict[str, float] = {}

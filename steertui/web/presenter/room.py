@@ -28,7 +28,7 @@ _TALK_SECONDS = 3 * 3600
 """A room that last changed longer ago than this belongs to another talk."""
 _SAVE_SECONDS = 0.5
 _RETURN_SECONDS = 2.0
-"""The time in which every open page finds the server again: see `backOff` in `static/stream.js`."""
+"""The time in which every open page finds the server again: see `backOff` in `stream.js`."""
 
 
 class _Settings(msgspec.Struct, omit_defaults=True):

@@ -1,6 +1,9 @@
 // Show a reply's lanes side by side, on the desk and on the stage.
-import { find, fromTemplate, keepingEnd, replaceBlocks } from "./dom.js";
+import { find, keepingEnd, make, replaceBlocks } from "./dom.js";
 
+const LANE = `<h2><span></span> <small></small></h2>
+  <div class="lane markdown"><div class="thinking"></div><div></div></div>
+  <p class="ending muted"></p>`;
 let articles = [];
 
 /** Begin a reply, with empty lanes. */
@@ -8,7 +11,7 @@ export function begin({ who = "", message = "", lanes }) {
   find("who").textContent = who;
   find("message").textContent = message;
   articles = lanes.map((title) => {
-    const article = fromTemplate("lane");
+    const article = make("article", { innerHTML: LANE });
     article.querySelector("h2 span").textContent = title;
     return article;
   });
