@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -65,7 +66,7 @@ def probe(
     folder = report or paths.home() / "probes" / f"{stem}-{datetime.now():%Y%m%d-%H%M%S-%f}"
     check_folder(folder)
     loaded = load(loading.of(model), progress)
-    fitted = run_to_end(fit.probe(loaded, dataset, test_set, words, tokens), lambda share: progress("Probing", share))
+    fitted = run_to_end(fit.probe(loaded, dataset, test_set, words, tokens), partial(progress, "Probing"))
     progress.clear()
     result = Report(fitted, dataset, test_set, loaded.setup, {"tokens": tokens, "keywords": words})
     report_path = result.write(folder)

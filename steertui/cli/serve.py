@@ -37,8 +37,8 @@ def serve(
             service.open(load_options)
             while True:
                 match events.get():
-                    case Progressed(doing, share):
-                        progress(doing, share)
+                    case Progressed() as job:
+                        progress(job.doing, job.progress)
                     case LoadFailed(problem):
                         raise UserError(problem)
                     case ModelLoaded():

@@ -18,7 +18,7 @@ def own_folder() -> Path:
 
 
 def available() -> dict[str, Path]:
-    """Give the concept files by name. A user's concept takes the place of a shipped one with the same name."""
+    """List the concept files by name. A user's concept takes the place of a shipped one with the same name."""
     by_name: dict[str, Path] = {}
     for folder in (paths.shipped("directions"), own_folder()):
         for path in sorted(folder.glob("[!.]*")):

@@ -39,7 +39,7 @@ NO_CHOICES = Choices()
 
 
 def find_concept(typed: str, folder: Path = Path(), choices: Choices = NO_CHOICES) -> tuple[Concept, bytes]:
-    """Give the concept that a user names, and its YAML text. A relative path starts at `folder`."""
+    """Find the concept that a user names, and its YAML text. A relative path starts at `folder`."""
     known = concept_files.available()
     name, path = typed.strip().lower(), folder / paths.from_user(typed.strip())
     if name in known and not path.is_file():
@@ -51,7 +51,7 @@ def find_concept(typed: str, folder: Path = Path(), choices: Choices = NO_CHOICE
 
 
 def read_concept(path: Path, name: str = "", choices: Choices = NO_CHOICES) -> tuple[Concept, bytes]:
-    """Give the concept in a file, and its YAML text. One from a table is called `name`, or else after its file."""
+    """Read the concept in a file, and its YAML text. One from a table is called `name`, or else after its file."""
     if path.suffix.lower() in concept_files.SUFFIXES and not isinstance(read_tree(path), list):
         return _changed(path, read_yaml(path, Concept), choices)
     sample = tables.parse_sample(choices.sample, contrast_files.SAMPLE)

@@ -24,13 +24,13 @@ def is_request(text: str) -> bool:
 
 
 def template_mark(text: str) -> str:
-    """Give the marker which shows that a text is a whole chat already, or "" if it has none."""
+    """Find the marker which shows that a text is a whole chat already, or "" if it has none."""
     match = _TEMPLATE_MARK.search(text)
     return match[0] if match else ""
 
 
 def split_question(positive: str, negative: str) -> tuple[str, str, str] | None:
-    """Give the question and the two answers, if the two texts begin with the same sentence or line.
+    """Separate the question and the two answers, if the two texts begin with the same sentence or line.
 
     The question ends before a choice such as (A) or Yes, or else after a label such as `Answer:`, or else with the last
     sentence that they share.
@@ -49,7 +49,7 @@ def split_question(positive: str, negative: str) -> tuple[str, str, str] | None:
 
 
 def without_prompts(pairs: Sequence[tuple[str, str, str]]) -> list[tuple[str, str]]:
-    """Give the replies of each (prompt, positive, negative), less the prompt if most pairs repeat it on both sides."""
+    """Take the replies of each (prompt, positive, negative), less the prompt if most pairs repeat it on both sides."""
     originals = [(positive, negative) for _, positive, negative in pairs]
     stripped = [(_reply_in(prompt, positive), _reply_in(prompt, negative)) for prompt, positive, negative in pairs]
     if 2 * sum(map(all, stripped)) <= len(pairs):  # A reply may well echo a short prompt such as "Hello".
@@ -58,7 +58,7 @@ def without_prompts(pairs: Sequence[tuple[str, str, str]]) -> list[tuple[str, st
 
 
 def _reply_in(prompt: str, side: str) -> str:
-    """Give what follows the prompt in a side that begins with it, perhaps after a label such as `Q:`, or else ""."""
+    """Take what follows the prompt in a side that begins with it, perhaps after a label such as `Q:`, or else ""."""
     words, rest = prompt.split(), side
     if not side.startswith(words[0]):
         rest = re.sub(r"^\w+:\s*", "", side)

@@ -19,7 +19,7 @@ _DEEPEST = 4
 
 
 def read(path: Path, limit: int) -> tuple[dict[str, NDArray[np.float32]], dict[str, str]]:
-    """Give the arrays by name, and the file's metadata. Nested names are joined by `/`. In a file that is one
+    """Read the arrays by name, and the file's metadata. Nested names are joined by `/`. In a file that is one
     array, the name is empty."""
     suffix = path.suffix.lower()
     if suffix not in (known := (*SUFFIXES, *_ONLY_READ)):

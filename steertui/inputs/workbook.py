@@ -28,7 +28,7 @@ Cells = list[str | Unclear]
 
 
 def read_sheets(path: Path) -> dict[str, dict[int, Cells]]:
-    """Give the rows that hold anything, by the name of each visible sheet and by row number."""
+    """Read the rows that hold anything, by the name of each visible sheet and by row number."""
     import openpyxl
 
     try:

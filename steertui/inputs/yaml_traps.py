@@ -83,5 +83,4 @@ def _is_comment(value: str, comment: str) -> bool:
 
 
 def _rest_of_line(node: yaml.Node, lines: list[str]) -> str:
-    """Give the rest of the line on which a node ends."""
     return lines[node.end_mark.line][node.end_mark.column :] if node.end_mark.line < len(lines) else ""

@@ -68,7 +68,7 @@ class Pace:
         self._wake()
 
     def seconds_to_wait(self) -> float | None:
-        """Give the time until the next token is due, or None if it waits for the user."""
+        """Measure the time until the next token is due, or None if it waits for the user."""
         if self.paused:
             return 0.0 if self._steps else None
         rate = self.rate

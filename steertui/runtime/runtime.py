@@ -67,7 +67,7 @@ class Runtime:
         return reply
 
     def step(self) -> float | None:
-        """Run one forward pass for the reply. During its prefill, give the share of that which is done.
+        """Run one forward pass for the reply. During its prefill, return the progress of that.
 
         A fader that was set before it was built is built first, so that its change too takes effect at the next token.
         """

@@ -77,8 +77,8 @@ class Scheduler:
     def search_features(self, query: events.FeatureQuery) -> None:
         """Start answering a query about an SAE's features. This replaces any earlier query."""
 
-        def report(doing: str, share: float | None) -> None:
-            self._emit(events.FeaturesFound(f"{doing}…" + ("" if share is None else f" {share:.0%}")))
+        def report(doing: str, progress: float | None) -> None:
+            self._emit(events.FeaturesFound(f"{doing}…" + ("" if progress is None else f" {progress:.0%}")))
 
         job = self._feature_search.answer(query, report)
         self._query = job, lambda problem: events.FeaturesFound(problem, failed=True)
@@ -144,8 +144,8 @@ class Scheduler:
     def _step_reply(self) -> None:
         conversation = self.runtime.conversation
         try:
-            if (share := self.runtime.step()) is not None:
-                self._emit(events.Progressed("Reading", share))
+            if (progress := self.runtime.step()) is not None:
+                self._emit(events.Progressed("Reading", progress))
         finally:
             if not conversation.busy:
                 self.report_logged()
@@ -161,17 +161,17 @@ class Scheduler:
             return True
         if self._confirmation and not manager.blocking_fader():
             confirming, job = self._confirmation
-            if (share := self._advance(job, lambda problem: events.Confirmed(confirming, problem))) is None:
+            if (progress := self._advance(job, lambda problem: events.Confirmed(confirming, problem))) is None:
                 self._confirmation = None
             else:
-                self._emit(events.Confirming(confirming, share))
+                self._emit(events.Confirming(confirming, progress))
             return True
         if name := manager.blocking_fader() or manager.next_idle_job(selected):
             manager.step(name)
         return name is not None
 
     def _advance(self, job: Job[ServiceEvent], failed: Callable[[str], ServiceEvent]) -> float | None:
-        """Take one step of a job. Give the share that is done, or None once its result has been emitted."""
+        """Take one step of a job. Return its progress, or None once its result has been emitted."""
         try:
             return next(job)
         except StopIteration as stop:

@@ -58,14 +58,14 @@ class Service:
         self.problem = ""
 
     def names(self) -> list[str]:
-        """Give the faders of the loaded model, with those that have been imported since it loaded."""
+        """List the faders of the loaded model, with those that have been imported since it loaded."""
         folder = self._imports_folder
         imported = sorted(path.stem for path in folder.glob("*.safetensors")) if folder else []
         names = [*self._extra, *concept_files.available(), *self.steering.state.directions, *imported]
         return list(dict.fromkeys(names))
 
     def settable(self) -> set[str]:
-        """Give the names that a control file or a preset may hold, even before a model has loaded."""
+        """List the names that a control file or a preset may hold, even before a model has loaded."""
         return {*self.names(), *concept_files.fader_names()}
 
     def save_preset(self, name: str, replace: bool = False) -> presets.Preset:
@@ -234,10 +234,10 @@ class Service:
             gc.unfreeze()
 
     def _open(self, load_options: LoadOptions) -> None:
-        def report(doing: str, share: float | None) -> None:
+        def report(doing: str, progress: float | None) -> None:
             if self._wanted is not load_options:
                 raise _AbandonedError
-            self._emit(events.Progressed(doing, share))
+            self._emit(events.Progressed(doing, progress))
 
         if self._scheduler:
             self._unload()

@@ -44,7 +44,7 @@ class Progressed:
     """The progress of loading a model, or of a prefill."""
 
     doing: str
-    share: float | None
+    progress: float | None
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class FaderRemoved:
 @dataclass(frozen=True)
 class Confirming:
     name: str
-    share: float
+    progress: float
 
 
 @dataclass(frozen=True)

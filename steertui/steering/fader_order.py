@@ -38,7 +38,7 @@ class FaderOrder(msgspec.Struct, frozen=True):
         return structs.replace(self, hidden=(*others, name) if hidden else others)
 
     def renamed(self, old: str, new: str, names: Sequence[str]) -> "FaderOrder":
-        """Give a new name the place that the old one has among `names`."""
+        """Put a new name in the place that the old one has among `names`."""
         order = (name for name in dict.fromkeys([*self.order, *names]) if name != new)
         hidden = self.with_hidden(new, old in self.hidden).with_hidden(old, False).hidden
         return FaderOrder(order=tuple(new if name == old else name for name in order), hidden=hidden)
@@ -49,7 +49,7 @@ class FaderOrder(msgspec.Struct, frozen=True):
 
 
 def in_use(state: SteeringState) -> set[str]:
-    """Give the faders that are away from their rest, even if muted, and those whose meter such a one goes by."""
+    """List the faders that are away from their rest, even if muted, and those whose meter such a one goes by."""
     moved = {name: setting for name, setting in state.settings.items() if setting.moved}
     return {*moved, *(setting.meter for setting in moved.values() if setting.meter)}
 

@@ -52,7 +52,7 @@ def path() -> Path:
 
 
 def read() -> list[Preset]:
-    """Give the presets in the order in which they were first saved."""
+    """Read the presets in the order in which they were first saved."""
     return versioned_json.read(path(), _File(FORMAT, []), FORMAT).presets
 
 

@@ -52,7 +52,7 @@ class Keymap:
                         raise UserError(f"{_label(key)} would run both `{owner}` and `{name}`. Give one another key.")
 
     def __getitem__(self, name: str) -> str:
-        """Give a command's first key, as the screen names it. One that has none left is in the command palette."""
+        """Name a command's first key for the screen. One that has none left is in the command palette."""
         return _label((self._keys[name] or self._keys["command_palette"])[0])
 
     def keys_of(self, name: str) -> list[str]:
@@ -62,7 +62,7 @@ class Keymap:
         return next((command.name for command in among if key in self._keys[command.name]), None)
 
     def hint(self, names: str) -> str:
-        """Give the first key of each command in a space-separated list, or nothing if one has no key."""
+        """Name the first key of each command in a space-separated list, or nothing if one has no key."""
         if not all(self._keys.get(name, name) for name in names.split()):
             return ""
         labels = [self[name] if name in self._keys else name for name in names.split()]
@@ -94,7 +94,7 @@ def _types_a_character(key: str) -> bool:
 
 
 def _parse_key(name: str, typed: str) -> str:
-    """Give Textual's name for a key. A letter by itself keeps its case, since that says whether shift is held."""
+    """Find Textual's name for a key. A letter by itself keeps its case, since that says whether shift is held."""
     if len(typed) == 1 and typed not in _SPELLINGS:
         return "comma" if typed == "," else next(iter(Binding.make_bindings([(typed, "")]))).key
     *modifiers, last = (_SPELLINGS.get(part, part) for part in re.split(r"\s*[+-]\s*", typed.lower()))

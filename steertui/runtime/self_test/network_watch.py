@@ -14,7 +14,7 @@ _watchers: list[list[str]] = []
 
 @contextmanager
 def network_calls() -> Iterator[list[str]]:
-    """Give a list that gets the name of each call. Addresses are left out, since they may be private."""
+    """Collect the name of each call in a list. Addresses are left out, since they may be private."""
     _install_hook()
     calls: list[str] = []
     _watchers.append(calls)

@@ -31,7 +31,7 @@ def expect(holds: object, otherwise: str) -> None:
 
 @contextmanager
 def fresh_runtime(model: Model, on_event: Callable[[Event], None] = lambda event: None) -> Iterator[Runtime]:
-    """Give a runtime with an empty session and the fader at 0. The first one builds the fader's direction."""
+    """Open a runtime with an empty session and the fader at 0. The first one builds the fader's direction."""
     runtime = Runtime(model, on_event=on_event)
     with closing(runtime.conversation):
         runtime.directions.require(FADER)

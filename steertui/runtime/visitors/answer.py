@@ -32,7 +32,7 @@ class Answer:
         """This is set once the sender has all of the text, which may be before the reply has ended."""
 
     def updates(self) -> Iterator[TextAdded]:
-        """Give what is new since the last call."""
+        """Yield what is new since the last call."""
         reply = self._reply
         if reply.started.scores_prompt and reply.prompt_logprobs is None:
             return

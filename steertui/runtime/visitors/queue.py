@@ -57,7 +57,7 @@ class RequestQueue:
         self._wake()
 
     def places(self) -> dict[VisitorRequest, int]:
-        """Give each request's place at one instant, in order. The one that is being answered has 0."""
+        """List each request's place at one instant, in order. The one that is being answered has 0."""
         with self._lock:
             return self._places()
 

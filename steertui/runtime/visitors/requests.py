@@ -112,7 +112,7 @@ class VisitorRequest:
 
 
 def sendable_text(text: str, stops: Sequence[str], final: bool) -> tuple[str, bool]:
-    """Give what may be sent of a growing text, and whether it has reached a stop string. A partial one is held back."""
+    """Cut a growing text to what may be sent, and say whether it has reached a stop string. A partial one waits."""
     if positions := [at for stop in stops if (at := text.find(stop)) >= 0]:
         return text[: min(positions)], True
     partial = (length for stop in stops for length in range(1, len(stop)) if not final and text.endswith(stop[:length]))

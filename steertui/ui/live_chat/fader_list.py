@@ -32,7 +32,7 @@ class FaderList:
         return name in self._order.hidden
 
     def listed(self, selected: str = "") -> list[str]:
-        """Give the faders for the pane. A hidden one is among them while it is selected or in use."""
+        """List the faders for the pane. A hidden one is among them while it is selected or in use."""
         needed = {selected, *fader_order.in_use(self._service.steering.state)}
         return [name for name in self.names if name in needed or not self.is_hidden(name)]
 
@@ -46,7 +46,7 @@ class FaderList:
         self._update(lambda order: order.moved(name, past, self.names))
 
     def follow(self, removed: FaderRemoved) -> None:
-        """Give a renamed fader its old place. A shipped one has only been copied, so the original is hidden."""
+        """Keep a renamed fader in its old place. A shipped one has only been copied, so the original is hidden."""
         old, new, before = removed.name, removed.new_name, self.names
         self.reload()
         self._update(lambda order: order.renamed(old, new, before) if new else order.without(old))

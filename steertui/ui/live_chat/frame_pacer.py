@@ -2,7 +2,7 @@
 
 import time
 
-_MAX_CPU_SHARE = 0.06
+_MAX_CPU_LOAD = 0.06
 _LONGEST_WAIT = 0.25
 
 
@@ -14,6 +14,6 @@ class FramePacer:
         self._began, self._cpu_time = time.monotonic(), time.thread_time()
 
     def due(self) -> bool:
-        """Say whether this thread's CPU time since the last frame began is a small share of the time that passed."""
+        """Say whether this thread's CPU time since the last frame began is a small part of the time that passed."""
         elapsed = time.monotonic() - self._began
-        return elapsed >= min(_LONGEST_WAIT, (time.thread_time() - self._cpu_time) / _MAX_CPU_SHARE)
+        return elapsed >= min(_LONGEST_WAIT, (time.thread_time() - self._cpu_time) / _MAX_CPU_LOAD)

@@ -38,11 +38,10 @@ def below_chat(
         lines += [*message_lines("you", live_state.pending.message, width, palette), Strip([])]
     elif not live_state.shown and not live_state.visitor:
         lines += _invitation(links, keymap, width) if links else _welcome(keymap, width, palette)
-    if progress := live_state.progress:
-        lines += paragraph(f"{progress.doing}…", width, palette.warning)
-        if progress.share is not None:
-            progress_bar = bar(progress.share, min(30, width - 5))
-            lines += paragraph(f"{progress_bar} {progress.share:.0%}", width, palette.warning)
+    if job := live_state.progress:
+        lines += paragraph(f"{job.doing}…", width, palette.warning)
+        if job.progress is not None:
+            lines += paragraph(f"{bar(job.progress, min(30, width - 5))} {job.progress:.0%}", width, palette.warning)
     elif not live_state.setup:
         lines += paragraph(f"No model is loaded. Press {keymap['pick_model']} to pick one.", width, palette.warning)
     elif live_state.generating and unbuilt:

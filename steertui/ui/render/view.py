@@ -43,7 +43,7 @@ class View:
         return 1000 / fmean(gap for gap in gaps if gap <= longest)
 
     def side_kinds(self) -> tuple[str, ...]:
-        """Give the side lanes that get a pane: those of the reply, or else those that the next one will have."""
+        """List the side lanes that get a pane: those of the reply, or else those that the next one will have."""
         if self.reply and not self.reply.started.sweep:
             return tuple(lane.kind for lane in self.reply.started.lanes[STEERED + 1 :])
         return chosen_kinds(self.next_lanes)[STEERED + 1 :]

@@ -45,7 +45,7 @@ class Composer:
         return keys.EDITING_HINTS if self._recall.active or self.holds_strength else keys.TYPING_HINTS
 
     def commands_in_reach(self) -> Iterator[keys.Command]:
-        """Give the commands that work though the box has text. The arrows first move within a text of several lines."""
+        """List the commands that work though the box has text. The arrows first move within a text of several lines."""
         older, newer = keys.RECALLED
         if self._recalled_unchanged and self._box.cursor_at_first_line:
             yield from (older, keys.EDIT_MESSAGE)

@@ -44,7 +44,7 @@ def save(secret: str, turns: Sequence[LoggedTurn]) -> None:
 
 
 def read(secret: str) -> Iterator[tuple[LoggedTurn, Reply]]:
-    """Give the turns of a chat whose sessions are still there, each with its reply."""
+    """Read the turns of a chat whose sessions are still there, each with its reply."""
     turns = versioned_json.read(path(secret), _File(FORMAT), FORMAT).turns
     sessions = {log: reader.read(log).transcript.replies for log in {turn.path for turn in turns} if log.exists()}
     for turn in turns:

@@ -69,7 +69,7 @@ def routes(service: Service, room: Room) -> APIRouter:
 
 
 def _frames(secret: str, turns: Sequence[Turn]) -> Iterator[Frame]:
-    """Give the chat up to its last message, and then that turn's progress until it is over."""
+    """Send the chat up to its last message, and then that turn's progress until it is over."""
     earlier = [(turn.message, turn.html) for turn in turns[:-1]]
     yield {"chat": secret, "earlier": earlier, "message": turns[-1].message if turns else None}
     if not turns:
