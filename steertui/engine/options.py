@@ -87,7 +87,9 @@ class Options(Struct, frozen=True):
         "`last` steers the prompt's last token too, and `all` all of it.",
         unset="generated; for requests to /v1, last",
     )
-    thinking: bool = _option(False, CHAT | GOAL, "Let a reasoning model think aloud. It does nothing for other models.")
+    thinking: bool = _option(
+        False, CHAT | GOAL, "Let a reasoning model think aloud. It does nothing for a model that wasn't trained to."
+    )
     max_tokens: int = _option(
         _MAX_TOKENS[False],
         CHAT | GOAL,

@@ -20,6 +20,7 @@ from steertui.ui.dialogs.features import FeaturesDialog
 from steertui.ui.dialogs.model_picker import ModelPicker
 from steertui.ui.dialogs.new_direction import NewDirectionForm
 from steertui.ui.dialogs.presets import PresetsDialog
+from steertui.ui.dialogs.qr_code import QrCodeDialog
 from steertui.ui.dialogs.settings import SettingsForm
 from steertui.ui.keymap import Keymap
 from steertui.ui.live_chat.fader_controls import FaderControls
@@ -90,8 +91,6 @@ class DialogRouter:
         self._screen.app.push_screen(FadersDialog(self._service, self._controls))
 
     def qr_code(self, link: str, public: bool) -> None:
-        from steertui.ui.dialogs.qr_code import QrCodeDialog  # Its library would delay the first frame.
-
         self._screen.app.push_screen(QrCodeDialog(link, public))
 
     def new_direction(self) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 from textual import events, on
@@ -21,7 +22,6 @@ from steertui.sessions.reader import Session
 from steertui.steering.control_watcher import ControlWatcher
 from steertui.steering.state import Setting
 from steertui.ui import keys
-from steertui.ui.dialogs.router import DialogRouter
 from steertui.ui.keymap import Keymap
 from steertui.ui.launch import Launch
 from steertui.ui.live_chat import guidance
@@ -39,6 +39,9 @@ from steertui.ui.render.view import View
 from steertui.ui.screens.base import FRAME_SECONDS, ChatScreenBase
 from steertui.ui.screens.composer import Composer
 from steertui.ui.screens.session_list import SessionListScreen
+
+if TYPE_CHECKING:
+    from steertui.ui.dialogs.router import DialogRouter
 
 _FADER_COMMANDS = {command.name for command in keys.FADERS}
 # These events come in streams, so they wait for the frame pacer. Any other event is drawn at once.
@@ -66,8 +69,6 @@ class LiveScreen(ChatScreenBase):
         self.sessions = SessionsPane()
         self._sender = RequestSender(self.service, self.live_state, self.controls, self.cursor, keymap)
         self._composer = Composer(self.prompt, self.recall, self._sender, self.controls)
-        query = service_events.FeatureQuery(launch.sae, str(launch.labels or ""))
-        self._dialogs = DialogRouter(self, self.service, self.live_state, self.controls, keymap, query, self.open)
         self._watcher = ControlWatcher(launch.control, self.steering, self.service.settable, self.service.warn)
         self._drawn_state = self.steering.state
         self._drawn_queue = self._queue_state()
@@ -76,6 +77,13 @@ class LiveScreen(ChatScreenBase):
         self._needs_draw = False
         self._resuming = launch.browse
         self._has_opened_model = False
+
+    @cached_property
+    def _dialogs(self) -> "DialogRouter":
+        from steertui.ui.dialogs.router import DialogRouter  # The first frame doesn't wait for the dialogs.
+
+        query = service_events.FeatureQuery(self._launch.sae, str(self._launch.labels or ""))
+        return DialogRouter(self, self.service, self.live_state, self.controls, self.keymap, query, self.open)
 
     @cached_property
     def commands(self) -> Mapping[str, Callable[[], object]]:
