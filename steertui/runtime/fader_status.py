@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from steertui.common.text import one_line, signed
 from steertui.directions.status import BuildStatus
 from steertui.steering.fader import Fader
+from steertui.steering.state import setting_at
 
 RECOMMENDED_MARK = "*"
 
@@ -57,7 +58,7 @@ def direction_status(fader: Fader, build: BuildStatus | None) -> FaderStatus:
             "zero to update", "warning", "A better version is waiting", "set to 0 to get a better version"
         )
     if direction.tuned is not None:
-        tuned = f"tuned {signed(direction.tuned)}"
+        tuned = f"tuned {setting_at(direction.tuned, direction.tuned_as)}"
         return FaderStatus(f"{RECOMMENDED_MARK} {tuned}", "accent", "Tuned by `steertui tune`", tuned)
     if not direction.calibrated:
         best = (

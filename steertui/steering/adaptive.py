@@ -13,9 +13,7 @@ from steertui.steering.state import Setting
 
 
 @dataclass(frozen=True)
-class Fader:
-    """A fader at one of its direction's layers."""
-
+class FaderAtLayer:
     direction: Direction
     part: Part
     setting: Setting
@@ -33,7 +31,7 @@ class AdaptivePush:
     whatever the others add.
     """
 
-    def __init__(self, faders: Sequence[Fader]) -> None:
+    def __init__(self, faders: Sequence[FaderAtLayer]) -> None:
         self._faders = faders
         # These are fetched now, since a forward pass must not wait for a file or a download.
         self._saes = {

@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from steertui.model.backends.interface import Floats, LayerPush
-from steertui.steering.adaptive import AdaptivePush, Fader, MatchedControl
+from steertui.steering.adaptive import AdaptivePush, FaderAtLayer, MatchedControl
 from steertui.steering.meter import unit
 from steertui.steering.state import SteeringState
 
@@ -50,22 +50,22 @@ def random_unit(name: str, seed: int, hidden_size: int) -> Floats:
     return (vector / np.linalg.norm(vector)).astype(np.float32)
 
 
-def _by_layer(state: SteeringState) -> dict[int, list[Fader]]:
-    faders: dict[int, list[Fader]] = {}
+def _by_layer(state: SteeringState) -> dict[int, list[FaderAtLayer]]:
+    faders: dict[int, list[FaderAtLayer]] = {}
     for name, setting in state.active().items():
         for part in state.directions[name].parts():
             if not setting.adds and part in state.directions[name].trained:
                 continue
             if not setting.adds or np.linalg.norm(np.float32(setting.value * part.class_gap) * unit(part)) > 0:
-                faders.setdefault(part.layer, []).append(Fader(state.directions[name], part, setting))
+                faders.setdefault(part.layer, []).append(FaderAtLayer(state.directions[name], part, setting))
     return faders
 
 
-def _only_add(faders: Sequence[Fader]) -> bool:
+def _only_add(faders: Sequence[FaderAtLayer]) -> bool:
     return all(fader.setting.adds for fader in faders)
 
 
-def _sum(faders: Sequence[Fader], units: Sequence[Floats]) -> Floats:
+def _sum(faders: Sequence[FaderAtLayer], units: Sequence[Floats]) -> Floats:
     total = np.zeros_like(units[0])
     for fader, vector in zip(faders, units, strict=True):
         total = total + np.float32(fader.setting.value * fader.part.class_gap) * vector

@@ -115,8 +115,8 @@ def test_damaged_foreign_and_newer_files_are_refused(model, concept, tmp_path):
     save_file({"v": np.ones(1)}, path)
     with pytest.raises(UserError, match="not a steertui direction"):
         store.read(path)
-    save_file({"v": np.ones(1)}, path, {"steertui": "{}", "format": "4"})
-    with pytest.raises(UserError, match="direction format 4"):
+    save_file({"v": np.ones(1)}, path, {"steertui": "{}", "format": "5"})
+    with pytest.raises(UserError, match="direction format 5"):
         prepare.find_stored(model, concept)
 
 

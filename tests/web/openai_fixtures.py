@@ -4,7 +4,7 @@ import httpx2
 import openai
 import pytest
 
-from steertui.model.backends.sampling import Sampler
+from steertui.model.backends import sampling
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -30,11 +30,11 @@ def script(model, monkeypatch):
     def write(text):
         ids = model.chat.encode(text)
 
-        def draw(sampler, scores, index):
+        def draw(scores, query):
             scores = scores.copy()
-            scores[:, list(ids[index : index + 1])] += 1000
+            scores[list(ids[query.index : query.index + 1])] += 1000
             return scores
 
-        monkeypatch.setattr(Sampler, "draw", draw)
+        monkeypatch.setattr(sampling, "draw", draw)
 
     return write
