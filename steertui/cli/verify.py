@@ -86,8 +86,8 @@ def _load_like(logged: Setup, requested: LoadOptions, progress: Progress) -> Mod
         device = "cpu"
     elif device == "auto" and logged.device in hardware.devices():
         device = logged.device
-    options = LoadOptions(model, device, dtype, None, quantize, requested.context, force_transformers=not logged.fused)
-    options = replace(options, round_inputs=logged.rounds_inputs, logged_revision=logged.revision)
+    options = replace(requested, model=model, device=device, dtype=dtype, quantize=quantize)
+    options = replace(options, round_inputs=logged.rounds_inputs, force_transformers=logged.backend != "fused")
     if not requested.model and not logged.revision.startswith("local-"):
         try:
             return load(replace(options, revision=logged.revision), progress)

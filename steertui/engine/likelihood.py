@@ -51,7 +51,7 @@ class AnswerScorer:
         start = self._root.fork([0]) if self._shared else model.backend.batch()
         yield from self._read(start, prompt[len(self._shared) : head])
         # In transformers, each row has its own copy of the cache, and each answer another.
-        most = _ROWS if model.setup.shares_cache else min(_ROWS, model.batch_tokens // (2 * length))
+        most = _ROWS if model.backend.shares_cache else min(_ROWS, model.batch_tokens // (2 * length))
         groups = max(1, min(most, model.max_rows) // max(map(len, pushes)))
         results = []
         for first in range(0, len(pushes), groups):

@@ -120,7 +120,8 @@ def _branch(model: Model, transcript: Transcript, request: RewindRequest) -> Rep
         raise UserError(f"That token lies past the {model.context:,} that fit now. Start with a larger --context.")
     # Off the fused path, taking in many tokens in one pass rounds differently from generating them. In 16 bits that
     # flips tokens, so there the kept tokens go in one at a time, as they were generated.
-    stride = max(1, model.chunk // (len(trunk.lanes) + 1)) if model.setup.fused or model.setup.dtype == "float32" else 1
+    exact = model.backend.batch_invariant or model.setup.dtype == "float32"
+    stride = max(1, model.chunk // (len(trunk.lanes) + 1)) if exact else 1
     return replace(
         trunk,
         id=len(transcript.replies),

@@ -56,7 +56,7 @@ def generate_reply(
         reply.ease_by(easer, index)
     kept_gains = list(map(reply.gains_at, range(reply.first)))
     group = LaneGroup.of_reply(started, state_at, ALTERNATIVES, easer, reply.ids, kept_gains)
-    reuse = prefix_cache if model.setup.shares_cache and not started.sweep else None
+    reuse = prefix_cache if model.backend.shares_cache and not started.sweep else None
     for steps in generate(model, [group], started.options, started.chunk, prefix=prefix, prefix_cache=reuse):
         if isinstance(steps, float):
             yield steps

@@ -78,7 +78,7 @@ def make(
     if spec.function:
         return _function_scorer(spec.function, folder)
     if spec.classifier:
-        return _classifier_scorer(spec.classifier, _judge_device(model), report)
+        return _classifier_scorer(spec.classifier, model.backend.torch_device, report)
     if llm := spec.judge:
         return _llm_scorer(llm, _remote_llm(llm, llm.url) if llm.url else _local_llm(llm, model, report))
     scorer = toward(1, spec)
@@ -152,11 +152,6 @@ def _llm_scorer(spec: LlmSpec, ask: Callable[[str], str]) -> PromptScorer:
     return score
 
 
-def _judge_device(steered: "Model") -> str:
-    """PyTorch may not reach the GPU that llama.cpp runs on."""
-    return "cpu" if steered.setup.gguf else steered.setup.device
-
-
 def _local_llm(spec: LlmSpec, steered: "Model", report: ProgressCallback) -> Callable[[str], str]:
     from steertui.common.jobs import run_to_end
     from steertui.model.loading.load import load
@@ -165,7 +160,7 @@ def _local_llm(spec: LlmSpec, steered: "Model", report: ProgressCallback) -> Cal
     from steertui.trials.runner import plain_replies
 
     same = resolve(spec.model) == steered.setup.model
-    model = steered if same else load(LoadOptions(spec.model, _judge_device(steered)), report)
+    model = steered if same else load(LoadOptions(spec.model, steered.backend.torch_device), report)
     model.chat.check(spec.model)
 
     def ask(message: str) -> str:

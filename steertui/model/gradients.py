@@ -18,7 +18,6 @@ from steertui.common.errors import UserError
 from steertui.common.text import size
 from steertui.model.backends.interface import Floats
 from steertui.model.backends.transformers import architectures, push_hooks
-from steertui.model.backends.transformers.backend import TransformersBackend
 from steertui.model.model import Model
 from steertui.model.planning import hardware
 from steertui.model.sources import folder, local_code
@@ -76,11 +75,13 @@ class Network:
 
 def network_of(model: Model) -> Network:
     """Give the model as a network that has a backward pass."""
-    backend, setup = model.backend, model.setup
-    if setup.gguf:
-        raise UserError("llama.cpp gives no gradients. Build it on the original model, and bring it with --direction.")
-    if isinstance(backend, TransformersBackend) and setup.device != "cpu":
-        return Network(backend.module, model.layer_count)
+    backend = model.backend
+    if not backend.has_gradients:
+        raise UserError(
+            f"{backend.name} gives no gradients. Build it on the original model, and bring it with --direction."
+        )
+    if backend.differentiable_module is not None:
+        return Network(backend.differentiable_module, model.layer_count)
     model.files.check()
     machine = hardware.inspect("cpu")
     needed = sum(path.stat().st_size for path in folder.weights(model.folder))

@@ -59,21 +59,10 @@ class Setup(Struct, frozen=True):
     """See KERNEL_VERSION. Session formats 1 and 2 didn't record it, and always used version 1."""
     gguf: str = ""
     """For a GGUF model, its file's precision, such as Q4_K_M. `dtype` is then that of its cache."""
+    backend: str = ""
+    rounds_inputs: bool = False
+    """These two are the back end's. Older files lack them, and `sessions/earlier_formats.py` fills them in for logs."""
 
     @property
     def precision(self) -> Precision:
         return Precision(self.dtype, self.quantize, self.gguf)
-
-    @property
-    def fused(self) -> bool:
-        return self.kernel.startswith("fused")
-
-    @property
-    def shares_cache(self) -> bool:
-        """Tell whether rows share the cache of the tokens that they have in common, so that a prefix can be reused."""
-        return self.fused or bool(self.gguf)
-
-    @property
-    def rounds_inputs(self) -> bool:
-        """Tell whether the kernel gives quantized weights their inputs in 8 bits."""
-        return "vnni" in self.kernel or "avx2" in self.kernel

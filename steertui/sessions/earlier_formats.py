@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from steertui.engine.record.events import ReplyStarted
+from steertui.model.setup import Setup
 from steertui.steering.easing import Easing
 
 _EASING_OF_FORMAT_3 = Easing(
@@ -26,4 +27,13 @@ class LoggedReply(ReplyStarted, frozen=True, tag="reply"):
     easing: Easing = _EASING_OF_FORMAT_3
 
     def upgraded(self) -> ReplyStarted:
-        return ReplyStarted(**structs.asdict(self))
+        return structs.replace(ReplyStarted(**structs.asdict(self)), setup=_with_backend(self.setup))
+
+
+def _with_backend(setup: Setup) -> Setup:
+    """Before format 4, only the kernel's name said which back end ran, and whether it rounded its inputs."""
+    if setup.backend:
+        return setup
+    backend = "llama.cpp" if setup.gguf else "fused" if setup.kernel.startswith("fused") else "transformers"
+    rounds_inputs = bool(setup.gguf) or "vnni" in setup.kernel or "avx2" in setup.kernel
+    return structs.replace(setup, backend=backend, rounds_inputs=rounds_inputs)

@@ -45,9 +45,10 @@ def differences(logged: Setup, here: Setup) -> list[str]:
     """List what differs between two set-ups and can change a result.
 
     A model's revision says what it is, so its name or folder doesn't count. Nor does the limit on its context, or
-    the number of threads on the fused path.
+    the number of threads on the fused path. The line about the kernel covers the back end and its rounding.
     """
-    ignored = ("model", "context", "threads") if logged.fused and here.fused else ("model", "context")
+    ignored = ["model", "context", "backend", "rounds_inputs"]
+    ignored += ["threads"] if logged.backend == here.backend == "fused" else []
     pairs = {name: (getattr(logged, name), getattr(here, name)) for name in Setup.__struct_fields__}
     return [
         f"{name}: {then} in the log, {now} here"
@@ -75,7 +76,7 @@ def _tolerance(logged: Setup, here: Setup) -> float:
     if not differences(logged, here):
         return 0.0
     # Some kernels round their inputs to 8 bits.
-    if logged.gguf or here.gguf or (logged.quantize != "none" and logged.kernel != here.kernel):
+    if "llama.cpp" in (logged.backend, here.backend) or (logged.quantize != "none" and logged.kernel != here.kernel):
         return _NEAR_TIE["bfloat16"]
     return max(_NEAR_TIE.get(setup.dtype, 0.0) for setup in (logged, here))
 

@@ -129,7 +129,7 @@ def test_a_prefix_is_offered_only_where_it_changes_no_bit(any_path, backend):
     batch = backend.batch()
     batch.forward(TOKENS, logits=False)
     prefix = batch.prefix(1, 12)
-    assert (prefix is not None) == (batch.reusable(12) == 12) == any_path.setup.fused
+    assert (prefix is not None) == (batch.reusable(12) == 12) == any_path.backend.batch_invariant
     if prefix:
         assert np.array_equal(prefix.forward([TOKENS[1][12:]]).logits, backend.batch().forward([TOKENS[1]]).logits)
 

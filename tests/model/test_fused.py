@@ -56,7 +56,7 @@ def reference(folder, tokens=TOKENS):
 def test_the_logits_are_those_of_transformers(model_of, case):
     name, changes = VARIED[case]
     model = model_of(name, varied=json.dumps(changes))
-    assert model.setup.fused
+    assert model.setup.backend == "fused"
     assert error(logits(model.backend.batch(), TOKENS.tolist()), reference(model.setup.model)) < 1e-4
 
 
@@ -168,7 +168,7 @@ def test_what_the_fused_path_doesnt_know_runs_transformers_code(folder_of):
     for changes in (rope, {"hidden_act": "relu"}):
         folder = folder_of(varied=json.dumps(changes))
         model = load_model(LoadOptions(str(folder), "cpu", "float32"))
-        assert not model.setup.fused
+        assert model.setup.backend == "transformers"
         assert error(logits(model.backend.batch(), TOKENS.tolist()), reference(folder)) < 1e-4
 
 

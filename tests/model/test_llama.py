@@ -112,7 +112,7 @@ def test_other_jobs_between_its_passes_change_no_bit_of_a_batch(any_gguf):
 
 @pytest.mark.parametrize("lanes", [None, "steered,control,asked"])
 def test_a_turn_keeps_the_whole_passes_of_the_last_and_writes_what_a_fresh_start_writes(gguf_of, monkeypatch, lanes):
-    for module in ("model", "load_gguf"):
+    for module in ("model", "loading.load_gguf"):
         monkeypatch.setattr(f"steertui.model.{module}.chunk_for", lambda parameters, device: 16)
     for name in ("dense", "sliding", "hybrid"):
         model, read = load_model(LoadOptions(str(gguf_of(name)), "cpu")), []

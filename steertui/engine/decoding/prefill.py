@@ -54,7 +54,7 @@ def _read(
     distinct = sorted(set(twins))
     prompts = [all_prompts[number] for number in distinct]
     batch, known = prefix or (None, 0)
-    if len(prompts) > 1 and not any(pushes) and model.setup.shares_cache:
+    if len(prompts) > 1 and not any(pushes) and model.backend.shares_cache:
         # A template can start every prompt with a long system prompt, which then needs to run only once.
         shared = len(os.path.commonprefix([prompt[:-1] for prompt in prompts]))
         batch = (batch and batch.prefix(0, known)) or model.backend.batch([0])

@@ -5,7 +5,7 @@ Only plain data crosses this interface. tests/model/test_backend_contract.py hol
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -118,10 +118,23 @@ class Batch(Protocol):
 
 
 class Backend(Protocol):
+    name: str
     kernel: str
-    """The name of the arithmetic, for the session log."""
+    """The name of the arithmetic, for people who read the session log."""
     vocabulary: int
     layer_count: int
+    shares_cache: bool
+    """Whether rows share the cache of the tokens that they have in common, so that a prefix can be reused."""
+    batch_invariant: bool
+    """Whether a token's result is the same to the bit, whatever the shape of its pass."""
+    rounds_inputs: bool
+    """Whether quantized weights take their inputs in 8 bits."""
+    has_gradients: bool
+    """Whether `model/gradients.py` can differentiate the model."""
+    differentiable_module: Any
+    """The loaded PyTorch module if autograd can run through it, or else None."""
+    torch_device: str
+    """Where other PyTorch models, such as a judge, run beside it."""
 
     def batch(self, padding: Sequence[int] = ()) -> Batch:
         """Start an empty batch. `padding` says how many tokens at the start of each row will be filler."""

@@ -36,6 +36,10 @@ class _Pass:
 
 
 class FusedBackend:
+    name, torch_device = "fused", "cpu"
+    shares_cache = batch_invariant = has_gradients = True
+    differentiable_module: Any = None
+
     def __init__(
         self,
         config: Any,
@@ -47,6 +51,7 @@ class FusedBackend:
         round_inputs: bool = True,
     ) -> None:
         self.kernel, side = byte_dots(precision.quantize != "none", round_inputs)
+        self.rounds_inputs = side > 1
         cache = MatrixCache(sorted({tensor.path for tensor in stored.values()}), precision)
         self.weights = weights.read(architecture, stored, precision, side, cache, report)
         self.vocabulary, self.layer_count = architecture.vocabulary, len(self.weights.blocks)

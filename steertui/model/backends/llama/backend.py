@@ -16,6 +16,12 @@ from steertui.model.backends.llama.process import LlamaProcess
 
 
 class LlamaBackend:
+    name = "llama.cpp"
+    torch_device = "cpu"  # PyTorch may not reach the GPU that llama.cpp runs on.
+    shares_cache = rounds_inputs = True
+    batch_invariant = has_gradients = False
+    differentiable_module: Any = None
+
     def __init__(self, process: LlamaProcess, loaded: Loaded, kernel: str, chunk: int) -> None:
         """`chunk` is the number of tokens in a pass of a prefill."""
         self.process, self.kernel, self.chunk = process, kernel, chunk

@@ -22,6 +22,10 @@ from steertui.model.sources.local_code import copy_from_files, module_of
 
 
 class TransformersBackend:
+    name = "transformers"
+    shares_cache = batch_invariant = rounds_inputs = False
+    has_gradients = True
+
     def __init__(
         self,
         folder: Path,
@@ -44,7 +48,8 @@ class TransformersBackend:
         if missing:
             raise UserError(f"It has no weights for {missing[0]}.")
         self.module = module.eval().requires_grad_(False)
-        self.device = device
+        self.differentiable_module = None if device == "cpu" else module  # Our CPU kernels have no backward pass.
+        self.device = self.torch_device = device
         self.layers = push_hooks.find(module, module.config.get_text_config(decoder=True).num_hidden_layers)
         self.layer_count = len(self.layers)
         self.vocabulary: int = module.get_input_embeddings().num_embeddings
@@ -52,7 +57,7 @@ class TransformersBackend:
             from steertui.model.backends.transformers import quantized_linear
 
             cache = MatrixCache(folders.weights(folder), precision)
-            self.kernel = quantized_linear.install(module, precision, cache, round_inputs)
+            self.kernel, self.rounds_inputs = quantized_linear.install(module, precision, cache, round_inputs)
             copy_from_files(module)
         elif device == "cpu":
             from steertui.model.backends.transformers import mapped_weights

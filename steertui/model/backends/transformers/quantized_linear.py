@@ -51,8 +51,8 @@ class QuantizedLinear(nn.Module):
         return target[:, : matrix.outputs].to(hidden.dtype, copy=True).contiguous().view(*hidden.shape[:-1], -1)
 
 
-def install(network: Any, precision: Precision, cache: MatrixCache, round_inputs: bool) -> str:
-    """Quantize the linear layers one at a time, and name the kernel for the log."""
+def install(network: Any, precision: Precision, cache: MatrixCache, round_inputs: bool) -> tuple[str, bool]:
+    """Quantize the linear layers one at a time. Return the kernel's name, and whether it rounds its inputs."""
     head, embedding = network.get_output_embeddings(), network.get_input_embeddings().weight
     names = [name for name, module in network.named_modules() if type(module) in (nn.Linear, Conv1D)]
     names = [name for name in names if network.get_submodule(name).weight is not embedding]
@@ -65,4 +65,4 @@ def install(network: Any, precision: Precision, cache: MatrixCache, round_inputs
         network.set_submodule(name, QuantizedLinear(matrix, dtype))
     for parameter in network.parameters():
         parameter.data = parameter.data.to(dtype)
-    return f"stock with {arithmetic} matrices"
+    return f"stock with {arithmetic} matrices", side > 1
