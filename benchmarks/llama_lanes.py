@@ -14,7 +14,8 @@ from benchmarks.common import PROMPTS, endless, spread, with_faders
 from steertui.engine.options import DEFAULTS
 from steertui.engine.requests import MessageRequest
 from steertui.model.setup import LoadOptions, Setup
-from steertui.model.sources import gguf_files
+from steertui.model.sources.gguf_files import GgufSource
+from steertui.model.sources.source import parse
 
 ROUNDS, TOKENS, ROWS = 5, 96, 4
 
@@ -47,7 +48,8 @@ class _Bare:
     """llama.cpp with no callback. It takes each sequence's likeliest token, and does nothing else."""
 
     def __init__(self, setup: Setup) -> None:
-        parts = gguf_files.on_this_machine(setup.model)
+        source = parse(setup.model)
+        parts = source.on_this_machine() if isinstance(source, GgufSource) else None
         assert parts
         self._quiet = llama_cpp.llama_log_callback(lambda level, text, data: None)
         llama_cpp.llama_log_set(self._quiet, None)

@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from steertui.model.sources import hub
-from steertui.model.sources.catalog import resolve
+from steertui.model.sources.source import parse
 
 _QWEN8B = {"vocab_size": 151936, "hidden_size": 4096, "intermediate_size": 12288, "num_hidden_layers": 36}
 _QWEN8B |= {"num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128, "max_position_embeddings": 40960}
@@ -28,8 +28,8 @@ _SHARDS = 16
 def folder_of(model: str) -> Path:
     if model in SHAPES:
         return _make_once(Path(".peers/models", model).resolve(), *SHAPES[model])
-    name = resolve(model)
-    return Path(name) if Path(name).is_dir() else hub.cached(name) or hub.download(hub.plan(name), lambda done: None)
+    name = parse(model).name
+    return Path(name) if Path(name).is_dir() else hub.cached(name) or hub.download(hub.plan(name))
 
 
 def _make_once(folder: Path, model_type: str, shape: dict[str, int]) -> Path:

@@ -21,7 +21,7 @@ from steertui.common import paths
 from steertui.concepts import concept_files
 from steertui.model.backends.llama import installation
 from steertui.model.sources import hub
-from steertui.model.sources.catalog import resolve
+from steertui.model.sources.source import parse
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -66,7 +66,7 @@ def test_the_wheel_plays_the_demo_and_gives_the_terminal_back(programs):
 
 @pytest.mark.real
 def test_the_wheel_steers_a_cached_model_and_serves_its_pages_offline(programs, monkeypatch):
-    hub.cached(resolve("tiny")) or hub.download(hub.plan(resolve("tiny")), lambda done: None)
+    hub.cached(parse("tiny").name) or hub.download(hub.plan(parse("tiny").name))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     with command(str(programs / "steertui"), "--model", "tiny", "--serve", "--port", "0") as terminal:
         address = terminal.until(r"(http://[\d.:]+)/", 60)[1].decode()

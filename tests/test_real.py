@@ -13,7 +13,7 @@ from steertui.directions.manager import DirectionManager
 from steertui.engine.lanes import STEERED
 from steertui.inputs.yaml_file import read_yaml
 from steertui.model.setup import LoadOptions
-from steertui.model.sources.catalog import resolve
+from steertui.model.sources.source import parse
 from steertui.runtime.conversation import Conversation
 from steertui.runtime.steerable_model import load_model
 from steertui.steering.state import Setting, Steering
@@ -74,8 +74,8 @@ def test_the_plain_lane_is_generate_and_the_session_verifies(cli):
     result = cli("generate", "Tell me about winter.", *arguments).json
     steered, plain = (result["lanes"][lane]["token_ids"] for lane in ("steered", "plain"))
 
-    tokenizer = transformers.AutoTokenizer.from_pretrained(resolve("tiny"))
-    network = transformers.AutoModelForCausalLM.from_pretrained(resolve("tiny"), dtype=torch.float32)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(parse("tiny").name)
+    network = transformers.AutoModelForCausalLM.from_pretrained(parse("tiny").name, dtype=torch.float32)
     messages = [{"role": "user", "content": "Tell me about winter."}]
     inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
     written = network.generate(**inputs, do_sample=False, max_new_tokens=48)

@@ -16,7 +16,7 @@ from steertui.engine import batches
 from steertui.engine.options import DEFAULTS
 from steertui.evaluate.probes import report as probe_report
 from steertui.model.backends.llama import installation
-from steertui.model.planning import hardware, usual_precision
+from steertui.model.planning import usual_precision
 from steertui.model.setup import LoadOptions, Setup
 from steertui.runtime import confirm_fader
 from steertui.runtime.runtime import Runtime
@@ -146,7 +146,7 @@ def test_the_small_files_open(release, cli, home):
     assert (fader_order.read().order, fader_order.read().hidden) == (("drill", "joy"), ("stl",))
     ((_, reply),) = chat_files.read("s" * 24)
     assert (reply.started.message, reply.started.options.system) == ("Hello", "Be brief.")
-    usual = usual_precision.recorded("/models/toy", hardware.inspect("cpu"), LoadOptions("/models/toy"))
+    usual = usual_precision.recorded("/models/toy", "cpu", LoadOptions("/models/toy"))
     assert str(usual) == "float32"
 
 

@@ -15,8 +15,8 @@ from steertui.directions.reports import card_text, report
 from steertui.directions.reports.card import Card, card
 from steertui.directions.storage import listing
 from steertui.model.setup import LoadOptions
-from steertui.model.sources.catalog import resolve
-from steertui.model.sources.gguf_names import is_gguf
+from steertui.model.sources.gguf_files import GgufSource
+from steertui.model.sources.source import parse
 from steertui.sessions import tint
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def show(stored: "StoredDirection", path: Path, options: LoadOptions, text: str,
 
 def _card(stored: "StoredDirection", path: Path, options: LoadOptions, text: str, progress: Progress) -> Card:
     setup = stored.provenance.setup
-    if not (stored.provenance.origin or setup.gguf or is_gguf(resolve(options.model))):
+    if not (stored.provenance.origin or setup.gguf or isinstance(parse(options.model), GgufSource)):
         options = replace(options, dtype=setup.dtype, quantize=setup.quantize)
     model = load(options, progress)
     prepare.check_model(model, stored, path)

@@ -216,7 +216,7 @@ def export(
     if to.exists() and any(map(to.samefile, (path, *store.fader_files(), *store.set_aside_files()))):
         raise UserError(f"{to} is a stored direction itself. Name another file.")
     source, direction = stored.provenance.setup.model, stored.direction()
-    found = None if stored.provenance.setup.gguf else checkpoint.on_this_machine(source)
+    found = None if stored.provenance.setup.gguf else checkpoint.TransformersSource(source).on_this_machine()
     vector_files.check_format(direction, to)
     value = setting.value if setting else _check_strength(stored, path, loading.of(model))
     vector_files.export(stored, value, to, folder.model_type(found.base) if found else "unknown")

@@ -58,13 +58,14 @@ def _describe(json: bool) -> None:
     from steertui.directions.reports import report
     from steertui.directions.storage.listing import stored_directions
     from steertui.model.backends.llama import installation
-    from steertui.model.planning import hardware, memory_plan
-    from steertui.model.setup import LoadOptions
+    from steertui.model.planning import hardware, memory_fit
     from steertui.model.sources import gguf_files, hub
 
     machine = hardware.inspect()
+    recommended = memory_fit.recommended(machine).alias
     versions = {"steertui": __version__} | {name: version(name) for name in ("torch", "transformers", "textual")}
-    models, ggufs = hub.cached_models(), {stored.model: stored.size for stored in gguf_files.stored_models()}
+    models = {repo: length for repo, length in hub.cached_repos().items() if hub.cached(repo)}
+    ggufs = {stored.model: stored.size for stored in gguf_files.stored_models()}
     llama = "not installed (only GGUF models need it)"
     if installation.is_installed():
         where = "with a GPU" if installation.reaches_a_gpu() else "on the CPU"
@@ -77,7 +78,7 @@ def _describe(json: bool) -> None:
             "processor": machine.processor,
             "threads": machine.threads,
             "memory": {"free": machine.free, "total": machine.total},
-            "recommended": memory_plan.recommended(machine).alias,
+            "recommended": recommended,
             "token_set": hub.has_token(),
             "home": str(paths.home()),
             "cached_models": models,
@@ -95,7 +96,7 @@ def _describe(json: bool) -> None:
         "versions": [", ".join(f"{name} {number}" for name, number in versions.items())],
         "device": [f"{machine.device} ({machine.processor}, {machine.threads} threads)"],
         "memory": [f"{size(machine.free)} free of {size(machine.total)}"],
-        "recommended": [f"steertui --model {memory_plan.recommended(machine).alias}"],
+        "recommended": [f"steertui --model {recommended}"],
         "hub token": ["set" if hub.has_token() else "not set (only gated models need HF_TOKEN)"],
         "data folder": [str(paths.home())],
         "cached models": [f"{repo} ({size(length)})" for repo, length in models.items()],

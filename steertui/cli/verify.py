@@ -9,9 +9,11 @@ from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
 from steertui.common.text import counted, printable
 from steertui.model.model import Model
+from steertui.model.planning import hardware
 from steertui.model.setup import LoadOptions, Setup
-from steertui.model.sources.catalog import resolve, short_name
-from steertui.model.sources.gguf_names import is_gguf
+from steertui.model.sources.catalog import short_name
+from steertui.model.sources.gguf_files import GgufSource
+from steertui.model.sources.source import parse
 from steertui.sessions.consistency import Finding
 from steertui.sessions.format import summarise
 from steertui.sessions.reader import Session
@@ -73,13 +75,11 @@ def _load_like(logged: Setup, requested: LoadOptions, progress: Progress) -> Mod
     """Load the logged model, device, precision and kernels, where this machine has them and no flag says otherwise."""
     model, device = requested.model or logged.model, requested.device
     requested = replace(requested, logged_revision=logged.revision)
-    if is_gguf(resolve(model)):  # Without a device, llama.cpp takes the GPU if it has one.
+    if isinstance(parse(model), GgufSource):  # Without a device, llama.cpp takes the GPU if it has one.
         device = "cpu" if device == "auto" and logged.device == "cpu" else device
         return load(replace(requested, model=model, device=device), progress)
     if logged.gguf:
         return load(requested, progress)
-    from steertui.model.planning import hardware
-
     dtype = logged.dtype if requested.dtype == "auto" else requested.dtype
     quantize = logged.quantize if requested.quantize == "auto" else requested.quantize
     if device == "auto" and quantize != "none":

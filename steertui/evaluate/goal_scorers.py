@@ -156,10 +156,10 @@ def _local_llm(spec: LlmSpec, steered: "Model", report: ProgressCallback) -> Cal
     from steertui.common.jobs import run_to_end
     from steertui.model.loading.load import load
     from steertui.model.setup import LoadOptions
-    from steertui.model.sources.catalog import resolve
+    from steertui.model.sources.source import parse
     from steertui.trials.runner import plain_replies
 
-    same = resolve(spec.model) == steered.setup.model
+    same = parse(spec.model).name == steered.setup.model
     model = steered if same else load(LoadOptions(spec.model, steered.backend.torch_device), report)
     model.chat.check(spec.model)
 

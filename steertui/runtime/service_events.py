@@ -9,7 +9,7 @@ from steertui.directions.status import BuildStatus
 from steertui.engine.record.events import Event
 from steertui.engine.record.transcript import Transcript
 from steertui.engine.requests import Request
-from steertui.model.setup import LoadOptions, Quantize, Setup
+from steertui.model.setup import LoadOptions, Setup
 from steertui.saes.feature import FeatureMatch
 
 if TYPE_CHECKING:
@@ -25,10 +25,12 @@ class ModelOffer:
     download: float
     """The bytes to download, or 0 if the model is cached."""
     memory: float
-    fits: bool
-    quantize: Quantize
-    gated: bool
-    recommended: bool
+    problem: str
+    """In two words, why it wouldn't load."""
+    how: str = ""
+    """How it would run, if not unquantized on the chosen device."""
+    gated: bool = False
+    recommended: bool = False
     source: str = ""
     """For a GGUF model that is on this machine already, the program or cache that has it."""
 

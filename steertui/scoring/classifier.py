@@ -9,22 +9,20 @@ import transformers
 
 from steertui.common.errors import UserError, explain
 from steertui.common.jobs import ProgressCallback
-from steertui.common.text import size
 from steertui.model.sources import hub, local_code
-from steertui.model.sources.catalog import resolve
 from steertui.model.sources.folder import SAFELY
+from steertui.model.sources.source import parse
 
 
 def load_classifier(
     model: str, device: str, report: ProgressCallback
 ) -> tuple[list[str], Callable[[str], list[float]]]:
     """Give the classifier's labels, and a function that gives each label's probability for a text."""
-    name = resolve(model)
+    name = parse(model).name
     folder = Path(name) if Path(name).is_dir() else hub.cached(name)
     if not folder:
         planned = hub.plan(name)
-        doing = f"Downloading {name}: {size(planned.size)}"
-        folder = hub.download(planned, lambda done: report(doing, done / max(1, planned.size)))
+        folder = hub.download(planned, lambda progress: report(planned.announcement, progress))
     local_code.silence_transformers()
     try:
         tokenizer: Any = transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)

@@ -58,7 +58,7 @@ def _fetching(name: str) -> futures.Future[tuple[Path, Any]]:
             if not folder:
                 planned = hub.plan(name)
                 notices.show(f"Downloading the judge's sentence encoder, {name}: {size(planned.size)}")
-                folder = hub.download(planned, lambda done: None)
+                folder = hub.download(planned)
             result.set_result((folder, transformers.AutoTokenizer.from_pretrained(folder, **SAFELY)))
         except Exception as error:  # `_loaded` reports it.
             result.set_exception(error)

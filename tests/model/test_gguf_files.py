@@ -15,7 +15,7 @@ from steertui.common.errors import UserError
 from steertui.model.backends.llama import installation
 from steertui.model.setup import LoadOptions
 from steertui.model.sources import gguf_files, gguf_names, gguf_stores, hub
-from steertui.model.sources.catalog import resolve
+from steertui.model.sources.source import parse
 from steertui.runtime.steerable_model import load_model
 from tests import gguf_writer
 from tests.support import logits_of
@@ -98,7 +98,7 @@ def test_an_ollama_model_that_is_absent_or_needs_an_adapter_is_refused(tmp_path,
 
 
 def test_an_alias_takes_a_precision():
-    assert resolve("qwen8b:q4_k_m") == "Qwen/Qwen3-8B-GGUF:Q4_K_M"
+    assert parse("qwen8b:q4_k_m").name == "Qwen/Qwen3-8B-GGUF:Q4_K_M"
     assert "OWNER/NAME:Q4_K_M" in refusal("llama8b:Q4_K_M")
 
 
@@ -109,7 +109,7 @@ def test_a_split_model_loads_from_any_part_or_its_folder_and_says_which_part_it_
     gguf_writer.convert(folder_of("dense"), folder / "toy.gguf", tensors_per_part=15)
     *_, last = parts = sorted(folder.iterdir())
     put(folder / "config.json", b"{}")  # Repositories of GGUF files often have one.
-    assert len(parts) == 3 and resolve(str(last)) == resolve(str(folder)) == str(parts[0])
+    assert len(parts) == 3 and parse(str(last)).name == parse(str(folder)).name == str(parts[0])
     assert logits_of(load_model(LoadOptions(str(last), "cpu"))).equal(logits_of(gguf_model_of()))
     assert "later part of a split model" in refusal(last.rename(tmp_path / "renamed.gguf"))
     assert f"There is no file {last}. A split model" in refusal(parts[0])

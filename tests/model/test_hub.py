@@ -15,12 +15,15 @@ import pytest
 from huggingface_hub.utils._runtime import is_xet_available
 
 from benchmarks.terminal import python_module
+from steertui.common import notices
 from steertui.common.errors import UserError
 from steertui.model.loading.load import load
+from steertui.model.planning import hardware
 from steertui.model.setup import LoadOptions
 from steertui.model.sources import hub
 from steertui.model.sources.folder import missing
 from tests import sae_files, tiny
+from tests.model.test_memory_fit import machine
 from tests.support import wait
 
 SHA = "a" * 40
@@ -34,9 +37,9 @@ from steertui.model.sources import hub
 def fetch(repo):
     try:
         if "GGUF" in repo:
-            from steertui.model.sources import gguf_files
-            cached = gguf_files.on_this_machine(repo)
-            parts = cached or gguf_files.download(repo, 1e6, lambda doing, share: None)
+            from steertui.model.sources.source import parse
+            cached = parse(repo).on_this_machine()
+            parts = cached or parse(repo).download(1e6, lambda doing, progress: None)
             return {"cached" if cached else "fetched": [it.read_text() for it in parts]}
         if ":" in repo:
             from steertui.saes import layouts
@@ -44,7 +47,7 @@ def fetch(repo):
         if folder := hub.cached(repo):
             return {"cached": folder.name}
         planned, seen = hub.plan(repo), []
-        folder = hub.download(planned, seen.append)
+        folder = hub.download(planned, lambda progress: seen.append(round(progress * planned.size)))
         return {"size": planned.size, "seen": seen, "files": sorted(it.name for it in folder.iterdir())}
     except UserError as error:
         return str(error)
@@ -182,7 +185,7 @@ def test_a_download_goes_over_http_so_that_it_can_be_followed_and_abandoned(monk
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_XET", False)
     over_xet = []
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: over_xet.append(is_xet_available()) or "a")
-    hub.download(hub.Download("a/b", None, {"model.safetensors": 10**9}), lambda done: None)
+    hub.download(hub.Download("a/b", None, {"model.safetensors": 10**9}))
     assert over_xet == [False, False] and is_xet_available()
 
 
@@ -211,6 +214,29 @@ def test_a_model_is_refused_from_its_config_before_its_weights_download(tmp_path
     with pytest.raises(UserError, match=message):
         load(LoadOptions("a/b"))
     assert fetched == ["config.json"]
+
+
+@pytest.mark.parametrize(("config_dtype", "plans"), [("float32", 1), ("bfloat16", 2)])
+def test_a_download_is_planned_once_unless_its_files_belie_its_config_and_has_one_notice(
+    folder, tmp_path, monkeypatch, config_dtype, plans
+):
+    published = shutil.copytree(folder, tmp_path / "published")
+    config = json.loads((published / "config.json").read_text()) | {"dtype": config_dtype}
+    (published / "config.json").write_text(json.dumps(config))
+    (snapshot := tmp_path / "snapshot").mkdir()
+    said, asked, inspect = [], [], hardware.inspect
+    monkeypatch.setattr(hub, "plan", lambda *_: hub.Download("a/b", None, {it.name: 1 for it in published.iterdir()}))
+    monkeypatch.setattr(hub, "cached", lambda *_: None if missing(snapshot) else snapshot)
+    monkeypatch.setattr(
+        huggingface_hub, "hf_hub_download", lambda repo, name, **_: shutil.copy(published / name, snapshot)
+    )
+    gpu = machine("cuda")
+    monkeypatch.setattr(hardware, "inspect", lambda it: inspect(it) if it == "cpu" else asked.append(it) or gpu)
+    with notices.sent_to(said.append):
+        model = load(LoadOptions("a/b", quantize="int8"), lambda doing, progress: said.append(doing))
+    (notice,) = [it for it in said if "runs on the CPU" in it]
+    assert (len(asked), model.setup.device, model.setup.quantize) == (plans, "cpu", "int8")
+    assert "It fits" in said[said.index(notice) + 1]
 
 
 def test_only_the_gguf_of_one_precision_is_fetched_and_it_then_loads_offline(endpoint, tmp_path):

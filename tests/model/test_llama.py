@@ -16,8 +16,8 @@ from steertui.common.errors import UserError
 from steertui.engine.lanes import STEERED
 from steertui.engine.requests import RewindRequest
 from steertui.model.backends.llama.messages import Device
-from steertui.model.backends.llama.placement import place
 from steertui.model.chat.chat_format import ChatFormat
+from steertui.model.planning.gguf_placement import place
 from steertui.model.setup import LoadOptions
 from steertui.runtime.steerable_model import load_model
 from steertui.sessions import reader

@@ -10,8 +10,8 @@ from steertui.model.backends.transformers import push_hooks
 from steertui.model.planning import hardware
 from steertui.model.planning.hardware import Machine
 from steertui.model.setup import LoadOptions
-from steertui.model.sources import catalog
 from steertui.model.sources.revision import of_folder
+from steertui.model.sources.source import parse
 from steertui.runtime.steerable_model import load_model
 from tests.support import logits_of
 
@@ -22,9 +22,9 @@ def copy(folder, tmp_path):
 
 
 def test_aliases_resolve_in_any_letter_case():
-    assert catalog.resolve("Qwen8B") == "Qwen/Qwen3-8B"
-    assert catalog.resolve("Granite8b") == "ibm-granite/granite-3.3-8b-instruct"
-    assert catalog.resolve("owner/name") == "owner/name"
+    assert parse("Qwen8B").name == "Qwen/Qwen3-8B"
+    assert parse("Granite8b").name == "ibm-granite/granite-3.3-8b-instruct"
+    assert parse("owner/name").name == "owner/name"
 
 
 def test_too_little_memory_is_refused_before_loading(folder, monkeypatch):

@@ -1,5 +1,6 @@
 """Tell which stored directions a model's faders would have now, without loading its weights."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -11,35 +12,36 @@ from steertui.concepts.concept import Concept
 from steertui.directions.storage import store
 from steertui.directions.storage.stored_direction import StoredDirection
 from steertui.inputs.yaml_file import read_yaml
+from steertui.model.planning.plan import TorchPlan, plan_load
 from steertui.model.setup import LoadOptions
-from steertui.model.sources import checkpoint, gguf_files, gguf_names, revision
-from steertui.model.sources.catalog import entry_of, resolve
+from steertui.model.sources import revision
+from steertui.model.sources.catalog import entry_of
+from steertui.model.sources.gguf_files import GgufSource
+from steertui.model.sources.source import Source, parse
 
 ByPath: TypeAlias = dict[Path, StoredDirection]
 
 
 def stored_directions(options: LoadOptions) -> tuple[ByPath, ByPath]:
-    """Give the directions of a model, or of all if none is named: those on its faders, and those that are only kept."""
-    name = resolve(options.model) if options.model else None
-    current, template = _revision_and_template(name) if name else (None, None)
-    entry = (
-        entry_of(name) if name else None
-    )  # If it was never downloaded, its publisher's GGUF may have run in its place.
+    """List the directions of a model, or of all if none is named: those on its faders, and those that are only kept."""
     on_faders = store.fader_files()
-    in_use: ByPath = {}
-    kept: ByPath = {}
+    everything: ByPath = {}
     for path in (*on_faders, *store.set_aside_files()):
         try:
-            stored = store.read(path)
+            everything[path] = store.read(path)
         except UserError as error:
             if path in on_faders:
                 notices.show(str(error))
-            continue
+    source = _loaded_source(options, everything.values()) if options.model else None
+    name = source.name if source else None
+    current, template = _revision_and_template(source) if source else (None, None)
+    in_use: ByPath = {}
+    kept: ByPath = {}
+    for path, stored in everything.items():
         setup, imported = stored.provenance.setup, stored.provenance.origin
         same_precision = options.dtype in ("auto", setup.dtype) and options.quantize in ("auto", setup.quantize)
-        stands_in = bool(entry and entry.gguf and setup.model.startswith(f"{entry.gguf}:"))
         same_model = name in (None, setup.model) or setup.revision == current
-        if (same_model and (same_precision or imported or setup.gguf)) or (stands_in and not current):
+        if same_model and (same_precision or imported or setup.gguf):
             still_holds = imported or (template in (None, setup.template) and _concept_is_unchanged(stored))
             group = in_use if path in on_faders and current in (None, setup.revision) and still_holds else kept
             group[path] = stored
@@ -55,12 +57,9 @@ def on_fader(name: str, options: LoadOptions) -> tuple[StoredDirection, Path]:
     """Find the direction that a fader has on the model as it is now, in the precision that the model would get."""
     in_use, kept = stored_directions(options)
     candidates = {path: stored for path, stored in in_use.items() if stored.provenance.name == name}
-    if len(candidates) > 1 and not gguf_names.is_gguf(resolve(options.model)):
-        from steertui.model.planning import hardware, usual_precision
-
-        usual = usual_precision.recorded(resolve(options.model), hardware.inspect(options.device), options)
-        in_usual = {path: stored for path, stored in candidates.items() if stored.provenance.setup.precision == usual}
-        candidates = in_usual or candidates
+    if len(candidates) > 1 and isinstance(plan := plan_load(parse(options.model), options), TorchPlan):
+        planned = {path: it for path, it in candidates.items() if it.provenance.setup.precision == plan.fit.precision}
+        candidates = planned or candidates
     if candidates:
         best = max(candidates, key=lambda path: _rank(candidates[path]))
         return candidates[best], best
@@ -85,16 +84,25 @@ def _concept_is_unchanged(stored: StoredDirection) -> bool:
     return True
 
 
-def _revision_and_template(name: str) -> tuple[str | None, str | None]:
-    """Give what loading this model would get, as far as it is on this machine. A hub revision fixes the template."""
-    if gguf_names.is_gguf(name):  # The file holds the template too.
-        parts = gguf_files.on_this_machine(name)
+def _loaded_source(options: LoadOptions, directions: Iterable[StoredDirection]) -> Source:
+    """Planning imports PyTorch, so it is done only if the publisher's GGUF has directions, and may be what runs."""
+    source = parse(options.model)
+    entry = entry_of(source.name)
+    if entry and any(stored.provenance.setup.model.startswith(f"{entry.gguf}:") for stored in directions):
+        return plan_load(source, options).source
+    return source
+
+
+def _revision_and_template(source: Source) -> tuple[str | None, str | None]:
+    """Find what loading this model would get, as far as it is on this machine. A hub revision fixes the template."""
+    if isinstance(source, GgufSource):  # The file holds the template too.
+        parts = source.on_this_machine()
         return revision.of_gguf(parts) if parts and all(map(Path.is_file, parts)) else None, None
-    if not (source := checkpoint.on_this_machine(name)):
+    if not (checkpoint := source.on_this_machine()):
         return None, None
-    if not Path(name).is_absolute():
-        return source.revision(store.revisions), None
+    if not source.is_folder:
+        return checkpoint.revision(store.revisions), None
     from steertui.model.chat.chat_format import ChatFormat
     from steertui.model.loading.load_torch import tokenizer_of
 
-    return source.revision(store.revisions), ChatFormat(tokenizer_of(name, source.tokenizer)).digest
+    return checkpoint.revision(store.revisions), ChatFormat(tokenizer_of(source.name, checkpoint.tokenizer)).digest

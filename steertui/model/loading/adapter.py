@@ -12,18 +12,16 @@ import torch
 from steertui.common.errors import UserError
 from steertui.common.text import size
 from steertui.model.backends.transformers.architectures import auto_class
-from steertui.model.planning import model_size
-from steertui.model.sources import folder as folders
+from steertui.model.planning.model_size import ModelSize
 from steertui.model.sources import local_code
 
 _MOST_PARAMETERS_IN_FLOAT32 = 1e9
 """A larger model is merged in the precision of its files, which rounds the adapter's changes."""
 
 
-def merge(base: Path, adapter: Path, target: Path) -> None:
+def merge(base: Path, measured: ModelSize, adapter: Path, target: Path) -> None:
     """Write the merged model to `target`."""
     config = local_code.config_of(base)
-    measured = model_size.from_files(config, base, folders.tensors(base))
     exact = measured.parameters < _MOST_PARAMETERS_IN_FLOAT32
     needed, free = measured.parameters * (4 if exact else measured.saved_bytes), psutil.virtual_memory().available
     if needed > free:

@@ -16,40 +16,35 @@ from steertui.model import sampling_settings
 from steertui.model.backends.llama import installation
 from steertui.model.backends.llama.backend import LlamaBackend
 from steertui.model.backends.llama.messages import MAX_ROWS, Device, Loaded
-from steertui.model.backends.llama.placement import Placement, place
 from steertui.model.backends.llama.process import LlamaProcess
 from steertui.model.backends.llama.tokenizer import GgufTokenizer
 from steertui.model.chat.chat_format import ChatFormat
 from steertui.model.model import Model, chunk_for
-from steertui.model.planning import context_limit
-from steertui.model.planning.context_limit import GOOD_TOKENS, LANES
+from steertui.model.planning.gguf_placement import Placement, place
+from steertui.model.planning.memory_fit import GOOD_TOKENS, LANES, context_within
 from steertui.model.setup import KERNEL_VERSION, LoadOptions, Setup
 from steertui.model.sources import gguf_files, revision
 from steertui.model.sources.catalog import short_name
 from steertui.model.sources.folder import LoadedFiles
+from steertui.model.sources.gguf_files import GgufSource
 
 _FEWEST_TOKENS, _FEWEST_ROWS = 512, 16
 _SAMPLING_KEYS = {"temperature": "temp", "top_k": "top_k", "top_p": "top_p", "min_p": "min_p"}
 
 
-def load_gguf(name: str, options: LoadOptions, report: ProgressCallback) -> Model:
-    paths, label = gguf_files.on_this_machine(name), short_name(name)
+def load_gguf(source: GgufSource, options: LoadOptions, report: ProgressCallback) -> Model:
+    paths, label = source.on_this_machine(), short_name(source.name)
     for path in paths or []:
         gguf_files.check(path)
     if not installation.is_installed():
-        device = (
-            "cuda"
-            if options.device == "auto" and shutil.which("nvcc") and shutil.which("nvidia-smi")
-            else options.device
-        )
+        can_use_cuda = options.device == "auto" and shutil.which("nvcc") and shutil.which("nvidia-smi")
+        device = "cuda" if can_use_cuda else options.device
         raise UserError(f"{label} is a GGUF model, so it needs {installation.advice(device)}")
-    if (options.dtype, options.quantize) != ("auto", "auto"):
-        notices.show("A GGUF file has its own precision, so --dtype and --quantize are not used.")
     report("Starting llama.cpp", None)
     process = LlamaProcess()
     gpus: list[Device] = process.call("gpus")
     memory = psutil.virtual_memory().available
-    paths = paths or gguf_files.download(name, memory + sum(gpu.free for gpu in gpus if not gpu.integrated), report)
+    paths = paths or source.download(memory + sum(gpu.free for gpu in gpus if not gpu.integrated), report)
     files = LoadedFiles(paths)
     header = process.call("header", paths)
     metadata, threads = header.metadata, _threads()
@@ -66,20 +61,17 @@ def load_gguf(name: str, options: LoadOptions, report: ProgressCallback) -> Mode
         loaded = process.load(paths, on_gpus, placement.gpu_layers, threads, files=files, report=partial(report, doing))
     except UserError as error:
         raise UserError(f"Can't load {label}. {error}") from None
-    if 0 < placement.share_on_gpus < 1:
-        notices.show(f"Only {placement.share_on_gpus:.0%} of {label} fits on the GPU. The rest runs on the CPU.")
+    if 0 < placement.fraction_on_gpus < 1:
+        notices.show(f"Only {placement.fraction_on_gpus:.0%} of {label} fits on the GPU. The rest runs on the CPU.")
 
-    template = str(metadata.get("tokenizer.chat_template", "")) or None
-    tokenizer, bos = (
-        GgufTokenizer(loaded.vocabulary, template, partial(process.call, "tokenize")),
-        loaded.vocabulary.bos,
-    )
+    template, bos = str(metadata.get("tokenizer.chat_template", "")) or None, loaded.vocabulary.bos
+    tokenizer = GgufTokenizer(loaded.vocabulary, template, partial(process.call, "tokenize"))
     # llama.cpp's server starts a prompt with BOS wherever the tokenizer adds one, whatever the template writes.
     chat = ChatFormat(tokenizer, bos if tokenizer.encode("a", add_special_tokens=True)[0] == bos else None)
     context = _context(label, loaded, placement.free, options.context)
     backend = LlamaBackend(process, loaded, _kernel(loaded, placement), chunk_for(loaded.parameters, placement.device))
     setup = Setup(
-        model=name,
+        model=source.name,
         revision=revision.of_gguf(paths),
         template=chat.digest,
         device=placement.device,
@@ -161,7 +153,7 @@ def _context(label: str, loaded: Loaded, free: float, asked: int | None) -> int:
             f"Beside {label}, only {size(max(0, free))} of memory is free, which is too little for {needed:,} tokens. "
             "Close other programs, lower --context, or pick a smaller file."
         )
-    return context_limit.within(room, loaded.max_context, asked)
+    return context_within(room, loaded.max_context, asked)
 
 
 def _kernel(loaded: Loaded, placement: Placement) -> str:

@@ -1,10 +1,9 @@
-"""Choose a device, and measure it."""
+"""Choose a device, and measure it. PyTorch is imported only then, since a GGUF model needs none of it."""
 
 import platform
 from dataclasses import dataclass, replace
 
 import psutil
-import torch
 
 from steertui.common.errors import UserError
 
@@ -24,8 +23,12 @@ class Machine:
 
 def inspect(asked: str = "auto") -> Machine:
     """Measure the device that `--device` names."""
-    device = _device(asked)
-    threads = torch.get_num_threads()
+    import torch
+
+    name, present = asked.lower(), devices()
+    if name != "auto" and name not in present:
+        raise UserError(f"This machine has no device {asked!r}. Choose from: auto, {', '.join(present)}.")
+    device, threads = torch.device(present[0] if name == "auto" else name), torch.get_num_threads()
     if device.type == "cuda":
         torch.cuda.empty_cache()  # What an earlier model held counts as free.
         free, total = torch.cuda.mem_get_info(device)
@@ -50,19 +53,16 @@ def measure_every_gpu(machine: Machine) -> Machine:
 
     Asking makes a CUDA context, which holds hundreds of megabytes there, so it is only for a model that needs them.
     """
+    import torch
+
     return replace(machine, spread=tuple(torch.cuda.mem_get_info(gpu)[0] for gpu in range(len(machine.spread))))
 
 
 def devices() -> list[str]:
     """List this machine's devices, the best first."""
+    import torch
+
     gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     cuda = ["cuda", *gpus] if torch.cuda.is_available() else []
     mps = ["mps"] if torch.backends.mps.is_available() else []
     return [*cuda, *mps, "cpu"]
-
-
-def _device(asked: str) -> torch.device:
-    name, present = asked.lower(), devices()
-    if name != "auto" and name not in present:
-        raise UserError(f"This machine has no device {asked!r}. Choose from: auto, {', '.join(present)}.")
-    return torch.device(present[0] if name == "auto" else name)

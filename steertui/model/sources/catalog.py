@@ -1,11 +1,7 @@
-"""The models that have a short name, and what any other name stands for."""
+"""The models that have a short name."""
 
 from dataclasses import dataclass
 from pathlib import Path
-
-from steertui.common import paths
-from steertui.common.errors import UserError
-from steertui.model.sources import gguf_names, gguf_stores
 
 
 @dataclass(frozen=True)
@@ -63,51 +59,10 @@ CATALOG = (
 ALIASES = {entry.alias: entry for entry in CATALOG}
 
 
-def resolve(model: str) -> str:
-    """Give what `--model` names: a hub id, an absolute folder or file, REPO:PRECISION, or ollama:NAME:TAG."""
-    model = model.strip()
-    if entry := ALIASES.get(model.lower()):
-        return entry.repo
-    path = paths.from_user(model)
-    if model and path.is_dir():
-        return str(gguf_names.only_model_in(path.resolve()) or path.resolve())
-    if path.is_file():
-        return _first_part(path)
-    if model.lower().startswith(gguf_stores.OLLAMA):
-        typed = model[len(gguf_stores.OLLAMA) :].lstrip("/")
-        return gguf_stores.OLLAMA + (gguf_stores.ollama_name(typed) or typed)
-    if name := gguf_stores.ollama_name(model):
-        return gguf_stores.OLLAMA + name
-    for name, file in gguf_stores.lm_studio_files().items():
-        if model.lower() in (name.lower(), file.name.lower(), file.stem.lower()):
-            return _first_part(file)
-    if model.lower().endswith(".gguf") and ":" not in model:
-        return _first_part(path)
-    return _on_hub(model.removeprefix("hf.co/"))
-
-
-def _first_part(file: Path) -> str:
-    """A link is not followed, since the hub's cache links each part's name to a file that is named by its digest."""
-    return gguf_names.parts(str(file.parent.resolve() / file.name))[0]
-
-
-def _on_hub(model: str) -> str:
-    repo, colon, precision = model.partition(":")
-    if not colon or "/" in repo or Path(model).is_absolute():
-        return model
-    if (entry := ALIASES.get(repo.lower())) and entry.gguf:
-        return f"{entry.gguf}:{precision.upper()}"
-    if entry:
-        raise UserError(
-            f"{repo}'s publisher has no quantized GGUF of it. Name a repository that has, as OWNER/NAME:{precision}."
-        )
-    return gguf_stores.OLLAMA + model
-
-
 def entry_of(repo: str) -> CatalogEntry | None:
     return next((entry for entry in CATALOG if entry.repo == repo), None)
 
 
 def short_name(name: str) -> str:
-    """Give a resolved name without its owner or parent folders."""
+    """Strip a source's name of its owner or parent folders."""
     return Path(name).name

@@ -4,7 +4,8 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any, TypeAlias
 
 from safetensors import SafetensorError, safe_open
 
-from steertui.common.errors import UserError
+from steertui.common.errors import UserError, explain
 
 SAFELY: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
 StoredTensors: TypeAlias = Mapping[str, "StoredTensor"]
@@ -109,6 +110,16 @@ def model_type(folder: Path) -> str:
         return str(json.loads((folder / "config.json").read_bytes())["model_type"])
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder / 'config.json'} is not a transformers model configuration.") from None
+
+
+@contextmanager
+def load_errors_explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Every architecture and file format fails in its own way.
+        if "trust_remote_code" in str(error):
+            raise UserError(f"{name} needs its own code, which steertui never runs. Pick another model.") from None
+        raise UserError(f"Can't load {name} as a causal language model. {explain(error)}") from None
 
 
 @dataclass(frozen=True)

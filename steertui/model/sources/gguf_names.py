@@ -12,13 +12,6 @@ _PRECISION = re.compile(r"(?<=[-._/])((?:UD-)?(?:[IT]?Q\d\w*|B?F16|FP16|F32|MXFP
 _USUAL_PRECISIONS = ("Q4_K_M", "Q8_0")
 
 
-def is_gguf(name: str) -> bool:
-    """Tell whether a name that `catalog.resolve` gave is that of a GGUF model."""
-    if Path(name).is_absolute():
-        return not Path(name).is_dir()
-    return ":" in name or ("/" in name and name.lower().endswith("gguf"))
-
-
 def parts(name: str) -> list[str]:
     """Give the names of all the parts of a split model, from that of any one. A whole model has one part."""
     if not (part := _PART.search(name)):

@@ -11,9 +11,10 @@ import huggingface_hub as hub
 import psutil
 from huggingface_hub import constants, errors
 
+from steertui.common import text
 from steertui.common.errors import UserError, unknown
 from steertui.model.sources import folder as folders
-from steertui.model.sources.catalog import ALIASES
+from steertui.model.sources.catalog import ALIASES, short_name
 
 _SMALL_FILES = (".json", ".jinja", ".model", ".txt", ".tiktoken")
 
@@ -24,12 +25,16 @@ class Download:
     revision: str | None
     files: dict[str, int]
     """The size in bytes of each file that the cache lacks, by name. Weights come last."""
-    config: str = "config.json"
-    """The file that says what it is. An adapter without its base model has only its own."""
+    main: str = "config.json"
+    """A file that is fetched in any case, and whose path shows the revision's folder."""
 
     @property
     def size(self) -> int:
         return sum(self.files.values())
+
+    @property
+    def announcement(self) -> str:
+        return f"Downloading {short_name(self.repo)}: {text.size(self.size)}"
 
 
 def cached(repo: str, revision: str | None = None) -> Path | None:
@@ -39,11 +44,6 @@ def cached(repo: str, revision: str | None = None) -> Path | None:
     if not config or folders.missing(config.parent) or (adapter and not folders.adapter_files(adapter.parent)):
         return None
     return config.parent
-
-
-def cached_models() -> dict[str, int]:
-    """Give each cached model's size on disk in bytes, by hub id."""
-    return {repo: size for repo, size in cached_repos().items() if cached(repo)}
 
 
 def cached_repos() -> dict[str, int]:
@@ -101,29 +101,16 @@ def file_names(repo: str) -> list[str]:
         raise
 
 
-def fetch(repo: str, names: Sequence[str], report: Callable[[float], None]) -> Path:
-    """Download the named files unless all of them are cached, and give the last one's path."""
-    paths = [cached_file(repo, name) for name in names]
-    if all(paths) and paths[-1]:
-        return paths[-1]
-    return fetch_planned(plan_files(repo, names), report)
-
-
 def plan_files(repo: str, names: Sequence[str]) -> Download:
     with _explained(repo):
-        return Download(
-            repo, None, {name: hub.hf_hub_download(repo, name, dry_run=True).file_size or 0 for name in names}
-        )
+        sizes = {name: hub.hf_hub_download(repo, name, dry_run=True).file_size or 0 for name in names}
+    return Download(repo, None, sizes, names[-1])
 
 
-def fetch_planned(planned: Download, report: Callable[[float], None]) -> Path:
-    """Download the files, calling `report` with the share so far, and give the last one's path."""
-    return _download_files(planned, [*planned.files][-1], lambda done: report(min(1.0, done / max(1, planned.size))))
-
-
-def download(planned: Download, report: Callable[[int], None]) -> Path:
-    """Fetch the files, calling `report` with the bytes so far. An error raised there ends the download."""
-    return _download_files(planned, planned.config, report).parent
+def fetch(repo: str, names: Sequence[str], report: Callable[[float], None]) -> Path:
+    """Download the named files unless all of them are cached, and return the last one's path."""
+    paths = [cached_file(repo, name) for name in names]
+    return (all(paths) and paths[-1]) or download(plan_files(repo, names), report) / names[-1]
 
 
 def discard_downloads() -> None:
@@ -133,7 +120,8 @@ def discard_downloads() -> None:
             Path(file.path).unlink(missing_ok=True)
 
 
-def _download_files(planned: Download, wanted: str, report: Callable[[int], None]) -> Path:
+def download(planned: Download, report: Callable[[float], None] = lambda progress: None) -> Path:
+    """Fetch the files, and return their revision's folder. An error raised in `report` ends the download."""
     done = 0
 
     class Bar:
@@ -145,7 +133,7 @@ def _download_files(planned: Download, wanted: str, report: Callable[[int], None
         def update(self, count: int = 1) -> None:
             nonlocal done
             done += count
-            report(done)
+            report(min(1.0, done / max(1, planned.size)))
 
         def ignore(self, *_: object, **__: object) -> None:
             pass
@@ -156,10 +144,12 @@ def _download_files(planned: Download, wanted: str, report: Callable[[int], None
         update_transfer = set_postfix_str = set_transfer_postfix_str = refresh = close = __exit__ = ignore
 
     bar: Any = Bar
+    report(0.0)
     with _explained(planned.repo), _over_http(planned):
         for name in planned.files:
             hub.hf_hub_download(planned.repo, name, revision=planned.revision, tqdm_class=bar)
-        return Path(hub.hf_hub_download(planned.repo, wanted, revision=planned.revision, tqdm_class=bar))
+        main = hub.hf_hub_download(planned.repo, planned.main, revision=planned.revision, tqdm_class=bar)
+    return Path(main).parents[planned.main.count("/")]
 
 
 @contextmanager

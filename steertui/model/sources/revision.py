@@ -9,13 +9,16 @@ import json
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
 from steertui.common import files, paths
 from steertui.common.errors import UserError
 from steertui.model.sources import folder as folders
+
+InUse: TypeAlias = Callable[[], Collection[str]] | None
+"""A function that lists the revisions that directions are stored under. Without one, no revision is recorded."""
 
 # These keys of config.json say how it was saved or is run, and steertui has its own settings for that.
 _INCIDENTAL = ("transformers_version", "use_cache", "dtype", "torch_dtype", "attn_implementation", "pad_token_id")
@@ -27,8 +30,7 @@ class _Record(msgspec.Struct):
     """The content of config.json, by the revision that it got."""
 
 
-def of_folder(folder: Path, in_use: Callable[[], Collection[str]] | None = None) -> str:
-    """Give the revision. `in_use` lists those that directions are stored under. Without it, nothing is recorded."""
+def of_folder(folder: Path, in_use: InUse = None) -> str:
     folders.model_type(folder)  # This refuses a damaged config.json.
     as_saved = (folder / "config.json").read_bytes()
     config, weights = json.loads(as_saved), _digest_of_weights(folders.weights(folder))

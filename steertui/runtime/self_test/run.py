@@ -16,8 +16,7 @@ from steertui.common.errors import UserError, explain
 from steertui.common.jobs import ProgressCallback
 from steertui.model.model import Model
 from steertui.model.setup import LoadOptions
-from steertui.model.sources import gguf_files, gguf_names, hub
-from steertui.model.sources.catalog import resolve, short_name
+from steertui.model.sources.source import parse
 from steertui.runtime.self_test import checks
 from steertui.runtime.self_test.network_watch import network_calls
 from steertui.runtime.self_test.report import Outcome, Report, anonymous
@@ -30,16 +29,13 @@ _LIBRARIES = ("torch", "transformers", "numpy", "numba", "textual")
 
 
 def run_self_test(load_options: LoadOptions, progress: ProgressCallback) -> Report:
-    name, data_folder = resolve(load_options.model), paths.home()
-    is_folder = Path(name).is_absolute()
+    source, data_folder = parse(load_options.model, load_options.revision), paths.home()
+    path = Path(source.name)
     with _temporary_home() as temporary, network_calls() as calls:
         folders = {data_folder: "<data folder>", temporary: "<temporary folder>"}
-        hide = partial(anonymous, folders=folders | ({Path(name): short_name(name)} if is_folder else {}))
+        hide = partial(anonymous, folders=folders | ({path: path.name} if path.is_absolute() else {}))
         try:
-            if gguf_names.is_gguf(name):
-                downloads = not gguf_files.on_this_machine(name)
-            else:
-                downloads = not is_folder and not hub.cached(name, load_options.revision)
+            downloads = not source.on_this_machine()
             model = load_model(load_options, progress)
         except Exception as error:  # This too may be pasted into a bug report.
             raise UserError(hide(explain(error))) from None

@@ -77,13 +77,10 @@ def _row(offer: ModelOffer) -> Content:
         start = f"{offer.source:<10}{name}"
     else:
         start = f"{offer.model:<10}{short_name(offer.name):<{_NAME_WIDTH}}{download:>{_SIZE_WIDTH}}"
-    if offer.recommended:
-        note, style = "★ recommended", "bold"
-    elif offer.fits:
-        note, style = ("gated" if offer.gated else "GGUF" if offer.source else ""), ""
+    if offer.problem:
+        note, style = offer.problem, "dim"
+    elif offer.recommended:
+        note, style = f"{offer.how} ★ recommended", "bold"
     else:
-        note, style = "too large", "dim"
-    if offer.fits and offer.quantize != "none":
-        note = f"{offer.quantize} {note}"
-    text = f"{start}{size(offer.memory):>{_SIZE_WIDTH}}  {note}"
-    return Content.styled(text, style)
+        note, style = f"{offer.how} {'gated' if offer.gated else ''}", ""
+    return Content.styled(f"{start}{size(offer.memory):>{_SIZE_WIDTH}}  {note.strip()}", style)

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 
 from steertui.common.errors import UserError
 from steertui.common.install import install_command
+from steertui.model.backends.llama.messages import Device
 from steertui.model.backends.llama.process import LlamaProcess
 
 REQUIREMENT = "llama-cpp-python>=0.3.38,<0.4"
@@ -16,12 +17,16 @@ def is_installed() -> bool:
     return find_spec("llama_cpp") is not None
 
 
+def gpus() -> list[Device]:
+    try:
+        return LlamaProcess().call("gpus") if is_installed() else []
+    except UserError:  # It may have been compiled for a driver that is gone.
+        return []
+
+
 @cache
 def reaches_a_gpu() -> bool:
-    try:
-        return is_installed() and bool(LlamaProcess().call("gpus"))
-    except UserError:  # It may have been compiled for a driver that is gone.
-        return False
+    return bool(gpus())
 
 
 def command(device: str) -> str:

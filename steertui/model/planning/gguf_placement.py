@@ -8,14 +8,14 @@ from steertui.common.text import size
 from steertui.model.backends.llama.installation import BUILD_FLAGS, command
 from steertui.model.backends.llama.messages import Device
 
-_RESERVE = 0.5e9
+RESERVE = 0.5e9
 """The bytes to leave on each device for the passes."""
 
 
 @dataclass(frozen=True)
 class Placement:
     gpus: tuple[Device, ...]
-    share_on_gpus: float
+    fraction_on_gpus: float
     gpu_layers: int
     """How many layers go to the GPUs, counting the output layer. With -1 they all do."""
     free: float
@@ -27,13 +27,8 @@ class Placement:
         return self.gpus[0].name.partition(":")[0] if self.gpus else "cpu"
 
 
-def memory_for(weights: int) -> float:
-    """Estimate the bytes that a model needs with a short conversation, from the proportions of common models."""
-    return 1.2 * weights + _RESERVE
-
-
 def place(
-    name: str, weights: int, cache: int, layers: int, asked: str, present: Sequence[Device], memory: int
+    name: str, weights: float, cache: float, layers: int, asked: str, present: Sequence[Device], memory: int
 ) -> Placement:
     """Put as many layers on the GPUs as fit with their part of the `cache`, and the rest on the CPU.
 
@@ -41,19 +36,19 @@ def place(
     """
     gpus = _gpus(asked.lower(), present)
     shared = any(gpu.integrated for gpu in gpus)
-    room = sum(min(gpu.free, memory) if gpu.integrated else gpu.free for gpu in gpus) - _RESERVE * len(gpus)
+    room = sum(min(gpu.free, memory) if gpu.integrated else gpu.free for gpu in gpus) - RESERVE * len(gpus)
     gpu_layers = int(max(0.0, min(1.0, room / (weights + cache))) * (layers + 1))
-    share = gpu_layers / (layers + 1)
-    on_cpu = weights * (1 if shared else 1 - share)
-    if share < 1 and on_cpu + _RESERVE > memory:
+    fraction = gpu_layers / (layers + 1)
+    on_cpu = weights * (1 if shared else 1 - fraction)
+    if fraction < 1 and on_cpu + RESERVE > memory:
         raise UserError(
-            f"{name} needs about {size(weights + _RESERVE)} of memory, and this machine has "
+            f"{name} needs about {size(weights + RESERVE)} of memory, and this machine has "
             f"{size(memory + (0 if shared else max(0, room)))} free. Close other programs, or pick a smaller file."
         )
     # Each layer's cache lies beside its weights.
-    free_by_part = [(room - share * weights) / share] if share else []
-    free_by_part += [(memory - _RESERVE - on_cpu) / (1 if shared else 1 - share)] if share < 1 else []
-    return Placement(gpus if share else (), share, -1 if share == 1 else gpu_layers, min(free_by_part))
+    free_by_part = [(room - fraction * weights) / fraction] if fraction else []
+    free_by_part += [(memory - RESERVE - on_cpu) / (1 if shared else 1 - fraction)] if fraction < 1 else []
+    return Placement(gpus if fraction else (), fraction, -1 if fraction == 1 else gpu_layers, min(free_by_part))
 
 
 def _gpus(asked: str, present: Sequence[Device]) -> tuple[Device, ...]:
