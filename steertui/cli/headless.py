@@ -6,10 +6,14 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import msgspec
+from rich.console import Console
+from rich.control import Control
+from rich.progress_bar import ProgressBar
+from rich.segment import ControlType
 
 from steertui.common import signals
 from steertui.common.errors import UserError
-from steertui.common.text import bar, printable
+from steertui.common.text import printable
 from steertui.directions.status import BuildStatus
 from steertui.engine.lanes import STEERED
 from steertui.engine.record.events import Event, LaneEnded, ReplyStarted, TokenGenerated
@@ -23,18 +27,24 @@ if TYPE_CHECKING:
 
 
 class Progress:
-    """Names each stage once. On a terminal, a bar under it follows the share done."""
+    """Names each stage once. On a terminal, a bar under it follows the progress.
+
+    Rich's live display isn't used: it hides the cursor, which a process that is killed would leave hidden.
+    """
 
     def __init__(self) -> None:
         self._stages_named: set[str] = set()
+        self._console = Console(stderr=True, highlight=False)
         self._bar_drawn = False
 
-    def __call__(self, doing: str, share: float | None = None) -> None:
+    def __call__(self, doing: str, progress: float | None = None) -> None:
         if doing not in self._stages_named:
             self._stages_named.add(doing)
             self.say(doing)
-        if share is not None and sys.stderr.isatty():
-            print(f"\r{bar(share, 30)} {share:4.0%}", end="", file=sys.stderr, flush=True)
+        if progress is not None and sys.stderr.isatty() and not self._console.is_dumb_terminal:
+            with self._console:  # This writes the line in one piece, so it doesn't flicker.
+                self.clear()
+                self._console.print(ProgressBar(1, progress, width=30), f" {progress:4.0%}", end="")
             self._bar_drawn = True
 
     def say(self, text: str) -> None:
@@ -43,7 +53,7 @@ class Progress:
 
     def clear(self) -> None:
         if self._bar_drawn:
-            print(f"\r{' ' * 36}\r", end="", file=sys.stderr, flush=True)
+            self._console.control(Control(ControlType.CARRIAGE_RETURN, (ControlType.ERASE_IN_LINE, 2)))
             self._bar_drawn = False
 
 
