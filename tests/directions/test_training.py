@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
+import torch
 
 from steertui import api
 from steertui.common.jobs import run_to_end
@@ -98,6 +99,61 @@ def test_without_the_memory_to_train_the_means_make_the_fader(cli, folder, train
     monkeypatch.setattr(gradients, "hardware", type("full", (), {"inspect": lambda _: replace(machine, free=10)}))
     result = cli("directions", "build", "--model", folder, "--device", "cpu", "--concept", trained_file, "--json")
     assert "can't be trained here" in result.err and len(result.json["layers"]) == 1
+
+
+def without_a_derivative(vector, hidden):
+    return hidden + torch.special.zeta(vector.abs() + 2, 1)
+
+
+def too_large(vector, hidden):
+    return torch.empty(2**60, dtype=torch.uint8)
+
+
+def overflowing(vector, hidden):
+    return hidden + vector * torch.inf
+
+
+@pytest.mark.parametrize(
+    ("add", "reason"), [(without_a_derivative, "zeta"), (too_large, "Out of memory"), (overflowing, "overflowed")]
+)
+def test_a_limit_of_the_model_or_the_machine_leaves_the_means(model, concept_file, monkeypatch, capsys, add, reason):
+    by_layer = run_to_end(prepare.build_and_store(model, read_concept(concept_file)[0])).by_layer
+    monkeypatch.setattr(gradients, "_add", add)
+    assert run_to_end(training.train(model, "mood", by_layer, 2)) == ()
+    assert "can't be trained here" in (said := capsys.readouterr().err) and reason in said
+
+
+def test_a_gguf_leaves_the_means(gguf_model_of, concept_file, capsys):
+    by_layer = run_to_end(prepare.build_and_store(gguf_model_of(), read_concept(concept_file)[0])).by_layer
+    assert run_to_end(training.train(gguf_model_of(), "mood", by_layer, 2)) == ()
+    assert "llama.cpp gives no gradients" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("add", "error"),
+    [
+        (lambda vector, hidden: hidden + vector[:-1], RuntimeError),
+        (lambda vector, hidden: hidden.no_such_thing, AttributeError),
+        (lambda vector, hidden: 1 / 0, ZeroDivisionError),
+    ],
+)
+def test_a_programming_error_gets_through(model, concept_file, monkeypatch, add, error):
+    by_layer = run_to_end(prepare.build_and_store(model, read_concept(concept_file)[0])).by_layer
+    monkeypatch.setattr(gradients, "_add", add)
+    with pytest.raises(error):
+        run_to_end(training.train(model, "mood", by_layer, 2))
+
+
+def test_the_pushes_follow_adam_with_a_decay_of_3_percent_a_step(model, monkeypatch):
+    network, target = gradients.network_of(model), np.linspace(-1, 2, model.hidden_size, dtype=np.float32)
+    monkeypatch.setattr(network, "gradients", lambda prompts, replies, pushes: {1: pushes[1] - target})
+    found = run_to_end(network.fit_pushes([(None, None)] * 18, {}, [1], np.float32([[2]])))
+    weights = mean = square = 0
+    for step in range(1, 19):
+        slope = 2 * (2 * weights - target)
+        mean, square = 0.8 * mean + 0.2 * slope, 0.99 * square + 0.01 * slope**2
+        weights = 0.97 * weights - 0.1 * mean / (1 - 0.8**step) / np.sqrt(square / (1 - 0.99**step))
+    assert found[0] == pytest.approx(2 * weights, abs=1e-5)
 
 
 @pytest.mark.parametrize("change", ["--layer", "tune"])

@@ -28,8 +28,6 @@ STRENGTH = 0.5
 """The steady strength at which the pushes are trained."""
 _DEPTHS = (0.25, 0.375, 0.5, 0.72, 0.82)
 _ROWS, _STEPS = 4, 18
-_LEARNING_RATE, _DECAY, _MOMENTUM, _MEMORY = 0.1, 0.03, 0.8, 0.99
-"""These are the settings of Adam. The rate is in class gaps for each step."""
 _FEWEST_EXAMPLES = 4
 _PLAIN_TOKENS = 44
 _SENTENCE_END = re.compile(r"(?<=[^\W\d]{2})[.!?](?=\s|$)")
@@ -38,13 +36,14 @@ _LONGEST_REPLY = 56
 
 
 def train(model: Model, name: str, by_layer: LayerVectors, layer: int) -> Job[tuple[Part, ...]]:
-    """Give the parts that go with the direction's own push at `layer`. If it can't be trained here, say why, and give
-    none."""
-    from steertui.model.gradients import network_of
+    """Return the parts that go with the direction's own push at `layer`, or say why none can be trained here."""
+    from steertui.model import gradients
 
     try:
-        return (yield from _train(model, network_of(model), by_layer, layer))
-    except Exception as error:  # Not every architecture has a backward pass, and the means still make a fader.
+        return (yield from _train(model, gradients.network_of(model), by_layer, layer))
+    except Exception as error:
+        if not gradients.rules_out_training(error):
+            raise
         notices.show(f"{name} can't be trained here, so it pushes by the difference of means alone. {explain(error)}")
         return ()
 
@@ -65,20 +64,13 @@ def _train(model: Model, network: "Network", by_layer: LayerVectors, layer: int)
     whole = [text for text in by_layer.positive if not text[:1].islower()]
     usable, random = whole if len(whole) >= _FEWEST_EXAMPLES else by_layer.positive, np.random.RandomState(0)
     own_push = {layer: np.float32(STRENGTH) * by_layer.class_gap[layer] * by_layer.vectors[layer]}
+    steps = []
+    for read, answers in islice(cycle(batches), _STEPS):
+        texts = [turning_reply(answer.answer, usable[random.randint(len(usable))]) for answer in answers]
+        steps.append((read, [model.chat.reply(text)[:_LONGEST_REPLY] for text in texts]))
     scale = by_layer.class_gap[layers, None] / np.float32(model.hidden_size**0.5)
-    weights, mean, square = np.zeros((3, len(layers), model.hidden_size), np.float32)
-    for step, (read, answers) in enumerate(islice(cycle(batches), _STEPS), 1):
-        examples = [usable[random.randint(len(usable))] for _ in answers]
-        texts = [turning_reply(answer.answer, example) for answer, example in zip(answers, examples, strict=True)]
-        replies = [model.chat.reply(text)[:_LONGEST_REPLY] for text in texts]
-        slopes = network.gradients(read, replies, own_push | dict(zip(layers, weights * scale, strict=True)))
-        slope = np.stack([slopes[other] for other in layers]) * scale
-        mean += (1 - _MOMENTUM) * (slope - mean)
-        square += (1 - _MEMORY) * (slope**2 - square)
-        update = mean / (1 - _MOMENTUM**step) / (np.sqrt(square / (1 - _MEMORY**step)) + 1e-12)
-        weights -= _LEARNING_RATE * update + _DECAY * weights
-        yield 0.1 + 0.9 * step / _STEPS
-    return _as_parts(layers, (weights * scale / STRENGTH).astype(np.float32))
+    pushes = yield from subjob(network.fit_pushes(steps, own_push, layers, scale), 0.1, 1)
+    return _as_parts(layers, pushes / np.float32(STRENGTH))
 
 
 def turning_reply(plain: str, example: str) -> str:
@@ -95,7 +87,5 @@ def turning_reply(plain: str, example: str) -> str:
 
 def _as_parts(layers: Sequence[int], pushes: Floats) -> tuple[Part, ...]:
     lengths = np.linalg.norm(pushes, axis=1)
-    if not (np.isfinite(lengths).all() and lengths.all()):
-        raise ArithmeticError("the gradients overflowed or vanished")
     units = (pushes / lengths[:, None]).astype("<f4")
     return tuple(Part(layer, float(lengths[at]), 0.0, units[at].tobytes()) for at, layer in enumerate(layers))
