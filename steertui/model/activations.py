@@ -42,7 +42,7 @@ def capture(model: Model, examples: Sequence[Example], chunk: int) -> Iterator[d
 
 
 def each_token(model: Model, tokens: Sequence[int], layers: Sequence[int]) -> Job[Floats]:
-    """Give every token's activations at the given layers, as [layers, tokens, hidden size]."""
+    """Capture every token's activations at the given layers, as [layers, tokens, hidden size]."""
     if len(tokens) > model.context:
         raise UserError(f"The text has {len(tokens):,} tokens, and the model reads {model.context:,} at most.")
     batch = model.backend.batch()

@@ -15,7 +15,7 @@ _LEAST_COSINE = 0.9
 
 
 def of_rows(rows: NDArray[np.float32]) -> tuple[float, ...]:
-    """Give the fingerprint of the embeddings [tokens, hidden size] of `TOKENS`."""
+    """Take the fingerprint of the embeddings [tokens, hidden size] of `TOKENS`."""
     return tuple(float(f"{value:.3g}") for value in np.nan_to_num(rows[:, :_WIDTH]).ravel())
 
 

@@ -11,7 +11,7 @@ from steertui.model.sources.folder import LoadedFiles
 
 
 def chunk_for(parameters: float, device: str) -> int:
-    """Give the tokens per forward pass of a prefill. This bounds how long a stop or a chat waits for the model."""
+    """Choose the tokens per forward pass of a prefill. This bounds how long a stop or a chat waits for the model."""
     return max(48, min(512, int(1e11 / parameters))) if device == "cpu" else 1024
 
 
@@ -51,6 +51,6 @@ class Model:
 
     @property
     def batch_rows(self) -> int:
-        """Give the number of rows that a background job may generate at once."""
+        """Limit the number of rows that a background job may generate at once."""
         quick = max(8, min(64, int(7e9 / self.parameters) * 8)) if self.setup.device == "cpu" else 64
         return min(quick, self.max_rows)

@@ -12,7 +12,7 @@ from steertui.model.setup import LoadOptions
 from steertui.model.sources.catalog import short_name
 
 
-def load_model(options: LoadOptions, report: ProgressCallback = lambda doing, share: None) -> Model:
+def load_model(options: LoadOptions, report: ProgressCallback = lambda doing, progress: None) -> Model:
     model = load(options, report, store.revisions)
     if not options.logged_revision:
         model.chat.check(short_name(model.setup.model))

@@ -59,4 +59,4 @@ def test_a_file_that_is_replaced_in_the_middle_of_a_load_is_refused(request, fol
         name = shutil.copytree(folder_of(), tmp_path / "it")
         path, other = name / "model.safetensors", folder_of(seed=1) / "model.safetensors"
     with pytest.raises(UserError, match="changed since"):
-        load_model(LoadOptions(str(name), "cpu"), lambda doing, share: share and swap(path, other))
+        load_model(LoadOptions(str(name), "cpu"), lambda doing, progress: progress and swap(path, other))

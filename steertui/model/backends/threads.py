@@ -17,7 +17,7 @@ _PARALLEL = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
 _WINDOW = 0.3
 """The seconds of running kernels after which the number of threads is reconsidered."""
 _SLACK = 0.3
-"""The share of a core that may be missing before it counts as taken."""
+"""The fraction of a core that may be missing before it counts as taken."""
 
 
 class Governor:

@@ -107,7 +107,7 @@ class ChatFormat:
         prefill: str = "",
         tool_chat: ToolChat | None = None,
     ) -> tuple[int, ...]:
-        """Give the ids up to where the reply starts. `history` holds (message, reply) pairs.
+        """Encode the chat up to where the reply starts. `history` holds (message, reply) pairs.
 
         Some templates put the date into the prompt. `now` stands in for the clock, to get an earlier prompt again.
         With `raw` the template is left out, and `prefill` is a start for the reply. If the template has tools,
@@ -131,7 +131,7 @@ class ChatFormat:
         return self._with_bos(self.encode(self._render(turns, tools, thinking, now) + prefill))
 
     def reply(self, text: str) -> tuple[int, ...]:
-        """Give the ids of an example's reply. Without a template, a space has to separate it from its prompt."""
+        """Encode an example's reply. Without a template, a space has to separate it from its prompt."""
         return self.encode(text if self.has_template or not text else f" {text}")
 
     def encode(self, text: str, special: bool = False) -> tuple[int, ...]:
@@ -144,7 +144,7 @@ class ChatFormat:
         return text
 
     def start_token(self) -> tuple[int]:
-        """Give a token to put before a text that isn't a chat, since the first token's activation is enormous."""
+        """Pick a token to put before a text that isn't a chat, since the first token's activation is enormous."""
         candidates = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id, self.anchor)
         return (next(token for token in candidates if token is not None),)
 
@@ -159,24 +159,24 @@ class ChatFormat:
         return self.decode([token for token in ids if token in markers or token not in self._special_ids], special=True)
 
     def prompt_text(self, ids: Sequence[int]) -> str:
-        """Give the text of a whole prompt, without a first token that the tokenizer would add by itself."""
+        """Decode a whole prompt, without a first token that the tokenizer would add by itself."""
         return self.decode(ids[self._added_tokens(ids) :], special=True)
 
     def prompt_texts(self, ids: Sequence[int]) -> list[str]:
-        """Give what each of a prompt's tokens adds to its text."""
+        """List what each of a prompt's tokens adds to its text."""
         added = self._added_tokens(ids)
         return [""] * added + [*map(TextStream(self, self._special).add, ids[added:])]
 
     def reply_text(self, ids: Sequence[int]) -> str:
-        """Give a reply's text, without a last character that the token limit has cut in two."""
+        """Decode a reply, without a last character that the token limit has cut in two."""
         return "".join(map(TextStream(self).add, ids))
 
     def text_of(self, token: int) -> str:
-        """Give one token's text with its leading space."""
+        """Decode one token with its leading space."""
         return self.decode([self.anchor, token], special=True)[len(self.decode([self.anchor])) :]
 
     def piece(self, token: int) -> str:
-        """Give one token's text to show, or its id if it is only part of a character."""
+        """Decode one token to show, or return its id if it is only part of a character."""
         text = self.text_of(token)
         return text if text and "\ufffd" not in text else f"<{token}>"
 
@@ -185,7 +185,7 @@ class ChatFormat:
         return ends_in_thinking(self.decode(prompt[-8:], special=True), self.markers(thinking=True))
 
     def turn_end(self) -> set[int]:
-        """Give the special token that closes a reply in the template. Some generation configs leave it out."""
+        """Find the special token that closes a reply in the template. Some generation configs leave it out."""
         if not self.has_template:
             return set()
         if self.markers(thinking=True) == "harmony":  # What closes an earlier reply there closes the thinking too.
@@ -283,7 +283,7 @@ class ChatFormat:
 
 
 def _as_one_text(turns: Sequence[Message]) -> str:
-    """Give a text to continue. A reply runs on from its message, and a blank line separates turns."""
+    """Join the turns into a text to continue. A reply runs on from its message, and a blank line separates turns."""
     return "".join(turn.content if turn.role == "user" else f"{turn.content}\n\n" for turn in turns)
 
 

@@ -25,7 +25,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
     """The call that a tool's message answers."""
 
     def plain_text(self) -> str:
-        """Give the message with its calls, or the call that it answers, in plain words."""
+        """Describe the message with its calls, or the call that it answers, in plain words."""
         if self.result_of:
             return f"Result of {self.result_of.name}: {self.content}"
         calls = (f"{call.name}({call.arguments_json()})" for call in self.calls)
@@ -65,7 +65,7 @@ class ToolChat(Struct, frozen=True):
 
 
 def as_plain_chat(messages: Sequence[Message]) -> tuple[tuple[tuple[str, str], ...], str]:
-    """Give the earlier (message, reply) pairs and the last message. A tool's result counts as the user's words."""
+    """Split into (message, reply) pairs and the last message. A tool's result counts as the user's words."""
     turns: list[list[str]] = [[]]  # The user has the first turn, so an odd count ends with the user's.
     for message in messages:
         if (message.role == "assistant") == (len(turns) % 2 == 1):

@@ -71,7 +71,7 @@ def markers_of(template: str, added_tokens: Collection[str], thinking: bool) -> 
 
 
 def marker_tokens(markers: Markers) -> tuple[str, ...]:
-    """Give the tokens that a reply's text must keep, even if the tokenizer counts them as special."""
+    """List the tokens that a reply's text must keep, even if the tokenizer counts them as special."""
     return _TOKENS.get(markers) or thinking_tags(markers)
 
 
@@ -140,7 +140,7 @@ def _after_spaces(text: str, start: int) -> int:
 
 
 def _after_marker(text: str, start: int, spellings: Sequence[str]) -> int | None:
-    """If the marker is the first thing in the text from `start` on, give the place where it ends."""
+    """If the marker is the first thing in the text from `start` on, return the place where it ends."""
     start = _after_spaces(text, start)
     return next((start + len(marker) for marker in spellings if text.startswith(marker, start)), None)
 

@@ -1,4 +1,4 @@
-"""Give the bytes that a token stands for, also where they are only part of a character."""
+"""Find the bytes that a token stands for, also where they are only part of a character."""
 
 import re
 

@@ -37,14 +37,14 @@ class ToolFormat:
     """Writes earlier calls, for a template that leaves them out."""
 
     def opening(self, tools: Sequence[Tool]) -> str:
-        """Give a start for a reply that leaves the model no choice but to call one of these tools."""
+        """Write a start for a reply that leaves the model no choice but to call one of these tools."""
         return self.start.replace("NAME", tools[0].name) if len(tools) == 1 else self.start.partition("NAME")[0]
 
     def may_be_bare_call(self, text: str) -> bool:
         return self.bare and text.lstrip().startswith(("{", "["))
 
     def calls_in(self, text: str, tools: Sequence[Tool]) -> list[ToolCall]:
-        """Give a reply's calls, up to the first that is malformed or that names a tool which isn't on offer."""
+        """Parse a reply's calls, up to the first that is malformed or that names a tool which isn't on offer."""
         by_name, opener = {tool.name: tool for tool in tools}, re.compile("|".join(map(re.escape, self.openers)))
         if self.may_be_bare_call(text):
             text = self.openers[0] + text

@@ -109,7 +109,7 @@ def load_gguf(source: GgufSource, options: LoadOptions, report: ProgressCallback
 
 
 def _architecture(label: str, metadata: Mapping[str, object]) -> str:
-    """Give the name of the architecture, and refuse a file that holds something other than a language model."""
+    """Read the name of the architecture, and refuse a file that holds something other than a language model."""
     architecture = str(metadata.get("general.architecture", ""))
     if architecture == "controlvector":
         raise UserError(
@@ -146,7 +146,7 @@ def _threads() -> int:
 
 
 def _context(label: str, loaded: Loaded, free: float, asked: int | None) -> int:
-    """Give the most tokens to read. Lanes share the cache of their prompt, so an asked limit need only fit one row."""
+    """Choose the context limit. Lanes share the cache of their prompt, so an asked one need only fit one row."""
     room = (free - LANES * loaded.bytes_per_row) / max(1, loaded.bytes_per_token) / (1 if asked else LANES)
     if room < (needed := min(asked or _FEWEST_TOKENS, loaded.max_context)):
         raise UserError(

@@ -39,7 +39,7 @@ class Fit:
 
     @property
     def memory(self) -> float:
-        """Give the bytes that are needed with a short conversation."""
+        """Count the bytes that are needed with a short conversation."""
         return self.fixed + LANES * _MIN_CONTEXT * self.per_token
 
 
@@ -67,7 +67,7 @@ def context_within(room: float, longest: int, asked: int | None) -> int:
 
 
 def recommended(machine: Machine) -> CatalogEntry:
-    """Give the largest ungated chat model that fits, and that generates fast enough to steer by hand."""
+    """Pick the largest ungated chat model that fits, and that generates fast enough to steer by hand."""
     cpu_aliases = ["qwen", "smol"] if machine.threads >= 8 else ["smol"]
     for alias in cpu_aliases if machine.device == "cpu" else ["qwen8b", "qwen", "smol"]:
         fit = choose(machine, guess(ALIASES[alias].repo), LoadOptions("", machine.device))

@@ -24,7 +24,7 @@ _ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 
 
 def weight_names(names: Iterable[str]) -> list[str]:
-    """Give the weight files among `names`. If any are safetensors files, give only those."""
+    """Pick the weight files among `names`. If any are safetensors files, only those count."""
     names = sorted(names)
     for pattern in _WEIGHTS:
         if matches := [name for name in names if fnmatch(name, pattern)]:
@@ -47,7 +47,7 @@ def has_tokenizer(folder: Path) -> bool:
 
 
 def weights(folder: Path) -> list[Path]:
-    """Give the weight files that transformers would load: a single one, or else the shards that the index lists."""
+    """List the weight files that transformers would load: a single one, or else the shards that the index lists."""
     names = weight_names(path.name for path in folder.iterdir())
     for whole in ("model.safetensors", "pytorch_model.bin"):
         if whole in names:
@@ -59,7 +59,7 @@ def weights(folder: Path) -> list[Path]:
 
 
 def stamp(files: Iterable[Path]) -> str:
-    """Give a short text that changes whenever one of these files is written."""
+    """Make a short digest that changes whenever one of these files is written."""
     states = [(str(path), (state := path.stat()).st_size, state.st_mtime_ns, state.st_ctime_ns) for path in files]
     return hashlib.sha256(ascii(states).encode()).hexdigest()[:24]
 
@@ -84,7 +84,7 @@ def _listed_shards(index: Path) -> list[str]:
 
 
 def missing(folder: Path) -> str | None:
-    """Say what the folder lacks to be a whole model or adapter, or give None if it lacks nothing."""
+    """Say what the folder lacks to be a whole model or adapter, or return None if it lacks nothing."""
     if (folder / ADAPTER_CONFIG).is_file() and not weights(folder):
         return None if adapter_files(folder) else "its adapter's weights (adapter_model.safetensors)"
     if not (folder / "config.json").is_file():
@@ -134,7 +134,7 @@ class StoredTensor:
 
 
 def tensors(folder: Path) -> StoredTensors:
-    """Give the tensors that the headers of the safetensors files list, by name."""
+    """Read each tensor's name, shape and dtype from the headers of the safetensors files."""
     stored = {}
     for path in (path for path in weights(folder) if path.suffix == ".safetensors"):
         try:
@@ -156,6 +156,6 @@ def count_parameters(stored: StoredTensors) -> int:
 
 
 def half_dtype(stored: StoredTensors) -> str | None:
-    """Give the 16-bit precision that all the tensors have, if they have one and the same."""
+    """Name the 16-bit precision that all the tensors have, if they have one and the same."""
     dtypes = {tensor.dtype for tensor in stored.values() if tensor.dtype.startswith(("F", "BF"))}
     return {"BF16": "bfloat16", "F16": "float16"}.get(dtypes.pop()) if len(dtypes) == 1 else None

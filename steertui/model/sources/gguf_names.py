@@ -13,27 +13,27 @@ _USUAL_PRECISIONS = ("Q4_K_M", "Q8_0")
 
 
 def parts(name: str) -> list[str]:
-    """Give the names of all the parts of a split model, from that of any one. A whole model has one part."""
+    """Name all the parts of a split model, from the name of any one. A whole model has one part."""
     if not (part := _PART.search(name)):
         return [name]
     return [_PART.sub(f"-{number:05}-of-{part[2]}", name) for number in range(1, max(1, int(part[2])) + 1)]
 
 
 def models_among(names: Iterable[str]) -> list[str]:
-    """Give the first file of each model, and whole files first. Vision projectors and importance matrices are none."""
+    """List the first file of each model, and whole files first. Vision projectors and importance matrices are none."""
     files = (name for name in names if name.lower().endswith(".gguf"))
     models = {parts(name)[0] for name in files if not re.search("mmproj|imatrix", Path(name).name.lower())}
     return sorted(models, key=lambda name: (len(parts(name)), len(name), name))
 
 
 def precision_of(name: str) -> str:
-    """Give the precision that a file's name states, such as Q4_K_M, or else the whole name."""
+    """Read the precision that a file's name states, such as Q4_K_M, or else the whole name."""
     stated = _PRECISION.findall(f"/{name}")
     return stated[-1].upper() if stated else name
 
 
 def choose(names: Iterable[str], wanted: str) -> str | None:
-    """Give the model with this precision or file name. Without either, give the usual choice, as llama.cpp does."""
+    """Pick the model with this precision or file name. Without either, make the usual choice, as llama.cpp does."""
     models = models_among(names)
     for key in [wanted] if wanted else _USUAL_PRECISIONS:
         for name in models:
@@ -44,7 +44,7 @@ def choose(names: Iterable[str], wanted: str) -> str | None:
 
 
 def only_model_in(folder: Path) -> Path | None:
-    """Give the GGUF model of a folder that has no other model. Several are refused."""
+    """Find the GGUF model of a folder that has no other model. Several are refused."""
     names = [path.name for path in folder.glob("*")]
     models = [] if weight_names(names) else models_among(names)
     if len(models) > 1:

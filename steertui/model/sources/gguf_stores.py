@@ -29,7 +29,7 @@ class _LmStudioSettings(msgspec.Struct, rename="camel"):
 
 
 def ollama_models() -> dict[str, Path]:
-    """Give each model's manifest, by the name that `ollama list` shows, such as qwen3:8b."""
+    """Find each model's manifest, by the name that `ollama list` shows, such as qwen3:8b."""
     folders = [os.environ.get("OLLAMA_MODELS"), Path.home() / ".ollama" / "models", *_OLLAMA_SERVICE_FOLDERS]
     models: dict[str, Path] = {}
     for folder in filter(None, folders):
@@ -44,7 +44,7 @@ def ollama_models() -> dict[str, Path]:
 
 
 def ollama_name(typed: str) -> str | None:
-    """Give the full name of the model that Ollama would take this for, if it has one."""
+    """Find the full name of the model that Ollama would take this for, if it has one."""
     wanted = typed.lower() if ":" in typed else f"{typed.lower()}:latest"
     return next((name for name in ollama_models() if name.lower() == wanted), None)
 
@@ -66,7 +66,7 @@ def ollama_files(name: str) -> list[Path]:
 
 
 def lm_studio_files() -> dict[str, Path]:
-    """Give each GGUF file by its path in LM Studio's folder, which is PUBLISHER/REPOSITORY/FILE."""
+    """List each GGUF file by its path in LM Studio's folder, which is PUBLISHER/REPOSITORY/FILE."""
     homes = [Path.home() / ".lmstudio", Path.home() / ".cache" / "lm-studio"]
     with suppress(OSError, UnicodeDecodeError):
         homes.insert(0, Path((Path.home() / ".lmstudio-home-pointer").read_text().strip()))

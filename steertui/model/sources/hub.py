@@ -38,7 +38,7 @@ class Download:
 
 
 def cached(repo: str, revision: str | None = None) -> Path | None:
-    """Give the folder of a fully cached model. This never asks the network, so a cached model never changes."""
+    """Find the folder of a fully cached model. This never asks the network, so a cached model never changes."""
     adapter = cached_file(repo, folders.ADAPTER_CONFIG, revision)
     config = adapter or cached_file(repo, "config.json", revision)
     if not config or folders.missing(config.parent) or (adapter and not folders.adapter_files(adapter.parent)):
@@ -47,7 +47,7 @@ def cached(repo: str, revision: str | None = None) -> Path | None:
 
 
 def cached_repos() -> dict[str, int]:
-    """Give the size on disk of each repository of which the cache has anything."""
+    """Measure the size on disk of each repository of which the cache has anything."""
     try:
         repos = hub.scan_cache_dir().repos
     except errors.CacheNotFound:
@@ -56,7 +56,7 @@ def cached_repos() -> dict[str, int]:
 
 
 def cached_files(repo: str) -> dict[str, Path]:
-    """Give the cached files of all revisions of a repository, by name. The earliest download of a name counts."""
+    """List the cached files of all revisions of a repository, by name. The earliest download of a name counts."""
     snapshots = Path(constants.HF_HUB_CACHE, f"models--{repo.replace('/', '--')}", "snapshots")
     files = [(folder, path) for folder in snapshots.glob("*") for path in folder.rglob("*") if path.is_file()]
     files.sort(key=lambda file: -file[1].lstat().st_mtime)
@@ -91,7 +91,7 @@ def cached_file(repo: str, name: str, revision: str | None = None) -> Path | Non
 
 
 def file_names(repo: str) -> list[str]:
-    """List a repository's files. If the hub can't list them, give those in the cache."""
+    """List a repository's files. If the hub can't list them, return those in the cache."""
     try:
         with _explained(repo):
             return [file.rfilename for file in hub.model_info(repo, timeout=20).siblings or []]

@@ -1,4 +1,4 @@
-"""Give a model in a local folder a revision, as the hub gives one to each of its models.
+"""Derive a revision for a model in a local folder, like the one that each model on the hub has.
 
 Directions are stored by revision. So it must change when any weight does, and must not when config.json is merely saved
 again. The data folder has a record for each set of weights, which lists the revision of each configuration of them.
@@ -55,7 +55,7 @@ def of_folder(folder: Path, in_use: InUse = None) -> str:
 
 
 def of_gguf(parts: Sequence[Path]) -> str:
-    """Give the revision of a GGUF model. It is the same wherever the file lies, and whatever it is called."""
+    """Digest a GGUF model. The revision is the same wherever the file lies, and whatever it is called."""
     return f"local-{_digest_of_weights(parts)[:24]}"
 
 
@@ -77,7 +77,7 @@ def _essential(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_defaults(config: dict[str, Any]) -> dict[str, Any]:
-    """Give a configuration as this transformers would save it, with its defaults and its own spelling of the keys."""
+    """Write a configuration as this transformers would save it, with its defaults and its own spelling of the keys."""
     import transformers
 
     try:

@@ -46,7 +46,7 @@ class Architecture:
 
 
 def architecture_of(config: Any) -> Architecture | None:
-    """Describe the model for the fused back end, or give None if transformers' own code has to run it."""
+    """Describe the model for the fused back end, or return None if transformers' own code has to run it."""
     family = config.model_type
 
     def setting(name: str, families: tuple[str, ...] = _KNOWN) -> Any:
@@ -100,7 +100,7 @@ def architecture_of(config: Any) -> Architecture | None:
 
 
 def rope_table(config: Any, rope_kind: str | None, head_dim: int, context: int) -> Tensor:
-    """Give the rotations [positions, head_dim]. Each position has its cosines first, and then its sines."""
+    """Compute the rotations [positions, head_dim]. Each position has its cosines first, and then its sines."""
     if rope_kind == NO_ROPE:
         return torch.tensor([1.0, 0.0]).repeat_interleave(head_dim // 2).repeat(context, 1)
     rope = _rope_settings(config, rope_kind)

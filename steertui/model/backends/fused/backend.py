@@ -115,7 +115,7 @@ class FusedBackend:
         return Output(scores.reshape(*ids.shape, -1) if at_each else scores, captured)
 
     def _pass(self, rows: int, count: int, at_each: bool) -> _Pass:
-        """Give a pass of `count` tokens per row. Only those of one token are kept: they recur, and are small."""
+        """Build a pass of `count` tokens per row. Only those of one token are kept: they recur, and are small."""
         if count > 1:
             return self._build_pass(rows, count, at_each)
         self._passes[rows] = self._passes.pop(rows) if rows in self._passes else self._build_pass(rows, 1)

@@ -44,7 +44,7 @@ int32s, int8s = _pointer_to(types.int32, I32), _pointer_to(types.int8, I8)
 
 @instruction(types.int64, types.int64, types.int64)
 def atomic_add(builder: Any, address: Any, amount: Any) -> Any:
-    """Add atomically, and give the earlier value."""
+    """Add atomically, and return the earlier value."""
     return builder.atomic_rmw("add", builder.inttoptr(address, I64.as_pointer()), amount, "acq_rel")
 
 

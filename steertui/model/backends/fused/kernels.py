@@ -80,7 +80,7 @@ def _largest(values: Any, count: int) -> Any:
 
 @_compiled
 def _exp(power: Any) -> Any:
-    """Give exp within float32's rounding, in a form that vectorizes: a whole power of 2 times a Taylor series."""
+    """Compute exp within float32's rounding, in a form that vectorizes: a whole power of 2 times a Taylor series."""
     bounded = min(max(power, _F(-60)), _F(60))
     whole = np.floor(bounded * _F(1.442695) + _F(0.5))
     x = bounded - whole * _F(0.693359375) + whole * _F(2.12194440e-4)
@@ -129,9 +129,9 @@ def _round(op: Any, token: int) -> None:
 
 @_compiled
 def _project(op: Any, task: int) -> None:
-    """Multiply some tokens by one of `count` shares of the tiles. The first shares are long, so that they are read in
+    """Multiply some tokens by one of `count` spans of the tiles. The first spans are long, so that they are read in
     one stream. The last are short, so that the threads end together."""
-    left = op.count - task % op.count  # This share and those after it.
+    left = op.count - task % op.count  # This span and those after it.
     first = task // op.count * TOKENS_PER_TASK
     start, stop = op.tiles * (left - 1) ** 2 // op.count**2, op.tiles * left**2 // op.count**2
     for tile in range(op.tiles - stop, op.tiles - start):
@@ -174,13 +174,13 @@ def _rotate(op: Any, address: int, norm: int, position: int) -> None:
 
 @_compiled
 def _sizes(op: Any) -> tuple[int, int, int]:
-    """Give the number of query heads for each key head, the padded head_dim, and the bytes of a cached number."""
+    """Return the number of query heads for each key head, the padded head_dim, and the bytes of a cached number."""
     return op.heads // op.kv_heads, -(-op.head_dim // TILE) * TILE, 4 if op.kind == FLOAT32 else 2
 
 
 @_compiled
 def _keys(op: Any, row: int, kv_head: int, page: int) -> int:
-    """Give the address of a head's keys in a page. Its values follow them."""
+    """Compute the address of a head's keys in a page. Its values follow them."""
     _, padded_dim, itemsize = _sizes(op)
     address: int = int64s(op.pages + row * op.pages_stride)[page]
     return address + int(op.page_offset + kv_head * 2 * padded_dim * PAGE * itemsize)
@@ -223,9 +223,9 @@ def _softmax(op: Any, scores: int, length: int, position: int) -> None:
     top = _largest(seen, count)
     for index in range(count):
         seen[index] = _exp((seen[index] - top) * scale)
-    share = _F(1) / _sum(seen, count)
+    inverse_sum = _F(1) / _sum(seen, count)
     for index in range(count):
-        seen[index] *= share
+        seen[index] *= inverse_sum
     for index in range(first):
         floats(scores)[index] = 0
     for index in range(end, length):

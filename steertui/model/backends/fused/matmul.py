@@ -27,7 +27,7 @@ _STORED = {FLOAT32: (F32, 4), BFLOAT16: (I16, 2), FLOAT16: (ir.HalfType(), 2), I
 
 
 def byte_dots(quantized: bool, round_inputs: bool) -> tuple[str, int]:
-    """Give the name of the arithmetic for the log, and the `side` that it needs of a `Matrix`."""
+    """Name the arithmetic for the log, and return the `side` that it needs of a `Matrix`."""
     if BYTE_DOTS and round_inputs and (quantized or _VNNI):
         return f"fused {BYTE_DOTS}", 4
     return "fused", 1
@@ -113,7 +113,7 @@ class _Tile:
             builder.store(result, total)
 
     def _vnni_dots(self, weights: Any, ahead: Any, inputs: list[Any], column: int) -> list[list[Any]]:
-        """Give each row's sums of a group's products, in two registers of 32-bit integers."""
+        """Sum a group's products for each row, in two registers of 32-bit integers."""
         register = ir.VectorType(I32, _SPAN // 2)
         dots = [[register(None)] * 2 for _ in inputs]
         for word in range(self._lines // 4):
@@ -127,7 +127,7 @@ class _Tile:
         return dots
 
     def _avx2_dots(self, weights: Any, ahead: Any, inputs: list[Any], column: int) -> list[list[Any]]:
-        """Give the same sums without VNNI, but with each level counted from the middle of its range.
+        """Compute the same sums without VNNI, but with each level counted from the middle of its range.
 
         AVX2 adds products of bytes in 16 bits, which two whole bytes could overflow. So int8 is summed four bits at a
         time. Counted from 8, the 32 products that share a sum just fit. The sums start at -8 times their inputs and

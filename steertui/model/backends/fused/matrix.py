@@ -50,7 +50,7 @@ class Matrix:
         return len(self.values)
 
     def rows(self, index: Tensor) -> Tensor:
-        """Give rows of the plain matrix, in float32."""
+        """Unpack rows of the plain matrix, in float32."""
         tile, column = index // TILE, index % TILE
         values = self.values[tile, :, column].flatten(1)
         if self.kind == INT4:

@@ -13,7 +13,7 @@ from steertui.model.backends.fused.matmul import BYTEWISE, MOST_ROWS, ROUNDED_BY
 from steertui.model.backends.fused.matrix import GROUP, blank, kind_of, padded
 from steertui.model.backends.fused.operations import PAGE, Attend, Gate, Norm, Operation, Project, page_shape
 
-_SHARES_PER_THREAD = 8
+_SPANS_PER_THREAD = 8
 
 
 class Program:
@@ -68,16 +68,16 @@ def _entries(op: Operation, rounded: dict[torch.Size, Tensor]) -> Iterator[tuple
                     rounded[source.shape] = blank(room, torch.int8)
                 source = rounded[source.shape]
                 yield tokens, {"opcode": kernels.ROUND, "width": padded(matrix.inputs), **_address("target", source)}
-            shares = min(matrix.tiles, _SHARES_PER_THREAD * torch.get_num_threads())
+            spans = min(matrix.tiles, _SPANS_PER_THREAD * torch.get_num_threads())
             fields = {"opcode": kernels.PROJECT, "add": op.add, "width": padded(matrix.inputs)}
             fields |= {
                 "kind": matrix.kind + BYTEWISE if bytewise else matrix.kind,
                 "tiles": matrix.tiles,
-                "count": shares,
+                "count": spans,
             }
             fields |= _address("source", source) | _address("weights", matrix.values)
             fields |= _address("ranges", matrix.ranges) | _address("bias", matrix.bias)
-            yield shares * math.ceil(tokens / kernels.TOKENS_PER_TASK), fields
+            yield spans * math.ceil(tokens / kernels.TOKENS_PER_TASK), fields
         case Gate():
             yield tokens, {"opcode": kernels.GATE, "width": op.intermediate_size, "gelu": op.gelu, "gain": op.gain}
         case Attend(architecture=architecture):

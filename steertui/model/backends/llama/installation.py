@@ -30,7 +30,7 @@ def reaches_a_gpu() -> bool:
 
 
 def command(device: str) -> str:
-    """Give the command that compiles llama.cpp for a device. A cached build may have been for another."""
+    """Write the command that compiles llama.cpp for a device. A cached build may have been for another."""
     flag = BUILD_FLAGS.get(device.lower().partition(":")[0])
     again = ("--force-reinstall", "--no-deps") if is_installed() else ()
     return (f"CMAKE_ARGS={flag} " if flag else "") + install_command("--no-cache-dir", *again, REQUIREMENT)

@@ -75,7 +75,7 @@ class _Child:
         self.stop = weakref.finalize(self, _stop, self.popen, self._output)
 
     def call(self, method: str, arguments: tuple[object, ...], answer: Callable[..., object]) -> tuple[str, Any]:
-        """Give the problem, if there was one, and the result."""
+        """Return the problem, if there was one, and the result."""
         kind, value = self._exchange((method, arguments))
         while kind == "question":
             kind, value = self._exchange(answer(*value))
@@ -102,7 +102,7 @@ class _Child:
 
 
 def _load_again(child: _Child, arguments: tuple[object, ...], files: LoadedFiles) -> None:
-    problem, _ = child.call("load", arguments, lambda share: None)
+    problem, _ = child.call("load", arguments, lambda progress: None)
     files.check()
     if problem:
         raise UserError("llama.cpp can't load the model again. Pick it anew, or start steertui again.")

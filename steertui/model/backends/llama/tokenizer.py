@@ -1,4 +1,4 @@
-"""Give a GGUF file's tokenizer and chat template the part of transformers' interface that `ChatFormat` uses."""
+"""Wrap a GGUF file's tokenizer and chat template in the part of transformers' interface that `ChatFormat` uses."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Share a network's layers out among several GPUs."""
+"""Divide a network's layers among several GPUs."""
 
 import itertools
 from collections.abc import Sequence
@@ -14,10 +14,10 @@ def spread(network: Any, layers: Sequence[nn.Module], free: Sequence[int]) -> No
 
 
 def device_map(network: nn.Module, layers: Sequence[nn.Module], free: Sequence[int]) -> dict[str, int]:
-    """Fill each GPU to about the same share of its free bytes, which leaves it room for its layers' cache.
+    """Fill each GPU to about the same fraction of its free bytes, which leaves it room for its layers' cache.
 
     Whatever is no decoder layer goes on the first GPU, so that tied embeddings stay one tensor. accelerate's own plan
-    gives each GPU more than its share, which can leave nothing for the last one.
+    gives each GPU more than its part, which can leave nothing for the last one.
     """
     names = {module: name for name, module in network.named_modules()}
     sizes = [_size(layer) for layer in layers]

@@ -29,7 +29,7 @@ _PREFETCH_BYTES = 1024
 
 
 def multiply(source: Tensor, weight: Tensor) -> Tensor:
-    """Give `source @ weight.T` in float32. Both are contiguous, and `source` is in float32."""
+    """Compute `source @ weight.T` in float32. Both are contiguous, and `source` is in float32."""
     outputs, inputs = weight.shape
     target = torch.empty((*source.shape[:-1], outputs), dtype=torch.float32)
     tokens = source.numel() // inputs
@@ -40,7 +40,7 @@ def multiply(source: Tensor, weight: Tensor) -> Tensor:
 
 @functools.cache
 def _compiled(dtype: torch.dtype) -> tuple[int, object]:
-    """Give the kernel's address, and the engine that has to stay alive for it."""
+    """Return the kernel's address, and the engine that has to stay alive for it."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     features = llvm.get_host_cpu_features()
@@ -115,7 +115,7 @@ class _Kernel:
 
     @contextmanager
     def _loop(self, start: Any, end: Any, step: int) -> Iterator[Any]:
-        """Emit a loop that runs at least once, and give its index."""
+        """Emit a loop that runs at least once, and return its index."""
         builder = self._builder
         before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
         builder.branch(body)
@@ -129,7 +129,7 @@ class _Kernel:
         builder.position_at_end(after)
 
     def _clamped(self, first: Any, step: Any, count: int, end: Any) -> list[Any]:
-        """Give `count` indices from `first` on, `step` apart. Those past the end repeat the last one."""
+        """Emit `count` indices from `first` on, `step` apart. Those past the end repeat the last one."""
         last = self._builder.sub(end, _I64(1))
         return [self._least(self._at(first, step, number), last) for number in range(count)]
 

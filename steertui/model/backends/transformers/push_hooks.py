@@ -14,7 +14,7 @@ from steertui.model.backends.interface import Floats, LayerPushes
 
 
 def find(network: nn.Module, count: int) -> tuple[nn.Module, ...]:
-    """Give the list of `count` blocks that holds the most weights, leaving out vision and audio towers."""
+    """Find the list of `count` blocks that holds the most weights, leaving out vision and audio towers."""
     lists = [
         module
         for name, module in network.named_modules()

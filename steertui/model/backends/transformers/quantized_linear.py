@@ -29,12 +29,12 @@ class QuantizedLinear(nn.Module):
 
     @property
     def weight(self) -> Tensor:
-        """Give the dequantized weights, for the few architectures that read this attribute."""
+        """Dequantize the weights, for the few architectures that read this attribute."""
         matrix = self._matrix
         return matrix.rows(torch.arange(matrix.outputs)).to(self._dtype)
 
     def _buffers_for(self, tokens: int) -> tuple[Tensor, Tensor, program.Program]:
-        """Give a source, a target and the program between them. Those of a few tokens recur, so the last are kept."""
+        """Make a source, a target and the program between them. Those of a few tokens recur, so the last are kept."""
         if self._kept and len(self._kept[0]) == tokens:
             return self._kept
         matrix = self._matrix

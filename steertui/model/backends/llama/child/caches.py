@@ -68,7 +68,7 @@ class Caches:
         self._extent = _Extent((source.length or extent.cells) + new_cells, rows)
 
     def close(self, number: int) -> None:
-        """Give a number to what the context holds now."""
+        """Number what the context holds now."""
         self._current = number
 
     def state_bytes(self) -> int:
@@ -79,7 +79,7 @@ class Caches:
         return llama_cpp.llama_get_memory(self.context)
 
     def _keep_cells(self) -> None:
-        """Give every cell to two sequences that never run. llama.cpp fills a cell again if no sequence has it, or if
+        """Assign every cell to two sequences that never run. llama.cpp fills a cell again if no sequence has it, or if
         only one has it and it lies behind a sliding window."""
         for row, keeper in itertools.product(range(self._extent.rows), _KEEPERS):
             llama_cpp.llama_memory_seq_cp(self._memory, FIRST_ROW + row, keeper, -1, -1)

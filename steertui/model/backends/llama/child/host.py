@@ -41,10 +41,10 @@ class Host:
     def load(self, paths: Sequence[Path], gpus: Sequence[str], gpu_layers: int, threads: int) -> Loaded:
         reported = 0.0
 
-        def report(share: float, _data: object) -> bool:
+        def report(progress: float, _data: object) -> bool:
             nonlocal reported
-            if share > reported + _PROGRESS_STEP:
-                self._ask(reported := share)
+            if progress > reported + _PROGRESS_STEP:
+                self._ask(reported := progress)
             return True
 
         handles = [handle for device, handle in _gpus().items() if device.name in gpus]
@@ -128,7 +128,7 @@ class Host:
 
 
 def _gpus() -> dict[Device, int]:
-    """Give each GPU with ggml's handle of it."""
+    """List each GPU with ggml's handle of it."""
     gpus = {}
     for handle in map(ggml.device, range(ggml.device_count())):
         if (kind := ggml.device_type(handle)) in (ggml.GPU, ggml.INTEGRATED_GPU):
