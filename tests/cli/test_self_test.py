@@ -27,6 +27,7 @@ from steertui.engine.record.events import TokenGenerated
 from steertui.evaluate import confirm
 from steertui.model.backends import sampling
 from steertui.model.sources import local_code
+from steertui.model.sources.source import parse
 from steertui.runtime import conversation
 from steertui.runtime.runtime import Runtime
 from steertui.runtime.self_test import checks, reference, run, subject
@@ -74,8 +75,8 @@ def test_it_takes_the_config_files_precision_but_not_its_model(cli, folder, home
     home.mkdir()
     (home / "config.yaml").write_text("model: qwen8b\ndevice: cpu\ndtype: bfloat16\ntemperature: 2\n")
     asked = []
-    monkeypatch.setattr(run, "resolve", lambda name: asked.append(name) or str(folder))
-    monkeypatch.setattr("steertui.model.loading.load.resolve", lambda name: str(folder))
+    monkeypatch.setattr(run, "parse", lambda name, revision: asked.append(name) or parse(str(folder)))
+    monkeypatch.setattr("steertui.model.loading.load.parse", lambda name, revision: parse(str(folder)))
     printed = cli("doctor", "--test", "--json").json
     assert (asked, printed["precision"], printed["passed"]) == (["tiny"], "bfloat16", True)
     assert [promise["name"] for promise in printed["promises"]] == PROMISES
