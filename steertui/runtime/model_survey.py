@@ -42,11 +42,11 @@ def survey(options: LoadOptions) -> ModelsSurveyed:
             memory, problem = gguf_needs(weights)
         else:
             fit, weights = plan.fit, 2 * entry.parameters
-            how = "" if fit.precision.quantize == "none" else fit.precision.quantize
-            how += "" if fit.machine.device == machine.device else f" on {fit.machine.device}"
+            device = "" if fit.machine.device == machine.device else fit.machine.device
+            how = device if fit.precision.quantize == "none" else f"{device} {fit.precision}".strip()
             memory, problem = fit.memory, plan.refusal and ("can't load" if fit.fits else "too large")
         download = 0 if plan.source.on_this_machine() else weights
-        return ModelOffer(entry.alias, entry.repo, download, memory, problem, how.strip(), entry.gated, entry == best)
+        return ModelOffer(entry.alias, entry.repo, download, memory, problem, how, entry.gated, entry == best)
 
     stored = [
         ModelOffer(gguf.model, gguf.name, 0, *gguf_needs(gguf.size), "GGUF", source=gguf.source)

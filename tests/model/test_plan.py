@@ -164,8 +164,8 @@ def test_the_same_command_keeps_its_precision_or_says_why_it_cant(use):
     [
         ("cuda", 24e9, True, "", "cuda bfloat16", 16),
         ("cuda", 8e9, True, "Q4_K_M", "Qwen/Qwen3-8B-GGUF:Q4_K_M", 5),
-        ("cuda", 8e9, False, "on cpu", "cpu float32", 16),
-        ("mps", 10e9, False, "int4 on cpu", "cpu int4", 16),
+        ("cuda", 8e9, False, "cpu", "cpu float32", 16),
+        ("mps", 10e9, False, "cpu int4", "cpu int4", 16),
     ],
 )
 def test_the_picker_shows_what_loading_does(use, device, free, llama, how, loaded, gigabytes):
