@@ -48,7 +48,7 @@ def _send(terminal: Terminal, turn: int) -> None:
 
 
 def _ended_at() -> int:
-    """Give the log's size, or 0 while a reply is being generated. One read tells both, as the log grows meanwhile."""
+    """Return the log's size, or 0 while a reply is being generated. One read tells both, as the log grows meanwhile."""
     for path in sorted(folder().glob("*.jsonl"))[-1:]:
         with path.open("rb") as file:
             file.seek(max(0, path.stat().st_size - 1000))

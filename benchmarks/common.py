@@ -49,7 +49,7 @@ def endless(load_options: LoadOptions) -> "Model":
 
 
 def with_faders(model: "Model") -> "Runtime":
-    """Give a runtime with eight random directions, each with its meter, on layers across the model. One pushes."""
+    """Return a runtime with eight random directions, each with its meter, on layers across the model. One pushes."""
     from steertui.runtime.runtime import Runtime
     from steertui.steering.pushes import random_unit
 

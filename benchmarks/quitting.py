@@ -17,7 +17,7 @@ _UNFINISHED = (".draft-*", "*.incomplete", "*.tmp.*")
 
 
 def _states(model: str) -> Iterator[tuple[str, str, list[str], float, str]]:
-    """Give each state's name, its command line, the patterns and keys by turns that lead to it, a last wait, and the
+    """Yield each state's name, its command line, the patterns and keys by turns that lead to it, a last wait, and the
     environment variable, if any, that must name an empty folder."""
     app, generate = f"--model {model}", f"generate 'Tell me a long story.' --model {model}"
     for kind, line, first in (("app", app, ["help"]), ("generate", generate, [])):

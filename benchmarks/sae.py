@@ -59,7 +59,7 @@ def run(model: str) -> None:
         save_file(_fit(all_tokens), Path(folder, "sae_weights.safetensors"))
         settings = {"architecture": "topk", "k": TOP, "metadata": {"hook_name": f"blocks.{layer}.hook_resid_post"}}
         Path(folder, "cfg.json").write_text(json.dumps(settings))
-        features = Features.open(loaded, folder, None, lambda doing, share: None)
+        features = Features.open(loaded, folder, None, lambda doing, progress: None)
     for name, concept in concepts.items():
         high, low = (features.sae.encode(side).mean(0) for side in sides[name])
         stored = run_to_end(features.add(int((high - low).argmax()), f"sae_{name}", concept))

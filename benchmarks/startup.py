@@ -12,7 +12,7 @@ RUNS = 5
 
 
 def _times(model: str, patterns: Sequence[str]) -> list[float]:
-    """Give the time at which each pattern first appears on the screen, in seconds from the start of the process."""
+    """List the time at which each pattern first appears on the screen, in seconds from the start of the process."""
     began, times = time.perf_counter(), []
     with python_module("steertui", "--model", model) as terminal:
         for pattern in patterns:

@@ -15,7 +15,7 @@ from steertui.scoring.statistics import estimate
 
 
 def log_likelihoods(folder: Path) -> NDArray[np.float64]:
-    """Give those of a folder's latest run, as [items, choices]."""
+    """Read the scores of a folder's latest run, as [items, choices]."""
     lines = max(folder.rglob("samples_*.jsonl")).read_text("utf-8").splitlines()
     samples = sorted(map(json.loads, lines), key=lambda sample: sample["doc_id"])
     return np.array([[float(value) for value, _ in sample["filtered_resps"]] for sample in samples])

@@ -17,7 +17,7 @@ from steertui.common.jobs import run_to_end
 from steertui.engine import batches
 from steertui.engine.lane_group import LaneGroup, Row
 from steertui.engine.options import DEFAULTS
-from steertui.engine.requests import RewindRequest, Sweep
+from steertui.engine.requests import ReplySweep, RewindRequest
 from steertui.sessions import export, reader, tint
 from steertui.steering import easing
 from steertui.steering.state import Setting, SteeringState, parse_setting
@@ -184,7 +184,7 @@ def test_a_table_has_the_strength_that_each_token_got(model):
 
 def test_a_sweep_refuses_another_fader_that_is_eased(model):
     with chat_with(model) as chat, pytest.raises(UserError, match="that of a varies"):
-        chat.write(ask(sweep=Sweep("c", (0, 1))))
+        chat.write(ask(sweep=ReplySweep("c", (0, 1))))
 
 
 def test_recommended_is_a_value_that_set_and_the_api_take(cli, folder, concept_file):

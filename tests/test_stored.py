@@ -23,6 +23,7 @@ from steertui.runtime.runtime import Runtime
 from steertui.runtime.service import Service
 from steertui.runtime.steerable_model import load_model
 from steertui.sessions import index, reader, writer
+from steertui.sessions.earlier_formats import resumed_options
 from steertui.sessions.format import VERSION
 from steertui.steering import fader_order
 from steertui.steering.state import Setting
@@ -84,7 +85,7 @@ def test_a_session_goes_on_with_new_kernels_and_still_verifies(release, cli):
 def test_the_old_default_penalty_does_not_outlive_its_session():
     started = reader.read(SESSIONS[0]).transcript.replies[0].started
     assert (started.options.repetition_penalty, started.options.loop_guard) == (1.15, 1)
-    assert started.next_turn_options(DEFAULTS) == DEFAULTS.changed(system="Be brief.", max_tokens=8)
+    assert resumed_options(started, DEFAULTS) == DEFAULTS.changed(system="Be brief.", max_tokens=8)
 
 
 def test_a_tuned_direction_is_used_as_it_is(release, cli, home):

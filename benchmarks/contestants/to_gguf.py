@@ -70,7 +70,7 @@ def _write(folder: Path, path: Path) -> None:
 
 
 def _tensors(folder: Path) -> Iterator[tuple[str, Any]]:
-    """Give each tensor as bits, since NumPy has no bfloat16."""
+    """Yield each tensor as bits, since NumPy has no bfloat16."""
     for path in sorted(folder.glob("model*.safetensors")):
         data = np.memmap(path, np.uint8, "r")
         start = 8 + int(data[:8].view("<u8")[0])

@@ -22,7 +22,7 @@ LANES = ("steered", "control", "plain")
 
 
 def shares(records: list[dict[str, Any]]) -> dict[str, Estimate]:
-    """Give each lane's share of continuations with a wedding word. The interval is over the prompts."""
+    """Return each lane's rate of continuations with a wedding word. The interval is over the prompts."""
     by_lane: dict[str, dict[str, list[bool]]] = {lane: {} for lane in LANES}
     for record in records:
         by_lane[record["lane"]].setdefault(record["prompt"], []).append(bool(WEDDING.search(record["text"])))

@@ -120,7 +120,7 @@ class Model:
         at: Mapping[int, Strengths] | None = None,
         **options: Any,
     ) -> Records:
-        """Give a record for each lane of each prompt, as `generate --prompts` writes them. No session is logged."""
+        """List a record for each lane of each prompt, as `generate --prompts` writes them. No session is logged."""
         from steertui.inputs.prompt_files import Prompt
         from steertui.runtime.prompt_tables.prompt_table import PromptTable
 
@@ -138,7 +138,7 @@ class Model:
         strengths: Strengths | None = None,
         **options: Any,
     ) -> Records:
-        """Give the log-probability of each of a prompt's answers in the steered, control and plain lanes. `answers`
+        """List the log-probability of each of a prompt's answers in the steered, control and plain lanes. `answers`
         has a list for each prompt."""
         from steertui.evaluate.answer_scores import score_answers
 
@@ -161,7 +161,7 @@ class Model:
         sample: int | str | None = None,
         **options: Any,
     ) -> Records:
-        """Give the cells of `steertui sweep`, for a file or for rows such as a data frame's."""
+        """List the cells of `steertui sweep`, for a file or for rows such as a data frame's."""
         from steertui.evaluate import sweep
         from steertui.inputs.table_formats import file_source, rows_source
         from steertui.inputs.tables import parse_sample
@@ -183,7 +183,7 @@ class Model:
 
     @as_user_errors()
     def capture(self, text: str, layers: Sequence[int] | None = None, prompt: str | None = None) -> NDArray[np.float32]:
-        """Give the unsteered output of each layer at each of the text's tokens: [layers, tokens, hidden size]. With a
+        """Find the unsteered output of each layer at each of the text's tokens: [layers, tokens, hidden size]. With a
         `prompt`, the text is taken as the reply to it."""
         from steertui.model.activations import each_token
 
@@ -201,7 +201,7 @@ class Model:
         prompts: Sequence[str] | None = None,
         tokens: Literal["mean", "last"] = "mean",
     ) -> NDArray[np.float32]:
-        """Give the mean of `capture` over each text's tokens, or its last token: [texts, layers, hidden size]."""
+        """Compute the mean of `capture` over each text's tokens, or its last token: [texts, layers, hidden size]."""
         from steertui.model.activations import Example, capture
 
         chat, texts, layers = self._model.chat, checked_texts("texts", texts), self._layers(layers)

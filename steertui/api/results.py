@@ -49,7 +49,7 @@ class Reply:
 
 @as_user_errors()
 def read_session(session: StrPath) -> list[Reply]:
-    """Give the replies of a session: a file, or any name that `steertui replay` takes. No model is needed."""
+    """List the replies of a session: a file, or any name that `steertui replay` takes. No model is needed."""
     opened = reader.read(index.find(checked_path("session", session)))
     return [reply_of(reply, opened.path) for reply in opened.transcript.replies]
 

@@ -267,7 +267,7 @@ def _run_and_describe(job: Job["StoredDirection"], doing: str, progress: "Progre
     from steertui.directions.reports import report
     from steertui.directions.storage import store
 
-    stored = run_to_end(job, lambda share: progress(doing, share))
+    stored = run_to_end(job, partial(progress, doing))
     progress.clear()
     if json:
         print_json(report.summary(stored, store.path_of(stored)))

@@ -119,7 +119,7 @@ class ReplyPrinter:
 
     def _report(self, status: BuildStatus) -> None:
         if status.stage in ("building", "calibrating"):
-            self._progress(f"{status.stage.capitalize()} {status.name}", status.share)
+            self._progress(f"{status.stage.capitalize()} {status.name}", status.progress)
         elif status.stage == "failed" and self.runtime.conversation.busy:
             self._progress.say(status.problem)
         elif status.stage == "failed":

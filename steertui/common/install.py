@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def install_command(*arguments: str) -> str:
-    """Give a command for the shell. The environments that uv and pipx make have no pip of their own."""
+    """Return a command for the shell. The environments that uv and pipx make have no pip of their own."""
     if find_spec("pip"):
         return shlex.join([sys.executable, "-m", "pip", "install", *arguments])
     if Path(sys.prefix, "pipx_metadata.json").exists():

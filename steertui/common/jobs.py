@@ -6,12 +6,12 @@ from typing import TypeAlias, TypeVar
 T = TypeVar("T")
 
 Job: TypeAlias = Generator[float, None, T]
-"""A generator that yields the share that is done, from 0 to 1, and returns its result."""
+"""A generator that yields the progress, from 0 to 1, and returns its result."""
 ProgressCallback: TypeAlias = Callable[[str, float | None], None]
-"""A callback that is told what is happening, and the share done if that is known."""
+"""A callback that is told what is happening, and the progress if that is known."""
 
 
-def run_to_end(job: Job[T], report: Callable[[float], object] = lambda share: None) -> T:
+def run_to_end(job: Job[T], report: Callable[[float], object] = lambda progress: None) -> T:
     while True:
         try:
             report(next(job))
@@ -24,8 +24,8 @@ def subjob(job: Job[T], start: float, end: float) -> Job[T]:
     """Run `job` as the stretch from `start` to `end` of a longer job."""
     while True:
         try:
-            share = next(job)
+            progress = next(job)
         except StopIteration as stop:
             result: T = stop.value
             return result
-        yield start + share * (end - start)
+        yield start + progress * (end - start)

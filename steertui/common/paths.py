@@ -22,7 +22,7 @@ def home() -> Path:
 
 
 def cache() -> Path:
-    """Give the folder for what can be made again. It lies in the data folder if STEERTUI_HOME names that."""
+    """Return the folder for what can be made again. It lies in the data folder if STEERTUI_HOME names that."""
     return home() / "cache" if os.environ.get("STEERTUI_HOME") else platformdirs.user_cache_path("steertui")
 
 

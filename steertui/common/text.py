@@ -34,8 +34,8 @@ def signed(value: float) -> str:
     return f"{value:+.1f}" if round(value, 1) == value else f"{value:+.4g}"
 
 
-def bar(share: float, width: int) -> str:
-    full = round(max(0.0, min(1.0, share)) * width)
+def bar(fraction: float, width: int) -> str:
+    full = round(max(0.0, min(1.0, fraction)) * width)
     return "█" * full + "░" * (width - full)
 
 

@@ -84,7 +84,7 @@ class SystemPrompts(StrictModel):
         return list(zip(positive, negative, strict=True))
 
     def cases(self) -> list[tuple[str, str, str]]:
-        """Give each question with each pair of system prompts. If those are too many, the questions take turns."""
+        """List each question with each pair of system prompts. If those are too many, the questions take turns."""
         pairs = self.pairs()
         rounds = min(len(pairs), max(1, _MOST_GENERATED // len(self.questions)))
         return [
@@ -99,7 +99,7 @@ class Concept(StrictModel):
     description: str = ""
     poles: Sides | None = None
     depth: Annotated[float, Field(ge=0, le=1)] | None = None
-    """The share of a model's depth at which it tends to steer best. It starts there, and calibration leans that way."""
+    """The relative depth at which it tends to steer best. It starts there, and calibration leans that way."""
     strength: Annotated[float, Field(gt=0, le=100)] = PROVISIONAL_RANGE[1]
     """The strength, of either sign, up to which its fader is taken to be fluent until it is calibrated."""
     scorer: ScorerSpec | None = None
@@ -159,18 +159,18 @@ class Concept(StrictModel):
         return min(int(layer_count * (0.6 if self.depth is None else self.depth)), layer_count - 1)
 
     def sides(self) -> tuple[list[str], list[str]]:
-        """Give the texts with the trait, and those without it."""
+        """Return the texts with the trait, and those without it."""
         if sets := self.prompts or self.texts:
             return list(sets.positive), list(sets.negative)
         pairs = self.system.pairs() if self.system else [(pair.positive, pair.negative) for pair in self.pairs or ()]
         return [positive for positive, _ in pairs], [negative for _, negative in pairs]
 
     def trait_of(self, sign: int, positive: Sequence[str], negative: Sequence[str]) -> Trait:
-        """Give what a judge looks for at one pole. The texts are those that the direction was built from."""
+        """Make what a judge looks for at one pole. The texts are those that the direction was built from."""
         return Trait(sign, self.scorer, positive, negative, self.trait or "")
 
     def requests(self) -> tuple[str, str]:
-        """Give the words in which one would simply ask for the negative pole, and for the positive one."""
+        """Return the words in which one would simply ask for the negative pole, and for the positive one."""
         if self.ask:
             return self.ask.negative, self.ask.positive
         if self.system:
@@ -179,7 +179,7 @@ class Concept(StrictModel):
         return f"Make your reply {poles.negative}.", f"Make your reply {poles.positive}."
 
     def building_prompts(self) -> set[str]:
-        """Give the prompts that building uses. No verdict may use them."""
+        """List the prompts that building uses. No verdict may use them."""
         if sets := self.prompts or self.texts:
             return {*sets.positive, *sets.negative}
         return set(self.system.questions) if self.system else {pair.prompt for pair in self.pairs or ()}
@@ -188,7 +188,7 @@ class Concept(StrictModel):
         return (self.questions or CALIBRATION)[: len(CALIBRATION)]
 
     def verdict_prompts(self) -> list[str]:
-        """Give the prompts that neither building nor calibration uses."""
+        """List the prompts that neither building nor calibration uses."""
         used = {normalised(prompt) for prompt in (*self.building_prompts(), *self.calibration_prompts())}
         return [prompt for prompt in dict.fromkeys(self.questions or VERDICT) if normalised(prompt) not in used]
 

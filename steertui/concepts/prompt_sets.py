@@ -5,7 +5,7 @@ import unicodedata
 
 
 def normalised(prompt: str) -> str:
-    """Give a key that is equal for prompts that differ only in letter case, spacing, quotes or closing punctuation."""
+    """Make a key that is equal for prompts that differ only in letter case, spacing, quotes or closing punctuation."""
     bare = re.sub(r"[\s\"'‘’“”]", "", unicodedata.normalize("NFKC", prompt).casefold())
     return bare.rstrip(".?!。")
 

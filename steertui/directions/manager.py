@@ -28,7 +28,7 @@ from steertui.steering import fader_order
 from steertui.steering.direction import Direction, is_name
 from steertui.steering.state import Setting, Steering, SteeringState
 
-_WRITING_SHARE = 0.6
+_WRITING_PROGRESS = 0.6
 """The part of a described fader's build that goes into writing its examples."""
 
 
@@ -67,10 +67,10 @@ class DirectionManager:
         name = description.name
 
         def write_and_build() -> Job[StoredDirection]:
-            concept, _ = yield from subjob(describe(self._model, description), 0, _WRITING_SHARE)
+            concept, _ = yield from subjob(describe(self._model, description), 0, _WRITING_PROGRESS)
             self._concepts[name] = concept
             job = prepare.build_and_store(self._model, concept, self._offer if self._hurry else None)
-            return (yield from subjob(job, _WRITING_SHARE, 1))
+            return (yield from subjob(job, _WRITING_PROGRESS, 1))
 
         self.ask_for(name)
         self._failed.discard(name)
@@ -123,14 +123,14 @@ class DirectionManager:
         self._asked_for[name] = None
 
     def include(self, name: str, path: Path | None = None) -> None:
-        """Give a fader a concept file, a direction file, or without a path the concept of its name."""
+        """Supply a fader with a concept file, a direction file, or without a path the concept of its name."""
         try:
             self._add(name, path)
         except UserError as error:
             self._fail(name, error)
 
     def blocking_fader(self, own: Mapping[str, Setting] | None = None) -> str | None:
-        """Give a fader that is set but lacks its direction or its SAE. The next token has to wait for it.
+        """Find a fader that is set but lacks its direction or its SAE. The next token has to wait for it.
 
         `own` holds the settings of a request that has its own, which stand in for the faders'.
         """
@@ -152,7 +152,7 @@ class DirectionManager:
         return None
 
     def next_idle_job(self, selected: Sequence[str]) -> str | None:
-        """Give the fader to work on when idle, or None if the machine should rest.
+        """Find the fader to work on when idle, or None if the machine should rest.
 
         The selected faders come first. Then those that are set or were asked for are built, and then calibrated.
         The rest are only built, and only while that is cheap.
@@ -220,7 +220,7 @@ class DirectionManager:
         return self._steering.state.directions[name]
 
     def concept_and_stored(self, name: str) -> tuple[Concept, StoredDirection]:
-        """Give a fader's concept and its finished direction."""
+        """Return a fader's concept and its finished direction."""
         if name not in (*self._builds, *self._stored) and name in self._steering.state.directions:
             raise UserError(f"{name} came with a session, which holds its push but not its concept.")
         if name in self._builds or name not in self._stored:
@@ -231,7 +231,7 @@ class DirectionManager:
         return list(self._stored.values())
 
     def imported(self) -> dict[str, Path]:
-        """Give the files of this model's imported vectors, features and probes, by name."""
+        """Return the files of this model's imported vectors, features and probes, by name."""
         return {path.stem: path for path in sorted(store.imports_folder(self._model.setup).glob("*.safetensors"))}
 
     def apply_waiting(self) -> None:
@@ -247,10 +247,10 @@ class DirectionManager:
 
     def _step_build(self, name: str, spare: bool) -> float:
         began = time.monotonic()
-        share = next(self._builds[name])
+        progress = next(self._builds[name])
         if self._spare_time.expects(name):
-            self._spare_time.record(name, share, time.monotonic() - began, spare)
-        return share
+            self._spare_time.record(name, progress, time.monotonic() - began, spare)
+        return progress
 
     def _report_paused(self) -> None:
         name, self._in_progress = self._in_progress, None
@@ -265,7 +265,9 @@ class DirectionManager:
         feature = self._steering.state.directions[name].feature
         assert feature
         try:
-            layouts.sae_of(feature, lambda doing, share: self._report(BuildStatus(name, "building", share or 0.0)))
+            layouts.sae_of(
+                feature, lambda doing, progress: self._report(BuildStatus(name, "building", progress or 0.0))
+            )
         except Exception as error:  # Running out of memory here must not end the chat.
             self._steering.set({name: Setting()})
             self._fail(name, error)

@@ -42,7 +42,7 @@ class _Checkpoint(msgspec.Struct):
 
 
 def find_stored(model: Model, concept: Concept) -> StoredDirection | None:
-    """Give the concept's stored direction, whichever version of the builder made it."""
+    """Find the concept's stored direction, whichever version of the builder made it."""
     stored = store.find(model.setup, concept.name, concept.digest())
     if stored and store.path_of(stored) != store.path_for(model.setup, concept.name) and _owns_fader(model, concept):
         store.put_on_fader(stored)
@@ -87,7 +87,7 @@ def check_model(model: Model, stored: StoredDirection, path: Path) -> None:
 
 
 def for_goal(model: Model, concept: Concept) -> Job[StoredDirection]:
-    """Give the stored direction, or build one. It never takes the place of another concept's with the same name."""
+    """Return the stored direction, or build one. It never takes the place of another concept's with the same name."""
     return find_stored(model, concept) or (yield from build_and_store(model, concept))
 
 
@@ -144,12 +144,12 @@ def build_and_store(
     while True:
         began = time.monotonic()
         try:
-            share = next(job)
+            progress = next(job)
         except StopIteration as stop:
             stored = with_provenance(stop.value)
             return _store_new(model, concept, stored) if save else stored
         spent += time.monotonic() - began
-        yield share
+        yield progress
 
 
 def _store_new(model: Model, concept: Concept, stored: StoredDirection) -> StoredDirection:

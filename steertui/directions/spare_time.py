@@ -23,7 +23,7 @@ class SpareTime:
     def __init__(self) -> None:
         self._left = BUDGET
         self._sizes: dict[str, int] = {}
-        self._shares: dict[str, float] = {}
+        self._progress: dict[str, float] = {}
         self._seconds_building = 0.0
         self._bytes_built = 0.0
         self._finished_one = False
@@ -31,23 +31,23 @@ class SpareTime:
 
     def expect(self, concept: Concept) -> None:
         """Note a build that has yet to start."""
-        self._sizes[concept.name], self._shares[concept.name] = _size(concept), 0.0
+        self._sizes[concept.name], self._progress[concept.name] = _size(concept), 0.0
 
     def expects(self, name: str) -> bool:
         return name in self._sizes
 
-    def record(self, name: str, share: float, seconds: float, spare: bool) -> None:
+    def record(self, name: str, progress: float, seconds: float, spare: bool) -> None:
         """Learn the model's speed from one step of any build. Only a step in spare time counts against the budget."""
         self._seconds_building += seconds
-        self._bytes_built += (share - self._shares[name]) * self._sizes[name]
-        self._shares[name] = share
-        self._finished_one = self._finished_one or share == 1
+        self._bytes_built += (progress - self._progress[name]) * self._sizes[name]
+        self._progress[name] = progress
+        self._finished_one = self._finished_one or progress == 1
         if spare:
             self._left -= seconds
             self._under_way = name
 
     def choose(self, unbuilt: Collection[str]) -> str | None:
-        """Give one of these faders whose build can be finished in the time that is left, if there is any."""
+        """Find one of these faders whose build can be finished in the time that is left, if there is any."""
         under_way = self._under_way
         if under_way and under_way in unbuilt and self._estimate(under_way) < self._left + _GRACE:
             return under_way
@@ -57,16 +57,16 @@ class SpareTime:
         return None
 
     def _estimate(self, name: str) -> float:
-        """Give the seconds that a build still needs. Until the speed is known this is 0, so a build can measure it."""
+        """Find the seconds that a build still needs. Until the speed is known this is 0, so a build can measure it."""
         if not self._finished_one and self._seconds_building < _SAMPLE:
             return 0.0
         if not self._bytes_built:
             return math.inf
-        return (1 - self._shares[name]) * self._sizes[name] * self._seconds_building / self._bytes_built
+        return (1 - self._progress[name]) * self._sizes[name] * self._seconds_building / self._bytes_built
 
 
 def _size(concept: Concept) -> int:
-    """Give the bytes of text that a build reads, which its time is roughly proportional to."""
+    """Return the bytes of text that a build reads, which its time is roughly proportional to."""
     if system := concept.system:
         prompts = [side + question for question, *sides in system.cases() for side in sides]
         return sum(len(prompt.encode()) + _TEMPLATE_BYTES + _GENERATED_BYTES for prompt in prompts)

@@ -65,7 +65,7 @@ class Lane(Struct, frozen=True, omit_defaults=True):
 
 
 def chosen_kinds(names: Sequence[str] | None) -> tuple[str, ...]:
-    """Give the kinds that these names choose, in the order of `KINDS`. None chooses the usual ones."""
+    """List the kinds that these names choose, in the order of `KINDS`. None chooses the usual ones."""
     if names is None:
         return tuple(name for name, kind in KINDS.items() if kind.usual)
     for name in names:

@@ -1,4 +1,4 @@
-"""Give the log-probability of given answers to a prompt, under each of many pushes. Nothing is generated."""
+"""Compute the log-probability of given answers to a prompt, under each of many pushes. Nothing is generated."""
 
 import os
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _ROWS = 64
 
 
 def answer_tokens(model: Model, options: Options, answer: str, prompt: str = "") -> Tokens:
-    """Give an answer's tokens. One that follows a word, and not the template or a bracket, gets a space first."""
+    """Return an answer's tokens. One that follows a word, and not the template or a bracket, gets a space first."""
     runs_on = (options.raw or not model.chat.has_template) and not prompt[-1:].isspace()
     before = options.prefill or ("a" if runs_on else "\n")
     joins = before[-1].isspace() or before[-1] in "([{\"'" or answer[:1].isspace()
@@ -37,7 +37,7 @@ class AnswerScorer:
     def score(
         self, prompt: Tokens, answers: Sequence[Tokens], pushes: Sequence[Sequence[Push]]
     ) -> Job[NDArray[np.float64]]:
-        """Give log-probabilities as [rows, answers]. `pushes` is in groups that have to share a batch, as a clamp and
+        """Find log-probabilities as [rows, answers]. `pushes` is in groups that have to share a batch, as a clamp and
         its control do, and has a row for each push."""
         model = self._model
         if (length := len(prompt) + max(map(len, answers))) > model.context:
@@ -63,7 +63,7 @@ class AnswerScorer:
         return np.concatenate(results)
 
     def _unpushed(self, prompt: Tokens) -> int:
-        """Give the number of a prompt's first tokens that every row shares. The last one is needed for its logits."""
+        """Return the number of a prompt's first tokens that every row shares. The last one is needed for its logits."""
         return min((len(prompt) - 1, *self._options.pushed_positions(len(prompt))))
 
     def _read(self, batch: Batch, tokens: Sequence[int]) -> Job[None]:

@@ -1,4 +1,4 @@
-"""Give the log-probabilities that an API request asks for: of each lane's own tokens, and of its prompt's."""
+"""Compute the log-probabilities that an API request asks for: of each lane's own tokens, and of its prompt's."""
 
 import math
 
@@ -21,7 +21,7 @@ _MOST_LOGITS = 2**25
 
 
 def of_step(started: ReplyStarted, step: Step) -> tuple[Logprob | None, ...] | None:
-    """Give the log-probability of each lane's token, if the reply asks for them. A lane that has ended has none."""
+    """Find the log-probability of each lane's token, if the reply asks for them. A lane that has ended has none."""
     if started.logprobs is None:
         return None
     by_lane = {lane: _logged(sampled.logprobs[started.logprobs]) for lane, sampled in step.sampled.items()}

@@ -127,6 +127,7 @@ def _branch(model: Model, transcript: Transcript, request: RewindRequest) -> Rep
         id=len(transcript.replies),
         time=datetime.now(UTC),
         setup=model.setup,
+        steertui=__version__,
         fork=Fork(request.reply, request.token, stride),
         logprobs=None,
         scores_prompt=False,
@@ -136,7 +137,7 @@ def _branch(model: Model, transcript: Transcript, request: RewindRequest) -> Rep
 def _prompt_that_fits(
     model: Model, transcript: Transcript, request: MessageRequest, plain_request: str
 ) -> tuple[tuple[int, ...], Sequence[tuple[str, str]], int]:
-    """Give the prompt, the earlier turns in it, and how many of the first turns had to go to leave room for a reply."""
+    """Find the prompt, the earlier turns in it, and how many of the first turns had to go to leave room for a reply."""
     options = request.options
     if request.prompt_ids:
         check_length(model, request.prompt_ids)

@@ -22,10 +22,8 @@ def prompt_of(
 
 
 def text_stream(chat: ChatFormat, started: ReplyStarted) -> TextStream:
-    """Give what decodes one lane of a reply."""
-    options, tool_format = started.options, chat.tool_format if started.tools else None
-    # Formats 1 and 2, which name no version, started every reply as a text of its own.
-    continues = bool(started.steertui and (options.raw or options.prefill or not chat.has_template))
+    """Make what decodes one lane of a reply."""
+    tool_format = chat.tool_format if started.tools else None
     markers = marker_tokens(started.markers) if started.markers else ()
     markers += (*tool_format.openers, *tool_format.other_markers) if tool_format else ()
-    return TextStream(chat, markers, continues)
+    return TextStream(chat, markers, chat.continues(bool(started.options.raw or started.options.prefill)))

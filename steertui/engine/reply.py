@@ -30,8 +30,6 @@ def generate_reply(
     """
     reply = transcript.replies[-1]
     started, began = reply.started, time.monotonic()
-    if not started.markers:  # A branch of an earlier release's reply goes on as that began.
-        model = model.ending_at_each_message()
     logged: SteeringState | None = None
 
     def state_at(index: int) -> SteeringState:

@@ -11,7 +11,7 @@ from steertui.steering.state import Setting
 
 
 @dataclass(frozen=True)
-class Sweep:
+class ReplySweep:
     name: str
     strengths: tuple[float, ...]
 
@@ -24,7 +24,7 @@ class MessageRequest:
     """The reply of the turn before."""
     moves: Mapping[int, Mapping[str, Setting]] = field(default_factory=dict)
     """Fader moves to make just before the token of each index."""
-    sweep: Sweep | None = None
+    sweep: ReplySweep | None = None
     history: tuple[tuple[str, str], ...] = ()
     """Messages and replies that a first turn is said to follow. They must all fit."""
     tool_chat: ToolChat | None = None

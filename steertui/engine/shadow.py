@@ -13,7 +13,8 @@ from steertui.scoring import fluency
 ALTERNATIVES = 5
 
 
-def logged_reading(model: Model, reply: Reply, step: Step) -> Reading | None:
+def logged_reading(model: Model, reply: Reply, step: Step, stretches: bool = True) -> Reading | None:
+    """Without `stretches`, only the last few tokens are checked for a breakdown."""
     if not ((reading := step.reading) and reading.steered):
         return None
     return Reading(
@@ -22,7 +23,7 @@ def logged_reading(model: Model, reply: Reply, step: Step) -> Reading | None:
         steered=_likeliest(model, reading.steered),
         shadow=_likeliest(model, reading.shadow),
         along=reading.along,
-        breakdown=_breakdown(model, reply, step.index, step.tokens[STEERED], surprise(reading.shadow)),
+        breakdown=_breakdown(model, reply, step.index, step.tokens[STEERED], surprise(reading.shadow), stretches),
     )
 
 
@@ -30,7 +31,9 @@ def _likeliest(model: Model, logprobs: Logprobs) -> tuple[tuple[str, float], ...
     return tuple((model.chat.piece(token), round(math.exp(value), 4)) for token, value in logprobs.top)
 
 
-def _breakdown(model: Model, reply: Reply, index: int, token: int, nats: float) -> fluency.Breakdown | None:
+def _breakdown(
+    model: Model, reply: Reply, index: int, token: int, nats: float, stretches: bool
+) -> fluency.Breakdown | None:
     if not reply.pushed_by(index):
         return None
     start = max(0, index + 1 - fluency.STRETCH)
@@ -39,7 +42,7 @@ def _breakdown(model: Model, reply: Reply, index: int, token: int, nats: float) 
     text = "".join(pieces[1 - fluency.WINDOW :])
     if found := fluency.breakdown(text, tokens[-fluency.WINDOW :], surprises[-fluency.WINDOW :]):
         return found
-    # Sampled tokens are surprising even unsteered. Logs of formats 1 and 2, which name no version, had no such check.
-    if index >= fluency.STRETCH and not reply.started.options.temperature and reply.started.steertui:
+    # Sampled tokens are surprising even unsteered.
+    if index >= fluency.STRETCH and not reply.started.options.temperature and stretches:
         return fluency.stretch_breakdown(tokens, [*pieces, model.chat.piece(token)], surprises)
     return None

@@ -17,7 +17,7 @@ _LANES = ("steered", "control", "plain")
 def score_answers(
     model: Model, state: SteeringState, prompts: Sequence[str], answers: Sequence[Sequence[str]], options: Options
 ) -> Job[list[dict[str, object]]]:
-    """Give a record for each answer, with the log-probability of all its tokens in each lane."""
+    """List a record for each answer, with the log-probability of all its tokens in each lane."""
     for name, setting in state.active().items():
         if setting.varies:
             raise UserError(f"Answers are scored under a steady push, and {name} is at {setting}. Give it a number.")

@@ -60,11 +60,11 @@ class GoalScorerSpec(ScorerSpec):
         return self
 
     def expected(self, row: Row) -> str | None:
-        """Give the exact answer to a prompt, if that is what this scorer asks for."""
+        """Find the exact answer to a prompt, if that is what this scorer asks for."""
         return row[self.answer_column.lower()] if self.answer_column else self.answer
 
     def digest(self, folder: Path) -> str:
-        """Give a digest that changes whenever a score could."""
+        """Return a digest that changes whenever a score could."""
         source = _function_file(self.function, folder).read_bytes() if self.function else b""
         return hashlib.sha256(self.model_dump_json(exclude={"judge": {"timeout"}}).encode() + source).hexdigest()
 

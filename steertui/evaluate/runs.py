@@ -60,7 +60,7 @@ def conditions(options: Options, by_layer: LayerVectors) -> str:
     """Digest a direction and the options of its replies. Stored tunings are found by this, so it must not change."""
     sampling = options.sampling()
     fields = {name: getattr(options, name) for name in ("system", "scope", "thinking", "max_tokens")}
-    fields |= {"temperature": sampling.temperature, **sampling.cuts()}
+    fields |= {"temperature": sampling.temperature, **sampling.truncations()}
     fields |= {"seed": options.seed, "repetition_penalty": options.repetition_penalty}
     fields |= {} if options.loop_guard == 1 else {"loop_guard": options.loop_guard}
     vectors = by_layer.vectors.tobytes(), by_layer.class_gap.tobytes()

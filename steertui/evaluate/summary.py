@@ -12,7 +12,7 @@ from steertui.trials.runner import Judged
 
 
 def by_layer(tuning: Tuning) -> list[Cell]:
-    """Give each layer's best cell, among the strengths that lasted longest there."""
+    """List each layer's best cell, among the strengths that lasted longest there."""
 
     def merit(cell: Cell) -> tuple[bool, int, float]:
         return cell == tuning.winner, cell.prompts, cell.advantage
@@ -73,7 +73,7 @@ def state_data(state: SteeringState) -> dict[str, Any]:
 
 
 def lane_rows(confirmation: Confirmation) -> list[tuple[str, ...]]:
-    """Give the lanes' table. `broken` and `off topic` count the replies that lost their score for that cause."""
+    """Make the lanes' table. `broken` and `off topic` count the replies that lost their score for that cause."""
     answer, thinking = confirmation.answer, confirmation.thinking
     scores = {"steered": answer.steered, "control": answer.control, "plain": answer.plain, "asked": confirmation.asked}
     rows: list[tuple[str, ...]] = [

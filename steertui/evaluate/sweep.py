@@ -47,7 +47,7 @@ class Cell:
     steered: Estimate
     control: Estimate
     over_control: Estimate
-    """The first two are the mean share of the positive answer, and this is their paired difference."""
+    """The first two are the positive answer's mean relative probability, and this is their paired difference."""
     loss: float
     control_loss: float
     """The mean loss on neutral text, in nats for each token."""
@@ -61,7 +61,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Sweep:
+class ProbabilitySweep:
     name: str
     rows: int
     plain: Estimate
@@ -102,7 +102,7 @@ def sweep(
     typed_layers: str | None,
     strengths: Sequence[float],
     options: Options,
-) -> Job[Sweep]:
+) -> Job[ProbabilitySweep]:
     """Without `typed_layers`, sweep the fader as it stands. Otherwise push at each of those layers by itself."""
     name, layers = stored.provenance.name, [stored.direction().layer]
     if typed_layers is not None:
@@ -135,20 +135,28 @@ def sweep(
     log_probabilities = np.stack(scores)  # [rows, pushes, answers]
     if np.isnan(log_probabilities).any():
         raise UserError("The model's output overflowed to NaN. Lower the strengths, or try --dtype float32.")
-    shares = expit(log_probabilities[..., 0] - log_probabilities[..., 1]).T.tolist()
+    probabilities = expit(log_probabilities[..., 0] - log_probabilities[..., 1]).T.tolist()
     cells = []
     for layer in layers:
         for strength in strengths:
             own = 1 + 2 * places.index((layer, strength)) if strength else 0
             random = own + 1 if strength else 0
-            gain = difference(shares[own], shares[random]) if strength else Estimate(0.0, 0.0, 0.0)
+            over_control = (
+                difference(probabilities[own], probabilities[random]) if strength else Estimate(0.0, 0.0, 0.0)
+            )
             cells.append(
                 Cell(
-                    layer, strength, estimate(shares[own]), estimate(shares[random]), gain, losses[own], losses[random]
+                    layer,
+                    strength,
+                    estimate(probabilities[own]),
+                    estimate(probabilities[random]),
+                    over_control,
+                    losses[own],
+                    losses[random],
                 )
             )
     answered = fmean(np.exp(log_probabilities[:, 0]).sum(-1))
-    return Sweep(name, len(pairs), estimate(shares[0]), losses[0], answered, tuple(cells))
+    return ProbabilitySweep(name, len(pairs), estimate(probabilities[0]), losses[0], answered, tuple(cells))
 
 
 def _layers(stored: StoredDirection, typed: str) -> list[int]:

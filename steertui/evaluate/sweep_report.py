@@ -6,21 +6,21 @@ from matplotlib.figure import Figure
 
 from steertui.common.text import aligned, counted, signed
 from steertui.evaluate import figures
-from steertui.evaluate.sweep import Cell, Sweep
+from steertui.evaluate.sweep import Cell, ProbabilitySweep
 
 _RARELY_ANSWERED = 0.01
 
 
-def text(sweep: Sweep) -> str:
+def text(sweep: ProbabilitySweep) -> str:
     rows: list[tuple[str, ...]] = [
         ("layer", "strength", "steered", "control", "steered − control", "added loss", "the control's")
     ]
     for cell in sweep.cells:
-        shares = map(str, (cell.steered, cell.control, cell.over_control))
+        scores = map(str, (cell.steered, cell.control, cell.over_control))
         costs = (f"{loss - sweep.plain_loss:+.2f}" for loss in (cell.loss, cell.control_loss))
-        rows.append((str(cell.layer), signed(cell.strength), *shares, *costs))
+        rows.append((str(cell.layer), signed(cell.strength), *scores, *costs))
     notes = [
-        f"The positive answer's share of the probability, over {counted(sweep.rows, 'row')}, with 95% intervals.",
+        f"The positive answer's relative probability, over {counted(sweep.rows, 'row')}, with 95% intervals.",
         f"Unsteered it is {sweep.plain}, and the loss on neutral text is {sweep.plain_loss:.2f} nats a token.",
     ]
     if sweep.answered < _RARELY_ANSWERED:
@@ -31,10 +31,10 @@ def text(sweep: Sweep) -> str:
     return "\n".join([*notes, "", aligned(rows)])
 
 
-def figure(sweep: Sweep) -> bytes:
-    """Draw the share and its cost by layer, with a line for each strength. For one layer, draw them by strength."""
+def figure(sweep: ProbabilitySweep) -> bytes:
+    """Draw the effect and its cost by layer, with a line for each strength. For one layer, draw them by strength."""
     drawing = Figure(figsize=(9.5, 3.8), layout="constrained")
-    shares, costs = drawing.subplots(1, 2, width_ratios=(3, 2))
+    effects, costs = drawing.subplots(1, 2, width_ratios=(3, 2))
     by_layer = len({cell.layer for cell in sweep.cells}) > 1
     lines: dict[str, tuple[object, list[Cell]]] = {"steered": (figures.STEERED_COLOUR, list(sweep.cells))}
     if by_layer:
@@ -47,16 +47,16 @@ def figure(sweep: Sweep) -> bytes:
             lines[signed(strength)] = shade, [cell for cell in sweep.cells if cell.strength == strength]
     for label, (colour, cells) in lines.items():
         places = [cell.layer if by_layer else cell.strength for cell in cells]
-        shares.plot(places, [cell.steered.mean for cell in cells], "o-", color=colour, label=label)
+        effects.plot(places, [cell.steered.mean for cell in cells], "o-", color=colour, label=label)
         ends = [cell.steered.low for cell in cells], [cell.steered.high for cell in cells]
-        shares.fill_between(places, *ends, color=colour, alpha=0.12, linewidth=0)
-        shares.plot(places, [cell.control.mean for cell in cells], ":", color=colour)
+        effects.fill_between(places, *ends, color=colour, alpha=0.12, linewidth=0)
+        effects.plot(places, [cell.control.mean for cell in cells], ":", color=colour)
         costs.plot(places, [cell.loss for cell in cells], "o-", color=colour)
         costs.plot(places, [cell.control_loss for cell in cells], ":", color=colour)
-    shares.plot([], [], ":", color="#555555", label="random control")
-    _finish(shares, sweep.plain.mean, by_layer, "share of the positive answer")
+    effects.plot([], [], ":", color="#555555", label="random control")
+    _finish(effects, sweep.plain.mean, by_layer, "probability of the positive answer")
     _finish(costs, sweep.plain_loss, by_layer, "loss on neutral text (nats)")
-    figures.legend(drawing, shares, columns=8)
+    figures.legend(drawing, effects, columns=8)
     return figures.png(drawing)
 
 

@@ -13,7 +13,7 @@ from steertui.common.errors import UserError
 
 SamplingName: TypeAlias = Literal["temperature", "top_k", "top_p", "min_p"]
 NAMES: tuple[SamplingName, ...] = get_args(SamplingName)
-CUTS = ("top_k", "top_p", "min_p")
+_TRUNCATIONS = ("top_k", "top_p", "min_p")
 
 
 class SamplingSettings(msgspec.Struct, frozen=True):
@@ -26,7 +26,7 @@ class SamplingSettings(msgspec.Struct, frozen=True):
     top_p: float = 1.0
     """Only the fewest tokens that have this much of the probability between them can be drawn. 1 keeps them all."""
     min_p: float = 0.0
-    """Only tokens with at least this share of the likeliest one's probability can be drawn. 0 keeps them all."""
+    """Only tokens with at least this fraction of the likeliest one's probability can be drawn. 0 keeps them all."""
 
     def __post_init__(self) -> None:
         if not (math.isfinite(self.temperature) and self.temperature >= 0):
@@ -38,13 +38,13 @@ class SamplingSettings(msgspec.Struct, frozen=True):
         if not 0 <= self.min_p <= 1:
             raise UserError(f"Min-p must be from 0 (off) to 1, not {self.min_p}.")
 
-    def cuts(self) -> dict[str, float]:
-        """Give those of `top_k`, `top_p` and `min_p` that are not off."""
-        values = {name: getattr(self, name) for name in CUTS}
+    def truncations(self) -> dict[str, float]:
+        """Pick those of `top_k`, `top_p` and `min_p` that are not off."""
+        values = {name: getattr(self, name) for name in _TRUNCATIONS}
         return {name: value for name, value in values.items() if value != getattr(GREEDY, name)}
 
     def __str__(self) -> str:
-        values = {"temperature": self.temperature} | self.cuts()
+        values = {"temperature": self.temperature} | self.truncations()
         return ", ".join(f"{name.replace('_', '-')} {value:g}" for name, value in values.items())
 
 
@@ -54,7 +54,7 @@ USUAL_FOR_THINKING = SamplingSettings(temperature=0.6, top_k=20, top_p=0.95)
 
 
 def published(folder: Path) -> SamplingSettings:
-    """Give the settings in a model's generation_config.json. Without any, the model is greedy.
+    """Return the settings in a model's generation_config.json. Without any, the model is greedy.
 
     transformers fills in a top-k of 50 where the file has none. That is not the makers' choice, so it is left off.
     """
@@ -68,7 +68,7 @@ def published(folder: Path) -> SamplingSettings:
 
 
 def from_config(config: Mapping[str, object], path: Path) -> SamplingSettings:
-    """Give the settings among the keys of a generation config, which came from `path`."""
+    """Return the settings among the keys of a generation config, which came from `path`."""
     try:
         given = {name: config[name] for name in NAMES if config.get(name) is not None}
         if config.get("do_sample") is False or not (config.get("do_sample") or given):

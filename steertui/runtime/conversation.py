@@ -20,6 +20,7 @@ from steertui.engine.reply import generate_reply
 from steertui.engine.requests import MessageRequest, Request
 from steertui.model.backends.sampling import OVERFLOW
 from steertui.model.model import Model
+from steertui.sessions import earlier_prompts
 from steertui.sessions.format import summarise
 from steertui.sessions.writer import LogError, Writer
 from steertui.steering.state import Setting, Steering, SteeringState
@@ -64,8 +65,8 @@ class Conversation:
         """Cut what is still being generated, and begin a reply. `sent` is the state when it was asked for."""
         started = plan(self._model, self.transcript, request, self._steering.state)
         sampling = started.options.sampling()
-        if sampling.cuts() and not sampling.temperature:
-            unused = " and ".join(name.replace("_", "-") for name in sampling.cuts())
+        if sampling.truncations() and not sampling.temperature:
+            unused = " and ".join(name.replace("_", "-") for name in sampling.truncations())
             self._notify(f"The reply is greedy, so it makes no use of {unused}. Give a temperature above 0.")
         self.end("cut")
         shared = os.path.commonprefix(started.prompts())
@@ -81,7 +82,8 @@ class Conversation:
             return state
 
         self._emit(started)
-        self._steps = generate_reply(self._model, self.transcript, read_state, self._emit, prefix, self._prefix_cache)
+        model = earlier_prompts.as_logged(self._model, started)  # A branch goes on as its trunk began.
+        self._steps = generate_reply(model, self.transcript, read_state, self._emit, prefix, self._prefix_cache)
         return self.transcript.replies[-1]
 
     def make_due_moves(self, index: int | None = None) -> None:
@@ -92,11 +94,11 @@ class Conversation:
             self._steering.set(move)
 
     def step(self) -> float | None:
-        """Run one forward pass. During the prefill, give the share of it that is done."""
+        """Run one forward pass. During the prefill, return its progress."""
         assert self._steps
         self.make_due_moves()
         try:
-            share = next(self._steps)
+            progress = next(self._steps)
         except Exception:
             self._prefix_cache.forget()  # If memory ran out, the cache is what fills it.
             self.end("error")
@@ -106,7 +108,7 @@ class Conversation:
             self.end("cut")
             if "error" in reply.endings:
                 raise UserError(OVERFLOW)
-        return share
+        return progress
 
     def end(self, reason: Ending) -> None:
         """Close the lanes that are open. Those beside a finished steered lane are cut, whatever the reason."""

@@ -46,7 +46,7 @@ def fader_status(fader: Fader, build: BuildStatus | None, gain: float | None) ->
 
 
 def direction_status(fader: Fader, build: BuildStatus | None) -> FaderStatus:
-    direction, stage, progress = fader.direction, build and build.stage, f"{build.share if build else 0:.0%}"
+    direction, stage, progress = fader.direction, build and build.stage, f"{build.progress if build else 0:.0%}"
     if not direction:
         if stage == "building":
             return FaderStatus(f"building {progress}", "warning", "The model is reading examples of the trait")

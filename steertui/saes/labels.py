@@ -22,7 +22,7 @@ class _Label(msgspec.Struct):
 
 
 def read(path: Path, sae: Sae) -> dict[int, str]:
-    """Give the SAE's labels by feature index. Several labels of one feature are joined."""
+    """Return the SAE's labels by feature index. Several labels of one feature are joined."""
     batches = sorted(file for file in path.rglob("*.json*") if "explanations" in file.parts or file.parent == path)
     files = batches if path.is_dir() else [path]
     exported = [label for file in files for label in _decoded(file) if label.description]

@@ -26,7 +26,7 @@ _NEEDED: dict[str, Sae] = {}
 Arrays = dict[str, Floats]
 
 
-def load(typed: str, report: ProgressCallback = lambda doing, share: None) -> Sae:
+def load(typed: str, report: ProgressCallback = lambda doing, progress: None) -> Sae:
     path, source = locate(typed, report)
     report("Reading the SAE", None)
     arrays, _ = tensor_files.read(path, MAX_BYTES)
@@ -55,8 +55,8 @@ def is_loaded(feature: Feature) -> bool:
     return feature.digest in _NEEDED
 
 
-def sae_of(feature: Feature, report: ProgressCallback = lambda doing, share: None) -> Sae:
-    """Give the SAE that a feature came from, and keep it in memory."""
+def sae_of(feature: Feature, report: ProgressCallback = lambda doing, progress: None) -> Sae:
+    """Return the SAE that a feature came from, and keep it in memory."""
     if feature.digest not in _NEEDED:
         try:
             sae = _OPEN.get(feature.digest) or load(feature.sae, report)

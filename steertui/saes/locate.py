@@ -19,7 +19,7 @@ def layer_in(name: str) -> int | None:
 
 
 def locate(typed: str, report: ProgressCallback) -> tuple[Path, str]:
-    """Give the file, and a source that names only it. `typed` is a file, folder or hub id, perhaps with `:WHICH`."""
+    """Return the file, and a source that names only it. `typed` is a file, folder or hub id, perhaps with `:WHICH`."""
     place, which = typed.strip(), ""
     if not paths.from_user(place).exists() and ":" in place:
         place, _, which = place.rpartition(":")
@@ -42,7 +42,7 @@ def locate(typed: str, report: ProgressCallback) -> tuple[Path, str]:
     settings = _SETTINGS.get(Path(name).name)
     needed = [Path(name).with_name(settings).as_posix(), name] if settings else [name]
     wanted = [file for file in needed if file in names]
-    return hub.fetch(place, wanted, lambda share: report(f"Downloading {name}", share)), f"{place}:{name}"
+    return hub.fetch(place, wanted, lambda progress: report(f"Downloading {name}", progress)), f"{place}:{name}"
 
 
 def _choose(place: str, names: Iterable[str], which: str) -> str:

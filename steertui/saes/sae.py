@@ -11,7 +11,7 @@ from steertui.saes.feature import Feature, Scaling
 
 
 def scaled(hidden: Floats, scaling: Scaling) -> tuple[Floats, Floats]:
-    """Give an SAE's input for `hidden` [positions, hidden size], and the factor on its output at each position."""
+    """Return an SAE's input for `hidden` [positions, hidden size], and the factor on its output at each position."""
     if scaling == "constant_norm_rescale":
         scale = np.maximum(np.linalg.norm(hidden, axis=-1) / np.float32(hidden.shape[-1] ** 0.5), np.float32(1e-30))
         return hidden / scale[:, None], scale

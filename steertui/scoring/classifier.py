@@ -17,7 +17,7 @@ from steertui.model.sources.source import parse
 def load_classifier(
     model: str, device: str, report: ProgressCallback
 ) -> tuple[list[str], Callable[[str], list[float]]]:
-    """Give the classifier's labels, and a function that gives each label's probability for a text."""
+    """Return the classifier's labels, and a function that gives each label's probability for a text."""
     name = parse(model).name
     folder = Path(name) if Path(name).is_dir() else hub.cached(name)
     if not folder:

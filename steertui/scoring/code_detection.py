@@ -25,7 +25,7 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 def uses(reply: str) -> set[str]:
-    """Give each code block's language (`python`, `cpp` or `c`), and the modules or namespaces that it uses."""
+    """List each code block's language (`python`, `cpp` or `c`), and the modules or namespaces that it uses."""
     return {name for language, root in _blocks(reply) for name in (language, *_libraries(language, root))}
 
 

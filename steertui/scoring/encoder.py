@@ -25,7 +25,7 @@ Encoder: TypeAlias = Callable[[str], Floats]
 
 
 def load_encoder() -> Job[Encoder | None]:
-    """Give the encoder, or None after a notice if it can't be had. A download doesn't hold up the chat."""
+    """Load the encoder, or None after a notice if it can't be had. A download doesn't hold up the chat."""
     name = os.environ.get("STEERTUI_ENCODER") or DEFAULT
     while not futures.wait([_fetching(name)], timeout=0.02).done:
         yield 0.0
@@ -33,7 +33,7 @@ def load_encoder() -> Job[Encoder | None]:
 
 
 def embed(encoder: Encoder, texts: Sequence[str]) -> Job[Floats]:
-    """Give the texts' embeddings as [texts, width], pausing after each."""
+    """Compute the texts' embeddings as [texts, width], pausing after each."""
     rows = []
     for text in texts:
         rows.append(encoder(text))

@@ -24,7 +24,7 @@ def breakdown(text: str, tokens: Sequence[int], surprise: Sequence[float] = ()) 
     """Say how a reply has broken down, if it has. `surprise` is each token's negative log-probability, unsteered."""
     if "\ufffd" in text.rstrip("\ufffd"):
         return "salad"
-    if len(tokens) >= _MIN_TOKENS and repeated_share(tokens) > _MAX_REPEATED:
+    if len(tokens) >= _MIN_TOKENS and repeated_fraction(tokens) > _MAX_REPEATED:
         return "loop"
     if strangeness(surprise) > _MAX_SURPRISE:
         return "salad"
@@ -51,7 +51,7 @@ def stretch_breakdown(tokens: Sequence[int], pieces: Sequence[str], surprise: Se
     A push toward a style makes the choice of words surprising, so surprise alone would fail sound poetry or slang. A
     push that is too strong also makes up words, which shows as surprise at the tokens that continue a word.
     """
-    if repeated_share(tokens) > _MAX_REPEATED:
+    if repeated_fraction(tokens) > _MAX_REPEATED:
         return "loop"
     continues = [False, *map(_continues_word, pieces, pieces[1:])]
     within_words = [nats if is_within else 0.0 for nats, is_within in zip(surprise, continues, strict=False)]
@@ -67,11 +67,11 @@ def _continues_word(before: str, piece: str) -> bool:
 
 
 def strangeness(surprise: Sequence[float]) -> float:
-    """Give the mean surprise, in which neither one token nor a very short reply counts for too much."""
+    """Compute the mean surprise, in which neither one token nor a very short reply counts for too much."""
     return sum(min(nats, _SURPRISE_CAP) for nats in surprise) / max(_MIN_TOKENS, len(surprise))
 
 
-def repeated_share(tokens: Sequence[int]) -> float:
-    """Give the share of the runs of three tokens that have come before."""
+def repeated_fraction(tokens: Sequence[int]) -> float:
+    """Compute the fraction of the runs of three tokens that have come before."""
     runs = list(zip(tokens, tokens[1:], tokens[2:], strict=False))
     return 1 - len(set(runs)) / len(runs) if runs else 0.0

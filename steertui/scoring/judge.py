@@ -97,7 +97,7 @@ def judge_of(trait: Trait, must_answer: bool = True) -> Job[Judge]:
 
 
 def trait_scorer(trait: Trait, encoder: Encoder | None) -> Job[Scorer]:
-    """Give the concept's own scorer, or else one that fits its examples. It gives 0 for none of the trait."""
+    """Make the concept's own scorer, or else one that fits its examples. It gives 0 for none of the trait."""
     if trait.spec:
         return toward(trait.sign, trait.spec)
     wanted, unwanted = (trait.positive, trait.negative)[:: trait.sign]
@@ -130,7 +130,7 @@ def language_of(text: str) -> str:
 
 
 def main_language(texts: Sequence[str]) -> str | None:
-    """Give the language that four in five of these texts are in, if there is one."""
+    """Find the language that four in five of these texts are in, if there is one."""
     sample = texts[:_LANGUAGE_EXAMPLES]
     language, count = Counter(map(language_of, sample)).most_common(1)[0]
     return language if count >= 0.8 * len(sample) else None

@@ -53,7 +53,7 @@ def answers(encoder: Encoder, prompt: str, reply: str) -> bool:
 
 
 def like_examples(encoder: Encoder, wanted: Sequence[str], unwanted: Sequence[str]) -> Job[Callable[[str], float]]:
-    """Give a scorer of how far a reply's two strongest sentences go from ordinary text toward the wanted examples."""
+    """Make a scorer of how far a reply's two strongest sentences go from ordinary text toward the wanted examples."""
     means = []
     for texts in (wanted, unwanted, _NEUTRAL):
         means.append((yield from embed(encoder, texts[:_MOST_EXAMPLES])).mean(0))
@@ -70,5 +70,5 @@ def like_examples(encoder: Encoder, wanted: Sequence[str], unwanted: Sequence[st
 
 
 def nearness(encoder: Encoder, description: str, text: str) -> float:
-    """Give the cosine between a description and the sentence of a text that comes nearest to it."""
+    """Compute the cosine between a description and the sentence of a text that comes nearest to it."""
     return max((float(encoder(part) @ encoder(description)) for part in sentences(text)), default=0.0)

@@ -24,9 +24,9 @@ class ScorerSpec(BaseModel):
     KINDS: ClassVar[tuple[str, ...]] = ("script", "language", "keywords", "pattern", "code")
 
     script: str | None = None
-    """A Unicode script such as Han: the score is its share of the letters."""
+    """A Unicode script such as Han: the score is its fraction of the letters."""
     language: str | None = None
-    """An ISO 639 code such as fr: the score is the share of the letters that stand in its sentences."""
+    """An ISO 639 code such as fr: the score is the fraction of the letters that stand in its sentences."""
     keywords: Names | None = None
     """Whole words or phrases, in any letter case; `*` stands for any letters. Three different ones score 1."""
     pattern: str | None = None
@@ -90,12 +90,12 @@ def _language(wanted: str) -> Scorer:
     if wanted not in dict(py3langid.rank("")):
         raise ValueError(f"{wanted!r} is no language code that the detector knows. Try fr, de, es or zh.")
 
-    def share(text: str) -> float:
+    def fraction(text: str) -> float:
         sentences = filter(_letters, regex.split(r"[.!?:。！？\n]", text))
         letters = sum(_letters(sentence) for sentence in sentences if py3langid.classify(sentence)[0] == wanted)
         return letters / max(1, _letters(text))
 
-    return share
+    return fraction
 
 
 def _pattern(expression: str) -> Scorer:
@@ -132,7 +132,7 @@ def _keywords(keywords: Sequence[str]) -> Scorer:
 
 
 def counter(keywords: Sequence[str]) -> Callable[[str], int]:
-    """Give a function that counts the different keywords in a text, so that repeating one scores little."""
+    """Make a function that counts the different keywords in a text, so that repeating one scores little."""
     choices = "|".join(r"\w*".join(map(regex.escape, keyword.strip().split("*"))) for keyword in keywords)
 
     def count(text: str) -> int:

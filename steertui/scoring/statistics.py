@@ -70,7 +70,7 @@ def estimate(values: Sequence[float], least: float = 0.0, most: float = 1.0) -> 
     mean = fmean(values)
     if _varies(values):
         return Estimate(mean, *_bootstrap([values], lambda drawn, axis: drawn.mean(axis)))
-    # Equal outcomes don't prove that no other exists: this share of them could have gone unseen.
+    # Equal outcomes don't prove that no other exists: this fraction of them could have gone unseen.
     unseen = 1 - 0.025 ** (1 / len(values))
     return Estimate(mean, mean - unseen * (mean - least), mean + unseen * (most - mean))
 
@@ -80,15 +80,15 @@ def difference(first: Scores, second: Scores) -> Estimate:
     return estimate([left - right for left, right in zip(first, second, strict=True)], -1.0, 1.0)
 
 
-def product(shares: Scores, differences: Sequence[float]) -> Estimate:
+def product(fractions: Scores, differences: Sequence[float]) -> Estimate:
     """Estimate the product of the means of two independent sets of prompts."""
-    share, moved = estimate(shares), estimate(differences, -1.0, 1.0)
-    if _varies(shares) and _varies(differences):
-        ends = _bootstrap([shares, differences], lambda left, right, axis: left.mean(axis) * right.mean(axis))
+    fraction, moved = estimate(fractions), estimate(differences, -1.0, 1.0)
+    if _varies(fractions) and _varies(differences):
+        ends = _bootstrap([fractions, differences], lambda left, right, axis: left.mean(axis) * right.mean(axis))
     else:
-        corners = [left * right for left in (share.low, share.high) for right in (moved.low, moved.high)]
+        corners = [left * right for left in (fraction.low, fraction.high) for right in (moved.low, moved.high)]
         ends = min(corners), max(corners)
-    return Estimate(share.mean * moved.mean, *ends)
+    return Estimate(fraction.mean * moved.mean, *ends)
 
 
 def _varies(values: Sequence[float]) -> bool:
@@ -96,7 +96,7 @@ def _varies(values: Sequence[float]) -> bool:
 
 
 def _bootstrap(samples: Sequence[Sequence[float]], statistic: Callable[..., Any]) -> tuple[float, float]:
-    """Give a bias-corrected and accelerated interval. On a dozen prompts a plain bootstrap covers only about 90%,
+    """Return a bias-corrected and accelerated interval. On a dozen prompts a plain bootstrap covers only about 90%,
     so the level is widened by as much as Student's interval is wider than the normal one."""
     from scipy import stats
 

@@ -102,7 +102,7 @@ def _possible_prompts(
         if message == chat.prompt_text(started.prompt_ids) and not (history or options.system or options.prefill):
             yield started.prompt_ids
         return
-    if not chat.has_template and not started.steertui:
+    if not chat.has_template and not started.markers:
         # Formats 1 and 2 gave a model without a template these labels.
         lines = [f"System: {options.system}"] if options.system else []
         for asked, replied in history:

@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from steertui.engine.options import Options
 from steertui.engine.record.events import ReplyStarted
 from steertui.model.setup import Setup
 from steertui.steering.easing import Easing
@@ -37,3 +38,19 @@ def _with_backend(setup: Setup) -> Setup:
     backend = "llama.cpp" if setup.gguf else "fused" if setup.kernel.startswith("fused") else "transformers"
     rounds_inputs = bool(setup.gguf) or "vnni" in setup.kernel or "avx2" in setup.kernel
     return structs.replace(setup, backend=backend, rounds_inputs=rounds_inputs)
+
+
+def checks_stretches(started: ReplyStarted) -> bool:
+    """Formats 1 and 2, which name no version, looked for a breakdown only in the last few tokens."""
+    return bool(started.steertui)
+
+
+def resumed_options(started: ReplyStarted, current: Options) -> Options:
+    """Choose the options of the turn after a logged one. Before format 3, a temperature of 0 and a penalty of 1.15 were
+    the defaults, and nobody's choice."""
+    options = started.next_turn_options()
+    if not started.markers and options.temperature == 0:
+        options = structs.replace(options, temperature=None)
+    if not started.markers and options.repetition_penalty == 1.15:
+        options = options.changed(repetition_penalty=current.repetition_penalty, loop_guard=current.loop_guard)
+    return options

@@ -37,6 +37,9 @@ class _WithoutMarkers(_Version1):
     def markers(self, thinking: bool) -> Markers:
         return "think"
 
+    def continues(self, begun: bool) -> bool:
+        return False
+
 
 def as_logged(model: Model, started: ReplyStarted) -> Model:
     """Return the model with the chat format and the end tokens that this reply was written with."""

@@ -94,7 +94,7 @@ def page(transcript: Transcript) -> str:
 
 
 def fragment(reply: Reply) -> str:
-    """Give one reply's lanes side by side, for a notebook. Inline styles can't leak into its page."""
+    """Return one reply's lanes side by side, for a notebook. Inline styles can't leak into its page."""
     box = "flex:1 1 14rem;border:1px solid #8885;border-radius:.5rem;padding:.6rem"
     text = "white-space:pre-wrap;overflow-wrap:anywhere"
     lanes = []
@@ -115,7 +115,7 @@ def fragment(reply: Reply) -> str:
 
 
 def table(transcript: Transcript) -> str:
-    """Give a CSV with a row for each token of each lane. The shadow's readings stand on the steered lane's rows."""
+    """Return a CSV with a row for each token of each lane. The shadow's readings stand on the steered lane's rows."""
     names = sorted(transcript.directions)
     out = io.StringIO()
     writer = csv.writer(out, quoting=csv.QUOTE_NONNUMERIC)

@@ -37,7 +37,7 @@ def entry(path: Path) -> Entry:
 
 
 def entries() -> list[Entry]:
-    """Give the user's sessions, newest first, and then the shipped recordings."""
+    """List the user's sessions, newest first, and then the shipped recordings."""
     own = [entry(path) for path in _files(folder())[::-1]]
     return own + [Entry(path, _summary(path), shipped=True) for path in _files(paths.shipped("sessions"))]
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 
 from steertui.engine.record.transcript import Transcript
-from steertui.engine.requests import MessageRequest, Sweep
+from steertui.engine.requests import MessageRequest, ReplySweep
 from steertui.steering.state import Setting
 
 
 def requests(transcript: Transcript) -> Iterator[MessageRequest]:
-    """Give a request for each reply, in order, so that replies keep their numbers.
+    """Yield a request for each reply, in order, so that replies keep their numbers.
 
     Another model has other tokens, so a branch is generated from its start, under its whole schedule.
     """
@@ -20,6 +20,6 @@ def requests(transcript: Transcript) -> Iterator[MessageRequest]:
             for index, state in reply.acting_schedule()
         }
         strengths = tuple(lane.strength or 0.0 for lane in started.lanes if lane.kind == "steered")
-        sweep = Sweep(started.sweep, strengths) if started.sweep else None
+        sweep = ReplySweep(started.sweep, strengths) if started.sweep else None
         options = started.requested_options()
         yield MessageRequest(started.message, options, started.parent, moves, sweep, started.history, started.tool_chat)

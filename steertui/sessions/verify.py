@@ -15,7 +15,7 @@ from steertui.engine.record.transcript import Reply, Transcript
 from steertui.engine.shadow import ALTERNATIVES, logged_reading
 from steertui.model.model import Model
 from steertui.model.setup import Setup
-from steertui.sessions import consistency, earlier_prompts
+from steertui.sessions import consistency, earlier_formats, earlier_prompts
 from steertui.sessions.consistency import Finding
 
 # How far, in logits, rounding alone can move one token's score against another's. docs/measurements.md
@@ -101,11 +101,11 @@ def _recompute(model: Model, reply: Reply) -> Job[list[Finding]]:
     loop = generate(model, [group], reply.started.options, reply.started.chunk, rounding=tolerance)
     wrong_tokens: list[Finding] = []
     wrong_readings: list[Finding] = []
-    index = reply.first
+    index, stretches = reply.first, earlier_formats.checks_stretches(reply.started)
     while index < len(reply.tokens) and (steps := next(loop, None)) is not None:
         for step in () if isinstance(steps, float) else steps:
             wrong_tokens += _wrong_tokens(model, reply, step)
-            computed = logged_reading(model, reply, step) if index < len(reply.ids[STEERED]) else None
+            computed = logged_reading(model, reply, step, stretches) if index < len(reply.ids[STEERED]) else None
             if problem := _wrong_reading(reply.reading(index), computed, tolerance):
                 wrong_readings.append(Finding(reply.id, problem, "steered", index))
             wrong_readings += _wrong_logprobs(reply, step, tolerance)
@@ -123,7 +123,7 @@ def _wrong_tokens(model: Model, reply: Reply, step: Step) -> Iterator[Finding]:
     for lane, token in step.tokens.items():
         if mismatch := step.sampled[lane].mismatch:
             chosen, margin, near_tie = mismatch
-            how = f"by {margin:.3g} logits" if math.isfinite(margin) else "and cuts the logged token from the draw"
+            how = f"by {margin:.3g} logits" if math.isfinite(margin) else "and truncates the logged token from the draw"
             problem = (
                 f"the log has {model.chat.piece(token)!r} ({token}), but the model writes "
                 f"{model.chat.piece(chosen)!r} ({chosen}), {how}"

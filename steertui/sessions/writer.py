@@ -119,7 +119,7 @@ def lock_session(path: Path) -> FileLock:
 
 
 def _upgraded(session: Session) -> bytes:
-    """Give a session's whole lines, under a header that stops an earlier steertui from misreading those to come."""
+    """Return a session's whole lines, under a header that stops an earlier steertui from misreading those to come."""
     lines = session.path.read_bytes()[: session.length].partition(b"\n")[2]
     return _encoded(Header(VERSION, __version__)) + lines.rstrip() + b"\n"
 

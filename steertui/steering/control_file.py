@@ -83,7 +83,7 @@ def dump(settings: Mapping[str, Setting]) -> str:
 
 
 def receipt(path: Path, text: str) -> Receipt | None:
-    """Give the receipt for this content, if `steertui control` wrote it."""
+    """Find the receipt for this content, if `steertui control` wrote it."""
     try:
         stored = msgspec.json.decode(_receipt_path(path).read_bytes(), type=Receipt)
     except (OSError, ValueError, msgspec.DecodeError):

@@ -83,7 +83,7 @@ def is_name(name: str) -> bool:
 
 
 def checked_name(name: str) -> str:
-    """Give a name that is safe as a file name and in NAME=X. Letter case and outer spaces don't count."""
+    """Return a name that is safe as a file name and in NAME=X. Letter case and outer spaces don't count."""
     name = re.sub(r"\s+", "_", name.strip().lower())
     if not is_name(name):
         raise UserError(f"{name!r} can't name a direction. Use 1 to 40 letters, digits, '_', '-' or '.'.")

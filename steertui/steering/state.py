@@ -93,7 +93,7 @@ class SteeringState:
         return replace(self, directions={**self.directions, direction.name: direction})
 
     def active(self) -> dict[str, Setting]:
-        """Give the faders that push, sorted by name so that their sum always rounds the same way."""
+        """Return the faders that push, sorted by name so that their sum always rounds the same way."""
         ready = sorted(self.settings.keys() & self.directions.keys())
         return {name: self.settings[name] for name in ready if self.settings[name].active}
 
@@ -116,7 +116,7 @@ class SteeringState:
         return replace(self, settings={**self.settings, **steady}) if steady else self
 
     def unbuilt(self) -> list[str]:
-        """Give the faders that would push if they had their direction, and those whose meter such a one needs."""
+        """List the faders that would push if they had their direction, and those whose meter such a one needs."""
         needed = (other for name, setting in self.settings.items() if setting.active for other in (name, setting.meter))
         return [name for name in needed if name and name not in self.directions]
 
@@ -141,7 +141,7 @@ class Steering:
         self.update(lambda state: state.with_settings(changes))
 
     def set_all(self, settings: Mapping[str, Setting]) -> None:
-        """Give these faders their settings and set all others to 0, in one swap."""
+        """Set these faders, and all others to 0, in one swap."""
         self.update(lambda state: state.zeroed().with_settings(settings))
 
 
@@ -157,7 +157,7 @@ def recommended_setting(direction: Direction) -> Setting:
 
 
 def best_setting(direction: Direction) -> Setting | None:
-    """Give the setting that a tuning saved, or else the recommended one."""
+    """Find the setting that a tuning saved, or else the recommended one."""
     if direction.tuned is not None:
         return setting_at(direction.tuned, direction.tuned_as)
     return None if direction.recommended is None else recommended_setting(direction)

@@ -19,7 +19,7 @@ class _Version(msgspec.Struct):
 
 
 def read(path: Path, empty: S, newest: int) -> S:
-    """Give the file's content, or `empty` if there is no file."""
+    """Return the file's content, or `empty` if there is no file."""
     if not path.exists():
         return empty
     text = files.read_text(path, _MAX_BYTES)

@@ -140,7 +140,7 @@ def test_a_slow_build_offers_a_direction_before_it_is_done(model, monkeypatch):
     manager.add("joy")
     while not steering.state.directions:
         manager.step("joy")
-    assert statuses[-1].stage == "building" and statuses[-1].share < 1
+    assert statuses[-1].stage == "building" and statuses[-1].progress < 1
 
 
 @pytest.mark.parametrize(("breaks", "most"), [(bool, 0), (lambda strength: not 0 <= strength < 1.1, 1.0)])

@@ -10,7 +10,7 @@ from steertui.concepts import concept_files
 from steertui.directions import manager, prepare
 from steertui.directions.building.build import build
 from steertui.engine.options import DEFAULTS
-from steertui.engine.requests import Sweep
+from steertui.engine.requests import ReplySweep
 from steertui.runtime.runtime import Runtime
 from steertui.runtime.scheduler import Scheduler
 from steertui.runtime.visitors.queue import RequestQueue
@@ -121,7 +121,7 @@ def test_a_fader_that_is_asked_for_is_calibrated_though_another_is_selected(star
         directions.blocking_fader({"d": Setting(1), "e": Setting(0)})
     else:
         directions.require("d")
-        app.scheduler.start(ask(sweep=Sweep("d", (-1, 1))), steering.state)
+        app.scheduler.start(ask(sweep=ReplySweep("d", (-1, 1))), steering.state)
     app.work("a")
     steering.set_all({})
     app.work("a")

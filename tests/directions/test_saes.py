@@ -30,7 +30,7 @@ LABELS = [
 
 
 def opened(model, sae, labels=None):
-    return Features.open(model, sae, labels, lambda doing, share: None)
+    return Features.open(model, sae, labels, lambda doing, progress: None)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)

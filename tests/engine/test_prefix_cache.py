@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 
 from steertui.engine.lanes import STEERED
-from steertui.engine.requests import Sweep
+from steertui.engine.requests import ReplySweep
 from steertui.steering.state import Setting
 from tests.support import Chat, ask, findings, watching
 
@@ -33,7 +33,7 @@ def test_the_replys_own_tokens_are_reused(model):
 def test_no_steered_row_is_ever_reused(model):
     with closing(Chat(model, a=30)) as chat:
         first = chat.write(ask(scope="all"))
-        chat.write(ask("More.", parent=first.id, sweep=Sweep("a", (10, 20))))
+        chat.write(ask("More.", parent=first.id, sweep=ReplySweep("a", (10, 20))))
         pushed = chat.write(ask("More.", parent=first.id, scope="all"))
         chat.steering.set({"a": Setting(0)})
         last = chat.write(ask("More.", parent=first.id))

@@ -109,7 +109,7 @@ def test_a_session_with_cuts_verifies_on_another_set_up_but_not_with_other_cuts(
     lines = records(path)
     lines[1]["options"]["top_k"] = 2
     rewrite(path, lines)
-    assert "cuts the logged token" in cli("replay", path, "--verify").out
+    assert "truncates the logged token" in cli("replay", path, "--verify").out
     assert cli("replay", path, "--verify", "--dtype", "bfloat16").status == 1
 
 
@@ -168,7 +168,7 @@ def test_the_models_own_sampling_is_seeded_and_exported_and_does_not_outlast_the
     transcript = reader.read(first.session).transcript
     assert "temperature 0.6, top-k 20, top-p 0.95, seed 1" in export.markdown(transcript)
     as_given = DEFAULTS.changed(thinking=True, max_tokens=12, seed=1)
-    assert transcript.replies[0].started.next_turn_options(DEFAULTS) == as_given
+    assert transcript.replies[0].started.next_turn_options() == as_given
     assert [request.options for request in rerun.requests(transcript)] == [as_given]
 
 

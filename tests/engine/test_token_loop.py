@@ -11,7 +11,7 @@ from steertui.common.errors import UserError
 from steertui.common.jobs import run_to_end
 from steertui.engine.lanes import STEERED
 from steertui.engine.options import Options
-from steertui.engine.requests import RewindRequest, Sweep
+from steertui.engine.requests import ReplySweep, RewindRequest
 from steertui.steering import fader_steps, meter, pushes
 from steertui.steering.state import Setting
 from steertui.trials.runner import Runner
@@ -151,7 +151,7 @@ def test_a_branch_keeps_the_prefix_and_all_lanes_fork_from_it(model):
 def test_a_sweep_is_one_batch_that_equals_separate_replies(model):
     strengths, rows = fader_steps.sweep((-4, 6), two_poles=True), set()
     with watching(model, 0, lambda hidden, push: rows.add(len(hidden))):
-        sweep = write(model, ask(sweep=Sweep("a", strengths)), a=1, c=2)
+        sweep = write(model, ask(sweep=ReplySweep("a", strengths)), a=1, c=2)
     assert (strengths, rows) == ((-4, -2, 0, 3, 6), {1, 10})
     assert sweep.ids == [ids for it in strengths for ids in write(model, a=it, c=2).ids[:2]]
 

@@ -12,7 +12,7 @@ from msgspec import structs
 from transformers.utils import chat_template_utils
 
 from steertui.engine.options import DEFAULTS
-from steertui.engine.requests import MessageRequest, RewindRequest, Sweep
+from steertui.engine.requests import MessageRequest, ReplySweep, RewindRequest
 from steertui.runtime.runtime import Runtime
 from steertui.sessions import index, reader
 from steertui.sessions.consistency import wrong_prompt
@@ -39,7 +39,9 @@ def test_any_session_verifies(model_of, dtype, turns):
     with closing(Chat(model)) as chat:
         for turn in map(dict, turns):
             kind, stop = turn.pop("kind"), turn.pop("stop")
-            request = ask(parent=head and head.id, sweep=Sweep("a", (-1, 0, 3)) if kind == "sweep" else None, **turn)
+            request = ask(
+                parent=head and head.id, sweep=ReplySweep("a", (-1, 0, 3)) if kind == "sweep" else None, **turn
+            )
             if kind == "rewind" and head and head.ids[0]:
                 request = RewindRequest(head.id, turn["seed"] % len(head.ids[0]))
             reply = chat.write(request, tokens=stop)
@@ -123,7 +125,7 @@ def long_path(model):
         chat.end("stopped")
         chat.write(RewindRequest(first.id, 6))
         chat.write(replace(ask(), history=(("Hello.", "Good day."),)))
-        chat.write(ask(sweep=Sweep("a", (1, 2))))
+        chat.write(ask(sweep=ReplySweep("a", (1, 2))))
         return chat.path
 
 

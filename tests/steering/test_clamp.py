@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steertui.engine.lanes import STEERED
-from steertui.engine.requests import RewindRequest, Sweep
+from steertui.engine.requests import ReplySweep, RewindRequest
 from steertui.sessions import reader
 from steertui.sessions.export import markdown, table
 from steertui.steering import control_file, meter, pushes
@@ -126,7 +126,7 @@ def test_modes_change_live_and_mix_and_the_session_verifies_and_rewinds(any_path
             chat.step()
         again = chat.write(RewindRequest(first.id, 9))
         chat.write(ask("More.", parent=first.id, scope="all"))
-        sweep = chat.write(ask(sweep=Sweep("a", (0, 5))))
+        sweep = chat.write(ask(sweep=ReplySweep("a", (0, 5))))
         path = chat.path
     transcript = reader.read(path).transcript
     assert findings(any_path, transcript) == [[]] * 4

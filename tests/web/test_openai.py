@@ -157,7 +157,7 @@ def test_a_penalty_acts_in_every_lane_and_is_logged_and_verified(served, create,
     assert reply.ids == [reply.ids[STEERED]] * 3 and penalised != text(create())
     assert cli("replay", session.path, "--verify", "--export", "out.md").status == 0
     assert f"{name.replace('_', ' ')} -2" in (tmp_path / "out.md").read_text()
-    assert getattr(reply.started.next_turn_options(reply.started.options), name) == 0
+    assert getattr(reply.started.next_turn_options(), name) == 0
     lines = records(session.path)
     del lines[1]["options"][name]
     rewrite(tmp_path / "altered.jsonl", lines)

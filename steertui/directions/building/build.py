@@ -64,7 +64,7 @@ def build(
 def summarise(
     name: str, positive: Floats, negative: Floats, texts: Texts, method: Method = "mean", means: Floats | None = None
 ) -> LayerVectors:
-    """Give the direction and its statistics at each layer, from activations shaped [examples, layers, hidden size].
+    """Return the direction and its statistics at each layer, from activations shaped [examples, layers, hidden size].
     `means` has those of the two sides, if there were more examples than these."""
     high, low = (positive.mean(0), negative.mean(0)) if means is None else means
     if not (np.isfinite(high).all() and np.isfinite(low).all()):

@@ -115,7 +115,7 @@ def _with_trait(pairs: Sequence[_Pair], trait: str, encoder: Encoder | None) -> 
 
 
 def _changed_language(pairs: Sequence[_Pair]) -> list[_Pair]:
-    """Give the pairs that go from one language to one other, if there are enough of them."""
+    """List the pairs that go from one language to one other, if there are enough of them."""
     turned = [(judge.language_of(pair.positive), judge.language_of(pair.negative)) for pair in pairs]
     for languages, count in Counter(both for both in turned if both[0] != both[1]).most_common(1):
         if count >= _FEWEST_PAIRS:
@@ -124,7 +124,7 @@ def _changed_language(pairs: Sequence[_Pair]) -> list[_Pair]:
 
 
 def _essence(encoder: Encoder, reply: str, trait: str) -> str:
-    """Give the sentence that has most of a trait, or the clause if that is long.
+    """Return the sentence that has most of a trait, or the clause if that is long.
 
     In the mean over a whole reply, a topic's few words would be lost among the others.
     """

@@ -19,7 +19,7 @@ Texts = tuple[list[str], list[str]]
 
 
 def examples_of(model: Model, concept: Concept) -> Job[tuple[Sides, Texts]]:
-    """Give the positive and the negative examples, and their texts."""
+    """Return the positive and the negative examples, and their texts."""
     if concept.system:
         sides, texts = yield from _generated(model, concept.system)
     else:

@@ -10,7 +10,7 @@ from steertui.model.backends.interface import Floats
 
 
 def fit(method: Method, positive: Floats, negative: Floats) -> Floats:
-    """Give vectors [layers, hidden size] that point to the positive side, from [examples, layers, hidden size]."""
+    """Compute vectors [layers, hidden size] that point to the positive side, from [examples, layers, hidden size]."""
     difference = positive.mean(0) - negative.mean(0)
     if method in ("mean", "trained"):
         return unit(difference)
@@ -26,7 +26,7 @@ def unit(vectors: Floats) -> Floats:
 
 
 def linear_classifier() -> Any:
-    """Give an unfitted logistic regression on standardized activations. Probes use it too."""
+    """Return an unfitted logistic regression on standardized activations. Probes use it too."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
@@ -35,7 +35,7 @@ def linear_classifier() -> Any:
 
 
 def _first_component(positive: Floats, negative: Floats) -> Floats:
-    """Give the first principal component of the examples, each taken from the centre of its own pair."""
+    """Compute the first principal component of the examples, each taken from the centre of its own pair."""
     differences = (positive - negative).astype(float)
     if len(differences) >= differences.shape[1]:
         component: Floats = np.linalg.eigh(differences.T @ differences).eigenvectors[:, -1]

@@ -38,7 +38,7 @@ def parse(expression: str, known: Collection[str]) -> Terms:
 def combined(
     terms: Terms, without: Sequence[str], stored: Mapping[str, StoredDirection], layers: Sequence[int] | None
 ) -> dict[int, Floats]:
-    """Give what the faders add together when each is at its factor. With `layers`, each is taken at those instead of
+    """Compute what the faders add together when each is at its factor. With `layers`, each is taken at those instead of
     its own."""
     pushes: dict[int, Floats] = {}
     sizes: dict[int, float] = {}

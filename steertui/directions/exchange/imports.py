@@ -20,7 +20,7 @@ from steertui.model.model import Model
 from steertui.steering.direction import PROVISIONAL_RANGE, checked_name
 
 USUAL_GAP = 0.2
-"""A concept's typical class gap, as a share of the length of its layer's output."""
+"""A concept's typical class gap, as a fraction of the length of its layer's output."""
 _LARGEST_SCALE = 10.0
 """Up to this scale, calibration tries nothing past the faders' limit."""
 
@@ -53,7 +53,7 @@ def usual_gaps(model: Model, layers: Sequence[int]) -> Job[Floats]:
 
 
 def round_number(near: float) -> float:
-    """Give the nearest number that is 1, 2 or 5 times a power of ten."""
+    """Compute the nearest number that is 1, 2 or 5 times a power of ten."""
     power = math.floor(math.log10(near))
     return min((float(f"{lead}e{power}") for lead in (1, 2, 5, 10)), key=lambda number: abs(math.log(number / near)))
 

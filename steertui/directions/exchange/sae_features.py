@@ -59,7 +59,7 @@ class Features:
         return self.on_tokens((*self.model.chat.start_token(), *ids), first=1)
 
     def on_tokens(self, ids: Sequence[int], first: int) -> Job[list[FeatureMatch]]:
-        """Give the features that fire most on any token from `first` on, in the unsteered model."""
+        """List the features that fire most on any token from `first` on, in the unsteered model."""
         (hidden,) = yield from each_token(self.model, ids, [self.sae.layer])
         peaks, positions = np.zeros_like(self.sae.bias), np.zeros(len(self.sae.bias), int)
         for start in range(first, len(ids), _POSITIONS_AT_ONCE):

@@ -100,14 +100,14 @@ class Vectors:
             raise UserError(f"{source} is a steertui direction already. Use it with --direction NAME={source}")
 
     def model_warning(self, name: str, model_type: str) -> str:
-        """Give a warning if the file names another model. Tools differ too much in their names for a refusal."""
+        """Return a warning if the file names another model. Tools differ too much in their names for a refusal."""
         stated, actual = self._metadata.get(_MODEL_KEY), name
         if stated is None:
             stated, actual = self._metadata.get("controlvector.model_hint", model_type), model_type
         return "" if stated == actual else f"{self._source} says that it is for {stated}, and this model is {actual}."
 
     def pushes_by_layer(self, layer_count: int, hidden_size: int, typed_layers: str | None) -> dict[int, Floats]:
-        """Give the pushes by layer. `typed_layers` places a lone vector, or chooses among several."""
+        """Compute the pushes by layer. `typed_layers` places a lone vector, or chooses among several."""
         source = self._source
         chosen = None if typed_layers is None else parse_layers(typed_layers, layer_count)
         vectors = self._by_layer(layer_count, hidden_size)
@@ -128,7 +128,7 @@ class Vectors:
         return {layer: pushes[layer if layers else None] for layer in chosen or layers}
 
     def _by_layer(self, layer_count: int, hidden_size: int) -> dict[int | None, Floats]:
-        """Give the file's vectors by layer. A lone vector that names no layer has the key None."""
+        """Return the file's vectors by layer. A lone vector that names no layer has the key None."""
         source, arrays = self._source, {name: np.atleast_1d(array.squeeze()) for name, array in self._arrays.items()}
         # Other numbers may lie beside the vectors, such as the variance that each explains.
         vectors = {name: array for name, array in arrays.items() if array.shape[-1] == hidden_size and array.ndim <= 2}

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 _BARS = "▁▂▃▄▅▆▇█"
 _STANDS_OUT = 0.5
-"""A token is marked if its reading is this share of the way from the text's median to its furthest one."""
+"""A token is marked if its reading is this fraction of the way from the text's median to its furthest one."""
 _MOST_COSINES, _MOST_EXTREMES = 12, 4
 
 
@@ -45,9 +45,11 @@ def tinted(card: "Card", colour: str) -> Text:
     reach = max(levels[-1] - median, median - levels[0], 1e-6)
     text = Text.assemble(("Underlined tokens lie far along it, and dim ones far against it", "bold"), "\n")
     for piece, level in card.text:
-        share = (level - median) / reach
+        fraction = (level - median) / reach
         style = Style(
-            color=colour if share > _STANDS_OUT / 2 else None, underline=share > _STANDS_OUT, dim=share < -_STANDS_OUT
+            color=colour if fraction > _STANDS_OUT / 2 else None,
+            underline=fraction > _STANDS_OUT,
+            dim=fraction < -_STANDS_OUT,
         )
         text.append(printable(piece), style)
     ranked = sorted(card.text, key=lambda entry: -entry[1])

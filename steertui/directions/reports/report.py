@@ -111,7 +111,7 @@ def _examples_text(stored: StoredDirection) -> str:
 
 
 def recommended_text(direction: Direction) -> str | None:
-    """Give the recommended setting as `--set` takes it."""
+    """Write the recommended setting as `--set` takes it."""
     if direction.recommended is None:
         return None
     return direction.recommended_as.replace(direction.mode, f"{direction.mode}:{direction.recommended:g}", 1)

@@ -40,7 +40,7 @@ class _Metadata(msgspec.Struct):
 
 
 def folder_for(setup: Setup) -> Path:
-    """Give the folder of a model's directions. A local model that was moved or renamed keeps the one that it had."""
+    """Return the folder of a model's directions. A local model that was moved or renamed keeps the one that it had."""
     key = hashlib.sha256(repr((setup.model, setup.revision, setup.dtype, setup.template)).encode()).hexdigest()
     label = re.sub(r"[^\w.-]", "_", short_name(setup.model))
     folder = _root() / f"{label}-{setup.precision}-{key[:12]}"
@@ -57,12 +57,12 @@ def path_for(setup: Setup, name: str) -> Path:
 
 
 def imports_folder(setup: Setup) -> Path:
-    """Give the folder of the directions that no concept can build again. They serve the model in every precision."""
+    """Return the folder of the directions that no concept can build again. They serve the model in every precision."""
     return _root() / f"brought-{hashlib.sha256(setup.revision.encode()).hexdigest()[:12]}"
 
 
 def imported_names() -> set[str]:
-    """Give the names of the imported vectors, features and probes of every model."""
+    """List the names of the imported vectors, features and probes of every model."""
     return {path.stem for path in _root().glob("brought-*/*.safetensors")}
 
 
@@ -78,7 +78,7 @@ def path_of(stored: StoredDirection) -> Path:
 
 
 def find(setup: Setup, name: str, digest: str) -> StoredDirection | None:
-    """Give the direction of the concept with this name and digest, whether or not it is on its fader."""
+    """Find the direction of the concept with this name and digest, whether or not it is on its fader."""
     path = path_for(setup, name)
     for candidate in (path, _variant_path(path, digest)):
         if (stored := _read_if_whole(candidate)) and stored.provenance.digest == digest:
@@ -91,7 +91,7 @@ def fader_files() -> list[Path]:
 
 
 def set_aside_files() -> list[Path]:
-    """Give the files of the variants and of the replaced directions."""
+    """List the files of the variants and of the replaced directions."""
     return sorted(_root().glob("*/*/*.safetensors"))
 
 

@@ -60,7 +60,7 @@ class Faults(Struct, frozen=True):
 class Evidence(Comparison, frozen=True):
     """The lanes on prompts that neither building nor calibration used, at the recommended strength.
 
-    The steered lane's figure is its share of good replies, and the others' is their share that shows the trait. Before
+    The steered lane's figure is its rate of good replies, and the others' is their rate of showing the trait. Before
     format 3, which added `faults`, they were mean scores under a steady push at one end of the fluent range.
     """
 
@@ -152,13 +152,13 @@ class StoredDirection:
         return StoredDirection(self.provenance, replace(self.by_layer, span=(), trained=()))
 
     def choices(self) -> object:
-        """Give a value that changes whenever the user imports, pins or tunes this direction."""
+        """Return a value that changes whenever the user imports, pins or tunes this direction."""
         imported_at = self.provenance.built if self.provenance.origin else None
         pinned_layer = self.direction().layer if self.provenance.pinned else None
         return imported_at, pinned_layer, self.by_layer.span, self.provenance.tuned, self.provenance.tuned_as
 
     def curves(self) -> dict[str, list[float]]:
-        """Give the statistics by layer, under their titles. An imported vector has none."""
+        """Return the statistics by layer, under their titles. An imported vector has none."""
         by_layer = self.by_layer
         statistics = {} if self.provenance.origin else {"class gap": by_layer.class_gap}
         if statistics and min(len(by_layer.positive), len(by_layer.negative)) > 1:  # One pair has none to hold out.

@@ -26,7 +26,7 @@ class PrefixCache:
         self._tokens += tokens
 
     def recall(self, prompt: Sequence[int]) -> Prefix | None:
-        """Give the cached start of a prompt, and let go of the earlier reply's other rows. The prompt's last token is
+        """Find the cached start of a prompt, and let go of the earlier reply's other rows. The prompt's last token is
         always left out, since its logits are needed."""
         length = len(os.path.commonprefix([self._tokens, list(prompt[:-1])]))
         if self._source:

@@ -88,39 +88,30 @@ class ReplyStarted(Struct, frozen=True, tag="reply"):
         return Easer(self.easing, self.options.temperature, self.options.pushes_prompt)
 
     def prompts(self) -> list[tuple[int, ...]]:
-        """Give each lane's prompt."""
+        """List each lane's prompt."""
         asked = self.asked
         return [asked.prompt_ids if asked and lane.definition.asks else self.prompt_ids for lane in self.lanes]
 
     def longest_prompt(self) -> int:
-        """Give the length of the prompt that decides when the context is full."""
+        """Return the length of the prompt that decides when the context is full."""
         return max(map(len, self.prompts()))
 
     def caption(self, lane: Lane) -> str:
-        """Give the words beside a lane's title. For the asked lane they are its request."""
+        """Return the words beside a lane's title. For the asked lane they are its request."""
         if lane.definition.asks:
             return self.asked.request if self.asked else "nothing to ask for, so the same"
         return lane.definition.caption
 
     def requested_options(self) -> Options:
-        """Give the options as the user gave them, so that another turn or another model fills them in anew."""
+        """Return the options as the user gave them, so that another turn or another model fills them in anew."""
         return structs.replace(self.options, **dict.fromkeys(self.not_given))
 
-    def next_turn_options(self, current: Options) -> Options:
-        """Give the next turn's options. In formats 1 and 2, a temperature of 0 and a penalty of 1.15 were the
-        defaults, and nobody's choice."""
-        # The app has no setting that would show these, or turn them off.
-        options = self.requested_options().changed(
-            prefill="", positions=(), frequency_penalty=0.0, presence_penalty=0.0
-        )
-        if not self.steertui and options.temperature == 0:
-            options = structs.replace(options, temperature=None)
-        if not self.steertui and options.repetition_penalty == 1.15:
-            options = options.changed(repetition_penalty=current.repetition_penalty, loop_guard=current.loop_guard)
-        return options
+    def next_turn_options(self) -> Options:
+        """Leave out the options that the app has no setting to show, or to turn off."""
+        return self.requested_options().changed(prefill="", positions=(), frequency_penalty=0.0, presence_penalty=0.0)
 
     def state_for(self, lane: int, state: SteeringState) -> SteeringState:
-        """Give the state as one lane sees it. In a sweep, each has its own strength of the swept direction."""
+        """Return the state as one lane sees it. In a sweep, each has its own strength of the swept direction."""
         strength = self.lanes[lane].strength
         if self.sweep is None or strength is None:
             return state

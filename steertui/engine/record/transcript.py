@@ -65,7 +65,7 @@ class Reply:
         return any(lane.kind == "steered" and not ending for lane, ending in lanes)
 
     def lane_of(self, kind: str) -> int | None:
-        """Give the number of the reply's first lane of this kind, if it has one."""
+        """Find the number of the reply's first lane of this kind, if it has one."""
         return next((number for number, lane in enumerate(self.started.lanes) if lane.kind == kind), None)
 
     def state_at(self, index: int) -> SteeringState:
@@ -77,7 +77,7 @@ class Reply:
         return self.schedule[:1] if self.started.options.positions else self.schedule
 
     def active_at(self, index: int, lane: int = STEERED) -> dict[str, Setting]:
-        """Give the faders that pushed this token. Only a push on the prompt reaches the first, and with `positions`
+        """Return the faders that pushed this token. Only a push on the prompt reaches the first, and with `positions`
         there is no other push."""
         options = self.started.options
         pushed = options.pushes_prompt if index == 0 else not options.positions
@@ -96,7 +96,7 @@ class Reply:
         return (self.tokens[index].gains if 0 <= index < len(self.tokens) else None) or {}
 
     def ease_by(self, easer: easing.Easer, index: int) -> None:
-        """Give an easer a token's reading. That of the steered lane's last token changes no push."""
+        """Pass a token's reading to an easer. That of the steered lane's last token changes no push."""
         goes_on = index + 1 < len(self.ids[STEERED]) or self.endings[STEERED] not in ("end", "limit", "context")
         if goes_on and index < len(self.ids[STEERED]) and (reading := self.reading(index)):
             easer.add(self.ids[STEERED][index], reading.surprise, reading.along, self.state_at(index - 1).directions)
@@ -107,7 +107,7 @@ class Reply:
         return self._readings.get(index)
 
     def along(self, index: int) -> dict[str, float]:
-        """Give a token's projections. They are known one step after it was generated, when the shadow takes it in."""
+        """Find a token's projections. They are known one step after it was generated, when the shadow takes it in."""
         reading = self.reading(index + 1)
         return reading.along if reading else {}
 
@@ -116,7 +116,7 @@ class Reply:
         return any(state.active() for first, state in self.schedule if first <= index)
 
     def used(self) -> list[str]:
-        """Give the directions that pushed, in the order in which they first did."""
+        """List the directions that pushed, in the order in which they first did."""
         names = [name for _, state in self.acting_schedule() for name in state.active()]
         return list(dict.fromkeys([self.started.sweep, *names] if self.started.sweep else names))
 
@@ -136,11 +136,11 @@ class Reply:
         return text[thinking].strip(), text[answer]
 
     def whole_answer(self, lane: int = STEERED) -> str:
-        """Give a lane's answer with the prefill that it goes on from."""
+        """Return a lane's answer with the prefill that it goes on from."""
         return self.started.options.prefill + self.thinking_and_answer(lane)[1]
 
     def tokens_per_second(self, count: int | None = None) -> float:
-        """Give the steps per second after the first, which waits for the prefill. Each step advances every lane."""
+        """Compute the steps per second after the first, which waits for the prefill. Each step advances every lane."""
         last = len(self.tokens[:count]) - 1
         if last < self.first:
             return 0.0
@@ -182,7 +182,7 @@ class Transcript:
             self._end_lane(self._last_reply(), event)
 
     def path(self, reply: Reply | None) -> list[Reply]:
-        """Give the turns that lead to a reply, and the reply itself."""
+        """List the turns that lead to a reply, and the reply itself."""
         turns = []
         while reply:
             turns.append(reply)
@@ -190,7 +190,7 @@ class Transcript:
         return turns[::-1]
 
     def history(self, reply: Reply) -> list[tuple[str, str]]:
-        """Give the (message, answer) pairs of the conversation, up to and including a reply."""
+        """List the (message, answer) pairs of the conversation, up to and including a reply."""
         turns = self.path(reply)
         return [*turns[0].started.history, *((turn.started.message, turn.whole_answer()) for turn in turns)]
 
@@ -198,12 +198,12 @@ class Transcript:
         return None if reply.started.parent is None else self.replies[reply.started.parent]
 
     def branches(self, reply: Reply) -> list[Reply]:
-        """Give all the replies at this point of the conversation, this one included."""
+        """List all the replies at this point of the conversation, this one included."""
         parent = reply.started.parent
         return [other for other in self.replies if other.started.parent == parent and not other.started.sweep]
 
     def latest(self, under: Reply | None = None) -> Reply | None:
-        """Give the newest reply that continues `under`, or the newest of all. Sweeps continue nothing."""
+        """Find the newest reply that continues `under`, or the newest of all. Sweeps continue nothing."""
         family = {under.id if under else None}
         newest = under
         for reply in self.replies:
@@ -261,7 +261,7 @@ class Transcript:
 
 
 def describe(ending: Ending | None) -> str:
-    """Give the words to show under a lane that ended this way. None stands for a lane that the log leaves open."""
+    """Return the words to show under a lane that ended this way. None stands for a lane that the log leaves open."""
     return {
         "end": "",
         "limit": "reached the token limit",

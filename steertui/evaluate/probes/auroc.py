@@ -25,7 +25,7 @@ class Resamples:
         self._margin = 1 - 0.025 ** (1 / pairs)
 
     def aurocs(self, scores: Numbers) -> Numbers:
-        """Give the AUROC of the set itself, followed by that of each resample. A tie counts half."""
+        """Return the AUROC of the set itself, followed by that of each resample. A tie counts half."""
         high, low = scores[self._positive], scores[~self._positive]
         order = np.argsort(low)
         below = np.pad(self._weights[:, ~self._positive][:, order].cumsum(1), ((0, 0), (1, 0))).astype(float)

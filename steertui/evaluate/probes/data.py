@@ -37,7 +37,7 @@ class Data:
     """The negative label, then the positive one."""
 
     def groups(self) -> list[int]:
-        """Give each item a number, shared by those that are the same or share a group, whatever the rows' order."""
+        """Assign each item a number, shared by those that are the same or share a group, whatever the rows' order."""
         from scipy.sparse import coo_array
         from scipy.sparse.csgraph import connected_components
 

@@ -64,7 +64,7 @@ def probe(model: Model, data: Data, other: Data | None, keywords: Sequence[str],
 
 
 def activations(model: Model, items: Sequence[Item], tokens: Tokens) -> Job[Floats]:
-    """Give the items' activations, shaped [examples, layers, hidden size]."""
+    """Compute the items' activations, shaped [examples, layers, hidden size]."""
     chat, examples = model.chat, []
     for item in items:
         context = chat.prompt(item.prompt, item.system, item.history) if item.prompt else chat.start_token()

@@ -108,7 +108,7 @@ class Batch(Protocol):
         """Make a new batch whose rows are copies of these ones."""
 
     def reusable(self, length: int) -> int:
-        """Give the most tokens, up to `length`, that a later prompt can take over through `prefix`."""
+        """Return the most tokens, up to `length`, that a later prompt can take over through `prefix`."""
 
     def prefix(self, row: int, length: int, padding: Sequence[int] = (0,)) -> "Batch | None":
         """Make a batch of one row's first tokens, if going on from it gives the very bits that starting anew does.

@@ -64,7 +64,7 @@ def penalised(logits: Floats, row: RowQuery, query: TokenQuery) -> Floats:
 def draw(scores: Floats, query: TokenQuery) -> Floats:
     """Turn one row's penalised scores into those whose maximum is the next token. A truncated token gets -inf."""
     drawn = _with_noise(scores, query)
-    if query.sampling.temperature and query.sampling.cuts():
+    if query.sampling.temperature and query.sampling.truncations():
         drawn[scores < np.float64(truncation.lowest_kept(scores, query.sampling))] = -np.inf
     return drawn
 
@@ -76,7 +76,7 @@ def could_be_chosen(token: int, scores: Floats, query: TokenQuery, rounding: flo
     """
     sampling, drawn = query.sampling, _with_noise(scores, query)
     ahead = drawn - drawn[token] > rounding
-    if not (sampling.temperature and sampling.cuts()):
+    if not (sampling.temperature and sampling.truncations()):
         return bool(np.isfinite(drawn[token]) and not ahead.any())
     if not truncation.kept_if_moved(token, scores, sampling, rounding):
         return False

@@ -171,6 +171,10 @@ class ChatFormat:
         """Decode a reply, without a last character that the token limit has cut in two."""
         return "".join(map(TextStream(self).add, ids))
 
+    def continues(self, begun: bool) -> bool:
+        """Say whether a reply goes on from the prompt's own text, so that a space before its first token counts."""
+        return begun or not self.has_template
+
     def text_of(self, token: int) -> str:
         """Decode one token with its leading space."""
         return self.decode([self.anchor, token], special=True)[len(self.decode([self.anchor])) :]

@@ -44,7 +44,7 @@ class PromptTable:
         return sum(map(len, self._answers))
 
     def generate(self) -> Iterator[Results | float]:
-        """Answer each prompt's next turn until none is left. Yield the share that is done, and each batch's replies."""
+        """Answer each prompt's next turn until none is left. Yield the progress, and each batch's replies."""
         done = self.done
         while waiting := [index for index, prompt in enumerate(self._prompts) if prompt.turns[self._turn(index) :]]:
             planned, indices = [self._plan(index) for index in waiting], iter(waiting)

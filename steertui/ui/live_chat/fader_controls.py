@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from steertui.common.errors import UserError
-from steertui.engine.requests import Sweep
+from steertui.engine.requests import ReplySweep
 from steertui.runtime.service import Service
 from steertui.runtime.service_events import FaderRemoved
 from steertui.steering import fader_steps, presets
@@ -127,9 +127,9 @@ class FaderControls:
         current = names.index(self.preset.name) if self.preset and self.preset.name in names else outside
         self.recall(saved[(current + offset) % len(saved)])
 
-    def sweep(self) -> Sweep:
+    def sweep(self) -> ReplySweep:
         scale = self._direction.scale() if self._direction else PROVISIONAL_RANGE
-        return Sweep(self.selected, fader_steps.sweep(scale, bool(self._direction and self._direction.poles)))
+        return ReplySweep(self.selected, fader_steps.sweep(scale, bool(self._direction and self._direction.poles)))
 
     @property
     def _direction(self) -> Direction | None:

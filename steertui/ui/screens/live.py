@@ -18,6 +18,7 @@ from steertui.engine.record.transcript import Reply, Transcript
 from steertui.engine.requests import MessageRequest
 from steertui.runtime import service_events
 from steertui.runtime.service import Service
+from steertui.sessions.earlier_formats import resumed_options
 from steertui.sessions.reader import Session
 from steertui.steering.control_watcher import ControlWatcher
 from steertui.steering.state import Setting
@@ -179,7 +180,7 @@ class LiveScreen(ChatScreenBase):
         if not loaded or (loaded.model != logged.model and loaded.revision != logged.revision):
             self.open(logged.model)
         if head:
-            self.service.options = head.started.next_turn_options(self.service.options)
+            self.service.options = resumed_options(head.started, self.service.options)
         self.steering.set_all(last.state_at(len(last.tokens)).settings)
         self.live_state.switch(session.transcript, head)
         self.service.switch(session.path, last.id)

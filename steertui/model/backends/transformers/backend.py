@@ -133,7 +133,7 @@ class TransformersBatch:
         return 0
 
     def prefix(self, row: int, length: int, padding: Sequence[int] = (0,)) -> None:
-        """Give None: these kernels round by the shape of a pass, so a reply would depend on how earlier ones ran."""
+        """Return None: these kernels round by the shape of a pass, so a reply would depend on how earlier ones ran."""
 
 
 def _attention_kernels(device: str) -> AbstractContextManager[object]:
