@@ -1,4 +1,4 @@
-"""Measure the share of good replies for each concept, or with --sentences, for faders made from one sentence."""
+"""Measure the rate of good replies for each concept, or with --sentences, for faders made from one sentence."""
 
 import argparse
 import json
