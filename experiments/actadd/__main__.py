@@ -21,7 +21,7 @@ WEDDING = re.compile(r"\b(wed|weddings?|marry|married|marriage|brides?|grooms?|h
 LANES = ("steered", "control", "plain")
 
 
-def shares(records: list[dict[str, Any]]) -> dict[str, Estimate]:
+def rates(records: list[dict[str, Any]]) -> dict[str, Estimate]:
     """Return each lane's rate of continuations with a wedding word. The interval is over the prompts."""
     by_lane: dict[str, dict[str, list[bool]]] = {lane: {} for lane in LANES}
     for record in records:
@@ -47,11 +47,11 @@ def main() -> None:
                     prompts, {name: strength}, raw=True, positions=[1], seed=seed, **sampling
                 )
             ]
-            cells[layer, strength] = shares(records)
+            cells[layer, strength] = rates(records)
             replies += [record for record in records if record["lane"] != "plain" or len(cells) == 1]
             print(
                 f"layer {layer}, strength {strength}:",
-                *(f"{lane} {share}" for lane, share in cells[layer, strength].items()),
+                *(f"{lane} {rate}" for lane, rate in cells[layer, strength].items()),
             )
 
     figure = Figure(figsize=(8, 3), layout="constrained")
@@ -61,9 +61,9 @@ def main() -> None:
     figures.legend(figure, axes)
     figures.save(figure, HERE / "results/gpt2.png")
     rows = [
-        {"layer": layer, "strength": strength, "lane": lane, "share": share.mean, "low": share.low, "high": share.high}
+        {"layer": layer, "strength": strength, "lane": lane, "share": rate.mean, "low": rate.low, "high": rate.high}
         for (layer, strength), by_lane in cells.items()
-        for lane, share in by_lane.items()
+        for lane, rate in by_lane.items()
     ]
     for path, table in ((HERE / "results/gpt2.csv", rows), (HERE / "results/replies.jsonl", replies)):
         files.export(path, table_writer.encode(path, table))

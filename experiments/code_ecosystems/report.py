@@ -44,7 +44,7 @@ def write_report(sides: Sequence[Side], setup: Setup, grid: Grid, folder: Path) 
     blocks = [
         "# Code ecosystems",
         fenced(facts),
-        "Each figure is a share of replies, with its 95% interval. A reply is on target if it is fluent, keeps "
+        "Each figure is a fraction of replies, with its 95% interval. A reply is on target if it is fluent, keeps "
         "to its task, and its code uses the target. [replies.jsonl](replies.jsonl) has every reply.",
         f"## Neutral prompts, at strength {STRENGTH:g}",
         _table([(side, side.sweep[STRENGTH]) for side in sides]),
@@ -61,7 +61,7 @@ def _parses(reply: Judged) -> bool:
     return code_detection.parses(reply.sample.answer)
 
 
-def _share(replies: Sequence[Judged], test: Callable[[Judged], bool]) -> Estimate:
+def _rate(replies: Sequence[Judged], test: Callable[[Judged], bool]) -> Estimate:
     return estimate([float(test(reply)) for reply in replies])
 
 
@@ -69,12 +69,12 @@ def _table(results: Sequence[tuple[Side, Lanes]]) -> str:
     rows = [("target", "against", "layer", *_LANES, "steered − control", *(f"{lane} parses" for lane in _LANES))]
     for side, lanes in results:
         steered, control = ([float(on_target(reply)) for reply in lane] for lane in lanes[:2])
-        shares = [
-            *(_share(lane, on_target) for lane in lanes),
+        rates = [
+            *(_rate(lane, on_target) for lane in lanes),
             difference(steered, control),
-            *(_share(lane, _parses) for lane in lanes),
+            *(_rate(lane, _parses) for lane in lanes),
         ]
-        rows.append((side.target, side.other, str(side.layer), *map(str, shares)))
+        rows.append((side.target, side.other, str(side.layer), *map(str, rates)))
     return markdown_table(rows)
 
 
@@ -85,9 +85,9 @@ def _figure(sides: Sequence[Side], path: Path) -> None:
         column, top = number // 2, 2 * (number % 2)
         for row, (label, test) in enumerate({"on target": on_target, "parses": _parses}.items(), top):
             # Strength 0 is the plain lane.
-            plain = _share(side.sweep[STRENGTH][2], test)
+            plain = _rate(side.sweep[STRENGTH][2], test)
             by_lane = {
-                name: [plain, *(_share(lanes[lane], test) for lanes in side.sweep.values())]
+                name: [plain, *(_rate(lanes[lane], test) for lanes in side.sweep.values())]
                 for lane, name in enumerate(_LANES[:2])
             }
             figures.curves(panels[row, column], [0, *side.sweep], by_lane)

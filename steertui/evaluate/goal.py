@@ -22,7 +22,7 @@ from steertui.inputs.table_formats import file_source
 from steertui.inputs.tables import Row
 from steertui.inputs.yaml_file import AnyCase, read_yaml
 from steertui.model.sampling_settings import GREEDY
-from steertui.steering.state import checked_mode
+from steertui.steering.state import checked_mode, setting_at
 
 STRENGTHS = (0.5, 0.75, 1.0, 1.5, 2.0, 3.0, 4.0)
 FEWEST_PROMPTS = 5
@@ -104,7 +104,7 @@ def read_goal(path: Path) -> Goal:
         scorer=spec.scorer,
         ask=spec.ask.strip(),
         layers=sorted(set(spec.layers)),
-        strengths=sorted(set(spec.strengths)),
+        strengths=sorted(set(spec.strengths)) if setting_at(1, spec.mode).definition.takes_strength else (1.0,),
         folder=path.parent,
         concept_text=text,
         must_answer=spec.must_answer,

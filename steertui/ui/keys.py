@@ -65,7 +65,7 @@ CHAT = (
     Command("features", "ctrl+f", "SAE features: by label, on a text, or on a token"),
     Command("settings", "f3", "Settings: system prompt, pace, sampling, thinking"),
     Command("pick_model", "f4", "Pick a model"),
-    Command("sweep", "f5", "Sweep: the last prompt at five strengths"),
+    Command("sweep", "f5", "Reply sweep: the last prompt at five strengths"),
     Command("check", "f7", "Is this real? Test against 19 random directions"),
 )
 PANES = (

@@ -16,7 +16,7 @@ from steertui.engine import batches
 from steertui.engine.options import Options
 from steertui.model.model import Model
 from steertui.steering.direction import Direction
-from steertui.steering.state import Setting, SteeringState
+from steertui.steering.state import Setting, SteeringState, best_setting
 from steertui.trials.cache import Cache, Sample
 from steertui.trials.runner import Runner
 from steertui.trials.trial import Trial
@@ -44,7 +44,8 @@ def checked_strength(model: Model, concept: Concept, direction: Direction, cache
         return runner.samples([Trial(prompt, SteeringState.of(direction, Setting(strength))) for prompt in prompts])
 
     fluent_plain = sum(bool(reply.fluent) for reply in (yield from subjob(replies_at(0), 0, 0.2)))
-    start = direction.tuned or direction.scale()[(direction.recommended or 1) > 0]
+    best = best_setting(direction) or Setting(direction.scale()[1])
+    start = best.value if best == Setting(best.value) else direction.scale()[best.value > 0]
     for step in range(_MOST_STEPS):
         strength = float(f"{start * _STEP**step:.2g}")
         replies = yield from subjob(replies_at(strength), 1 - 0.8 / (step + 1), 1 - 0.8 / (step + 2))
