@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from msgspec import structs
 
 from steertui import api
 from steertui.steering import modes
+from steertui.steering.fader import Fader
 from steertui.steering.modes.mode import Mode
+from steertui.steering.state import Setting
 from tests import tiny
-from tests.support import PROMPT, records, rewrite
+from tests.support import PROMPT, direction, records, rewrite
 
 FLOOR = Mode(
     "floor",
@@ -71,3 +74,10 @@ def test_it_is_calibrated_and_confirmed(run, concept_file, lenient):
     found = json.loads(run("confirm", "goal.yaml", "--set", "mood=recommended", "--json").out)
     assert (found["settings"]["mood"].split()[0], len(found["random"])) == ("floor", 19)
     assert found["strength"] == float(built["recommended"].removeprefix("floor:"))
+
+
+def test_a_fader_that_is_calibrated_in_it_is_off_when_stepped_back_to_0():
+    calibrated = structs.replace(direction(), recommended=1.0, recommended_as="floor")
+    there = Fader(calibrated, Setting()).nudged(1, coarse=False)
+    assert there.mode == "floor" and Fader(calibrated, there).nudged(-1, coarse=False) == Setting()
+    assert Fader(direction(), there).nudged(-1, coarse=False) == Setting(0, mode="floor")

@@ -74,7 +74,9 @@ def _save(trials: "GoalTrials", winner: "Cell", present: "Cell | None") -> str:
     concept_files.save(name, goal.concept_text)
     prepare.save_tuned(trials.stored, winner.layer, winner.strength, goal.mode)
     scope = f" It was tuned in {goal.options.where()}, so use it in that." if goal.options.pushes_prompt else ""
-    return f"{table}Saved: {name} is at layer {winner.layer}, and * sets it to {setting}.{scope}"
+    calibrated = trials.stored.at_one_layer().direction(winner.layer).calibrated
+    advice = "" if calibrated else " Its range and verdict are unknown there until `steertui directions build` has run."
+    return f"{table}Saved: {name} is at layer {winner.layer}, and * sets it to {setting}.{scope}{advice}"
 
 
 def confirm(

@@ -33,7 +33,7 @@ def read(path: Path, out: Path, columns: str, sample: str | None, raw: bool) -> 
     how = "Each is sent as a new chat."
     if any(prompt.history or prompt.turns[1:] for prompt in prompts):
         how = "Each is a chat, whose turns are answered after the ones before them."
-    table.describe(how, {"prompt": prompts[0].turns[0], "system": prompts[0].system})
+    table.describe(how, {"prompt": prompts[0].turns[0], "system": prompts[0].system}, "Copied to the table")
     return prompts
 
 

@@ -44,6 +44,8 @@ class DirectionManager:
         self._uncalibrated: dict[str, StoredDirection] = {}
         self._calibrating: tuple[str, Job[StoredDirection]] | None = None
         self._held: dict[str, Direction] = {}
+        self._resumed: dict[str, Direction] = {}
+        """The directions that were taken from a session's log."""
         self._failed: set[str] = set()
         """Faders that no request retries: a failure sets a fader back to 0, but can't do so for a request's own."""
         self._stored: dict[str, StoredDirection] = {}
@@ -100,6 +102,7 @@ class DirectionManager:
                 continue
             if own:
                 self._held.setdefault(name, own)
+            self._resumed[name] = direction
             self._steering.update(partial(SteeringState.with_direction, direction=direction))
             if name in self._failed:  # That has set it to 0.
                 self._failed.discard(name)
@@ -221,8 +224,9 @@ class DirectionManager:
 
     def concept_and_stored(self, name: str) -> tuple[Concept, StoredDirection]:
         """Return a fader's concept and its finished direction."""
-        if name not in (*self._builds, *self._stored) and name in self._steering.state.directions:
-            raise UserError(f"{name} came with a session, which holds its push but not its concept.")
+        if name in self._resumed and self._resumed[name] is self._steering.state.directions.get(name):
+            own = " Set it to 0 to take your own." if name in (*self._builds, *self._stored) else ""
+            raise UserError(f"{name} came with a session, which holds its push but not its concept.{own}")
         if name in self._builds or name not in self._stored:
             raise UserError(f"{name} isn't built yet. Try again when it is.")
         return self._concepts.get(name) or self._stored[name].concept(), self._stored[name]

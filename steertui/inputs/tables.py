@@ -81,13 +81,13 @@ class Table:
             and 2 * sum(map(column_guesses.is_prose, cells)) >= len(self.rows)
         ]
 
-    def describe(self, read_as: str, example: Mapping[str, str]) -> None:
+    def describe(self, read_as: str, example: Mapping[str, str], others: str = "Not used") -> None:
         """Say how the table was read. `example` is its first row as the command will use it."""
         columns = [
             f"`{column}`" if list(headings) == [column] else f"`{'` with `'.join(headings)}` as the {column}"
             for column, headings in self.columns.items()
         ]
-        unused = f" Not used: `{'`, `'.join(list(self.unused)[:12])}`." if self.unused else ""
+        unused = f" {others}: `{'`, `'.join(list(self.unused)[:12])}`." if self.unused else ""
         cells = ", ".join(f"{name} {_excerpt(text)!r}" for name, text in example.items() if text)
         notices.show(
             f"Read {self.source}: {counted(len(self.rows), 'row')}, from {', '.join(columns)}.{unused} {read_as}\n"

@@ -35,7 +35,7 @@ def fader_status(fader: Fader, build: BuildStatus | None, gain: float | None) ->
     if not setting.on:
         return FaderStatus("muted", "muted", "Muted, it doesn't push")
     if setting.rule:
-        label = one_line(str(setting.rule)) if gain is None else f"rule gives {gain:.0%}"
+        label = one_line(str(setting.rule)) if gain is None else f"pushing at {gain:.0%}"
         return FaderStatus(label, "accent", f"Its rule: {setting.rule}")
     if mode.gain and gain is not None:
         pushing = signed(round(gain * setting.value, 1))
@@ -54,9 +54,7 @@ def direction_status(fader: Fader, build: BuildStatus | None) -> FaderStatus:
             return FaderStatus("failed", "bad", phrase="couldn't be built")
         return FaderStatus("not built yet", "muted", phrase="gets built when you move it")
     if stage == "held" and fader.setting.moved:
-        return FaderStatus(
-            "zero to update", "warning", "A better version is waiting", "set to 0 to get a better version"
-        )
+        return FaderStatus("zero to update", "warning", "Another version is waiting", "set to 0 to get another version")
     if direction.tuned is not None:
         tuned = f"tuned {setting_at(direction.tuned, direction.tuned_as)}"
         return FaderStatus(f"{RECOMMENDED_MARK} {tuned}", "accent", "Tuned by `steertui tune`", tuned)

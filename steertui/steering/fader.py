@@ -67,9 +67,10 @@ class Fader:
         return setting
 
     def nudged(self, sign: int, coarse: bool) -> Setting:
-        """Take one step. A fader that adds is back at rest when it reaches 0."""
+        """Take one step. At 0 a fader is back at rest, unless the user has chosen a mode that acts there."""
         setting = self.moved(fader_steps.stepped(self.value, sign, self.scale, coarse))
-        return setting if setting.moved else Setting(rule=setting.rule)
+        from_rest = Fader(self.direction, Setting()).mode == setting.mode
+        return setting if setting.value or (setting.moved and not from_rest) else Setting(rule=setting.rule)
 
     def in_next_mode(self) -> Setting:
         """Step to the next mode that goes with the fader's rule."""

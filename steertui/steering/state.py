@@ -197,7 +197,8 @@ def parse_strength(typed: str) -> float:
         value = float(typed.replace("−", "-"))
     except ValueError:
         advice = "Give a number such as 1.5 or -2, ease:3, clamp:0.5, or ablate."
-        raise UserError(f"{typed!r} is not a strength. {advice}") from None
+        problem = f"{typed!r} is not a strength." if typed.strip() else "The strength is missing."
+        raise UserError(f"{problem} {advice}") from None
     if not math.isfinite(value) or abs(value) > LIMIT:
         raise UserError(f"A strength is a finite number from -{LIMIT:g} to {LIMIT:g}, not {typed.strip()}.")
     return value

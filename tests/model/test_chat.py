@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from steertui.model.backends.sampling import Sampler
+from steertui.model.backends import sampling
 from steertui.model.chat.chat_format import ChatFormat, TextStream
 from steertui.model.chat.token_bytes import token_bytes
 from tests import tiny
@@ -77,9 +77,7 @@ def test_the_bytes_of_a_texts_tokens_are_its_bytes(chat, text):
 def test_a_reply_that_continues_a_text_keeps_its_leading_space(model_of, monkeypatch, options):
     model = model_of("phi3")
     day = model.chat.encode("the day")[-1]
-    monkeypatch.setattr(
-        Sampler, "draw", lambda sampler, scores, index: scores + 1000 * (np.arange(scores.shape[1]) == day)
-    )
+    monkeypatch.setattr(sampling, "draw", lambda scores, query: scores + 1000 * (np.arange(len(scores)) == day))
     with closing(Chat(model)) as chat:
         assert chat.write(ask(max_tokens=2, **options)).text() == " day day"
         assert chat.write(ask(max_tokens=2)).text() == "day day"

@@ -75,6 +75,10 @@ async def test_a_colleagues_session_goes_on_with_the_vectors_in_its_log(running,
         assert app.live.live_state.transcript.replies[1].ids[0] == first.ids[0] != first.ids[2]
         await shows(app, name)
         assert "failed" not in screen_text(app)
+        app.live.controls.select(name)
+        await pilot.press("question_mark")
+        await shows(app, "came with a session")
+        assert "as soon as the model is free" not in screen_text(app)
 
 
 def test_a_resumed_chat_gets_the_pace_of_the_flag_or_else_the_config_file(cli, home, monkeypatch):

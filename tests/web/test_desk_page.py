@@ -236,7 +236,7 @@ def test_a_fader_says_how_to_get_its_better_version_only_while_it_is_in_use(serv
     served.service.statuses["joy"] = BuildStatus("joy", "held")
     expect(status).to_have_text("provisional: its range is a guess")
     served.change(faders={"joy": {"value": 1}})
-    expect(status).to_have_text("set to 0 to get a better version")
+    expect(status).to_have_text("set to 0 to get another version")
 
 
 def test_no_move_of_a_fader_loses_its_rule_and_only_its_own_button_removes_it(served, desk, cli):

@@ -43,6 +43,7 @@ def summary(stored: StoredDirection, path: Path) -> dict[str, Any]:
         "eased_range": direction.eased_range,
         "recommended": recommended_text(direction),
         "tuned_strength": direction.tuned,
+        "tuned": None if direction.tuned is None else str(setting_at(direction.tuned, direction.tuned_as)),
         "calibrated": direction.calibrated,
         "verdict": direction.verdict,
         "evidence": (evidence := stored.calibration and stored.calibration.evidence),
@@ -62,7 +63,8 @@ def listing(summaries: Sequence[dict[str, Any]], with_paths: bool = False) -> st
         precision = str(Precision(entry["dtype"], entry["quantize"], entry["gguf"]))
         path = entry["path"] if with_paths else ""
         place = (entry["name"], short_name(entry["model"]), precision, str(entry["layer"]))
-        rows.append((*place, fluent, entry["recommended"] or "", verdict, path))
+        tuned = "" if entry["tuned_strength"] is None else f", tuned {entry['tuned']}"
+        rows.append((*place, fluent, entry["recommended"] or "", verdict + tuned, path))
     return aligned(rows)
 
 
@@ -76,7 +78,7 @@ def overview(stored: StoredDirection, path: Path) -> str:
         "class gap": f"{direction.class_gap:.4g}",
         "fluent range": _range_text(direction.range) if direction.calibrated else "not measured yet",
     }
-    if direction.eased_range:
+    if direction.eased_range and direction.recommended_as != "add":
         rows["  when eased" if direction.mode == "ease" else f"  in {direction.mode}"] = _range_text(
             direction.eased_range
         )

@@ -26,7 +26,7 @@ class CardDialog(Dialog):
         super().__init__(f"What is {direction}?", "enter tint · esc close", "card")
         self._direction, self._ask = direction, ask
         self._card = Label("It comes as soon as the model is free.", markup=False)
-        self._tinted = Label(markup=False)
+        self._tinted, self._has_card = Label(markup=False), False
 
     def parts(self) -> ComposeResult:
         text = Input(placeholder="Type a text, to see which of its words have it", compact=True)
@@ -42,7 +42,9 @@ class CardDialog(Dialog):
         self._tinted.set_class(not card, "problem")
         if not card:
             self._tinted.update(printable(event.problem))
+            self._card.display = self._has_card
         elif card.name == self._direction:
+            self._card.display = self._has_card = True
             self._card.update(Text("\n").join(filter(None, (card_text.summary(card), card_text.small_curves(card)))))
             self.note.say(_LEGEND if card.curves else "")
             self._tinted.update(card_text.tinted(card, tint.colour(card.name)) if card.text else "")

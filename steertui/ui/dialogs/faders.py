@@ -65,11 +65,12 @@ class FadersDialog(Dialog):
             self.dismiss()
 
     def show(self, highlight: str = "") -> None:
-        """List the faders that have each word of the search in their name or their poles."""
+        """List the faders that have each word of the search in their name, and then those with it in a pole."""
         words, names = self._search.value.casefold().split(), self._faders.names
         self._found = [
             name for name in names if all(word in f"{name} {self._poles(name)}".casefold() for word in words)
         ]
+        self._found.sort(key=lambda name: ([name] != words, not all(word in name for word in words)))
         width = max(map(len, self._found), default=0)
         self._list.set_options(self._row(name, width) for name in self._found)
         first = 0 if self._found else None

@@ -13,7 +13,7 @@ from steertui.sessions import tint
 from steertui.steering import fader_steps
 from steertui.steering.direction import Direction
 from steertui.steering.fader import OVERHANG, Fader
-from steertui.steering.state import Setting
+from steertui.steering.state import Setting, best_setting
 from steertui.ui.render.lines import joined, strips
 from steertui.ui.render.palette import Palette
 
@@ -119,7 +119,8 @@ def _track(fader: Fader, half: int, ink: Style, palette: Palette) -> Text:
     knob = cell_of(fader.value) or (fader.value > 0) - (fader.value < 0)  # The slightest push leaves the centre.
     low, high = map(cell_of, fader.fluent)
     direction = fader.direction
-    best = cell_of(direction.recommended or 0) if direction and fader.mode == direction.mode else None
+    starred = best_setting(direction) if direction else None
+    best = cell_of(starred.value) if starred and starred.mode == fader.mode else None
     cells = []
     for cell in range(-half, half + 1):
         if cell == knob:
