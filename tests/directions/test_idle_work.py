@@ -130,7 +130,7 @@ def test_a_fader_that_is_asked_for_is_calibrated_though_another_is_selected(star
 
 def test_a_fader_that_was_passed_over_rests_and_its_build_resumes_when_it_is_selected_again(start):
     app = start(build_seconds=400)
-    app.work("b", until=lambda: app.statuses["b"].share == 0.25)
+    app.work("b", until=lambda: app.statuses["b"].progress == 0.25)
     assert app.in_progress() == {"b": "building"}
     app.scheduler.step(["a"])
     assert app.in_progress() == {"a": "building"}
@@ -161,4 +161,4 @@ def test_no_fader_shows_progress_while_a_reply_has_the_model(start):
     app.scheduler.step(["a"])
     assert not app.in_progress()
     app.work("a", until=app.in_progress)
-    assert app.statuses["a"].share == 0.1
+    assert app.statuses["a"].progress == 0.1
