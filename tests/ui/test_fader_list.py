@@ -167,3 +167,11 @@ async def test_a_fader_from_a_file_on_the_command_line_is_left_alone(running, co
     async with running(extra={"mood": concept_file}) as (app, pilot):
         await pilot.press("ctrl+d", "down", "r")
         await shows(app, "comes from --direction")
+
+
+async def test_a_search_puts_a_faders_exact_name_before_longer_ones(running):
+    for name in ("joy_ride", "oy"):
+        concept_files.save(name, CONCEPT.encode())
+    async with running() as (app, pilot):
+        await pilot.press("ctrl+d", *"oy", "enter")
+        await until(lambda: app.live.controls.selected == "oy")
