@@ -1,7 +1,8 @@
 """Run many groups of lanes side by side, in batches that fit the model. No session is logged."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from steertui.common.jobs import Job
 from steertui.engine.decoding.token_loop import generate
@@ -17,7 +18,7 @@ ROWS = 64
 """The number of rows in a batch that no chat has to wait behind."""
 
 
-def split(model: Model, groups: Sequence[LaneGroup], options: Options, rows: int) -> Iterator[list[LaneGroup]]:
+def split(model: Model, groups: Iterable[LaneGroup], options: Options, rows: int) -> Iterator[list[LaneGroup]]:
     """Yield batches of at most `rows` rows whose cache fits. A group that may fill the context goes alone, since a
     batch's longest prompt decides when that is."""
     batch: list[LaneGroup] = []
@@ -74,16 +75,17 @@ def replies(
     """Yield the size and the job of each batch of planned replies. They get tokens, texts and endings, but no
     readings."""
     alternatives, options = 0 if schedule.needs_shadow else None, planned[0].options
-    started_of = {LaneGroup.of_reply(started, schedule.state_at, alternatives): started for started in planned}
+    # A group holds its pushes and its last layer outputs, so each is made when its batch is due and dropped after it.
+    groups = (LaneGroup.of_reply(started, schedule.state_at, alternatives) for started in planned)
 
-    def finished(group: LaneGroup) -> Reply:
-        started = started_of[group]
+    def finished(group: LaneGroup, started: ReplyStarted) -> Reply:
         texts = [list(map(text_stream(model.chat, started).add, ids)) for ids in group.tokens]
         return Reply(started, group.tokens, texts, [lane.ending for lane in group.lanes])
 
-    def job(batch: Sequence[LaneGroup]) -> Job[list[Reply]]:
+    def job(batch: Sequence[LaneGroup], plans: Sequence[ReplyStarted]) -> Job[list[Reply]]:
         yield from run(model, batch, options, max(model.chunk, 512))  # No chat waits behind this job.
-        return list(map(finished, batch))
+        return list(map(finished, batch, plans))
 
-    for batch in split(model, list(started_of), options, ROWS):
-        yield len(batch), job(batch)
+    waiting = iter(planned)
+    for batch in split(model, groups, options, ROWS):
+        yield len(batch), job(batch, list(islice(waiting, len(batch))))

@@ -1,7 +1,9 @@
 """`generate --prompts`: many prompts give what each gives alone."""
 
+import gc
 import json
 import shutil
+import weakref
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime
@@ -73,6 +75,21 @@ def test_a_stopped_run_goes_on_and_ends_in_the_same_table(cli, command, monkeypa
     assert "after prompt 4 of 7" in cli(*command, "parts.jsonl").err and sizes == [2, 2, 2, 2, 1]
     assert Path("parts.jsonl").read_bytes() == Path("whole.jsonl").read_bytes()
     assert not journal.exists() and not (home / "replaced").exists()
+
+
+def test_a_finished_batch_is_not_kept_in_memory(cli, command, monkeypatch):
+    monkeypatch.setattr(batches, "ROWS", 6)
+    generate, alive, counts = batches.run, weakref.WeakSet(), []
+
+    def counting(model, groups, *rest):
+        gc.collect()
+        counts.append(len(alive))
+        alive.update(groups)
+        return generate(model, groups, *rest)
+
+    monkeypatch.setattr(batches, "run", counting)
+    assert cli(*command, "table.jsonl").status == 0
+    assert counts == [0, 0, 0, 0]
 
 
 def lines(name):
