@@ -144,7 +144,7 @@ def _typed_state(typed: Mapping[str, str], trials: "GoalTrials", printer: "Reply
         raise UserError("With these settings nothing pushes, so there is nothing to confirm.")
     for name in state.active():
         concept, _ = runtime.directions.concept_and_stored(name)
-        used = set(map(normalised, (*concept.building_prompts(), *concept.calibration_prompts())))
+        used = concept.used_prompts()
         if seen := [row["prompt"] for row in goal.confirmation if normalised(row["prompt"]) in used]:
             raise UserError(f"{name} is built or calibrated on {seen[0][:80]!r}, so that prompt can't confirm it.")
     return state

@@ -187,9 +187,13 @@ class Concept(StrictModel):
     def calibration_prompts(self) -> tuple[str, ...]:
         return (self.questions or CALIBRATION)[: len(CALIBRATION)]
 
+    def used_prompts(self) -> set[str]:
+        """List the prompts that building or calibration uses, normalised."""
+        return {normalised(prompt) for prompt in (*self.building_prompts(), *self.calibration_prompts())}
+
     def verdict_prompts(self) -> list[str]:
         """List the prompts that neither building nor calibration uses."""
-        used = {normalised(prompt) for prompt in (*self.building_prompts(), *self.calibration_prompts())}
+        used = self.used_prompts()
         return [prompt for prompt in dict.fromkeys(self.questions or VERDICT) if normalised(prompt) not in used]
 
     def digest(self) -> str:

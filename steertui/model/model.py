@@ -1,6 +1,6 @@
 """A loaded model, whichever back end runs it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from steertui.model.backends.interface import Backend
@@ -36,10 +36,6 @@ class Model:
     """See `fingerprint.py`. It is empty if the embeddings weren't found."""
     max_rows: int = 1024
     """The most rows that a batch should have."""
-
-    def ending_at_each_message(self) -> "Model":
-        """Return the model with the end tokens of a reply that was logged without `markers`."""
-        return replace(self, end_tokens=self.end_tokens | self.chat.message_end())
 
     @property
     def layer_count(self) -> int:

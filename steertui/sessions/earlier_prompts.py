@@ -44,5 +44,6 @@ class _WithoutMarkers(_Version1):
 def as_logged(model: Model, started: ReplyStarted) -> Model:
     """Return the model with the chat format and the end tokens that this reply was written with."""
     if not started.markers:
-        return replace(model.ending_at_each_message(), chat=_WithoutMarkers(model.chat.tokenizer))
+        end_tokens = model.end_tokens | model.chat.message_end()
+        return replace(model, end_tokens=end_tokens, chat=_WithoutMarkers(model.chat.tokenizer))
     return replace(model, chat=_Version1(model.chat.tokenizer)) if started.prompt_version < PROMPT_VERSION else model
